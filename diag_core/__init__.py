@@ -1,0 +1,1 @@
+"""Crankscope: engine fault diagnosis in crank angle."""

@@ -1,0 +1,1 @@
+"""One file a command, or a few that belong together. Heavy imports wait until a command runs."""

@@ -1,0 +1,1 @@
+"""Manifests, windows and splits."""

@@ -1,0 +1,31 @@
+"""One labelled record, wherever it came from: a manifest's row, a folder or the workspace."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from diag_core.engine import Rig
+
+HEALTHY_LABELS = ("healthy", "normal", "no")
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    """A file, or a stored record's folder: whatever `read_record` opens."""
+    name: str
+    """What messages and tables call it."""
+    label: str
+    acquisition: str
+    """The recording that it was cut from. Entries that share one are never on both sides of a split."""
+    rig: Rig | None = None
+    conditions: Mapping[str, str] = field(default_factory=dict)
+    split: Literal["train", "test"] | None = None
+    clip: int | None = None
+    """Its number among consecutive clips of one recording, which are joined where a window needs it."""
+
+
+def is_healthy(label: str, healthy: str | None = None) -> bool:
+    """Whether ``label`` is the healthy one: ``healthy`` if that is named, else one of the usual names."""
+    return label.casefold() in ((healthy.casefold(),) if healthy else HEALTHY_LABELS)

@@ -1,0 +1,55 @@
+"""The base of every table in a rig file: immutable, strict about keys, and plain about what is wrong."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from diag_core.errors import CrankscopeError, suggest
+
+
+class Table(BaseModel):
+    """A TOML table. Keys may be in any letter case; an unknown one is an error that suggests another."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        values: dict[str, Any] = {}
+        for key, value in given.items():
+            name = key.strip().lower()
+            if name not in cls.model_fields:
+                raise CrankscopeError(f"unknown key '{key}' {_place(cls)}", _remedy(name, cls))
+            if name in values:
+                raise CrankscopeError(f"'{name}' is given twice {_place(cls)}", "Keep one of them")
+            values[name] = value
+        return values
+
+    @classmethod
+    def parse(cls, values: dict[str, Any]) -> Self:
+        """Build from plain values, raising a `CrankscopeError` for the first that is wrong."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = " ".join(f"#{at + 1}" if isinstance(at, int) else at for at in first["loc"])
+            if first["type"] == "missing":
+                raise CrankscopeError(f"'{key}' is missing", "Add it to the rig file") from error
+            raise CrankscopeError(f"'{key}' is {first['input']!r}", first["msg"]) from error
+
+    def changed(self, **changes: Any) -> Self:
+        """A validated copy with some values replaced."""
+        return self.parse({**self.model_dump(exclude_defaults=True), **changes})
+
+
+def _place(table: type[Table]) -> str:
+    return str(table.model_config.get("title"))
+
+
+def _remedy(name: str, table: type[Table]) -> str:
+    for other in Table.__subclasses__():
+        if name in other.model_fields:
+            return f"It belongs {_place(other)}"
+    return suggest(name, table.model_fields)

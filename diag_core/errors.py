@@ -1,0 +1,47 @@
+"""The one exception family: whatever a user can put right."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class CrankscopeError(Exception):
+    """Bad input. Reads as ``file: cause. Remedy.``"""
+
+    def __init__(self, cause: str, remedy: str, file: str | Path | None = None) -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause.rstrip(".")
+        self.remedy = remedy.rstrip(".")
+        self.file = file
+
+    def __str__(self) -> str:
+        cause = f"{self.file}: {self.cause}" if self.file else self.cause[:1].upper() + self.cause[1:]
+        return f"{cause}. {self.remedy}."
+
+
+class MissingSettingError(CrankscopeError):
+    """A result needs something that the rig file does not give. Other results may still be possible."""
+
+
+@contextmanager
+def about(file: str | Path) -> Iterator[None]:
+    """Name ``file`` in any error inside that names none, and turn its system errors into ours."""
+    try:
+        yield
+    except CrankscopeError as error:
+        error.file = error.file or file
+        raise
+    except OSError as error:
+        cause = (error.strerror or str(error)).lower()
+        raise CrankscopeError(cause, "Check the path, its permissions and the free space", file) from error
+
+
+def suggest(given: str, allowed: Iterable[str]) -> str:
+    """A remedy for a name that is not allowed: the nearest one, or else all of them."""
+    names = {name.casefold(): name for name in allowed}
+    near = get_close_matches(given.casefold(), names, n=1)
+    near = near or [name for name in names if name.startswith(given.casefold())]
+    if near:
+        return f"Use '{names[near[0]]}' if that is what you meant"
+    return f"Use one of: {', '.join(names.values())}"

@@ -1,0 +1,1 @@
+"""Crank angle, resampling, spectra, combustion and event timing."""
