@@ -1,0 +1,178 @@
+"""A record cut into working cycles, and put in crank angle on demand."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from diag_core.engine import Engine, Role
+from diag_core.errors import CrankscopeError
+from diag_core.records.record import Channel, Record
+from diag_core.signals.resample import sample_at
+from diag_core.signals.track import AngleTrack, Gap
+
+POINTS = 5120
+MIN_POINTS, MAX_POINTS = 16, 1_000_000
+BLOCK_POINTS = 1 << 15
+"""Points resampled at a time, so that the work stays in the processor's cache."""
+MEASURED_ROLES: tuple[Role, ...] = ("vibration", "sound", "pressure", "valve_lift")
+
+Index = slice | Sequence[int] | np.ndarray
+"""Which of the kept cycles: a slice, their places counted from 0, or a mask."""
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """A cycle that was left out, or a stretch in which no cycles could be counted."""
+
+    time_s: float
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Cycles:
+    """The whole cycles of a record. It holds no samples: `values` resamples those asked for."""
+
+    record: Record
+    track: AngleTrack
+    numbers: np.ndarray
+    """(cycle,): each kept cycle's count along the track. Neighbours in time differ by 1."""
+    dropped: tuple[Dropped, ...] = ()
+    points: int = POINTS
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def engine(self) -> Engine:
+        return self.record.engine
+
+    @property
+    def reference(self) -> str:
+        """What the angle comes from."""
+        return self.track.reference
+
+    @property
+    def absolute(self) -> bool:
+        """Whether the reference cylinder's firing TDC is in the middle of the cycle."""
+        return self.track.absolute
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.track.notes
+
+    @cached_property
+    def angle_deg(self) -> np.ndarray:
+        """(point,), from 0 up to but not including a cycle."""
+        return np.arange(self.points) * self.engine.cycle_deg / self.points
+
+    @cached_property
+    def start_s(self) -> np.ndarray:
+        """(cycle,): when each cycle starts. Like every time and speed, NaN for a record with no clock."""
+        return self._on_clock(self.track.time_at(self.numbers * self.engine.cycle_deg))
+
+    @cached_property
+    def rpm(self) -> np.ndarray:
+        """(cycle,): each cycle's mean speed."""
+        stop_s = self.track.time_at((self.numbers + 1) * self.engine.cycle_deg)
+        return self.engine.cycle_deg / 6 / (stop_s - self.start_s)
+
+    @property
+    def mean_rpm(self) -> float:
+        """The revolutions of the kept cycles over the time that they took."""
+        return float(1 / np.mean(1 / self.rpm))
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The channels that can be put in angle: the sensors first, then speed, crank and cam."""
+        channels = self.record.with_role(*MEASURED_ROLES, "speed", "crank", "cam")
+        return tuple(c.key for c in channels if c.spec and not c.spec.edges and c.duration_s)
+
+    def times(self, index: Index = slice(None)) -> np.ndarray:
+        """(cycle, point): when the crank passed each angle, in seconds from the record's first sample."""
+        return self._on_clock(self._track_times(self.numbers[index]))
+
+    def values(self, key: str, index: Index = slice(None)) -> np.ndarray:
+        """(cycle, point), float32: a channel in crank angle, in its own unit, with its delay removed."""
+        return self.resample(self.record.channel(key), index)
+
+    def resample(self, channel: Channel, index: Index = slice(None)) -> np.ndarray:
+        """Like `values`, for any channel on the clock of `record`, such as an envelope."""
+        numbers = self.numbers[index]
+        values = np.empty((len(numbers), self.points), np.float32)
+        rows = max(1, BLOCK_POINTS // self.points)
+        for first in range(0, len(numbers), rows):
+            time_s = self._track_times(numbers[first : first + rows])
+            time_s += channel.delay_s
+            values[first : first + rows] = sample_at(channel, time_s)
+        return values
+
+    def blocks(self, points: int = 1 << 20) -> Iterator[slice]:
+        """Slices that cover the cycles with about ``points`` in each, for records larger than memory."""
+        rows = max(1, points // self.points)
+        return (slice(first, min(first + rows, len(self))) for first in range(0, len(self), rows))
+
+    def mean(self, key: str) -> tuple[np.ndarray, np.ndarray]:
+        """A channel's mean cycle and its standard deviation between cycles, each (point,)."""
+        first = self.values(key, slice(1))[0]
+        total, squares = np.zeros((2, self.points))
+        for block in self.blocks():
+            departure = self.values(key, block) - first
+            total += departure.sum(axis=0, dtype=float)
+            squares += np.square(departure, dtype=float).sum(axis=0)
+        mean = total / len(self)
+        return first + mean, np.sqrt(np.maximum(squares / len(self) - mean**2, 0))
+
+    def _track_times(self, numbers: np.ndarray) -> np.ndarray:
+        return self.track.time_at(numbers[:, None] * self.engine.cycle_deg + self.angle_deg)
+
+    def _on_clock(self, time_s: np.ndarray) -> np.ndarray:
+        return time_s if self.track.clocked else np.full_like(time_s, np.nan)
+
+
+def cut_cycles(record: Record, track: AngleTrack, points: int = POINTS) -> Cycles:
+    """The whole cycles along ``track``, less those that touch a gap or that a sensor did not record."""
+    if not MIN_POINTS <= points <= MAX_POINTS:
+        raise CrankscopeError(
+            f"{points} points a cycle were asked for", f"Ask for {MIN_POINTS} to {MAX_POINTS:,}"
+        )
+    cycle_deg = record.engine.cycle_deg
+    first, last = track.angle_deg[[0, -1]] / cycle_deg
+    bounds = np.arange(np.ceil(first - 1e-9), np.floor(last + 1e-9) + 1).astype(int)
+    bound_s = track.time_at(bounds * cycle_deg)
+    reasons: dict[int, str] = {}
+    dropped = []
+    for gap in track.gaps:
+        touched = _touched(bound_s, gap)
+        reasons = dict.fromkeys(touched, gap.reason) | reasons if len(touched) else reasons
+        if not touched:
+            dropped.append(Dropped(float(gap.start_s), gap.reason))
+    for gap in _unrecorded(record):
+        reasons = dict.fromkeys(_touched(bound_s, gap), gap.reason) | reasons
+    dropped += [Dropped(float(bound_s[place]), reason) for place, reason in reasons.items()]
+    numbers = np.delete(bounds[:-1], list(reasons))
+    if not len(numbers):
+        cause = "the record holds less than one whole cycle"
+        if dropped:
+            cause = f"no whole cycle is usable: {Counter(d.reason for d in dropped).most_common(1)[0][0]}"
+        raise CrankscopeError(cause, "Record several cycles of the running engine", record.name)
+    return Cycles(record, track, numbers, tuple(sorted(dropped, key=lambda d: d.time_s)), points)
+
+
+def _touched(bound_s: np.ndarray, gap: Gap) -> range:
+    """The places of the cycles between ``bound_s`` that overlap ``gap``."""
+    first = int(np.searchsorted(bound_s, gap.start_s, "right")) - 1
+    return range(max(first, 0), min(int(np.searchsorted(bound_s, gap.stop_s)), len(bound_s) - 1))
+
+
+def _unrecorded(record: Record) -> Iterator[Gap]:
+    """The spans before each sensor's first sample and after its last."""
+    for channel in record.with_role(*MEASURED_ROLES):
+        if channel.duration_s:
+            start_s = channel.start_s if channel.time_s is None else float(channel.time_s[:1][0])
+            start_s -= channel.delay_s
+            slack_s = channel.duration_s / len(channel)
+            yield Gap(-np.inf, start_s - slack_s, f"channel '{channel.key}' had not started")
+            yield Gap(start_s + channel.duration_s + slack_s, np.inf, f"channel '{channel.key}' had ended")

@@ -1,0 +1,44 @@
+"""Crank angle against time, whatever it was measured from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A span in which the angle is not to be trusted. Cycles that touch it are dropped."""
+
+    start_s: float
+    stop_s: float
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class AngleTrack:
+    """Knots of angle against the record's time, close enough together to be joined by straight lines.
+
+    A cycle starts wherever the angle is a whole number of cycles.
+    """
+
+    time_s: np.ndarray
+    """(knot,), rising, from the record's first sample, with any sensor delay removed."""
+    angle_deg: np.ndarray
+    """(knot,), unwrapped and rising."""
+    reference: str
+    """What the angle comes from, such as "encoder" or "sound"."""
+    absolute: bool
+    """Whether the reference cylinder's firing TDC is known to lie in the middle of each cycle."""
+    gaps: tuple[Gap, ...] = ()
+    notes: tuple[str, ...] = ()
+    clocked: bool = True
+    """False for a table in angle with no speed: its times then only put the samples in order."""
+
+    def time_at(self, angle_deg: ArrayLike) -> np.ndarray:
+        """When the crank passed each unwrapped angle, in seconds."""
+        return np.interp(angle_deg, self.angle_deg, self.time_s)
+
+    def angle_at(self, time_s: ArrayLike) -> np.ndarray:
+        """The unwrapped angle at each time, in degrees."""
+        return np.interp(time_s, self.time_s, self.angle_deg)
