@@ -1,0 +1,3 @@
+from diag_core.cli import main
+
+main()

@@ -1,0 +1,29 @@
+"""The ``crankscope`` command: it names the commands, and turns bad input into one message and exit 2."""
+
+import sys
+
+import typer
+
+from diag_core.commands import serve
+from diag_core.commands.shared import WorkspaceOption
+from diag_core.errors import CrankscopeError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def crankscope(context: typer.Context, workspace: WorkspaceOption = None) -> None:
+    """Engine fault diagnosis in crank angle. With no command, starts the workbench."""
+    if context.invoked_subcommand is None:
+        serve.serve()
+
+
+app.command("serve")(serve.serve)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="crankscope")
+    except CrankscopeError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,99 @@
+"""What the commands share: options, output and progress."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from diag_core.progress import Progress
+
+
+def _use_workspace(folder: Path | None) -> Path | None:
+    """Put the choice where `Workspace()`, the server and its workers all look."""
+    if folder is not None:
+        os.environ["CRANKSCOPE_WORKSPACE"] = str(folder.resolve())
+    return folder
+
+
+WorkspaceOption = Annotated[
+    Path | None,
+    typer.Option("--workspace", metavar="DIR", help="The workspace folder.", callback=_use_workspace),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
+RigOption = Annotated[Path | None, typer.Option("--rig", metavar="FILE", help="The rig file.")]
+RequiredRigOption = Annotated[Path, typer.Option("--rig", metavar="FILE", help="The rig file.")]
+RecordArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A record.")]
+ReportOption = Annotated[Path | None, typer.Option("--report", metavar="FILE", help="Write an HTML report.")]
+
+
+def show(
+    result: Mapping[str, Any],
+    as_json: bool,
+    *,
+    answer: str = "",
+    tables: Iterable[Sequence[Mapping[str, Any]]] = (),
+    notes: Iterable[str] = (),
+) -> None:
+    """Print ``result`` and the notes as JSON, or else the answer, each table of rows, and the notes."""
+    if as_json:
+        print(json.dumps(_plain({"notes": list(notes), **result}), indent=2))
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    if answer:
+        console.print(answer, soft_wrap=True)
+    for rows in filter(None, tables):
+        table = Table(*(Column(name, overflow="fold") for name in rows[0]), box=box.SIMPLE_HEAD)
+        for row in _plain(rows):
+            table.add_row(*map(_cell, row.values()))
+        console.print(table)
+    for note in notes:
+        console.print(f"Note: {note}", soft_wrap=True)
+
+
+def _plain(value: Any) -> Any:
+    """``value`` in JSON's own types, with null for what is not a finite number."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
+    return "-" if value is None else str(value)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A `Progress` drawn on standard error where that is a terminal, and gone when the work ends."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TimeRemainingColumn(),
+    )
+    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda fraction, message: bar.update(task, completed=fraction, description=message)

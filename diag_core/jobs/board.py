@@ -1,0 +1,153 @@
+"""The jobs of one lane of a workspace: their queue, and their state on disk for any page to read.
+
+Each lane has its own worker, so an import does not wait for a training.
+"""
+
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from huey.storage import SqliteStorage
+from pydantic import BaseModel
+
+from diag_core.errors import about
+from diag_core.files import replacing
+from diag_core.progress import Cancelled
+
+REPORT_EVERY_S = 0.4
+WORKER_START_S = 15.0
+
+
+class Job(BaseModel):
+    id: str
+    title: str
+    task: str
+    """``module:function``, called with a `Reporter`, the workspace's folder and ``arguments``."""
+    arguments: dict[str, Any]
+    state: Literal["queued", "running", "done", "failed", "cancelled"] = "queued"
+    fraction: float = 0.0
+    message: str = "Waiting for the worker"
+    seconds_left: float | None = None
+    details: dict[str, Any] = {}
+    """What the task has to show while it runs, and its result once done."""
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("queued", "running")
+
+
+class JobBoard:
+    def __init__(self, workspace_folder: Path, lane: str) -> None:
+        self.workspace_folder = workspace_folder
+        self.lane = lane
+        self.folder = workspace_folder / "jobs" / lane
+        with about(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+        self.worker_lock = FileLock(self.folder / "worker.lock")
+
+    @property
+    def queue(self) -> SqliteStorage:
+        return SqliteStorage(self.lane, filename=str(self.folder / "queue.db"))
+
+    def submit(self, title: str, task: Callable[..., dict[str, Any]], **arguments: Any) -> str:
+        """Queue ``task(reporter, workspace_folder, **arguments)`` and return the job's id."""
+        job = Job(
+            id=f"{time.time_ns()}-{uuid.uuid4().hex[:6]}",
+            title=title,
+            task=f"{task.__module__}:{task.__name__}",
+            arguments=arguments,
+        )
+        self.save(job)
+        self.queue.enqueue(job.id.encode())
+        self._start_worker()
+        return job.id
+
+    def jobs(self) -> list[Job]:
+        """All jobs, newest first. Looking also fails a job whose worker died, and starts a missing worker."""
+        if any(job.active for job in self._read_all()):
+            try:
+                with self.worker_lock.acquire(blocking=False):
+                    self.fail_orphans()
+            except Timeout:
+                pass
+            else:
+                if self.queue.queue_size() and time.time() - self._started_at() > WORKER_START_S:
+                    self._start_worker()
+        return self._read_all()
+
+    def cancel(self, job_id: str) -> None:
+        (self.folder / f"{job_id}.cancel").touch()
+
+    def cancel_asked(self, job_id: str) -> bool:
+        return (self.folder / f"{job_id}.cancel").exists()
+
+    def dismiss(self, job_id: str) -> None:
+        """Forget a job that has ended."""
+        for suffix in ("json", "cancel"):
+            (self.folder / f"{job_id}.{suffix}").unlink(missing_ok=True)
+
+    def get(self, job_id: str) -> Job | None:
+        try:
+            job = Job.model_validate_json((self.folder / f"{job_id}.json").read_bytes())
+        except FileNotFoundError:
+            return None
+        if job.state == "queued" and self.cancel_asked(job_id):
+            job.state = "cancelled"
+        return job
+
+    def save(self, job: Job) -> None:
+        with replacing(self.folder / f"{job.id}.json") as partial:
+            partial.write_text(job.model_dump_json(), encoding="utf-8")
+
+    def fail_orphans(self) -> None:
+        """Call this holding the worker's lock, when no job can truly be running."""
+        for job in self._read_all():
+            if job.state == "running":
+                job.state = "failed"
+                job.message = "The worker was stopped or ran out of memory. Start the job again."
+                self.save(job)
+
+    def _read_all(self) -> list[Job]:
+        paths = sorted(self.folder.glob("*.json"), reverse=True)
+        return [job for path in paths if (job := self.get(path.stem))]
+
+    def _started_at(self) -> float:
+        return (self.folder / "worker.log").stat().st_mtime
+
+    def _start_worker(self) -> None:
+        """A worker that finds another at work on this lane ends at once."""
+        log_path = self.folder / "worker.log"
+        log_path.touch()
+        command = [sys.executable, "-P", "-m", "diag_core.jobs.worker", str(self.workspace_folder), self.lane]
+        with log_path.open("ab") as log:
+            subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+
+
+class Reporter:
+    """The `Progress` of a running job. It also publishes ``job.details``, which the task may fill."""
+
+    def __init__(self, board: JobBoard, job: Job) -> None:
+        self.job = job
+        self._board = board
+        self._marks: list[tuple[float, float]] = []
+
+    def __call__(self, fraction: float, message: str) -> None:
+        now = time.monotonic()
+        if self._marks and now - self._marks[-1][0] < REPORT_EVERY_S:
+            return
+        if self._board.cancel_asked(self.job.id):
+            raise Cancelled
+        self._marks.append((now, fraction))
+        # The pace of the later half, since set-up says little about the rest.
+        then, done_then = self._marks[len(self._marks) // 2]
+        pace = (now - then) / (fraction - done_then) if fraction > done_then else None
+        self.job.seconds_left = pace and pace * (1 - fraction)
+        self.job.fraction, self.job.message = fraction, message
+        self._board.save(self.job)

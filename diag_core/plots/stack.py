@@ -1,0 +1,167 @@
+"""Rows of traces on one crank-angle axis, over pressure and valve lift, with the events marked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from diag_core.engine import EVENT_NAMES, VALVES, Event, event_schedule, valve_lift
+from diag_core.plots import theme
+
+if TYPE_CHECKING:
+    from diag_core.signals.cycles import Cycles
+
+Trace = dict[str, Any]
+ROW_GAP_PX = 22
+
+
+@dataclass(frozen=True)
+class Row:
+    """One y axis of a stack. ``title`` is already safe for Plotly (`theme.with_unit`)."""
+
+    title: str
+    traces: Sequence[Trace]
+    height_px: int = 160
+
+
+def line(
+    x: np.ndarray, y: np.ndarray, name: str, colour: str, *, legend: bool = False, **style: Any
+) -> Trace:
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": np.asarray(x, np.float32),
+        "y": np.asarray(y, np.float32),
+        "name": theme.plain(name),
+        "showlegend": legend,
+        "line": {"color": colour, "width": 1.2, **style},
+    }
+
+
+def band(x: np.ndarray, mean: np.ndarray, spread: np.ndarray, colour: str) -> Trace:
+    """The area within one ``spread`` of ``mean``."""
+    outline = line(np.r_[x, x[::-1]], np.r_[mean + spread, (mean - spread)[::-1]], "", colour, width=0)
+    return {**outline, "fill": "toself", "fillcolor": theme.translucent(colour, 0.25), "hoverinfo": "skip"}
+
+
+def pressure_rows(cycles: "Cycles", cycle: int | None, cylinder: int | None = None) -> list[Row]:
+    """Measured pressure in one cycle, or its mean for None.
+
+    Where the sensor sits in another cylinder than the one looked at, a dotted copy is moved there.
+    """
+    engine, angle = cycles.engine, cycles.angle_deg
+    cylinder = cylinder or engine.reference_cylinder
+    channels = cycles.record.with_role("pressure")
+    sensors = [channel.spec.cylinder if channel.spec else None for channel in channels]
+    traces = []
+    for index, (channel, sensor) in enumerate(zip(channels, sensors, strict=True)):
+        colour = theme.role_colour("pressure") if len(channels) == 1 else theme.series_colour(index)
+        if cycle is None:
+            values, spread = cycles.mean(channel.key)
+            traces.append(band(angle, values, spread, colour))
+        else:
+            values = cycles.values(channel.key, slice(cycle, cycle + 1))[0]
+        name = f"pressure, cylinder {sensor}" if sensor else channel.key
+        traces.append(line(angle, values, name, colour, legend=True, width=1.8))
+        if index == 0 and sensor and cylinder not in sensors and cycles.absolute and engine.firing_known:
+            shift = engine.offset_deg(cylinder) - engine.offset_deg(sensor)
+            moved = np.interp(angle - shift, angle, values, period=engine.cycle_deg)
+            traces.append(
+                line(angle, moved, f"the same, moved to cylinder {cylinder}", colour, legend=True, dash="dot")
+            )
+    return [Row(theme.with_unit("Pressure", channels[0].unit), traces, 120)] if channels else []
+
+
+def lift_rows(cycles: "Cycles", cylinder: int | None = None) -> list[Row]:
+    """Both valve lifts: measured where a channel has them, else from the rig. The rig's need a known TDC."""
+    angle = cycles.angle_deg
+    traces: list[Trace] = []
+    units, measured = set(), set()
+    for channel in cycles.record.with_role("valve_lift"):
+        valve = channel.spec.valve if channel.spec else None
+        colour = theme.VALVE_COLOURS.get(valve or "", theme.GREY)
+        traces.append(
+            line(
+                angle, cycles.mean(channel.key)[0], f"{channel.key}, measured", colour, legend=True, width=1.8
+            )
+        )
+        units.add(channel.unit)
+        measured.add(valve)
+    for valve in VALVES:
+        curve = valve_lift(cycles.engine, valve, angle[::8], cylinder) if cycles.absolute else None
+        if curve and valve not in measured:
+            name = f"{valve} valve" if curve.unit else f"{valve} valve, from timing"
+            traces.append(
+                line(angle[::8], curve.lift, name, theme.VALVE_COLOURS[valve], legend=True, width=1.8)
+            )
+            units.add(curve.unit)
+    unit = "mm" if "mm" in units else "relative"
+    return [Row(theme.with_unit("Lift", unit), traces, 90)] if traces else []
+
+
+def stack(rows: Sequence[Row], xaxis: dict[str, Any], *, simulated: bool = False, **layout: Any) -> go.Figure:
+    """Rows from top to bottom that share one x axis, and so one zoom."""
+    total = sum(row.height_px for row in rows) + ROW_GAP_PX * (len(rows) - 1)
+    traces, top = [], total
+    for number, row in enumerate(rows, 1):
+        suffix = "" if number == 1 else number
+        domain = [(top - row.height_px) / total, top / total]
+        layout[f"yaxis{suffix}"] = {"domain": domain, "title": {"text": row.title}, "zeroline": False}
+        traces += [{**trace, "yaxis": f"y{suffix}"} for trace in row.traces]
+        top -= row.height_px + ROW_GAP_PX
+    return theme.figure(
+        traces,
+        height=total + 140,
+        simulated=simulated,
+        xaxis={**xaxis, "anchor": "free", "position": 0},
+        margin={"l": 70, "r": 20, "t": 64, "b": 76},
+        hovermode="x",
+        hoversubplots="axis",
+        **layout,
+    )
+
+
+def angle_stack(
+    rows: Sequence[Row], cycles: "Cycles", cylinder: int | None = None, **layout: Any
+) -> go.Figure:
+    """A `stack` over one cycle, with the events of ``cylinder``, or of all for None, where TDC is known."""
+    engine = cycles.engine
+    events = event_schedule(engine, cylinder) if cycles.absolute else []
+    named = cylinder is None and engine.cylinders > 1
+    return stack(
+        rows,
+        theme.angle_axis(engine, cycles.absolute),
+        simulated=cycles.record.simulated,
+        shapes=[shape for event in events for shape in _event_shapes(event, engine.cycle_deg)],
+        annotations=[_event_label(event, named) for event in events],
+        **layout,
+    )
+
+
+def _event_shapes(event: Event, cycle_deg: float) -> list[dict[str, Any]]:
+    start, stop = event.window_deg
+    fill = theme.translucent(theme.EVENT_COLOURS[event.name], 0.16)
+    spans = [(max(start + turn, 0), min(stop + turn, cycle_deg)) for turn in (-cycle_deg, 0, cycle_deg)]
+    return [
+        {"type": "rect", "x0": x0, "x1": x1, "y0": 0, "y1": 1, "yref": "paper", "fillcolor": fill,
+         "line": {"width": 0}, "layer": "below"}
+        for x0, x1 in spans
+        if x0 < x1
+    ]  # fmt: skip
+
+
+def _event_label(event: Event, named: bool) -> dict[str, Any]:
+    """PRS and CS are a few degrees apart, so their labels lean away from each other."""
+    return {
+        "text": f"{event.name}<br>{event.cylinder}" if named else event.name,
+        "hovertext": f"{EVENT_NAMES[event.name]}, cylinder {event.cylinder}, due at {event.angle_deg:g}°",
+        "x": event.angle_deg,
+        "y": 1,
+        "yref": "paper",
+        "yanchor": "bottom",
+        "xanchor": {"PRS": "right", "CS": "left"}.get(event.name, "center"),
+        "showarrow": False,
+        "font": {"color": theme.EVENT_COLOURS[event.name], "size": 10 if named else 13},
+    }

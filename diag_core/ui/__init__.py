@@ -1,0 +1,1 @@
+"""Widgets that pages share. The only package here that imports Streamlit."""

@@ -1,0 +1,56 @@
+"""A lane's jobs on a page: progress, time left and cancel while they run, and the outcome after."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from diag_core.jobs import Job, JobBoard
+from diag_core.ui.page import messages, plain
+
+POLL_S = 1.0
+
+
+def job_panel(board: JobBoard, details: Callable[[Job], None], *, ended: int = 3) -> None:
+    """Show the active jobs and the last few ``ended`` ones. ``details`` draws what is particular to a job.
+
+    The state is on disk, so it is the same after a refresh. The whole page reruns when a job ends.
+    """
+    active = {job.id for job in board.jobs() if job.active}
+
+    @st.fragment(run_every=POLL_S if active else None)
+    def panel() -> None:
+        jobs = board.jobs()
+        if {job.id for job in jobs if job.active} != active:
+            st.rerun()
+        for job in [job for job in jobs if job.active][::-1] + [job for job in jobs if not job.active][
+            :ended
+        ]:
+            with st.container(border=True), messages():
+                _heading(board, job)
+                details(job)
+
+    panel()
+
+
+def _heading(board: JobBoard, job: Job) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f"**{plain(job.title)}**", width="stretch")
+        if job.active:
+            asked = board.cancel_asked(job.id)
+            st.button("Cancel", key=f"cancel:{job.id}", on_click=board.cancel, args=(job.id,), disabled=asked)
+        else:
+            st.button(
+                "Dismiss", key=f"dismiss:{job.id}", on_click=board.dismiss, args=(job.id,), type="tertiary"
+            )
+    if job.active:
+        st.progress(min(max(job.fraction, 0.0), 1.0), plain(job.message + _time_left(job.seconds_left)))
+    elif job.state == "failed":
+        st.error(plain(job.message), icon=":material/error:")
+    elif job.state == "cancelled":
+        st.info("Cancelled.")
+
+
+def _time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f" · about {seconds:.0f} s left" if seconds < 90 else f" · about {seconds / 60:.0f} min left"

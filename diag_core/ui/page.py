@@ -1,0 +1,56 @@
+"""The frame of every page: its title, its workspace, and errors as messages."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import streamlit as st
+
+from diag_core.errors import CrankscopeError, MissingSettingError
+from diag_core.workspace import Workspace
+
+_TIGHTER = "<style>[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem }</style>"
+
+
+def plain(text: object) -> str:
+    """A user's text as Streamlit's Markdown shows it literally. Labels, captions and alerts all need it."""
+    escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(text).split()))
+    # Links, emoji and arrows are found after escapes are undone; a word joiner parts them unseen.
+    return re.sub(r"(\\:(?=\S)|\\@|(?<=www)\\\.|\\-(?=\\[->])|\\<(?=\\[-=]))", "\\1\u2060", escaped)
+
+
+@contextmanager
+def messages() -> Iterator[None]:
+    """Show an error inside as a message in its place, and go on after the block."""
+    try:
+        yield
+    except MissingSettingError as error:
+        st.info(plain(error), icon=":material/tune:")
+    except CrankscopeError as error:
+        st.error(plain(error), icon=":material/error:")
+    except Exception as error:
+        logging.getLogger(__name__).exception("A page failed")
+        st.error(plain(f"Crankscope itself failed here ({error}). The server's log has the details."))
+
+
+@contextmanager
+def page(title: str) -> Iterator[None]:
+    st.set_page_config(page_title=f"{title} · Crankscope", page_icon=":material/settings:", layout="wide")
+    st.html(_TIGHTER)
+    st.header(title, anchor=False)
+    with messages():
+        yield
+
+
+def workspace() -> Workspace:
+    """The workspace that this server was started on."""
+    return Workspace()
+
+
+def nothing_yet(message: str, target: str, link: str) -> NoReturn:
+    """End an empty page by saying what to do next, with a link to the page ``target``."""
+    st.info(message)
+    st.page_link(f"pages/{target}.py", label=link, icon=":material/arrow_forward:")
+    st.stop()

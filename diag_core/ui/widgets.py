@@ -1,0 +1,110 @@
+"""Answers, figures, tables, and choices that live in the URL."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import streamlit as st
+
+from diag_core.ui.page import plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import plotly.graph_objects as go
+
+T = TypeVar("T")
+
+
+def answer(sentence: str, *, simulated: bool = False) -> None:
+    """The sentence that a view leads with."""
+    st.markdown(f"##### {plain(sentence)}{' :violet-badge[Simulated]' if simulated else ''}", anchors=False)
+
+
+def notes(sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        st.caption(f":material/info: {plain(sentence)}")
+
+
+def chart(figure: "go.Figure", name: str, **options: Any) -> Any:
+    """A figure whose camera button saves ``name``.png. The name must be unique on its page."""
+    config = {"displaylogo": False, "toImageButtonOptions": {"filename": name, "scale": 2}}
+    return st.plotly_chart(figure, key=f"chart:{name}", config=config, **options)
+
+
+def download(
+    rows: "pd.DataFrame | Callable[[], pd.DataFrame]", name: str, label: str = "Download CSV"
+) -> None:
+    """A button that saves ``name``.csv. A function is called only on a click."""
+
+    def content() -> bytes:
+        from diag_core.reports import table_to_csv
+
+        return table_to_csv(rows() if callable(rows) else rows)
+
+    st.download_button(
+        label, content, f"{name}.csv", "text/csv", key=f"csv:{name}", icon=":material/download:",
+        type="tertiary", on_click="ignore",
+    )  # fmt: skip
+
+
+def table(rows: "pd.DataFrame", name: str, **options: Any) -> Any:
+    """A table with its download. The name must be unique on its page."""
+    shown = st.dataframe(rows, hide_index=not any(rows.index.names), key=f"table:{name}", **options)
+    download(rows, name)
+    return shown
+
+
+def choose(
+    label: str,
+    options: Sequence[T],
+    *,
+    key: str,
+    default: T | None = None,
+    describe: Callable[[T], str] = str,
+    buttons: bool = False,
+    **settings: Any,
+) -> T:
+    """One of ``options``, kept in the URL as ``key``: in a select box, or as a row of buttons."""
+    by_text = {str(option): option for option in options}
+    fallback = str(default) if str(default) in by_text else next(iter(by_text))
+    wanted = st.query_params.get(key)
+    bound = _bind(key, wanted if wanted in by_text else fallback)
+    if buttons:
+        text = st.segmented_control(
+            label,
+            list(by_text),
+            format_func=lambda t: plain(describe(by_text[t])),
+            required=True,
+            **bound,
+            **settings,
+        )
+    else:
+        text = st.selectbox(
+            label, list(by_text), format_func=lambda t: describe(by_text[t]), **bound, **settings
+        )
+    return by_text[text or fallback]
+
+
+def choose_several(
+    label: str, options: Sequence[T], *, key: str, describe: Callable[[T], str] = str, **settings: Any
+) -> list[T]:
+    """Any of ``options``, kept in the URL as ``key``."""
+    by_text = {str(option): option for option in options}
+    bound = _bind(key, [text for text in st.query_params.get_all(key) if text in by_text])
+    chosen = st.multiselect(
+        label, list(by_text), format_func=lambda t: describe(by_text[t]), **bound, **settings
+    )
+    return [by_text[text] for text in chosen]
+
+
+def choose_position(label: str, count: int, *, key: str, **settings: Any) -> int:
+    """An index below ``count``, shown and kept in the URL as a number from 1."""
+    wanted = st.query_params.get(key, "")
+    bound = _bind(key, min(max(int(wanted), 1), count) if wanted.isdecimal() else 1)
+    return int(st.number_input(f"{label} (of {count})", 1, count, **bound, **settings)) - 1
+
+
+def _bind(key: str, value: Any) -> dict[str, Any]:
+    """Give a widget its value, and the arguments with which it writes a change to the URL."""
+    state = f"url:{key}"
+    st.session_state[state] = value
+    return {"key": state, "on_change": lambda: st.query_params.update({key: st.session_state[state]})}

@@ -1,0 +1,61 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from diag_core import cli
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_workspace(tmp_path, monkeypatch):
+    """No test touches the user's workspace."""
+    monkeypatch.setenv("CRANKSCOPE_WORKSPACE", str(tmp_path / "workspace"))
+    return tmp_path / "workspace"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("CRANKSCOPE_TEST_DATA", default)).resolve()
+    if not folder.is_dir():
+        pytest.skip("the real recordings are absent: set CRANKSCOPE_TEST_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo_manifest(tmp_path_factory):
+    """The simulated demo campaign, written once. Read it only."""
+    from diag_core.simulation import write_campaign
+
+    return write_campaign("demo", tmp_path_factory.mktemp("demo"))
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def crankscope(capsys):
+    """Run a command in this process: ``crankscope("align", path, "--json").json``."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            cli.main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
