@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 
 from diag_core.datasets.entry import is_healthy
 from diag_core.engine import Engine
+from diag_core.records import Channel
 
 BLUE, SKY, GREEN, ORANGE, RED, PINK, GREY = (
     "#2A7FBF", "#56B4E9", "#009E73", "#E69F00", "#D55E00", "#CC79A7", "#8A8F98",
@@ -49,6 +50,12 @@ def translucent(colour: str, opacity: float) -> str:
 def with_unit(name: str, unit: str) -> str:
     """An axis title."""
     return plain(f"{name} ({unit})" if unit else name)
+
+
+def channel_title(channel: Channel) -> str:
+    """An axis title that fits a low row: the channel's name, cut if long, over its unit."""
+    name = channel.key if len(channel.key) <= 18 else f"{channel.key[:8]}…{channel.key[-9:]}"
+    return plain(name) + (f"<br>({plain(channel.unit)})" if channel.unit else "")
 
 
 def angle_axis(engine: Engine, absolute: bool) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def sample_at(channel: Channel, time_s: np.ndarray) -> np.ndarray:
     Where a row's points lie further apart than the samples, what they cannot carry is filtered out
     first, row by row, so the filter follows the engine's speed.
     """
-    position = _positions(channel, time_s)
+    position = sample_positions(channel, time_s)
     points = position.shape[1]
     stride = max(1, points // 32)
     step = np.diff(position[:, ::stride]).max(axis=1, initial=0) / stride
@@ -44,18 +44,19 @@ def sample_at(channel: Channel, time_s: np.ndarray) -> np.ndarray:
     return values
 
 
-def _positions(channel: Channel, time_s: np.ndarray) -> np.ndarray:
+def sample_positions(channel: Channel, time_s: np.ndarray) -> np.ndarray:
     """Fractional sample numbers."""
     if channel.time_s is None:
         position = time_s - channel.start_s
         position *= channel.require_rate_hz()
         return position
-    first = max(_search(channel.time_s, time_s.min()) - 1, 0)
-    known_s = channel.time_s[first : _search(channel.time_s, time_s.max()) + 1]
+    first = max(search_time(channel.time_s, time_s.min()) - 1, 0)
+    known_s = channel.time_s[first : search_time(channel.time_s, time_s.max()) + 1]
     return np.interp(time_s, known_s, first + np.arange(len(known_s)))
 
 
-def _search(times: Samples, time_s: float) -> int:
+def search_time(times: Samples, time_s: float) -> int:
+    """The first of the rising ``times`` that is not before ``time_s``, found without reading them all."""
     return bisect_left(range(len(times)), time_s, key=lambda index: times[index : index + 1][0])
 
 
@@ -64,7 +65,7 @@ def _interpolate(channel: Channel, position: np.ndarray, width: int, out: np.nda
     bank, hop, reach = _filter_bank(width)
     first = int(position[:, 0].min() // hop) * hop
     rows = int((position[:, -1].max() - first) // (hop * SPANS_A_ROW)) + 1
-    samples = _read_padded(channel, first - reach, first + rows * hop * SPANS_A_ROW + reach + 1)
+    samples = read_padded(channel, first - reach, first + rows * hop * SPANS_A_ROW + reach + 1)
     position -= first
     missing = ~np.isfinite(samples)
     unknown = missing[np.rint(position).astype(np.intp) + reach] if missing.any() else None
@@ -86,7 +87,7 @@ def _interpolate(channel: Channel, position: np.ndarray, width: int, out: np.nda
         out[unknown] = np.nan
 
 
-def _read_padded(channel: Channel, start: int, stop: int) -> np.ndarray:
+def read_padded(channel: Channel, start: int, stop: int) -> np.ndarray:
     """Samples ``start`` to ``stop``, with the first and last held beyond the channel's ends."""
     if start >= 0 and stop <= len(channel):
         return channel.read(start, stop)

@@ -1,0 +1,96 @@
+"""The envelope of a band of a signal.
+
+Resonances are fixed in hertz, so the envelope is taken in time and only then put in crank angle.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from diag_core.errors import CrankscopeError
+from diag_core.records.record import Channel
+from diag_core.signals.resample import read_padded
+
+LOW_HZ = 500.0
+"""Where the default band starts: above the firing orders, and below the ringing that impacts cause."""
+TOP_FRACTION = 0.47
+"""Where the default band ends, as a part of the sample rate."""
+MAX_TAPS = 1 << 18
+KAISER_BETA = 5.65
+"""With `TAPS_BY_WIDTH`, 60 dB of rejection."""
+TAPS_BY_WIDTH = 3.7
+"""The filter's length, times the width of its edges as a part of the sample rate."""
+
+
+def envelope(channel: Channel, band_hz: tuple[float, float] | None = None) -> Channel:
+    """The magnitude of the analytic signal within ``band_hz``, in the channel's unit and on its clock.
+
+    Nothing is computed until samples are read, and any slice equals that part of the whole. The filter
+    adds no delay, and passes half the amplitude at the band's edges.
+    """
+    rate_hz = channel.require_rate_hz()
+    low_hz, high_hz = band_hz or default_band_hz(rate_hz)
+    if not 0 < low_hz < high_hz <= rate_hz / 2:
+        raise CrankscopeError(
+            f"channel '{channel.key}' has no band from {low_hz:g} to {high_hz:g} Hz",
+            f"Give a rising pair above 0 and up to {rate_hz / 2:g} Hz",
+        )
+    samples = _Envelope(channel, _analytic_kernel(low_hz / rate_hz, high_hz / rate_hz))
+    return replace(channel, samples=samples, scale=1.0, offset=0.0)
+
+
+def default_band_hz(rate_hz: float) -> tuple[float, float]:
+    """The band in which impacts ring, as far as ``rate_hz`` carries it."""
+    return min(LOW_HZ, rate_hz / 8), TOP_FRACTION * rate_hz
+
+
+def _analytic_kernel(low: float, high: float) -> np.ndarray:
+    """Complex taps, odd in number, that pass positive frequencies between two parts of the sample rate."""
+    edge = min(low, (high - low) / 2)
+    reach = int(TAPS_BY_WIDTH / edge / 2)
+    if 2 * reach >= MAX_TAPS:
+        raise CrankscopeError(
+            "the band is too low or too narrow for this sample rate", "Give a higher or wider band"
+        )
+    high = min(high, 0.5 - edge / 2)
+    tap = np.arange(-reach, reach + 1)
+    window = np.kaiser(len(tap), KAISER_BETA)
+    kernel = 2 * (high - low) * np.sinc((high - low) * tap) * np.exp(1j * np.pi * (high + low) * tap) * window
+    return kernel - window * kernel.sum() / window.sum()  # no offset, however large, leaks through
+
+
+@dataclass(frozen=True, eq=False)
+class _Envelope:
+    """`Samples` that are filtered as they are read, by overlap-save."""
+
+    channel: Channel
+    kernel: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.channel)
+
+    def __getitem__(self, index: slice, /) -> np.ndarray:
+        from scipy import fft
+
+        start, stop, step = index.indices(len(self))
+        if stop <= start:
+            return np.empty(0, np.float32)
+        overlap = len(self.kernel) - 1
+        size = fft.next_fast_len(overlap + min(stop - start, max(8 * overlap, 4096)), real=True)
+        hop = size - overlap
+        frames = -(-(stop - start) // hop)
+        samples = read_padded(self.channel, start - overlap // 2, start + frames * hop + overlap // 2)
+        missing = ~np.isfinite(samples)
+        if missing.all():
+            return np.full(stop - start, np.nan, np.float32)[::step]
+        if missing.any():
+            samples = np.interp(np.arange(len(samples)), np.flatnonzero(~missing), samples[~missing])
+        spectra = fft.rfft(sliding_window_view(samples.astype(np.float32), size)[::hop])
+        real, imaginary = (
+            fft.irfft(spectra * fft.rfft(taps.astype(np.float32), size), size)[:, overlap:]
+            for taps in (self.kernel.real, self.kernel.imag)
+        )
+        magnitude = np.sqrt(real**2 + imaginary**2).ravel()[: stop - start]
+        magnitude[missing[overlap // 2 :][: stop - start]] = np.nan
+        return magnitude[::step]

@@ -1,0 +1,61 @@
+"""A stretch of a record, and the samples that lie in it.
+
+A span is in seconds from the record's first sample. In a record with no clock it counts samples.
+"""
+
+import math
+
+import numpy as np
+
+from diag_core.records.record import Channel, Record
+from diag_core.signals.resample import search_time
+
+Span = tuple[float, float]
+FEWEST_SAMPLES = 8
+"""How far a span can be narrowed."""
+
+
+def traceable(record: Record) -> list[Channel]:
+    """The channels that can share one time axis: those with a clock, or all of them if none has one."""
+    channels = [c for c in record.channels if len(c) and c.role not in ("time", "angle")]
+    return [c for c in channels if c.duration_s is not None] or channels
+
+
+def has_clock(record: Record) -> bool:
+    return any(channel.duration_s is not None for channel in traceable(record))
+
+
+def whole_span(record: Record) -> Span:
+    """From the first sample of any channel to the last."""
+    ends = [sample_times(c, np.array([0, len(c) - 1])) for c in traceable(record)]
+    return float(np.min(ends)), float(np.max(ends))
+
+
+def fit_span(record: Record, span: Span | None) -> Span:
+    """``span`` moved into the record with its length kept, and widened to hold a few samples."""
+    first, last = whole_span(record)
+    if span is None or not all(map(math.isfinite, span)):
+        return first, last
+    densest = max(len(channel) for channel in traceable(record))
+    length = min(max(abs(span[1] - span[0]), FEWEST_SAMPLES * (last - first) / densest), last - first)
+    start = min(max((span[0] + span[1] - length) / 2, first), last - length)
+    return (first, last) if length == last - first else (start, start + length)
+
+
+def sample_range(channel: Channel, span: Span | None) -> tuple[int, int]:
+    """Start and stop of the samples in ``span``, with the nearest beyond either end, or of all for None."""
+    if span is None:
+        return 0, len(channel)
+    if channel.time_s is not None:
+        start, stop = search_time(channel.time_s, span[0]) - 1, search_time(channel.time_s, span[1]) + 1
+    else:
+        first, last = (np.array(span) - channel.start_s) * (channel.rate_hz or 1)
+        start, stop = math.floor(first), math.ceil(last) + 1
+    return min(max(start, 0), len(channel)), min(max(stop, 0), len(channel))
+
+
+def sample_times(channel: Channel, index: np.ndarray) -> np.ndarray:
+    """When a few samples were taken, as float64, which tells neighbours apart hours into a record."""
+    if channel.time_s is not None:
+        return np.array([channel.time_s[place : place + 1][0] for place in index.tolist()], float)
+    return channel.start_s + index / (channel.rate_hz or 1)
