@@ -1,0 +1,21 @@
+"""Checks on a record, across records and on labels; and the rig that a record suggests."""
+
+from diag_core.quality.checks import check_record
+from diag_core.quality.finding import Finding
+from diag_core.quality.overlap import Overlap, find_overlaps, fingerprint, overlap_groups
+from diag_core.quality.propose import Suggestion, propose_channels, suggest_channels
+from diag_core.quality.shortcuts import find_shortcuts, summarise
+
+__all__ = [
+    "Finding",
+    "Overlap",
+    "Suggestion",
+    "check_record",
+    "find_overlaps",
+    "find_shortcuts",
+    "fingerprint",
+    "overlap_groups",
+    "propose_channels",
+    "suggest_channels",
+    "summarise",
+]
