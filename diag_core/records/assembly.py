@@ -1,0 +1,68 @@
+"""From a reader's tracks to a record: keys, start times and rates."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from diag_core.errors import CrankscopeError
+from diag_core.records.builder import Builder, Track
+from diag_core.records.clock import Clock, measure_clock
+from diag_core.records.record import Channel, Record, Samples
+from diag_core.records.samples import Elapsed
+from diag_core.records.time_axis import find_axis, is_counter, seconds_per_unit
+
+
+def assemble(name: str, builder: Builder) -> Record:
+    """The record that a reader has put in ``builder``."""
+    samples = builder.finish()
+    tracks = [track for track in builder.tracks if track.length]
+    clocks: dict[Track, Clock] = {}
+    channels = []
+    for track, key in zip(tracks, _keys(tracks), strict=True):
+        if track.rate_hz is not None and not 0 < track.rate_hz < np.inf:
+            track.rate_hz = None
+        channel = Channel(
+            key, samples[track], track.rate_hz, track.unit, track.column, track.scale, track.offset
+        )
+        channel = replace(channel, start_s=track.start_s)
+        if track.times is not None and track.times.length == track.length > 1:
+            channel = _with_times(channel, track.times, samples[track.times], clocks)
+        channels.append(channel)
+    origin_s = min((channel.start_s for channel in channels), default=0.0)
+    channels = [_from_origin(channel, origin_s) for channel in channels]
+    record = Record(name, tuple(channels), simulated=builder.simulated, notes=tuple(builder.notes))
+    if len(channels) > 1 and channels[0].rate_hz and builder.table and is_counter(channels[0]):
+        return replace(record, channels=record.channels[1:], counter=channels[0])
+    return find_axis(record)
+
+
+def _keys(tracks: list[Track]) -> list[str]:
+    """A distinct key for each track: its name, with its group or its column where names repeat."""
+    keys = [track.name.strip() or f"column_{track.column}" for track in tracks]
+    for longer in ("{track.group}/{key}", "{key}_{track.column}"):
+        counts = Counter(key.casefold() for key in keys)
+        keys = [
+            longer.format(track=track, key=key).lstrip("/") if counts[key.casefold()] > 1 else key
+            for track, key in zip(tracks, keys, strict=True)
+        ]
+    return keys
+
+
+def _with_times(channel: Channel, track: Track, times: Samples, clocks: dict[Track, Clock]) -> Channel:
+    unit_s = seconds_per_unit(Channel("time", times, None, track.unit))
+    if track not in clocks:
+        try:
+            clocks[track] = measure_clock(times, unit_s)
+        except CrankscopeError:
+            return channel
+    first = times[:1].item()
+    time_s = None if clocks[track].even else Elapsed(times, first, unit_s)
+    return replace(channel, rate_hz=clocks[track].rate_hz, start_s=first * unit_s, time_s=time_s)
+
+
+def _from_origin(channel: Channel, origin_s: float) -> Channel:
+    start_s, time_s = channel.start_s - origin_s, channel.time_s
+    if isinstance(time_s, Elapsed) and start_s:
+        time_s = replace(time_s, origin=time_s.origin - start_s / time_s.unit_s)
+    return replace(channel, start_s=start_s, time_s=time_s)

@@ -1,0 +1,114 @@
+"""The sample rate behind a column of times, or behind a step, either of which was probably rounded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from diag_core.errors import CrankscopeError
+from diag_core.records.record import Samples
+from diag_core.records.samples import Elapsed, slices
+
+JITTER_STEPS = 0.1
+"""Times are even if, rounding aside, none is further than this part of a step from its place."""
+_USUAL_HZ = np.array(
+    sorted(
+        {base * 2.0**power for base in (1, 100, 1000, 3000, 11025) for power in range(21)}
+        | {base * 10.0**power for base in (1, 2, 2.5, 4, 5) for power in range(-3, 11)}
+    )
+)
+
+
+@dataclass(frozen=True)
+class Clock:
+    rate_hz: float
+    """Where the steps are uneven, the rate of the ordinary ones."""
+    even: bool
+
+
+def measure_clock(times: Samples, unit_s: float = 1.0) -> Clock:
+    """The rate of a column of times, and whether it is even to within its rounding."""
+    count = len(times)
+    elapsed = Elapsed(times, times[:1].item())
+    span = elapsed[-1:].item()
+    if count < 2 or not span > 0:
+        raise CrankscopeError("the times do not rise", "Give the role 'time' to the column of sample times")
+    step = span / (count - 1)
+    stray, gaps, even = 0.0, 0, True
+    places = np.arange(min(count, 2**16 + 1)) * step
+    for part in slices(count - 1, 2**16):
+        part = slice(part.start, part.stop + 1)
+        raw = times[part]
+        values = np.subtract(raw, elapsed.origin, dtype=None if raw.dtype.kind in "iu" else np.float64)
+        errors = values - places[: len(values)]
+        furthest = max(errors.max() - part.start * step, part.start * step - errors.min())
+        stray = max(stray, furthest)
+        if not furthest <= JITTER_STEPS * step:
+            steps = np.diff(raw.astype(np.float64))
+            _check_rising(steps, part.start)
+            rounding = max(_rounding(raw), _rounding(times[-64:]) * (part.stop / count))
+            even = even and furthest <= JITTER_STEPS * step + 1.01 * rounding
+            gaps += int((steps > 1.5 * step).sum()) if rounding < 1.01 * step else 0
+    # Times written to the very step cannot be told from rounded ones, except that lost samples are rare.
+    if even and not 0 < gaps < max(4, count / 500):
+        return Clock(_simplest_rate(1 / (step * unit_s), 2 * stray / span + 1e-12), even=True)
+    return Clock(_simplest_rate(1 / (_ordinary_step(elapsed, step) * unit_s), 1e-5), even=False)
+
+
+def rate_from_step(step_s: float, rounding_s: float = 0.0) -> float:
+    """The rate of a step that was written to the nearest ``rounding_s``: 1,024 Hz for 0.000977 s."""
+    return _simplest_rate(1 / step_s, max(rounding_s / 2 / step_s, 1e-12))
+
+
+def _simplest_rate(rate_hz: float, doubt: float) -> float:
+    """The likeliest setting of an instrument within a relative ``doubt`` of ``rate_hz``."""
+    usual = float(_USUAL_HZ[np.abs(_USUAL_HZ - rate_hz).argmin()])
+    if abs(usual - rate_hz) <= doubt * usual:
+        return usual
+    for digits in range(12):
+        for simple in (float(f"{rate_hz:.{digits}e}"), 1 / float(f"{1 / rate_hz:.{digits}e}")):
+            if abs(simple - rate_hz) <= min(doubt, 1e-4) * rate_hz:
+                return simple
+    return rate_hz
+
+
+def _rounding(times: np.ndarray) -> float:
+    """The coarsest power of ten, or float32 spacing, that the latest of ``times`` are all multiples of."""
+    values = (times[-256:] if abs(times[-1]) >= abs(times[0]) else times[:256]).astype(np.float64)
+    largest = np.abs(values).max()
+    if not 0 < largest < np.inf:
+        return 0.0
+    values = values[np.abs(values) >= 10 ** np.floor(np.log10(largest))]
+    spacing = float(np.spacing(largest))
+    single = float(np.spacing(np.float32(largest)))
+    as_single = values.astype(np.float32)
+    if times.dtype.kind == "f" and (as_single.astype(str).astype(float) == values).all() | (
+        np.allclose(as_single, values, rtol=1e-9, atol=0)
+    ):
+        spacing = single
+    for power in range(int(np.floor(np.log10(largest))), int(np.log10(np.spacing(largest))) + 1, -1):
+        if np.abs(values / 10.0**power - np.round(values / 10.0**power)).max() < 0.02:
+            return max(min(10.0**power, _least_step(times)), spacing)
+    return spacing
+
+
+def _least_step(times: np.ndarray) -> float:
+    steps = np.diff(times[-4096:].astype(np.float64))
+    return float(steps[steps > 0].max(initial=0))
+
+
+def _check_rising(steps: np.ndarray, start: int) -> None:
+    wrong = np.flatnonzero(~(steps >= 0))
+    if wrong.size:
+        fault = "is missing" if np.isnan(steps[wrong[0]]) else "runs backwards"
+        raise CrankscopeError(
+            f"the time {fault} at sample {start + wrong[0] + 2:,}",
+            "Export one continuous recording a file, or give rate_hz in the rig file",
+        )
+
+
+def _ordinary_step(elapsed: Elapsed, mean_step: float) -> float:
+    """The mean step with gaps left out, from stretches all along the record."""
+    starts = np.unique(np.linspace(0, max(len(elapsed) - 2**14, 0), 8).astype(int))
+    steps = np.concatenate([np.diff(elapsed[start : start + 2**14]) for start in starts])
+    median = np.median(steps[steps > 0]) if steps.any() else mean_step
+    return float(steps[steps < 1.75 * median].mean()) or mean_step

@@ -1,0 +1,83 @@
+"""Opening a file of any format as a record, or converting it to a store."""
+
+import errno
+import shutil
+import uuid
+from importlib import import_module
+from pathlib import Path
+
+from diag_core.engine import Rig, load_rig
+from diag_core.errors import CrankscopeError, about
+from diag_core.progress import Cancelled, Progress, part, silent
+from diag_core.records import limits
+from diag_core.records.assembly import assemble
+from diag_core.records.builder import Builder
+from diag_core.records.record import Record
+from diag_core.records.store import open_store, save_index
+from diag_core.records.wiring import wire
+
+_FORMATS = {
+    "audio": (".wav", ".wave", ".w64", ".rf64", ".bwf", ".flac", ".aif", ".aiff", ".ogg", ".opus", ".mp3"),
+    "delimited": (".csv", ".tsv", ".txt", ".dat", ".asc", ".prn"),
+}
+_READERS = {suffix: module for module, suffixes in _FORMATS.items() for suffix in suffixes}
+_NOT_THE_FILES_FAULT = (errno.EACCES, errno.ENOSPC, errno.EMFILE, errno.EROFS)
+SUFFIXES = tuple(_READERS)
+"""The endings of the files that can be read, in lower case and with their dot."""
+
+
+def read_record(path: str | Path, rig: Rig | str | Path | None = None, progress: Progress = silent) -> Record:
+    """Read a file, or open a stored record's folder, and wire it by ``rig``.
+
+    A large file is converted to a temporary store, which lasts as long as its channels do.
+    """
+    path = Path(path)
+    rig = load_rig(rig) if isinstance(rig, str | Path) else rig
+    with about(path):
+        record = open_store(path) if path.is_dir() else _read(path, None, progress)
+    return record if rig is None else wire(record, rig)
+
+
+def write_store(path: str | Path, folder: str | Path, progress: Progress = silent) -> Record:
+    """Convert a file to a store in ``folder``, which must be new or empty, whole or not at all."""
+    path, folder = Path(path), Path(folder)
+    partial = folder.with_name(f".{uuid.uuid4().hex}.partial")
+    with about(folder):
+        if folder.exists():
+            folder.rmdir()
+        partial.mkdir(parents=True)
+        try:
+            with about(path):
+                save_index(_read(path, partial, progress), partial)
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        return open_store(folder)
+
+
+def _read(path: Path, folder: Path | None, progress: Progress) -> Record:
+    size = path.stat().st_size
+    if path.suffix.lower() not in _READERS:
+        raise CrankscopeError(
+            f"files that end in '{path.suffix}' cannot be read", f"Export it as one of {' '.join(SUFFIXES)}"
+        )
+    if not size:
+        raise CrankscopeError("the file is empty", "Export the record again")
+    limits.check_size(size, limits.MAX_FILE_BYTES, "the file")
+    reader = import_module(f"diag_core.records.formats.{_READERS[path.suffix.lower()]}")
+    builder = Builder(folder, part(progress, 0, 0.95))
+    try:
+        reader.read(path, builder)
+    except (CrankscopeError, Cancelled, MemoryError):
+        raise
+    except Exception as error:
+        # Each library has its own errors for a damaged file, and most let others through as well.
+        if isinstance(error, OSError) and error.errno in _NOT_THE_FILES_FAULT:
+            raise
+        raise CrankscopeError(
+            f"this is damaged, or is not a {path.suffix.lower()} file ({str(error).strip()[:120]})",
+            "Copy or export it again",
+        ) from error
+    record = assemble(path.name, builder)
+    progress(1.0, "Reading samples")
+    return record

@@ -1,0 +1,83 @@
+"""A stored record: a folder with ``record.json`` and a flat file a channel, its pyramid after its samples."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from diag_core.engine import ChannelSpec
+from diag_core.errors import CrankscopeError
+from diag_core.records.pyramid import StoredSamples
+from diag_core.records.record import Channel, Record, Samples
+from diag_core.records.samples import Elapsed
+
+FORMAT_VERSION = 1
+INDEX = "record.json"
+_PLAIN = ("key", "rate_hz", "unit", "column", "scale", "offset", "start_s")
+
+
+def save_index(record: Record, folder: Path) -> None:
+    """Describe an unwired record whose samples are already in ``folder``."""
+    index = {
+        "format": FORMAT_VERSION,
+        "name": record.name,
+        "simulated": record.simulated,
+        "notes": record.notes,
+        "channels": [_describe(channel) for channel in record.channels],
+        "counter": None if record.counter is None else _describe(record.counter),
+    }
+    (folder / INDEX).write_text(json.dumps(index), encoding="utf-8")
+
+
+def open_store(folder: Path) -> Record:
+    """The record in ``folder``. No samples are read until they are asked for."""
+    if not (folder / INDEX).is_file():
+        raise CrankscopeError("this is a folder, not a record", "Give one of its files, or import the folder")
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+        if index["format"] != FORMAT_VERSION:
+            raise CrankscopeError(
+                f"the stored record has format {index['format']}, and this version reads {FORMAT_VERSION}",
+                "Upgrade Crankscope",
+            )
+        return Record(
+            index["name"],
+            tuple(_channel(entry, folder) for entry in index["channels"]),
+            simulated=index["simulated"],
+            notes=tuple(index["notes"]),
+            counter=index["counter"] and _channel(index["counter"], folder),
+        )
+    except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
+        raise CrankscopeError("the stored record is damaged", "Delete it and import it again") from error
+
+
+def _describe(channel: Channel) -> dict[str, Any]:
+    entry = {name: getattr(channel, name) for name in _PLAIN}
+    entry |= {"role": channel.role, "samples": _describe_samples(channel.samples)}
+    if isinstance(times := channel.time_s, Elapsed):
+        entry["time"] = {"samples": _describe_samples(times.times), "axis": [times.origin, times.unit_s]}
+    return entry
+
+
+def _describe_samples(samples: Samples) -> list[Any]:
+    assert isinstance(samples, StoredSamples)
+    return [samples.path.name, samples.dtype.str, samples.length]
+
+
+def _channel(entry: dict[str, Any], folder: Path) -> Channel:
+    time = entry.get("time")
+    return Channel(
+        **{name: entry[name] for name in _PLAIN},
+        samples=_samples(folder, *entry["samples"]),
+        time_s=time and Elapsed(_samples(folder, *time["samples"]), *time["axis"]),
+        spec=entry["role"] and ChannelSpec(column=entry["column"], role=entry["role"]),
+    )
+
+
+def _samples(folder: Path, file: str, dtype: str, length: int) -> StoredSamples:
+    samples = StoredSamples(folder / Path(file).name, np.dtype(dtype), length)
+    last = samples.levels()[-1][1]
+    if samples.path.stat().st_size != (last.skip + last.length) * samples.dtype.itemsize:
+        raise ValueError(file)
+    return samples

@@ -1,0 +1,73 @@
+"""A text file of any size as chunks of whole lines."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+
+from diag_core.errors import CrankscopeError
+from diag_core.files import decode
+from diag_core.records.limits import CHUNK_BYTES
+
+HEAD_BYTES = 2**18
+MAX_LINE_BYTES = 2**21
+
+
+class TextSource:
+    """Chunks hold lines that end in LF or CRLF, in `encoding`, which is one that extends ASCII."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = path.stat().st_size
+        self.position = 0
+        with path.open("rb") as file:
+            head = file.read(HEAD_BYTES // 4)
+        whole = head if len(head) == self.size or b"\0" in head[:64] else head[: head.rfind(b"\n") + 1]
+        self._stored = "utf_8" if head.isascii() and b"\0" not in head else decode(whole or head)[1]
+        self.encoding = "utf_8" if self._stored == "utf_16" else self._stored
+        self._bare_returns = b"\n" not in head and b"\r" in head
+
+    def head(self) -> list[str]:
+        """The lines at the start."""
+        chunks = self.chunks(size=HEAD_BYTES)
+        lines: list[str] = []
+        for chunk in chunks:
+            lines += self.lines(chunk)
+            if len(lines) > 8:
+                break
+        return lines
+
+    def lines(self, chunk: bytes | memoryview) -> list[str]:
+        text = str(chunk, self.encoding, "replace")
+        return [line.rstrip("\r") for line in text.removesuffix("\n").split("\n")]
+
+    def chunks(self, skip_lines: int = 0, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+        """What follows the first ``skip_lines`` lines. Only the last chunk may end inside a line."""
+        rest = b""
+        for block in self._blocks(size):
+            end = block.rfind(b"\n") + 1
+            if not end:
+                rest += block
+                if len(rest) > MAX_LINE_BYTES:
+                    raise CrankscopeError(
+                        f"a line is longer than {MAX_LINE_BYTES // 2**20} MiB",
+                        "Save a column a channel and a row a sample",
+                    )
+                continue
+            chunk, rest = b"".join([rest, memoryview(block)[:end]]), block[end:]
+            if skip_lines:
+                *skipped, chunk = chunk.split(b"\n", skip_lines)
+                skip_lines -= len(skipped)
+            if chunk:
+                yield chunk
+        if rest and not skip_lines:
+            yield rest
+
+    def _blocks(self, size: int) -> Iterator[bytes]:
+        wide = codecs.getincrementaldecoder("utf_16")("replace") if self._stored == "utf_16" else None
+        with self.path.open("rb") as file:
+            if file.read(3) != codecs.BOM_UTF8:
+                file.seek(0)
+            while block := file.read(size):
+                self.position = file.tell()
+                block = wide.decode(block).encode() if wide else block
+                yield block.replace(b"\r", b"\n") if self._bare_returns else block

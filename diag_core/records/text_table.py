@@ -1,0 +1,83 @@
+"""Small tables of words, such as manifests, however they were saved."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from diag_core.errors import CrankscopeError, about
+from diag_core.files import read_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_BYTES = 2**27
+_Rows = list[tuple[int, list[str]]]
+
+
+def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataFrame":
+    """A table of stripped strings, indexed by line number, with "" for an empty cell.
+
+    Its heading is the first row that has every ``required`` name. Column names are in lower case.
+    """
+    import pandas as pd
+
+    path = Path(path)
+    with about(path):
+        if path.stat().st_size > MAX_BYTES:
+            raise CrankscopeError("this is too large for a list of files", "Give the manifest, not a record")
+        text = read_text(path)
+        (_, heading), *rows = _from_heading(text, [name.casefold() for name in required])
+        names = [name.casefold() for name in heading]
+        for name in filter(None, names):
+            if names.count(name) > 1:
+                raise CrankscopeError(f"the column '{name}' is there twice", "Rename or delete one")
+        rows = [(line, row) for line, row in rows if [cell.casefold() for cell in row] != names]
+        for line, row in rows:
+            if len(row) > len(names):
+                raise CrankscopeError(
+                    f"line {line} has {len(row)} cells under {len(names)} headings",
+                    "Put quotes around a cell that holds the separator, or add a heading",
+                )
+    cells = [row + [""] * (len(names) - len(row)) for _, row in rows]
+    table = pd.DataFrame(cells, index=[line for line, _ in rows], columns=names, dtype=str)
+    return table.loc[:, [bool(name) for name in names]]
+
+
+def _from_heading(text: str, required: list[str]) -> _Rows:
+    """The rows from the heading on, with the separator that gives the heading most columns."""
+    tables = [_rows(text, delimiter) for delimiter in ",;\t|"]
+    found = []
+    for rows in tables:
+        widest = max((len(row) for _, row in rows[:20]), default=0)
+        for at, (_, row) in enumerate(rows):
+            if set(required) <= {cell.casefold() for cell in row} if required else len(row) == widest:
+                found.append(rows[at:])
+                break
+    if found:
+        return max(found, key=lambda rows: len(rows[0][1]))
+    firsts = [[cell.casefold() for cell in row] for rows in tables for _, row in rows[:20]]
+    nearest = max(firsts, key=lambda row: (len(set(required) & set(row)), len(row)), default=None)
+    if nearest is None:
+        raise CrankscopeError("the file is empty", f"Give it the columns {', '.join(required)}")
+    lacking = " or ".join(f"'{name}'" for name in required if name not in nearest)
+    raise CrankscopeError(
+        f"there is no column {lacking} among {', '.join(nearest)[:200]}",
+        f"Name the columns in the first row, with {' and '.join(required)} among them",
+    )
+
+
+def _rows(text: str, delimiter: str) -> _Rows:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    rows = []
+    try:
+        for raw in reader:
+            row = [cell.strip().strip("\u200b\x1a") for cell in raw]
+            while row and not row[-1]:
+                row.pop()
+            if row:
+                rows.append((reader.line_num, row))
+    except csv.Error as error:
+        raise CrankscopeError(f"line {reader.line_num} is no row of a table", "Check its quotes") from error
+    return rows

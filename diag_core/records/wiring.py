@@ -1,0 +1,153 @@
+"""Applying a rig to a record: roles, keys, rates, scaling and units."""
+
+from dataclasses import replace
+
+from diag_core.engine import ChannelSpec, Rig
+from diag_core.errors import CrankscopeError, about
+from diag_core.records.clock import Clock, measure_clock
+from diag_core.records.record import Channel, Record
+from diag_core.records.samples import Joined
+from diag_core.records.time_axis import elapsed_s, on_clock, seconds_per_unit
+from diag_core.records.units import factor, split_unit, unit_in_name
+
+_STANDARD_UNITS = {"pressure": "bar", "valve_lift": "mm", "speed": "rpm", "angle": "deg"}
+
+
+def wire(record: Record, rig: Rig) -> Record:
+    """``record`` as ``rig`` describes it, in place of any rig that it had. No samples are copied."""
+    source = record.unwired or record
+    with about(record.name):
+        notes = list(source.notes)
+        channels = _timed(_assigned(source, rig, notes), source, rig)
+        if rig.rate_hz:
+            channels = _at_rate(channels, rig.rate_hz, notes)
+    return replace(record, channels=tuple(channels), rig=rig, notes=tuple(notes), unwired=source)
+
+
+def _assigned(record: Record, rig: Rig, notes: list[str]) -> list[Channel]:
+    """The channels in the file's order, with the rig's roles, keys and units."""
+    columns = sorted([*record.channels, *filter(None, [record.counter])], key=lambda c: c.column)
+    listed, taken = [], dict[Channel, str]()
+    for spec in rig.channel:
+        found = _find(spec, columns)
+        for channel in found:
+            if taken.setdefault(channel, spec.key) != spec.key:
+                raise CrankscopeError(
+                    f"channels '{taken[channel]}' and '{spec.key}' are both column {channel.column}",
+                    "List each column once",
+                )
+        samples = Joined(tuple(c.samples for c in found)) if spec.cycle_columns else found[0].samples
+        listed.append(_scaled(replace(found[0], samples=samples), spec, notes))
+    keys = {channel.key.casefold() for channel in listed}
+    has_axis = any(channel.role in ("time", "angle") for channel in listed)
+    for channel in record.channels:
+        if channel not in taken:
+            key = f"{channel.key}_{channel.column}" if channel.key.casefold() in keys else channel.key
+            keeps_role = channel.role == "time" and not has_axis
+            listed.append(replace(channel, key=key, spec=channel.spec if keeps_role else None))
+    return sorted(listed, key=lambda channel: channel.column)
+
+
+def _find(spec: ChannelSpec, columns: list[Channel]) -> list[Channel]:
+    if spec.cycle_columns or spec.column:
+        first, last = spec.cycle_columns or (spec.column or 0, spec.column or 0)
+        found = [channel for channel in columns if first <= channel.column <= last]
+        if len(found) == last - first + 1 and len({len(channel) for channel in found}) == 1:
+            return found
+        wanted = f"column {first}" if first == last else f"columns {first} to {last}"
+    else:
+        name = spec.key.strip().casefold()
+        for found in (
+            [c for c in columns if c.key.casefold() == name],
+            [c for c in columns if c.key.casefold() == split_unit(name)[0]],
+            [c for c in columns if c.key.casefold().endswith((f"/{name}", f".{name}"))],
+            [c for c in columns if name.endswith(f"/{c.key.casefold()}")],
+        ):
+            if len(found) == 1:
+                return found
+        wanted = f"channel '{spec.key}'"
+    names = [f"'{channel.key}' (column {channel.column})" for channel in columns]
+    shown = names if len(names) <= 12 else [*names[:10], "…", names[-1]]
+    raise CrankscopeError(
+        f"the rig lists {wanted}, but the file has {', '.join(shown)}",
+        "Correct the name or column in the rig file, or use the rig that this file was recorded with",
+    )
+
+
+def _scaled(channel: Channel, spec: ChannelSpec, notes: list[str]) -> Channel:
+    """``channel`` with the rig's scaling, in the standard unit of its role where its own is known."""
+    standard = "s" if spec.role == "time" else _STANDARD_UNITS.get(spec.role)
+    unit = spec.unit or channel.unit or (unit_in_name(channel.key, standard) if standard else "")
+    scale = channel.scale * spec.scale
+    if spec.scale != 1:
+        scale *= factor(channel.unit, "V") or 1
+        unit = spec.unit or ("" if factor(unit, "V") else unit)
+    elif standard and factor(channel.unit, standard) not in (None, factor(unit, standard)):
+        notes.append(f"The file gives '{spec.key}' in {channel.unit}, so the rig's {unit} is not used.")
+        unit = channel.unit
+    offset = channel.offset * scale / channel.scale + spec.offset
+    if standard and spec.role != "time" and (to_standard := factor(unit, standard)):
+        unit, scale, offset = standard, scale * to_standard, offset * to_standard
+    return replace(channel, key=spec.key, spec=spec, unit=unit, scale=scale, offset=offset)
+
+
+def _timed(channels: list[Channel], source: Record, rig: Rig) -> list[Channel]:
+    """The channels on the clock of the rig's time column, or on none where the table is in angle."""
+    if any(channel.role == "angle" for channel in channels):
+        return [replace(channel, rate_hz=None, time_s=None) for channel in channels]
+    guessed = next(iter(source.with_role("time")), None)
+    time = next((channel for channel in channels if channel.role == "time"), None)
+    if guessed is not None:
+        channels = [replace(c, rate_hz=None, time_s=None) if len(c) == len(guessed) else c for c in channels]
+    if time is None:
+        return [_as_edges(channel, None) for channel in channels]
+    try:
+        clock = _clock(time, guessed)
+    except CrankscopeError:
+        if not rig.rate_hz or any(spec.edges for spec in rig.channel):
+            raise
+        return channels
+    only_edges = all(spec.edges or spec.role == "time" for spec in rig.channel) and not clock.even
+    timed = [on_clock(c, time, clock) if len(c) == len(time) else c for c in channels]
+    return [_as_edges(replace(c, rate_hz=None) if only_edges and rig.channel else c, time) for c in timed]
+
+
+def _clock(time: Channel, guessed: Channel | None) -> Clock:
+    """The clock of the rig's time column, measured again only if it is not the one found on reading."""
+    same = guessed is not None and guessed.samples is time.samples
+    if same and guessed and guessed.rate_hz and seconds_per_unit(guessed) == seconds_per_unit(time):
+        return Clock(guessed.rate_hz, even=guessed.time_s is None)
+    return measure_clock(time.samples, seconds_per_unit(time))
+
+
+def _as_edges(channel: Channel, time: Channel | None) -> Channel:
+    if not (channel.spec and channel.spec.edges):
+        return channel
+    time_s = elapsed_s(time) if time is not None and len(time) == len(channel) else channel.time_s
+    if time_s is None:
+        raise CrankscopeError(
+            f"channel '{channel.key}' lists edges, but the file gives no time for them",
+            "Give the column of times the role 'time' in the rig file",
+        )
+    return replace(channel, rate_hz=None, time_s=time_s)
+
+
+def _at_rate(channels: list[Channel], rate_hz: float, notes: list[str]) -> list[Channel]:
+    """The fastest channel in use at ``rate_hz``, and any slower ones in proportion."""
+    if any(channel.role == "angle" for channel in channels):
+        return channels
+    used = [channel for channel in channels if channel.spec] or channels
+    stated_hz = max((channel.rate_hz for channel in used if channel.rate_hz), default=rate_hz)
+    agrees = abs(stated_hz / rate_hz - 1) < 0.01
+    if not agrees:
+        notes.append(f"The rig's rate of {rate_hz:,.10g} Hz replaces the file's {stated_hz:,.10g} Hz.")
+    return [
+        channel
+        if channel.rate_hz is None and channel.time_s is not None
+        else replace(
+            channel,
+            rate_hz=rate_hz * ((channel.rate_hz or stated_hz) / stated_hz),
+            time_s=channel.time_s if agrees else None,
+        )
+        for channel in channels
+    ]
