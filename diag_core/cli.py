@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from diag_core.commands import serve, simulate
+from diag_core.commands import import_, inspect, serve, simulate
 from diag_core.commands.shared import WorkspaceOption
 from diag_core.errors import CrankscopeError
 
@@ -19,6 +19,8 @@ def crankscope(context: typer.Context, workspace: WorkspaceOption = None) -> Non
 
 
 app.command("serve")(serve.serve)
+app.command("inspect")(inspect.inspect)
+app.command("import")(import_.import_)
 app.command("simulate")(simulate.simulate)
 
 

@@ -7,6 +7,7 @@ from diag_core.quality.hum import mains_hum
 from diag_core.quality.reading import channels_in_use
 from diag_core.quality.roles import likely_role
 from diag_core.quality.sample_faults import sample_faults
+from diag_core.quality.speed import contradicted_rate
 from diag_core.records import Record
 
 
@@ -17,19 +18,13 @@ def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
     guesses which are pulses.
     """
     channels = channels_in_use(record)
-    roles = [likely_role(channel) for channel in channels]
     engine = record.rig.engine if record.rig else None
     findings = [Finding("file", None, note) for note in record.notes]
-    in_angle = record.with_role("angle") or "angle" in roles
-    if not in_angle:
-        findings += missing_rate(channels)
-    if any(role not in ("crank", "cam", "time", None) for role in roles):
-        sampled = [c for c, role in zip(channels, roles, strict=True) if role not in ("crank", "cam", "time")]
-        findings += uneven_steps(sampled[0])
-    for n, (channel, role) in enumerate(zip(channels, roles, strict=True)):
-        if role in ("time", "angle"):
-            continue
+    if not record.with_role("angle"):
+        findings += missing_rate(channels) + uneven_steps(channels) + contradicted_rate(record)
+    for n, channel in enumerate(channels):
+        role = likely_role(channel)
         findings += sample_faults(channel, role, part(progress, n / len(channels), (n + 1) / len(channels)))
-        if role not in ("crank", "cam", "speed") and not in_angle:
+        if role not in ("crank", "cam", "speed"):
             findings += mains_hum(channel, engine)
     return findings

@@ -1,10 +1,11 @@
-"""Faults of the clock: no rate, uneven time steps, or a rate at which the engine's speed is out of range."""
+"""Faults of the clock: no rate, or uneven time steps."""
 
 import numpy as np
 
 from diag_core.quality.finding import MAX_PLACES, Finding, Place, count, finding_at, gather, merge
 from diag_core.quality.reading import runs_of, slices
 from diag_core.records import Channel
+from diag_core.records.record import Samples
 
 STEP_TOLERANCE = 0.25
 
@@ -22,15 +23,18 @@ def missing_rate(channels: list[Channel]) -> list[Finding]:
     return [Finding("no_rate", None, message)]
 
 
-def uneven_steps(channel: Channel) -> list[Finding]:
-    """Where the time steps of a sampled channel depart from the usual one."""
-    if channel.time_s is None or len(channel) < 3:
-        return []
-    usual_s = float(np.median(np.diff(channel.time_s[: 2**16])))
+def uneven_steps(channels: list[Channel]) -> list[Finding]:
+    """Where time steps depart from the usual one, once for each clock. Lists of edges have no usual step."""
+    clocks = {(len(c), c.rate_hz): c for c in reversed(channels) if c.rate_hz and c.time_s is not None}
+    return [found for c in clocks.values() if c.time_s is not None for found in _uneven(c, c.time_s)]
+
+
+def _uneven(channel: Channel, time_s: Samples) -> list[Finding]:
+    usual_s = float(np.median(np.diff(time_s[: 2**16])))
     places: list[Place] = []
     shortest_s, longest_s = np.inf, -np.inf
     for start, stop in slices(len(channel) - 1):
-        steps_s = np.diff(channel.time_s[start : stop + 1])
+        steps_s = np.diff(time_s[start : stop + 1])
         shortest_s, longest_s = min(shortest_s, steps_s.min()), max(longest_s, steps_s.max())
         starts, stops = runs_of(np.abs(steps_s - usual_s) > STEP_TOLERANCE * usual_s)
         places += gather(starts + start, stops + start)

@@ -1,21 +1,25 @@
 """Mains hum, told apart from an engine that happens to turn or fire at 50 or 60 Hz."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from diag_core.engine import Engine
 from diag_core.quality.finding import Finding, Place, finding_at
-from diag_core.quality.lines import Lines, envelope_lines, signal_lines
+from diag_core.quality.lines import LowSpectrum, all_spacings_hz, comb_scores, envelope_spectrum, low_spectrum
 from diag_core.quality.reading import excerpts
 from diag_core.records import Channel
 
 MAINS_HZ = (50, 60)
 MAINS_TOLERANCE_HZ = 0.15
+MIN_PROMINENCE = 30
 MIN_SHARE = 0.01
 """Hum is reported from this part of a channel's power."""
-MIN_SECONDS, EXCERPT_S, MAX_EXCERPT = 0.4, 8.0, 2**22
-TOP_HZ = 400.0
-MAX_MULTIPLE = 16
-"""60 Hz is this multiple of the cycle frequency of a four-stroke at 450 rpm."""
+MIN_SECONDS, EXCERPT_S, MAX_EXCERPT = 0.4, 4.0, 2**22
+TOP_HZ = 320.0
+MULTIPLES = np.arange(16, 0, -1)
+"""What multiple of the cycle frequency a mains frequency can be: 16 is 60 Hz at 450 rpm."""
+MIN_COMB_SCORE = 2.5
 
 
 def mains_hum(channel: Channel, engine: Engine | None) -> list[Finding]:
@@ -23,18 +27,22 @@ def mains_hum(channel: Channel, engine: Engine | None) -> list[Finding]:
     rate_hz = channel.rate_hz
     if not rate_hz or rate_hz < 2.5 * max(MAINS_HZ) or len(channel) < MIN_SECONDS * rate_hz:
         return []
-    stretches = list(excerpts(channel, min(int(EXCERPT_S * rate_hz), MAX_EXCERPT), 3))
-    heard = []
-    for start, values in stretches:
-        lines = signal_lines(values, rate_hz, TOP_HZ)
+    heard, stretches = [], 0
+    for start, values in excerpts(channel, min(int(EXCERPT_S * rate_hz), MAX_EXCERPT), 3):
+        stretches += 1
+        spectrum = low_spectrum(values, rate_hz, TOP_HZ)
         for mains_hz in MAINS_HZ:
-            for line in np.flatnonzero(lines.near(mains_hz, MAINS_TOLERANCE_HZ)):
-                share = lines.power[line] / values.var()
-                if share >= MIN_SHARE and not _is_engine(lines, line, values, rate_hz, engine):
-                    heard.append((start, start + len(values), mains_hz, min(share, 1)))
+            line_hz, at = spectrum.peak(mains_hz)
+            if abs(line_hz - mains_hz) > MAINS_TOLERANCE_HZ or spectrum.prominence[at] < MIN_PROMINENCE:
+                continue
+            share = spectrum.power[at] / (float(values.var()) + 1e-50)
+            if share < MIN_SHARE:
+                continue
+            if not _is_engine(line_hz, spectrum, envelope_spectrum(values, rate_hz, TOP_HZ), engine):
+                heard.append((start, start + len(values), mains_hz, min(share, 1)))
     if not heard:
         return []
-    start, stop = (0, len(channel)) if len(heard) >= len(stretches) else (heard[0][0], heard[-1][1])
+    start, stop = (0, len(channel)) if len(heard) >= stretches else (heard[0][0], heard[-1][1])
     *_, mains_hz, share = max(heard, key=lambda found: found[-1])
     message = (
         f"has mains hum <place>: a steady {mains_hz} Hz line holds {share:.0%} of its power. "
@@ -43,31 +51,26 @@ def mains_hum(channel: Channel, engine: Engine | None) -> list[Finding]:
     return [finding_at("mains_hum", channel, Place(start, stop, stop - start), message)]
 
 
-def _is_engine(lines: Lines, line: int, values: np.ndarray, rate_hz: float, engine: Engine | None) -> bool:
-    """Whether the engine's other lines account for this one."""
-    line_hz, power = lines.frequency_hz[line], lines.power[line]
-    others = np.where(lines.on_comb(line_hz), 0, lines.power)
-    others[others < 1e-4 * power] = 0
-    multiples = np.arange(2, MAX_MULTIPLE + 1)
-    explained = lines.on_comb(line_hz / multiples) @ others > 0.8 * others.sum()
-    if explained.any():
-        multiple = multiples[explained.argmax()]
-        if engine is None:
-            fires = _fires_at(line_hz, values, rate_hz)
-        else:
-            fires = multiple % engine.cylinders == 0 or engine.strokes == 2
-        orders = lines.frequency_hz * multiple / line_hz
-        beside = np.sort(np.append(others[np.abs(orders - multiple) < 2.5], [0, 0]))
-        return bool(fires or multiple % 2 == 0 or multiple == 3 or power < 10 * beside[-2])
-    # Evenly firing cylinders leave only the firing frequency and its multiples. Hum's are mostly odd.
-    second = lines.power[lines.near(2 * line_hz, lines.resolution_hz)].sum()
-    third = lines.power[lines.near(3 * line_hz, lines.resolution_hz)].sum()
-    alone = others.sum() < 0.1 * second
-    return bool(alone and second > max(third, 0.01 * power)) or _fires_at(line_hz, values, rate_hz)
+def _is_engine(line_hz: float, spectrum: LowSpectrum, envelope: LowSpectrum, engine: Engine | None) -> bool:
+    """Whether the engine runs at a speed that puts one of its own strong lines at ``line_hz``."""
 
+    def power(multiple: float) -> float:
+        """Of the line at a multiple of this one; 0 where there is none."""
+        at = spectrum.peak(multiple * line_hz)[1]
+        return spectrum.power[at] * (spectrum.prominence[at] > MIN_PROMINENCE)
 
-def _fires_at(line_hz: float, values: np.ndarray, rate_hz: float) -> bool:
-    """Whether this is the lowest strong line of the envelope."""
-    envelope = envelope_lines(values, rate_hz, TOP_HZ)
-    strong = envelope.power >= 0.3 * envelope.power.max(initial=0)
-    return bool(envelope.near(line_hz, envelope.resolution_hz / 2)[strong][:1].any())
+    # Hum has multiples too, so in the signal only the lines between them are evidence of an engine.
+    order = np.arange(len(spectrum.power)) * spectrum.step_hz / line_hz
+    is_multiple = np.abs(order - np.round(order)) * line_hz < 2 * spectrum.resolution_hz
+    spectra = [replace(spectrum, prominence=np.where(is_multiple, 1, spectrum.prominence)), envelope]
+    tied = comb_scores(spectra, line_hz / MULTIPLES)
+    free = comb_scores(spectra, all_spacings_hz(spectrum)).max()
+    if tied.max() < max(MIN_COMB_SCORE, 0.75 * free):
+        # Evenly firing cylinders leave only the firing frequency and its multiples. Hum's are mostly odd.
+        return free < 2 * MIN_COMB_SCORE and power(2) > max(power(3), 0.01 * power(1))
+    multiple = int(MULTIPLES[tied.argmax()])
+    if multiple <= 4 or multiple % (max(engine.cylinders, 2) if engine else 2) == 0:
+        return True
+    # Any other order stands little above the ones around it.
+    beside = sorted(power(1 + step / multiple) for step in (-2, -1, 1, 2))
+    return power(1) < 30 * beside[-2] or (engine is None and power(2) > 0.1 * power(1))

@@ -1,55 +1,83 @@
-"""The sharp lines in the low end of a signal's spectrum, and in that of its envelope."""
+"""The low end of a signal's spectrum, and the evenly spaced lines (a comb) that a steady engine puts there."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-PROMINENCE = 30
-"""A line has this many times the median power around it. Noise does that in one bin of a thousand million."""
 _PADDING = 4
-_FLOOR_BINS = 32
+_FLOOR_BINS = 24
+_CEILING = 100
+"""No line counts for more than this prominence, so that one strong line is never taken for a comb."""
 
 
 @dataclass(frozen=True)
-class Lines:
-    """Spectral lines in rising order. ``power`` is a line's mean square."""
+class LowSpectrum:
+    """``power`` (bin,) is the mean square of a line there; ``prominence`` is that over the median nearby."""
 
-    frequency_hz: np.ndarray
     power: np.ndarray
+    prominence: np.ndarray
+    step_hz: float
     resolution_hz: float
 
-    def near(self, frequency_hz: float, tolerance_hz: float) -> np.ndarray:
-        return np.abs(self.frequency_hz - frequency_hz) <= tolerance_hz
+    @property
+    def top_hz(self) -> float:
+        return (len(self.power) - 1) * self.step_hz
 
-    def on_comb(self, spacing_hz: float | np.ndarray) -> np.ndarray:
-        """Which lines are multiples of each spacing: (..., line)."""
-        spacing_hz = np.asarray(spacing_hz)[..., None]
-        multiple_hz = np.maximum(np.round(self.frequency_hz / spacing_hz), 1) * spacing_hz
-        return np.abs(self.frequency_hz - multiple_hz) <= self.resolution_hz / 4 + 0.001 * multiple_hz
+    def peak(self, frequency_hz: float) -> tuple[float, int]:
+        """The exact frequency and the bin of the greatest power within a line's width of ``frequency_hz``."""
+        reach = max(self.resolution_hz, 0.3)
+        first, last = (
+            int(np.clip(round(edge / self.step_hz), 1, len(self.power) - 2))
+            for edge in (frequency_hz - reach, frequency_hz + reach)
+        )
+        at = first + int(self.power[first : last + 1].argmax())
+        before, top, after = np.log(self.power[at - 1 : at + 2])
+        is_peak = top > max(before, after)
+        between = 0.5 * (before - after) / (before - 2 * top + after) if is_peak else 0.0
+        return (at + between) * self.step_hz, at
 
 
-def signal_lines(values: np.ndarray, rate_hz: float, top_hz: float) -> Lines:
-    """The lines of a signal below ``top_hz``."""
+def low_spectrum(values: np.ndarray, rate_hz: float, top_hz: float) -> LowSpectrum:
+    """The spectrum up to ``top_hz``, by block means and one Hann-windowed FFT."""
     factor = max(int(rate_hz / (5 * top_hz)), 1)
-    slow = values[: len(values) // factor * factor].reshape(-1, factor).mean(axis=1, dtype=float)
+    slow = values[: len(values) // factor * factor].reshape(-1, factor) @ np.full(
+        factor, 1 / factor, values.dtype
+    )
     window = np.hanning(len(slow))
     bins = _PADDING << (len(slow) - 1).bit_length()
     step_hz, resolution_hz = rate_hz / factor / bins, rate_hz / factor / len(slow)
     spectrum = np.fft.rfft((slow - slow.mean()) * window, bins)[: int(top_hz / step_hz)]
-    power = 2 * np.abs(spectrum / window.sum()) ** 2 + 1e-300
+    power = 2 * np.abs(spectrum / window.sum()) ** 2 + 1e-100
 
     width = min(int(_FLOOR_BINS * resolution_hz / step_hz), len(power))
-    floors = np.median(power[: len(power) // width * width].reshape(-1, width), axis=1)
+    floors = np.sort(power[: len(power) // width * width].reshape(-1, width))[:, width // 2]
     floor = np.interp(np.arange(len(power)), (np.arange(len(floors)) + 0.5) * width, floors)
-    lobe = int(3 * resolution_hz / step_hz)
-    tallest = np.lib.stride_tricks.sliding_window_view(np.pad(power, lobe, "edge"), 2 * lobe + 1)
-    peaks = np.flatnonzero(power[1:-1] > PROMINENCE * floor[1:-1]) + 1
-    peaks = peaks[(power[peaks] >= tallest[peaks].max(axis=1)) & (peaks > lobe)]
-    before, at, after = (np.log(power[peaks + shift]) for shift in (-1, 0, 1))
-    between = 0.5 * (before - after) / (before - 2 * at + after - 1e-12)
-    return Lines((peaks + between) * step_hz, power[peaks], resolution_hz)
+    return LowSpectrum(power, power / floor, step_hz, resolution_hz)
 
 
-def envelope_lines(values: np.ndarray, rate_hz: float, top_hz: float) -> Lines:
-    """The lines at which the high frequencies swell and fade: an engine's events do that, hum does not."""
-    return signal_lines(np.abs(np.diff(values, 2)), rate_hz, top_hz)
+def envelope_spectrum(values: np.ndarray, rate_hz: float, top_hz: float) -> LowSpectrum:
+    """How the high frequencies swell and fade. An engine's events make them do that; hum does not."""
+    return low_spectrum(np.abs(np.diff(values, 2, prepend=values[:2])), rate_hz, top_hz)
+
+
+def comb_scores(spectra: list[LowSpectrum], spacings_hz: np.ndarray) -> np.ndarray:
+    """By how many standard deviations the multiples of each spacing stand out, in spectra on one grid.
+
+    ``spacings_hz`` rises. Half the true spacing, or twice it, scores about 0.7 of the true one.
+    """
+    evidence = sum(np.log1p(np.minimum(spectrum.prominence, _CEILING)) for spectrum in spectra)
+    evidence = (evidence - np.mean(evidence)) / (np.std(evidence) + 1e-12)
+    spacings = spacings_hz / spectra[0].step_hz
+    totals, teeth = np.zeros(len(spacings)), np.zeros(len(spacings))
+    for multiple in range(1, int(len(evidence) / spacings[0]) + 1):
+        inside = np.searchsorted(spacings, (len(evidence) - 1) / multiple)
+        totals[:inside] += evidence[(multiple * spacings[:inside] + 0.5).astype(int)]
+        teeth[:inside] += 1
+    return totals / np.sqrt(np.maximum(teeth, 1))
+
+
+def all_spacings_hz(spectrum: LowSpectrum) -> np.ndarray:
+    """Every spacing that the spectrum resolves, in steps that move the last tooth by part of a line."""
+    lowest_hz = max(3 * spectrum.resolution_hz, 1.0)
+    step = spectrum.resolution_hz / 2 / spectrum.top_hz
+    return np.exp(np.arange(np.log(lowest_hz), np.log(max(spectrum.top_hz / 2, 2 * lowest_hz)), step))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from diag_core.engine import ChannelSpec
+from diag_core.engine import ChannelSpec, Role
 from diag_core.quality.roles import guess_role
 from diag_core.records import Record
 
@@ -12,6 +12,7 @@ class Suggestion:
     """What one channel seems to be. ``spec`` is None for one that a rig would leave out."""
 
     key: str
+    role: Role | None
     spec: ChannelSpec | None
     reason: str
 
@@ -26,7 +27,7 @@ def suggest_channels(record: Record) -> list[Suggestion]:
         )
         teeth = {"teeth": 1} if role == "crank" else {}
         spec = ChannelSpec.parse({**place, "role": role, **teeth}) if role else None
-        suggestions.append(Suggestion(channel.key, spec, reason))
+        suggestions.append(Suggestion(channel.key, role, spec, reason))
     return suggestions
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from diag_core.engine import Role
+from diag_core.engine import Role, Valve
 from diag_core.quality.reading import excerpts
 from diag_core.records import Channel
 
@@ -18,6 +18,8 @@ _NAMES: dict[Role | None, str] = {
     None: r"oil|fuel|rail|boost|map|manifold|plenum|coolant|ambient|baro\w*|temp\w*|torque|throttle|lambda|"
     r"current|battery|inj\w*|vehicle|crankcase|gps|sample|samples|sequence|counter",
     "time": r"time|timestamps?|t|zeit|tempo|seconds",
+    "vibration": r"vib\w*|acc|accel\w*|knock|beschl\w*",
+    "sound": r"sound|mic|micro\w*|mikro\w*|audio|acoustic\w*|spl|noise",
     "pressure": r"press\w*|p|pcyl|pzyl|\w*druck",
     "angle": r"angle|cad|ca|theta|\w*winkel",
     "cam": r"cam|camshaft|cmp|nocken\w*",
@@ -25,8 +27,6 @@ _NAMES: dict[Role | None, str] = {
     "crank": r"crank|crankshaft|ckp|wheel|flywheel|enc|encoder|index|tach\w*|keyphasor|trig\w*|tooth|teeth|"
     r"tdc|cdm|pulses?|kurbel\w*",
     "speed": r"speed|rpm|drehzahl",
-    "vibration": r"vib\w*|acc|accel\w*|knock|beschl\w*",
-    "sound": r"sound|mic|micro\w*|mikro\w*|audio|acoustic\w*|spl|noise",
 }
 _UNITS: dict[Role | None, str] = {
     None: r"°[cf]|deg[cf]|k|%|n.?m|a|ma|km/h|mph|kw",
@@ -68,6 +68,14 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
+def valve_named(name: str) -> Valve | None:
+    """The side of the cylinder that a name mentions."""
+    words = set(words_of(name))
+    if words & {"intake", "inlet", "einlass"}:
+        return "intake"
+    return "exhaust" if words & {"exhaust", "exh", "auslass"} else None
+
+
 def likely_role(channel: Channel) -> Role | None:
     """The role that the rig gives a channel, or else the guess."""
     return channel.role or guess_role(channel).role
@@ -101,6 +109,8 @@ def _stated(name: str, unit: str) -> list[tuple[Role | None, str]]:
         for role, pattern in _UNITS.items()
         if re.fullmatch(pattern, unit.strip().casefold())
     ]
+    if valve_named(name) and "pressure" in dict(by_name + by_unit):
+        return [(None, "its name says that it is a port's pressure")]
     is_sensor = by_unit and by_unit[0][0] in ("vibration", "sound", "speed")
     return by_unit + by_name if is_sensor else by_name + by_unit
 
