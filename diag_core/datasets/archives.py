@@ -1,0 +1,101 @@
+"""Unpacking zips, within limits and only into the folder given."""
+
+import shutil
+import zipfile
+import zlib
+from pathlib import Path, PureWindowsPath
+
+from diag_core.datasets.folders import MAX_FILES, is_clutter
+from diag_core.errors import CrankscopeError, about
+from diag_core.progress import Progress, silent
+
+MAX_UNPACKED_BYTES = 200 * 10**9
+MAX_EXPANSION = 200
+"""Times its own size that a zip may unpack to, once past `FREE_BYTES`. Recordings reach about 10."""
+FREE_BYTES = 200 * 10**6
+MAX_NESTING = 3
+"""Zips within zips, counting the outermost."""
+MAX_FOLDER_DEPTH = 32
+_CHUNK_BYTES = 2**22
+_UNPACK_YOURSELF = "If it is sound, unpack it and give the folder"
+
+
+def unpack(path: Path, folder: Path, progress: Progress = silent) -> None:
+    """Unpack a zip into ``folder``. A zip inside it becomes a folder of the same name."""
+    with about(path):
+        allowed_bytes = min(MAX_UNPACKED_BYTES, max(FREE_BYTES, MAX_EXPANSION * path.stat().st_size))
+        total_bytes = total_files = 0
+        waiting = [(path, folder, 1)]
+        while waiting:
+            source, target, nesting = waiting.pop()
+            try:
+                with zipfile.ZipFile(source) as archive:
+                    members = _members(archive, target)
+                    size_bytes = sum(info.file_size for info in members.values())
+                    total_bytes += size_bytes
+                    total_files += len(members)
+                    _check_limits(nesting, total_files, total_bytes, allowed_bytes)
+                    _write(archive, members, target, size_bytes, progress)
+            except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+                raise CrankscopeError(
+                    f"{'this zip' if nesting == 1 else source.name} cannot be unpacked ({error})",
+                    "Zip the files again, or unpack it and give the folder",
+                ) from error
+            if nesting > 1:
+                source.unlink()
+            waiting += [(p, p.with_suffix(""), nesting + 1) for p in members if p.suffix.lower() == ".zip"]
+
+
+def _members(archive: zipfile.ZipFile, folder: Path) -> dict[Path, zipfile.ZipInfo]:
+    members: dict[Path, zipfile.ZipInfo] = {}
+    for info in archive.infolist():
+        name = PureWindowsPath(info.filename)  # splits at either slash, and knows drives
+        if name.anchor or ".." in name.parts:
+            raise CrankscopeError(
+                f"'{info.filename}' would unpack outside the zip's folder",
+                "Zip the files with relative paths",
+            )
+        if info.filename.endswith(("/", "\\")) or any(map(is_clutter, name.parts)):
+            continue
+        if len(name.parts) > MAX_FOLDER_DEPTH:
+            raise CrankscopeError(f"its folders are more than {MAX_FOLDER_DEPTH} deep", _UNPACK_YOURSELF)
+        if info.flag_bits & 1:
+            raise CrankscopeError("it has a password", "Unpack it and give the folder")
+        path = folder.joinpath(*name.parts)
+        if path in members or path.exists():
+            raise CrankscopeError(f"it holds '{info.filename}' twice", "Zip the files again")
+        members[path] = info
+    return members
+
+
+def _check_limits(nesting: int, files: int, size_bytes: int, allowed_bytes: int) -> None:
+    if nesting > MAX_NESTING:
+        raise CrankscopeError(f"it holds zips nested more than {MAX_NESTING} deep", _UNPACK_YOURSELF)
+    if files > MAX_FILES:
+        raise CrankscopeError(f"it holds more than {MAX_FILES:,} files", "Split it")
+    if size_bytes > allowed_bytes:
+        raise CrankscopeError(
+            f"it would unpack to {size_bytes / 1e6:,.0f} MB, past the limit of {allowed_bytes / 1e6:,.0f} MB "
+            "for a zip of its size",
+            _UNPACK_YOURSELF,
+        )
+
+
+def _write(
+    archive: zipfile.ZipFile,
+    members: dict[Path, zipfile.ZipInfo],
+    folder: Path,
+    size_bytes: int,
+    progress: Progress,
+) -> None:
+    """zipfile never gives more of a member than its header declares, so the limits hold."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if size_bytes > shutil.disk_usage(folder).free:
+        raise CrankscopeError(f"its {size_bytes / 1e6:,.0f} MB do not fit in {folder}", "Free some space")
+    done_bytes = 0
+    for path, info in members.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with archive.open(info) as source, path.open("wb") as target:
+            while chunk := source.read(_CHUNK_BYTES):
+                done_bytes += target.write(chunk)
+                progress(done_bytes / size_bytes, f"Unpacking {path.name}")

@@ -1,0 +1,26 @@
+"""What a manifest, a folder or a zip was found to hold."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from diag_core.datasets.entry import Entry
+from diag_core.engine import Rig
+from diag_core.errors import CrankscopeError
+
+
+@dataclass
+class Listing:
+    entries: list[Entry] = field(default_factory=list)
+    """In the manifest's order, or in natural order. The label is "" where nothing gives one."""
+    problems: list[CrankscopeError] = field(default_factory=list)
+    """What should have been an entry and could not be, each naming its file."""
+    rig_names: dict[Rig, str] = field(default_factory=dict)
+    """The name of the file that each rig came from, without its suffix."""
+    loose: set[Path] = field(default_factory=set)
+    """The files of the entries that no manifest describes."""
+
+    def extend(self, other: "Listing") -> None:
+        self.entries += other.entries
+        self.problems += other.problems
+        self.loose |= other.loose
+        self.rig_names = other.rig_names | self.rig_names

@@ -1,0 +1,142 @@
+"""From whatever a user points at (records, manifests, folders or zips) to entries."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from diag_core.datasets.archives import unpack
+from diag_core.datasets.clips import number_clips
+from diag_core.datasets.entry import Entry
+from diag_core.datasets.folders import files_under, read_folder
+from diag_core.datasets.listing import Listing
+from diag_core.datasets.manifest import read_manifest
+from diag_core.engine import Rig, load_rig
+from diag_core.errors import CrankscopeError, about
+from diag_core.progress import Progress, silent
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_PADDING = b' "\xef\xbb\xbf\xff\xfe'
+"""Around a heading: spaces, quotes and byte-order marks."""
+
+
+@contextmanager
+def open_entries(path: str | Path, rig: Rig | str | Path | None = None) -> Iterator[list[Entry]]:
+    """The labelled records of a manifest, a folder or a zip, whose files last as long as the block.
+
+    ``rig`` serves every record for which no manifest names one. A missing file or label is an error.
+    """
+    path = Path(path)
+    rig = load_rig(rig) if isinstance(rig, str | Path) else rig
+    with TemporaryDirectory(prefix="crankscope-") as scratch:
+        with about(path):
+            if path.is_dir():
+                listing = list_folder(path, rig)
+            elif path.suffix.lower() == ".zip":
+                listing = _list_zip(path, rig, Path(scratch))
+            else:
+                listing = read_manifest(path, rig)
+            entries = _labelled(listing)
+        yield number_clips(entries, listing.loose)
+
+
+def list_paths(
+    paths: Iterable[Path],
+    rig: Rig | None,
+    scratch: Path,
+    progress: Progress = silent,
+    *,
+    confined: bool = False,
+) -> Listing:
+    """What any mix of records, folders, zips and manifests holds. Zips are unpacked below ``scratch``."""
+    listing = Listing()
+    for n, path in enumerate(paths):
+        try:
+            with about(path):
+                path.stat()
+                if path.is_dir():
+                    listing.extend(list_folder(path, rig, confined=confined))
+                elif path.suffix.lower() == ".zip":
+                    listing.extend(_list_zip(path, rig, scratch / str(n), progress))
+                elif is_manifest(path):
+                    listing.extend(read_manifest(path, rig))
+                else:
+                    listing.entries.append(Entry(path, path.name, "", path.name, rig))
+                    listing.loose.add(path)
+        except CrankscopeError as error:
+            listing.problems.append(error)
+    return listing
+
+
+def list_folder(folder: Path, rig: Rig | None = None, *, confined: bool = False) -> Listing:
+    """What a folder holds: the rows of its topmost manifests, or with none, a label for each subfolder.
+
+    A ``confined`` folder came from a zip or an upload, and its manifests may name nothing outside it.
+    """
+    files = files_under(folder)
+    manifests: dict[Path, Path] = {}
+    for path in sorted(filter(_named_manifest, files), key=lambda path: len(path.parts)):
+        if not any(parent in manifests for parent in path.parents):
+            manifests[path.parent] = path
+    listing = Listing()
+    for parent, path in manifests.items():
+        found = read_manifest(path, rig, within=folder.absolute() if confined else None)
+        if len(manifests) > 1:
+            found.entries = [
+                _prefixed(entry, parent.relative_to(folder).as_posix()) for entry in found.entries
+            ]
+        listing.extend(found)
+    if manifests:
+        listed = {entry.path for entry in listing.entries}
+        files = [
+            p for p in files if p.absolute() not in listed and not any(up in manifests for up in p.parents)
+        ]
+    listing.extend(read_folder(folder, files, rig))
+    return listing
+
+
+def is_manifest(path: Path) -> bool:
+    """Whether a file is called manifest, or is a text table with the columns ``file`` and ``label``."""
+    if path.suffix.lower() not in _TABLE_SUFFIXES:
+        return False
+    with path.open("rb") as file:
+        lines = file.read(2048).replace(b"\0", b"").lower().splitlines()
+    rows = ({cell.strip(_PADDING) for cell in re.split(b"[,;\t|]", line)} for line in lines)
+    return _named_manifest(path) or any({b"file", b"label"} <= row for row in rows)
+
+
+def _named_manifest(path: Path) -> bool:
+    return path.stem.lower() == "manifest" and path.suffix.lower() in _TABLE_SUFFIXES
+
+
+def _list_zip(path: Path, rig: Rig | None, scratch: Path, progress: Progress = silent) -> Listing:
+    folder = scratch / (path.stem.strip(".") or "zip")
+    unpack(path, folder, progress)
+    try:
+        return list_folder(folder, rig, confined=True)
+    except CrankscopeError as error:
+        error.file = str(error.file).replace(str(folder), str(path))
+        raise
+
+
+def _prefixed(entry: Entry, prefix: str) -> Entry:
+    return replace(entry, name=f"{prefix}/{entry.name}", acquisition=f"{prefix}/{entry.acquisition}")
+
+
+def _labelled(listing: Listing) -> list[Entry]:
+    """Every record, each with its label. A file of another kind beside the labels' folders is no record."""
+    if listing.problems:
+        raise listing.problems[0]
+    kinds = {entry.path.suffix.lower() for entry in listing.entries if entry.label}
+    if not kinds:
+        raise CrankscopeError(
+            "there are no labelled records here", "Give a manifest.csv, or a subfolder for each label"
+        )
+    for entry in listing.entries:
+        if not entry.label and (entry.path not in listing.loose or entry.path.suffix.lower() in kinds):
+            raise CrankscopeError(
+                f"'{entry.name}' has no label", "Label it in the manifest, or move it into its label's folder"
+            )
+    return [entry for entry in listing.entries if entry.label]

@@ -1,0 +1,179 @@
+"""The workspace: one folder that holds a catalog, the stored records and their rigs."""
+
+import json
+import os
+import shutil
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import platformdirs
+
+from diag_core.datasets.entry import Entry
+from diag_core.engine import Rig, parse_rig
+from diag_core.errors import CrankscopeError, about
+from diag_core.quality import Finding, Overlap
+from diag_core.records import Record, read_record
+from diag_core.workspace import database
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ID_DIGITS = 16
+ABANDONED_AFTER_S = 24 * 3600
+"""Scratch folders untouched for this long were left by a process that was killed."""
+
+_parse_rig = lru_cache(maxsize=256)(parse_rig)
+
+
+class Workspace:
+    """Any number of processes may use one workspace at once. A record's id is the hash of its file."""
+
+    def __init__(self, folder: str | Path | None = None) -> None:
+        folder = folder or os.environ.get("CRANKSCOPE_WORKSPACE") or platformdirs.user_data_dir("crankscope")
+        self.folder = Path(folder).expanduser().absolute()
+        self._catalog = self.folder / "catalog.sqlite"
+        with about(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            database.prepare(self._catalog)
+            for name in ("records", "scratch"):
+                (self.folder / name).mkdir(exist_ok=True)
+
+    def transaction(self, *, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+        return database.transaction(self._catalog, write=write)
+
+    def store_path(self, record_id: str) -> Path:
+        return self.folder / "records" / record_id
+
+    def new_scratch(self) -> Path:
+        """A new folder on the workspace's own disk, for whoever asked to remove."""
+        with about(self.folder):
+            for old in (self.folder / "scratch").iterdir():
+                with suppress(FileNotFoundError):
+                    if time.time() - old.stat().st_mtime > ABANDONED_AFTER_S:
+                        shutil.rmtree(old, ignore_errors=True)
+            return Path(tempfile.mkdtemp(dir=self.folder / "scratch"))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A scratch folder that lasts as long as the block."""
+        folder = self.new_scratch()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def records(self) -> "pd.DataFrame":
+        """A row a record, by id, in the order imported. Text that was never given is "".
+
+        Columns: name, label, acquisition, clip, split, rig (its name), simulated, roles (joined by ", "),
+        channels, duration_s, rate_hz (the highest) and checks (the kinds of its findings).
+        """
+        import pandas as pd
+
+        with self.transaction() as db:
+            db.row_factory = None
+            query = """
+                SELECT id, name, label, acquisition, clip, split, coalesce(rig, '') AS rig, simulated, roles,
+                    channels, duration_s, rate_hz,
+                    trim(checks || iif(id IN (SELECT id FROM overlaps), ', overlap', ''), ', ') AS checks
+                FROM records ORDER BY position"""
+            table = pd.read_sql(query, db, index_col="id")
+        texts = dict.fromkeys(("name", "label", "acquisition", "split", "rig", "roles", "checks"), str)
+        return table.astype(
+            {**texts, "clip": "Int64", "simulated": bool, "duration_s": float, "rate_hz": float}
+        )
+
+    def conditions(self) -> "pd.DataFrame":
+        """A column a condition, in the rows of `records`; "" where a record does not give it."""
+        import pandas as pd
+
+        with self.transaction() as db:
+            rows = db.execute("SELECT id, conditions FROM records ORDER BY position").fetchall()
+        index = pd.Index([row["id"] for row in rows], name="id", dtype=str)
+        return pd.DataFrame([json.loads(row["conditions"]) for row in rows], index=index).fillna("")
+
+    def rigs(self) -> dict[str, Rig]:
+        """The stored rigs, by name."""
+        with self.transaction() as db:
+            return _rigs(db)
+
+    def entries(self, ids: Iterable[str]) -> list[Entry]:
+        """The records ``ids``, for training and scoring."""
+        with self.transaction() as db:
+            rigs = _rigs(db)
+            return [
+                Entry(
+                    path=self.store_path(row["id"]),
+                    name=row["name"],
+                    label=row["label"],
+                    acquisition=row["acquisition"],
+                    rig=rigs.get(row["rig"]),
+                    conditions=json.loads(row["conditions"]),
+                    split=row["split"] or None,
+                    clip=row["clip"],
+                )
+                for row in (record_row(db, record_id) for record_id in ids)
+            ]
+
+    def open_record(self, record_id: str) -> Record:
+        """A stored record with its rig. Its samples stay on disk."""
+        (entry,) = self.entries([record_id])
+        return open_stored(entry)
+
+    def findings(self, record_id: str) -> list[Finding]:
+        """What the quality checks found in a record, and which records hold the same signal."""
+        with self.transaction() as db:
+            own = db.execute("SELECT findings FROM examinations WHERE id = ?", (record_id,)).fetchone()
+            shared = db.execute(
+                "SELECT duplicate, share, name FROM overlaps JOIN records ON records.id = other"
+                " WHERE overlaps.id = ? ORDER BY position",
+                (record_id,),
+            ).fetchall()
+        return [Finding(**finding) for finding in json.loads(own[0] if own else "[]")] + [
+            Finding("overlap", None, Overlap(0, 1, bool(duplicate), share).describe(name))
+            for duplicate, share, name in shared
+        ]
+
+    def delete(self, ids: Sequence[str]) -> None:
+        """Remove records and their stored samples. The files that they were imported from are not touched."""
+        with self.transaction(write=True) as db:
+            db.executemany("DELETE FROM records WHERE id = ?", [(record_id,) for record_id in ids])
+        self.remove_unlisted()
+
+    def remove_unlisted(self) -> None:
+        """Remove stored samples that the catalog does not list. Holding its lock keeps imports out."""
+        with self.scratch() as trash, self.transaction(write=True) as db:
+            listed = {row["id"] for row in db.execute("SELECT id FROM records")}
+            for path in (self.folder / "records").glob("[0-9a-f]" * ID_DIGITS):
+                if path.name not in listed:
+                    with suppress(PermissionError):  # Windows, while a page has it open; next time, then
+                        path.rename(trash / path.name)
+
+
+def open_stored(entry: Entry) -> Record:
+    """The record of an entry whose path is a store, under the entry's name, in errors too."""
+    try:
+        return replace(read_record(entry.path, entry.rig), name=entry.name)
+    except CrankscopeError as error:
+        error.file = entry.name
+        raise
+
+
+def record_row(db: sqlite3.Connection, record_id: str) -> sqlite3.Row:
+    row = db.execute("SELECT * FROM records WHERE id = ?", (record_id,)).fetchone()
+    if row is None:
+        raise CrankscopeError(
+            f"the workspace has no record '{record_id}'", "Choose another, or import it again"
+        )
+    return row
+
+
+def _rigs(db: sqlite3.Connection) -> dict[str, Rig]:
+    return {name: _parse_rig(toml) for name, toml in db.execute("SELECT name, toml FROM rigs ORDER BY name")}

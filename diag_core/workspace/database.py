@@ -1,0 +1,91 @@
+"""The catalog's SQLite file: its tables, its format version and its transactions."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from diag_core.errors import CrankscopeError, about
+
+FORMAT_VERSION = 1
+WAIT_S = 60.0
+"""How long to wait for another process that is writing."""
+
+_SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE rigs (name TEXT PRIMARY KEY, toml TEXT NOT NULL UNIQUE);
+CREATE TABLE records (
+    position INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    label TEXT NOT NULL,
+    acquisition TEXT NOT NULL,
+    clip INTEGER,
+    split TEXT NOT NULL,
+    conditions TEXT NOT NULL,
+    rig TEXT REFERENCES rigs ON UPDATE CASCADE,
+    simulated INTEGER,
+    roles TEXT,
+    channels INTEGER,
+    duration_s REAL,
+    rate_hz REAL,
+    checks TEXT
+);
+CREATE TABLE examinations (
+    id TEXT PRIMARY KEY REFERENCES records (id) ON DELETE CASCADE,
+    findings TEXT NOT NULL,
+    summary TEXT NOT NULL,
+    fingerprint BLOB NOT NULL
+);
+CREATE TABLE overlaps (
+    id TEXT NOT NULL REFERENCES records (id) ON DELETE CASCADE,
+    other TEXT NOT NULL REFERENCES records (id) ON DELETE CASCADE,
+    duplicate INTEGER NOT NULL,
+    share REAL NOT NULL,
+    PRIMARY KEY (id, other)
+);
+CREATE INDEX overlaps_by_other ON overlaps (other);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+def prepare(path: Path) -> None:
+    """Create the catalog if it is new, and refuse one that a later version wrote."""
+    with transaction(path) as db:
+        version = _version(db)
+    if version > FORMAT_VERSION:
+        raise CrankscopeError(
+            f"the workspace has format {version}, and this version reads format {FORMAT_VERSION}",
+            "Upgrade Crankscope, or choose another folder with --workspace",
+            path.parent,
+        )
+    if version == 0:
+        with FileLock(path.with_suffix(".lock")), transaction(path) as db:
+            if _version(db) == 0:
+                db.executescript(_SCHEMA)
+
+
+@contextmanager
+def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+    """One view of the catalog. Changes take effect together, and only if the block ends without an error."""
+    try:
+        with about(path.parent), closing(sqlite3.connect(path, timeout=WAIT_S, isolation_level=None)) as db:
+            db.row_factory = sqlite3.Row
+            db.execute("PRAGMA foreign_keys = ON")
+            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            with db:
+                yield db
+    except sqlite3.DatabaseError as error:
+        raise CrankscopeError(
+            f"the catalog cannot be used ({error})",
+            "Check the folder's permissions and free space, or choose another with --workspace",
+            path,
+        ) from error
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return db.execute("PRAGMA user_version").fetchone()[0]

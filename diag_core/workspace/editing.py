@@ -1,0 +1,108 @@
+"""Changing stored records: their labels and conditions, and their rigs."""
+
+import json
+import sqlite3
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+
+from diag_core.datasets.manifest import parse_split
+from diag_core.engine import Rig, rig_to_toml
+from diag_core.errors import CrankscopeError
+from diag_core.progress import Progress, part, silent
+from diag_core.workspace.catalog import Workspace, open_stored, record_row
+from diag_core.workspace.examining import Examination, examine, save_examination, save_overlaps
+
+EDITABLE = ("label", "acquisition", "split")
+
+
+def edit_records(workspace: Workspace, changes: Mapping[str, Mapping[str, str]]) -> None:
+    """Set, for each id, its label, acquisition, split or any condition. "" clears one. All or none change."""
+    with workspace.transaction(write=True) as db:
+        for record_id, cells in changes.items():
+            row = dict(record_row(db, record_id))
+            conditions = json.loads(row["conditions"])
+            for key, cell in cells.items():
+                name = key.strip().casefold()
+                if name in ("", "file", "rig"):
+                    raise CrankscopeError(
+                        f"a condition cannot be called '{name}'", "Name it, such as load or car"
+                    )
+                (row if name in EDITABLE else conditions)[name] = cell.strip()
+            db.execute(
+                "UPDATE records SET label = ?, acquisition = ?, split = ?, conditions = ? WHERE id = ?",
+                (
+                    row["label"],
+                    row["acquisition"] or record_id,
+                    parse_split(row["split"]) or "",
+                    json.dumps({name: cell for name, cell in conditions.items() if cell}),
+                    record_id,
+                ),
+            )
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    return next(new for n in count(1) if (new := name if n == 1 else f"{name} ({n})") not in taken)
+
+
+def keep_rig(db: sqlite3.Connection, rig: Rig, name: str) -> str:
+    """The name under which ``rig`` is stored: the one it has already, else ``name``, numbered if taken."""
+    toml = rig_to_toml(rig)
+    names = {row["toml"]: row["name"] for row in db.execute("SELECT name, toml FROM rigs")}
+    if toml not in names:
+        names[toml] = unused_name(name.strip() or "rig", list(names.values()))
+        db.execute("INSERT INTO rigs VALUES (?, ?)", (names[toml], toml))
+    return names[toml]
+
+
+def set_rig(
+    workspace: Workspace, ids: Sequence[str], rig: Rig, name: str, progress: Progress = silent
+) -> str:
+    """Store ``rig``, give it to the records ``ids`` and check them again. Returns its stored name.
+
+    If the rig does not fit one of them, nothing changes.
+    """
+    examinations = _examine_with(workspace, ids, rig, progress)
+    with workspace.transaction(write=True) as db:
+        return _assign(db, examinations, keep_rig(db, rig, name))
+
+
+def replace_rig(workspace: Workspace, name: str, rig: Rig, progress: Progress = silent) -> str:
+    """Change the stored rig ``name``, for all the records that use it. Returns its stored name."""
+    with workspace.transaction() as db:
+        ids = [row["id"] for row in db.execute("SELECT id FROM records WHERE rig = ?", (name,))]
+    examinations = _examine_with(workspace, ids, rig, progress)
+    with workspace.transaction(write=True) as db:
+        # Where another rig is now the same, this is ignored and the records move to that one.
+        db.execute("UPDATE OR IGNORE rigs SET toml = ? WHERE name = ?", (rig_to_toml(rig), name))
+        return _assign(db, examinations, keep_rig(db, rig, name))
+
+
+def delete_rig(workspace: Workspace, name: str) -> None:
+    with workspace.transaction(write=True) as db:
+        if db.execute("SELECT 1 FROM records WHERE rig = ?", (name,)).fetchone():
+            raise CrankscopeError(
+                f"records use the rig '{name}'", "Give them another rig, or delete them first"
+            )
+        db.execute("DELETE FROM rigs WHERE name = ?", (name,))
+
+
+def _examine_with(
+    workspace: Workspace, ids: Sequence[str], rig: Rig, progress: Progress
+) -> dict[str, Examination]:
+    examinations = {}
+    for n, (record_id, entry) in enumerate(zip(ids, workspace.entries(ids), strict=True)):
+        progress(n / len(ids), f"Checking {entry.name}")
+        step = part(progress, n / len(ids), (n + 1) / len(ids))
+        examinations[record_id] = examine(open_stored(replace(entry, rig=rig)), step)
+    return examinations
+
+
+def _assign(db: sqlite3.Connection, examinations: Mapping[str, Examination], name: str) -> str:
+    for record_id, examination in examinations.items():
+        record_row(db, record_id)
+        db.execute("UPDATE records SET rig = ? WHERE id = ?", (name, record_id))
+        save_examination(db, record_id, examination)
+    if examinations:
+        save_overlaps(db)
+    return name
