@@ -1,7 +1,7 @@
 """Rows of traces on one crank-angle axis, over pressure and valve lift, with the events marked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Trace = dict[str, Any]
 ROW_GAP_PX = 22
+BAND_POINTS = 1280
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Row:
     title: str
     traces: Sequence[Trace]
     height_px: int = 160
+    axis: dict[str, Any] = field(default_factory=dict)
+    """Further settings of the y axis."""
 
 
 def line(
@@ -41,9 +44,43 @@ def line(
 
 
 def band(x: np.ndarray, mean: np.ndarray, spread: np.ndarray, colour: str) -> Trace:
-    """The area within one ``spread`` of ``mean``."""
-    outline = line(np.r_[x, x[::-1]], np.r_[mean + spread, (mean - spread)[::-1]], "", colour, width=0)
+    """The area within one ``spread`` of ``mean``. It is outlined by its extremes, which draws faster."""
+    starts = np.arange(0, len(x), -(-len(x) // BAND_POINTS))
+    upper, lower = np.fmax.reduceat(mean + spread, starts), np.fmin.reduceat(mean - spread, starts)
+    known = np.isfinite(upper)
+    middle = (np.add.reduceat(x, starts) / np.diff(starts, append=len(x)))[known]
+    outline = line(np.r_[middle, middle[::-1]], np.r_[upper[known], lower[known][::-1]], "", colour, width=0)
     return {**outline, "fill": "toself", "fillcolor": theme.translucent(colour, 0.25), "hoverinfo": "skip"}
+
+
+def spread_traces(
+    x: np.ndarray, mean: np.ndarray, spread: np.ndarray, name: str, colour: str, **options: Any
+) -> list[Trace]:
+    """A mean over the `band` of its standard deviation, which the line also carries for hover and export."""
+    trace = line(x, mean, name, colour, **options)
+    trace |= {"customdata": np.asarray(spread, np.float32), "hovertemplate": "%{y:.4~g} ± %{customdata:.2~g}"}
+    return [band(x, mean, spread, colour), trace]
+
+
+def channel_traces(
+    cycles: "Cycles", key: str, cycle: int | None, name: str, colour: str, **options: Any
+) -> list[Trace]:
+    """A channel in one cycle, or for None its mean with its spread. The line comes last."""
+    if cycle is None:
+        return spread_traces(cycles.angle_deg, *cycles.mean(key), name, colour, **options)
+    return [line(cycles.angle_deg, cycles.values(key, [cycle])[0], name, colour, **options)]
+
+
+def image(x: np.ndarray, y: np.ndarray, z: np.ndarray, name: str, unit: str, **style: Any) -> Trace:
+    """``z`` (y, x) in colour. The colours leave out the extreme values, which would flatten the rest."""
+    known = z[np.isfinite(z)]
+    low, high = np.percentile(known, [1, 99.9]) if known.size else (0, 1)
+    return {
+        "type": "heatmap", "x": x, "y": y, "z": np.asarray(z, np.float32), "name": theme.plain(name),
+        "zmin": low, "zmax": high, "colorscale": theme.IMAGE_SCALE,
+        "colorbar": {"title": {"text": theme.plain(unit), "side": "right"}, "thickness": 12},
+        "hovertemplate": "%{x:.5~g}, %{y:.5~g}: %{z:.3~g}", **style,
+    }  # fmt: skip
 
 
 def pressure_rows(cycles: "Cycles", cycle: int | None, cylinder: int | None = None) -> list[Row]:
@@ -54,50 +91,46 @@ def pressure_rows(cycles: "Cycles", cycle: int | None, cylinder: int | None = No
     engine, angle = cycles.engine, cycles.angle_deg
     cylinder = cylinder or engine.reference_cylinder
     channels = cycles.record.with_role("pressure")
-    sensors = [channel.spec.cylinder if channel.spec else None for channel in channels]
+    sensors = [channel.spec.cylinder if channel.spec and cycles.absolute else None for channel in channels]
     traces = []
     for index, (channel, sensor) in enumerate(zip(channels, sensors, strict=True)):
         colour = theme.role_colour("pressure") if len(channels) == 1 else theme.series_colour(index)
-        if cycle is None:
-            values, spread = cycles.mean(channel.key)
-            traces.append(band(angle, values, spread, colour))
-        else:
-            values = cycles.values(channel.key, slice(cycle, cycle + 1))[0]
         name = f"pressure, cylinder {sensor}" if sensor else channel.key
-        traces.append(line(angle, values, name, colour, legend=True, width=1.8))
-        if index == 0 and sensor and cylinder not in sensors and cycles.absolute and engine.firing_known:
+        traces += channel_traces(cycles, channel.key, cycle, name, colour, legend=True, width=1.8)
+        if index == 0 and sensor and cylinder not in sensors and engine.firing_known:
             shift = engine.offset_deg(cylinder) - engine.offset_deg(sensor)
-            moved = np.interp(angle - shift, angle, values, period=engine.cycle_deg)
-            traces.append(
-                line(angle, moved, f"the same, moved to cylinder {cylinder}", colour, legend=True, dash="dot")
-            )
+            moved = np.interp(angle - shift, angle, traces[-1]["y"], period=engine.cycle_deg)
+            name = f"the same, moved to cylinder {cylinder}"
+            traces.append(line(angle, moved, name, colour, legend=True, dash="dot"))
     return [Row(theme.with_unit("Pressure", channels[0].unit), traces, 120)] if channels else []
 
 
-def lift_rows(cycles: "Cycles", cylinder: int | None = None) -> list[Row]:
-    """Both valve lifts: measured where a channel has them, else from the rig. The rig's need a known TDC."""
-    angle = cycles.angle_deg
+def lift_rows(cycles: "Cycles", cylinder: int | None = None, cycle: int | None = None) -> list[Row]:
+    """Both valve lifts: measured where a channel has them, else from the rig. The rig's need a known TDC.
+
+    A curve from timing alone has no height of its own, so it takes that of the others.
+    """
+    engine, angle = cycles.engine, cycles.angle_deg
+    cylinder = cylinder or engine.reference_cylinder
     traces: list[Trace] = []
-    units, measured = set(), set()
+    units, measured = [], set()
     for channel in cycles.record.with_role("valve_lift"):
-        valve = channel.spec.valve if channel.spec else None
+        valve, sensor = (channel.spec.valve, channel.spec.cylinder) if channel.spec else (None, None)
+        name = f"{channel.key}, measured" + (f" on cylinder {sensor}" if sensor and cycles.absolute else "")
         colour = theme.VALVE_COLOURS.get(valve or "", theme.GREY)
-        traces.append(
-            line(
-                angle, cycles.mean(channel.key)[0], f"{channel.key}, measured", colour, legend=True, width=1.8
-            )
-        )
-        units.add(channel.unit)
-        measured.add(valve)
-    for valve in VALVES:
-        curve = valve_lift(cycles.engine, valve, angle[::8], cylinder) if cycles.absolute else None
-        if curve and valve not in measured:
-            name = f"{valve} valve" if curve.unit else f"{valve} valve, from timing"
-            traces.append(
-                line(angle[::8], curve.lift, name, theme.VALVE_COLOURS[valve], legend=True, width=1.8)
-            )
-            units.add(curve.unit)
-    unit = "mm" if "mm" in units else "relative"
+        traces += channel_traces(cycles, channel.key, cycle, name, colour, legend=True, width=1.8)
+        units.append(channel.unit)
+        measured.add((valve, sensor or engine.reference_cylinder))
+    wanted = [valve for valve in VALVES if cycles.absolute and (valve, cylinder) not in measured]
+    curves = {valve: curve for valve in wanted if (curve := valve_lift(engine, valve, angle, cylinder))}
+    lifts = [trace["y"] for trace in traces] + [curve.lift for curve in curves.values() if curve.unit]
+    height = max((np.nanmax(lift, initial=0) for lift in lifts), default=1)
+    for valve, curve in curves.items():
+        name = f"{valve} valve" if curve.unit else f"{valve} valve, from timing"
+        lift, dash = (curve.lift, "solid") if curve.unit or not lifts else (curve.lift * height, "dot")
+        traces.append(line(angle, lift, name, theme.VALVE_COLOURS[valve], legend=True, width=1.8, dash=dash))
+        units.append(curve.unit)
+    unit = next(filter(None, units), "" if lifts else "relative")
     return [Row(theme.with_unit("Lift", unit), traces, 90)] if traces else []
 
 
@@ -109,7 +142,12 @@ def stack(rows: Sequence[Row], xaxis: dict[str, Any], *, simulated: bool = False
         suffix = "" if number == 1 else number
         domain = [(top - row.height_px) / total, top / total]
         layout[f"yaxis{suffix}"] = {"domain": domain, "title": {"text": row.title}, "zeroline": False}
-        traces += [{**trace, "yaxis": f"y{suffix}"} for trace in row.traces]
+        layout[f"yaxis{suffix}"] |= row.axis
+        for trace in row.traces:
+            traces.append({**trace, "yaxis": f"y{suffix}"})
+            if "colorbar" in trace:
+                beside = {"y": sum(domain) / 2, "len": row.height_px / total, "ypad": 0}
+                traces[-1]["colorbar"] = trace["colorbar"] | beside
         top -= row.height_px + ROW_GAP_PX
     return theme.figure(
         traces,
@@ -117,7 +155,7 @@ def stack(rows: Sequence[Row], xaxis: dict[str, Any], *, simulated: bool = False
         simulated=simulated,
         xaxis={**xaxis, "anchor": "free", "position": 0},
         margin={"l": 70, "r": 20, "t": 64, "b": 76},
-        hovermode="x",
+        hovermode="closest" if any("colorbar" in trace for trace in traces) else "x",
         hoversubplots="axis",
         **layout,
     )

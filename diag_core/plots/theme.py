@@ -52,17 +52,18 @@ def with_unit(name: str, unit: str) -> str:
     return plain(f"{name} ({unit})" if unit else name)
 
 
-def channel_title(channel: Channel) -> str:
+def channel_title(channel: Channel, suffix: str = "") -> str:
     """An axis title that fits a low row: the channel's name, cut if long, over its unit."""
     name = channel.key if len(channel.key) <= 18 else f"{channel.key[:8]}…{channel.key[-9:]}"
-    return plain(name) + (f"<br>({plain(channel.unit)})" if channel.unit else "")
+    below = f"{suffix} ({channel.unit})" if channel.unit else suffix
+    return f"{plain(name)}<br>{plain(below.strip())}" if below else plain(name)
 
 
 def angle_axis(engine: Engine, absolute: bool) -> dict[str, Any]:
-    """An x axis over one cycle, ticked at 90°. It names the reference cylinder's strokes where TDC is known."""
+    """An x axis over one cycle, ticked at 90°. With a known TDC it names the reference's strokes."""
     ticks = range(0, int(engine.cycle_deg) + 1, 90)
     labels = {str(tick): f"{tick}<br><i>{STROKES[engine.strokes][tick // 180]}</i>" for tick in ticks[1::2]}
-    title = f"Crank angle (°), cylinder {engine.reference_cylinder} fires at {engine.tdc_deg:g}"
+    title = f"Crank angle (°), with the strokes of cylinder {engine.reference_cylinder}"
     return {
         "title": {"text": title if absolute else "Relative crank angle (°): TDC is not known"},
         "range": [0, engine.cycle_deg],

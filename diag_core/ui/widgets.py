@@ -24,9 +24,9 @@ def notes(sentences: Iterable[str]) -> None:
         st.caption(f":material/info: {plain(sentence)}")
 
 
-def chart(figure: "go.Figure", name: str, **options: Any) -> Any:
+def chart(figure: "go.Figure", name: str, *, config: dict[str, Any] | None = None, **options: Any) -> Any:
     """A figure whose camera button saves ``name``.png. The name must be unique on its page."""
-    config = {"displaylogo": False, "toImageButtonOptions": {"filename": name, "scale": 2}}
+    config = {"displaylogo": False, "toImageButtonOptions": {"filename": name, "scale": 2}, **(config or {})}
     return st.plotly_chart(figure, key=f"chart:{name}", config=config, **options)
 
 
@@ -44,6 +44,18 @@ def download(
         label, content, f"{name}.csv", "text/csv", key=f"csv:{name}", icon=":material/download:",
         type="tertiary", on_click="ignore",
     )  # fmt: skip
+
+
+def download_figure_data(figure: "go.Figure", name: str) -> None:
+    from diag_core.plots.export import figure_table
+
+    download(lambda: figure_table(figure), f"{name}-data", "Download the figure's data")
+
+
+def chart_with_data(figure: "go.Figure", name: str) -> None:
+    """A `chart`, and a button that saves the numbers in it."""
+    chart(figure, name)
+    download_figure_data(figure, name)
 
 
 def table(rows: "pd.DataFrame", name: str, **options: Any) -> Any:
@@ -85,11 +97,18 @@ def choose(
 
 
 def choose_several(
-    label: str, options: Sequence[T], *, key: str, describe: Callable[[T], str] = str, **settings: Any
+    label: str,
+    options: Sequence[T],
+    *,
+    key: str,
+    default: Sequence[T] = (),
+    describe: Callable[[T], str] = str,
+    **settings: Any,
 ) -> list[T]:
-    """Any of ``options``, kept in the URL as ``key``."""
+    """Any of ``options``, kept in the URL as ``key``. With none chosen, ``default`` is."""
     by_text = {str(option): option for option in options}
-    bound = _bind(key, [text for text in st.query_params.get_all(key) if text in by_text])
+    wanted = [text for text in dict.fromkeys(st.query_params.get_all(key)) if text in by_text]
+    bound = _bind(key, (wanted or list(map(str, default)))[: settings.get("max_selections")])
     chosen = st.multiselect(
         label, list(by_text), format_func=lambda t: describe(by_text[t]), **bound, **settings
     )
@@ -101,6 +120,22 @@ def choose_position(label: str, count: int, *, key: str, **settings: Any) -> int
     wanted = st.query_params.get(key, "")
     bound = _bind(key, min(max(int(wanted), 1), count) if wanted.isdecimal() else 1)
     return int(st.number_input(f"{label} (of {count})", 1, count, **bound, **settings)) - 1
+
+
+def choose_range(
+    label: str, limits: tuple[int, int], *, key: str, default: tuple[int, int] | None = None, **settings: Any
+) -> tuple[int, int]:
+    """Two whole numbers within ``limits``, on a slider, kept in the URL as ``key``."""
+    wanted = sorted(int(text) for text in st.query_params.get_all(key) if text.isdecimal())
+    fits = len(wanted) == 2 and limits[0] <= wanted[0] <= limits[1]
+    bound = _bind(key, (wanted[0], min(wanted[1], limits[1])) if fits else default or limits)
+    low, high = st.slider(label, *limits, **bound, **settings)
+    return low, high
+
+
+def switch(label: str, *, key: str, default: bool = False, **settings: Any) -> bool:
+    """On or off, kept in the URL as ``key``."""
+    return st.toggle(label, **_bind(key, st.query_params.get(key, str(default)) == "True"), **settings)
 
 
 def _bind(key: str, value: Any) -> dict[str, Any]:

@@ -1,0 +1,134 @@
+"""Figures on the crank-angle axis: cycles, their mean, several records, images and speed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import plotly.graph_objects as go
+
+from diag_core.plots import theme
+from diag_core.plots.stack import (
+    Row,
+    Trace,
+    angle_stack,
+    channel_traces,
+    image,
+    lift_rows,
+    line,
+    pressure_rows,
+    spread_traces,
+)
+from diag_core.records import Channel
+from diag_core.signals.comparing import counterpart, share_tdc
+from diag_core.signals.cycles import Cycles
+from diag_core.signals.spectra import AngleFrequencyMap
+from diag_core.signals.speed import Contributions, SpeedRipple
+
+IMAGE_PX = 320
+
+
+def cycle_figure(
+    cycles: Cycles, keys: Sequence[str], cycle: int | None, cylinder: int | None, *, suffix: str = ""
+) -> go.Figure:
+    """The channels ``keys`` over pressure and lift, in one cycle or for None as the mean with its spread.
+
+    ``suffix`` follows each channel's name, to say that it is an envelope.
+    """
+    rows = []
+    for channel in map(cycles.record.channel, keys):
+        traces = channel_traces(cycles, channel.key, cycle, channel.key, theme.role_colour(channel.role))
+        rows.append(Row(theme.channel_title(channel, suffix), traces, 150))
+    return over_engine(rows, cycles, cylinder, cycle)
+
+
+def over_engine(
+    rows: Sequence[Row], cycles: Cycles, cylinder: int | None, cycle: int | None = None
+) -> go.Figure:
+    """``rows`` over pressure and valve lift, with the events marked."""
+    rows = [*rows, *pressure_rows(cycles, cycle, cylinder), *lift_rows(cycles, cylinder, cycle)]
+    if len(rows) == 1:
+        rows = [replace(rows[0], height_px=IMAGE_PX)]
+    return angle_stack(rows, cycles, cylinder)
+
+
+def comparison_figure(
+    records: Mapping[str, Cycles], keys: Sequence[str], cylinder: int | None, *, apart: bool, suffix: str = ""
+) -> go.Figure:
+    """The mean cycles of named records, for the first one's channels ``keys``: overlaid, or each on a row
+    of its own with one scale. The axis is relative unless all share a known TDC."""
+    first = next(iter(records.values()))
+    rows: list[Row] = []
+    named: set[str] = set()
+    for channel in map(first.record.channel, keys):
+        traces = list(_mean_lines(records, first, channel))
+        for trace in traces:
+            trace |= {"legendgroup": trace["name"], "showlegend": trace["name"] not in named}
+            named.add(trace["name"])
+        if channel.role == "pressure":
+            rows.append(Row(theme.channel_title(channel), traces, 120))
+        elif apart:
+            scale = {"matches": f"y{len(rows) + 1 if rows else ''}"}
+            title = theme.channel_title(channel, suffix)
+            rows += [Row(title, [trace], 100, scale if n else {}) for n, trace in enumerate(traces)]
+        else:
+            rows.append(Row(theme.channel_title(channel, suffix), traces, 170))
+    shared = replace(
+        first,
+        track=replace(first.track, absolute=share_tdc(list(records.values()))),
+        record=replace(first.record, simulated=any(c.record.simulated for c in records.values())),
+    )
+    return angle_stack([*rows, *lift_rows(shared, cylinder)], shared, cylinder)
+
+
+def _mean_lines(records: Mapping[str, Cycles], first: Cycles, channel: Channel) -> Iterator[Trace]:
+    for index, (name, cycles) in enumerate(records.items()):
+        if other := counterpart(cycles, first, channel):
+            yield line(cycles.angle_deg, cycles.mean(other.key)[0], name, theme.series_colour(index))
+
+
+def image_row(
+    angle_deg: np.ndarray, number: np.ndarray, values: np.ndarray, channel: Channel, signed: bool
+) -> Row:
+    """``values`` (cycle, point) as an image, first cycle on top. Signed values get two hues about zero."""
+    trace = image(angle_deg, number, values, channel.key, channel.unit)
+    if signed:
+        reach = max(-trace["zmin"], trace["zmax"])
+        trace |= {"colorscale": "RdBu_r", "zmin": -reach, "zmax": reach}
+    whole_ticks = {"dtick": 1} if np.ptp(number) < 8 else {}
+    return Row("Cycle", [trace], IMAGE_PX, {"autorange": "reversed", **whole_ticks})
+
+
+def frequency_row(found: AngleFrequencyMap, channel: Channel, contrast: bool) -> Row:
+    level_db = found.contrast_db if contrast else found.density_db
+    unit = "dB over each frequency's median" if contrast else f"dB re 1 ({channel.unit or 'unit'})²/Hz"
+    top_db = float(level_db.max())
+    trace = image(found.angle_deg, found.frequency_hz, level_db, channel.key, unit, zsmooth="best")
+    return Row("Frequency (Hz)", [trace | {"zmin": max(trace["zmin"], top_db - 70)}], IMAGE_PX)
+
+
+def ripple_row(ripple: SpeedRipple) -> Row:
+    mean, spread = ripple.rpm.mean(axis=0), ripple.rpm.std(axis=0)
+    return Row(
+        "Speed about the mean (rpm)", spread_traces(ripple.angle_deg, mean, spread, "Speed", theme.PINK), 220
+    )
+
+
+def contribution_figure(found: Contributions, simulated: bool) -> go.Figure:
+    """A bar for each cylinder, in firing order, with each cycle as a dot: an odd misfire shows there."""
+    cylinders = np.array(found.cylinders, str)
+    bars = {
+        "type": "bar", "name": "mean", "x": cylinders, "y": found.mean_rpm,
+        "marker": {"color": theme.translucent(theme.BLUE, 0.55)},
+    }  # fmt: skip
+    dots = {
+        "type": "box", "name": "cycles", "x": np.tile(cylinders, len(found.gain_rpm)),
+        "y": found.gain_rpm.ravel(), "boxpoints": "all", "jitter": 0.6, "pointpos": 0, "hoveron": "points",
+        "line": {"width": 0}, "fillcolor": "rgba(0,0,0,0)", "marker": {"color": theme.ORANGE, "size": 4},
+    }  # fmt: skip
+    return theme.figure(
+        [bars, dots],
+        height=320,
+        simulated=simulated,
+        xaxis={"title": {"text": "Cylinder, in firing order"}, "type": "category"},
+        yaxis={"title": {"text": "Speed gain over the average (rpm)"}},
+    )

@@ -1,0 +1,129 @@
+"""What every view of the Cycle page is given, and what all the views in crank angle say and offer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from diag_core.engine.channels import SPEED_OF_SOUND_M_S
+from diag_core.errors import CrankscopeError, MissingSettingError
+from diag_core.records import Channel, Record
+from diag_core.signals.cycles import Cycles
+from diag_core.signals.synchronous import MAX_CYCLES, sample_cycles, take_cycles
+from diag_core.ui.page import messages, plain
+from diag_core.ui.pickers import aligned
+from diag_core.ui.widgets import choose, choose_range, notes, table
+
+
+@dataclass(frozen=True)
+class Selection:
+    records: pd.DataFrame
+    record_id: str
+    record: Record
+    controls: DeltaGenerator
+    """The row above the answer, for the view's own choices."""
+
+
+View = Callable[[Selection], None]
+
+
+def in_angle(view: Callable[[Selection, Cycles], None]) -> View:
+    """A view that needs crank angle, followed by how far to trust that angle. With none, it says why."""
+
+    def show(selection: Selection) -> None:
+        try:
+            cycles = aligned(selection.record_id)
+        except CrankscopeError as error:
+            _explain_refusal(selection, error)
+            return
+        with messages():
+            view(selection, cycles)
+        notes([*cycles.notes, *_unknown_delays(cycles)])
+        _list_dropped(cycles)
+
+    return show
+
+
+def pick_channel(selection: Selection, channels: Sequence[Channel]) -> Channel:
+    by_key = {channel.key: channel for channel in channels}
+    if not by_key:
+        raise MissingSettingError(
+            "no channel can be shown here",
+            "Give a channel its role on the Records page",
+            selection.record.name,
+        )
+    with selection.controls:
+        return by_key[choose("Channel", list(by_key), key="channel", width=190)]
+
+
+def pick_cycles(selection: Selection, cycles: Cycles, limit: int = MAX_CYCLES) -> tuple[Cycles, str]:
+    """At most ``limit`` cycles from a range of the user's, and the words that say which they are."""
+    first, last = 1, len(cycles)
+    if last > 1:
+        with selection.controls:
+            first, last = choose_range("Cycles", (1, last), key="cycles", width=190)
+    ranged = take_cycles(cycles, slice(first - 1, last))
+    words = f"cycles {first:,} to {last:,}" if first < last else f"cycle {first:,}"
+    if len(ranged) == len(cycles) > 1:
+        words = f"{last:,} cycles"
+    if len(ranged) > limit:
+        words = f"a sample of {limit} from {words}"
+    return sample_cycles(ranged, limit), words
+
+
+def running(cycles: Cycles) -> str:
+    """The words for the speed of ``cycles``, with its range where that is wide."""
+    if not cycles.track.clocked:
+        return "an unknown speed"
+    low, high = cycles.rpm.min(), cycles.rpm.max()
+    spread = f" ({low:.0f} to {high:.0f})" if high - low > 0.1 * cycles.mean_rpm else ""
+    return f"{cycles.mean_rpm:.0f} rpm{spread}"
+
+
+def angle_source(cycles: Cycles) -> str:
+    relative = "" if cycles.absolute else ", and is relative: nothing fixes TDC"
+    return f"The angle comes from the {cycles.reference}{relative}."
+
+
+def degrees(angle_deg: float, cycles: Cycles) -> str:
+    return f"{angle_deg:.0f}°" + ("" if cycles.absolute else " (relative)")
+
+
+def quantity(value: float, unit: str) -> str:
+    """Three figures and the unit."""
+    return f"{float(f'{value:.3g}'):g} {unit}".strip()
+
+
+def _explain_refusal(selection: Selection, error: CrankscopeError) -> None:
+    st.warning(plain(error), icon=":material/sync_problem:")
+    st.caption("The time trace, the spectrum and the log-mel need no crank angle.")
+    st.page_link(
+        "pages/Records.py",
+        label="Set this record's rig on the Records page",
+        icon=":material/arrow_forward:",
+        query_params={"record": selection.record_id},
+    )
+
+
+def _unknown_delays(cycles: Cycles) -> list[str]:
+    metre_deg = 6 * cycles.mean_rpm / SPEED_OF_SOUND_M_S
+    return [
+        f"The delay of '{channel.key}' is not known, so its sound shows late, by {metre_deg:.0f}° for each "
+        "metre to the microphone. Give distance_m or delay_ms in the rig to remove that."
+        for channel in cycles.record.with_role("sound")
+        if channel.spec and channel.spec.delay_s is None and cycles.track.clocked and _overlaid(cycles)
+    ]
+
+
+def _overlaid(cycles: Cycles) -> bool:
+    """Whether there is anything for a sound to be late against."""
+    return cycles.absolute or len(cycles.keys) > 1
+
+
+def _list_dropped(cycles: Cycles) -> None:
+    if cycles.dropped:
+        with st.expander(f"Dropped cycles and stretches: {len(cycles.dropped):,}"):
+            rows = [(dropped.time_s, dropped.reason) for dropped in cycles.dropped]
+            table(pd.DataFrame(rows, columns=["From (s)", "Reason"]), "dropped-cycles")

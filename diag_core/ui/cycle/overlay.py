@@ -1,0 +1,184 @@
+"""Vibration and sound over pressure and valve lift: the mean cycle, one cycle, or several records."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from diag_core.datasets.entry import is_healthy
+from diag_core.engine import EVENT_NAMES, VALVES, event_schedule, valve_timing_deg
+from diag_core.errors import CrankscopeError
+from diag_core.plots.cycle import comparison_figure, cycle_figure
+from diag_core.signals.comparing import counterpart, require_same_cycle, share_tdc
+from diag_core.signals.cycles import Cycles
+from diag_core.signals.envelope import default_band_hz
+from diag_core.signals.synchronous import (
+    RINGING,
+    peak_angle_deg,
+    sample_cycles,
+    take_cycles,
+    with_envelopes,
+)
+from diag_core.ui.cycle.frame import Selection, angle_source, pick_cycles, running
+from diag_core.ui.page import messages
+from diag_core.ui.pickers import aligned, pick_cylinder, record_names
+from diag_core.ui.widgets import (
+    answer,
+    chart_with_data,
+    choose_position,
+    choose_range,
+    choose_several,
+    notes,
+    switch,
+    table,
+)
+
+SHOWN_CHANNELS = 3
+MAX_CHANNELS = 8
+MAX_OTHERS = 5
+COMPARED_CYCLES = 60
+
+
+def mean_cycle(selection: Selection, cycles: Cycles) -> None:
+    chosen, which = pick_cycles(selection, cycles)
+    _overlay(selection, chosen, None, f"Mean of {which} at {running(chosen)}")
+
+
+def one_cycle(selection: Selection, cycles: Cycles) -> None:
+    with selection.controls:
+        place = choose_position("Cycle", len(cycles), key="cycle", width=150)
+    chosen = take_cycles(cycles, [place])
+    when = f", from {chosen.start_s[0]:.3f} s," if cycles.track.clocked else ""
+    _overlay(selection, chosen, 0, f"Cycle {place + 1:,} of {len(cycles):,}{when} at {running(chosen)}")
+
+
+def side_by_side(selection: Selection, cycles: Cycles) -> None:
+    names = record_names(selection.records)
+    others = _pick_others(selection, names)
+    with selection.controls:
+        cylinder = pick_cylinder(cycles)
+        keys = _pick_keys(cycles) + [channel.key for channel in cycles.record.with_role("pressure")[:1]]
+        band_hz = _pick_band(cycles, key="compare_envelope", default=True)
+        apart = switch("A row each", key="apart")
+    records = {names[selection.record_id]: cycles}
+    for other in others:
+        with messages():
+            require_same_cycle(aligned(other), cycles)
+            records[names[other]] = aligned(other)
+    shown = {}
+    for name, each in records.items():
+        with messages():
+            sample = sample_cycles(each, COMPARED_CYCLES)
+            shown[name] = with_envelopes(sample, band_hz) if band_hz else sample
+    speeds = "; ".join(f"{name} at {running(each)}" for name, each in shown.items())
+    answer(f"Mean cycles of {speeds}.", simulated=any(each.record.simulated for each in shown.values()))
+    figure = comparison_figure(shown, keys, cylinder, apart=apart, suffix="envelope" if band_hz else "")
+    chart_with_data(figure, "records-side-by-side")
+    notes(_differences(shown, cycles, keys))
+    table(pd.DataFrame([_summary(name, records[name], each) for name, each in shown.items()]), "compared")
+
+
+def _overlay(selection: Selection, cycles: Cycles, cycle: int | None, subject: str) -> None:
+    with selection.controls:
+        cylinder = pick_cylinder(cycles)
+        keys = _pick_keys(cycles)
+        band_hz = _pick_band(cycles, key="envelope", default=False)
+    peak_deg = _pressure_peak_deg(cycles)
+    peak = "" if peak_deg is None else f": pressure peaks at {peak_deg:.0f}°"
+    answer(f"{subject}{peak}. {angle_source(cycles)}", simulated=cycles.record.simulated)
+    shown = with_envelopes(cycles, band_hz) if band_hz else cycles
+    figure = cycle_figure(shown, keys, cycle, cylinder, suffix="envelope" if band_hz else "")
+    chart_with_data(figure, "mean-cycle" if cycle is None else "one-cycle")
+    notes(
+        _legend(cycles, mean=cycle is None, ringing=bool(cycles.record.with_role(*RINGING)) and not band_hz)
+    )
+
+
+def _legend(cycles: Cycles, *, mean: bool, ringing: bool) -> Iterator[str]:
+    if mean:
+        cancels = (
+            " Ringing that differs each cycle cancels in the mean: Envelope keeps it." if ringing else ""
+        )
+        yield f"The shading is one standard deviation between cycles.{cancels}"
+    if cycles.absolute:
+        events = event_schedule(cycles.engine)
+        marked = [
+            f"{name}: {words}" for name, words in EVENT_NAMES.items() if any(e.name == name for e in events)
+        ]
+        yield f"The stripes are where events are due. {'; '.join(marked)}."
+        untimed = [valve for valve in VALVES if None in valve_timing_deg(cycles.engine, valve)]
+        if untimed:
+            yield f"The rig lacks {' and '.join(untimed)} valve timing: add it on the Records page."
+    if len(pressures := cycles.record.with_role("pressure")) > 1:
+        yield f"The pressure peak is that of '{pressures[0].key}'."
+
+
+def _pick_keys(cycles: Cycles) -> list[str]:
+    """Vibration and sound, or with no sensor at all the signals that gave the angle."""
+    keys = [channel.key for channel in cycles.record.with_role(*RINGING) if channel.key in cycles.keys]
+    if not keys and not cycles.record.with_role("pressure", "valve_lift"):
+        keys = list(cycles.keys)
+    if len(keys) <= SHOWN_CHANNELS:
+        return keys
+    return choose_several(
+        "Channels", keys, key="sensors", default=keys[:SHOWN_CHANNELS], max_selections=MAX_CHANNELS, width=360
+    )
+
+
+def _pick_band(cycles: Cycles, *, key: str, default: bool) -> tuple[int, int] | None:
+    """The band of the envelopes, or None for the signals themselves."""
+    rates_hz = [channel.rate_hz or 0 for channel in cycles.record.with_role(*RINGING)]
+    rate_hz = min(rates_hz, default=0)
+    if rate_hz < 16 or not cycles.track.clocked or not switch("Envelope", key=key, default=default):
+        return None
+    step = 10 ** max(int(np.log10(rate_hz / 100)), 0)
+    low, high, top = (int(hz // step * step) for hz in (*default_band_hz(rate_hz), rate_hz / 2))
+    return choose_range(
+        "Band (Hz)", (step, top), key="band", default=(max(low, step), high), step=step, width=170
+    )
+
+
+def _pick_others(selection: Selection, names: dict[str, str]) -> list[str]:
+    """The records to compare with: at first a healthy one with the same sensors, if there is one."""
+    others = selection.records.drop(index=selection.record_id)
+    if others.empty:
+        raise CrankscopeError("there is no other record to compare with", "Add one on the Records page")
+    alike = others[others["roles"].astype(str) == str(selection.records.at[selection.record_id, "roles"])]
+    healthy = alike[alike["label"].fillna("").map(is_healthy).astype(bool)]
+    with selection.controls:
+        return choose_several(
+            "Compare with",
+            list(others.index),
+            key="with",
+            default=[*healthy.index, *alike.index, *others.index][:1],
+            describe=names.__getitem__,
+            max_selections=MAX_OTHERS,
+            width=330,
+        )
+
+
+def _differences(records: dict[str, Cycles], first: Cycles, keys: list[str]) -> Iterator[str]:
+    if len(records) > 1 and not share_tdc(list(records.values())):
+        yield "These records share no known TDC, so their traces may be shifted against each other."
+    for name, cycles in records.items():
+        for channel in map(first.record.channel, keys):
+            if counterpart(cycles, first, channel) is None:
+                yield f"{name} has no channel with the role and unit of '{channel.key}'."
+
+
+def _summary(name: str, cycles: Cycles, sample: Cycles) -> dict[str, object]:
+    peak_deg = _pressure_peak_deg(sample)
+    return {
+        "Record": name,
+        "Cycles": len(cycles),
+        "Cycles averaged": len(sample),
+        "Speed (rpm)": np.round(sample.mean_rpm),
+        "Pressure peak (°)": None if peak_deg is None else round(peak_deg, 1),
+        "Angle from": cycles.reference + ("" if cycles.absolute else ", relative"),
+        "Simulated": cycles.record.simulated,
+    }
+
+
+def _pressure_peak_deg(cycles: Cycles) -> float | None:
+    pressures = cycles.record.with_role("pressure")
+    return peak_angle_deg(cycles.angle_deg, cycles.mean(pressures[0].key)[0]) if pressures else None

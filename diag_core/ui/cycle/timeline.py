@@ -1,0 +1,137 @@
+"""The views that need no crank angle: the time trace, the spectrum and the log-mel."""
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from diag_core.errors import CrankscopeError
+from diag_core.plots.spectra import mel_figure, spectrum_figure
+from diag_core.plots.trace import MAX_ROWS, POINTS, trace_figure
+from diag_core.records import Channel, Record
+from diag_core.signals.cycles import MEASURED_ROLES
+from diag_core.signals.envelope import envelope
+from diag_core.signals.excerpt import excerpt
+from diag_core.signals.mel import MelSettings, log_mel
+from diag_core.signals.spans import Span, sample_range, traceable
+from diag_core.signals.spectra import LINES, spectrum
+from diag_core.ui.cycle.frame import Selection, pick_channel, quantity
+from diag_core.ui.cycle.zoom import pick_span, span_words, zoomable_chart
+from diag_core.ui.page import plain, workspace
+from diag_core.ui.widgets import (
+    answer,
+    chart_with_data,
+    choose,
+    choose_several,
+    download_figure_data,
+    notes,
+    switch,
+    table,
+)
+
+SHOWN_CHANNELS = 4
+PLAYBACK_HZ = 44_100
+
+
+def time_trace(selection: Selection) -> None:
+    record = selection.record
+    channels = _sensors_first(record)
+    span = pick_span(selection)
+    keys = [channel.key for channel in channels]
+    if len(keys) > 1:
+        with selection.controls:
+            keys = choose_several(
+                "Channels",
+                keys,
+                key="traces",
+                default=keys[:SHOWN_CHANNELS],
+                max_selections=MAX_ROWS,
+                width=470,
+            )
+    shown = [record.channel(key) for key in keys]
+    count = max(stop - start for start, stop in (sample_range(channel, span) for channel in shown))
+    detail = "every one drawn" if count <= POINTS else "thinned with every peak kept"
+    answer(
+        f"{span_words(selection, span).capitalize()}: {count:,} samples, {detail}. Drag to zoom.",
+        simulated=record.simulated,
+    )
+    findings = workspace().findings(selection.record_id)
+    figure = trace_figure(record, shown, span, findings, row_px=max(110, 340 // len(shown)))
+    zoomable_chart(figure, "time-trace")
+    download_figure_data(figure, "time-trace")
+    for finding in findings:
+        st.caption(f":orange[:material/warning:] {plain(finding.message)}")
+    audible = [c for c in shown if c.role == "sound"] or [c for c in shown if record.rig is None]
+    if audible and audible[0].rate_hz:
+        _playback(selection, audible[0], span)
+
+
+def power_spectrum(selection: Selection) -> None:
+    channel = pick_channel(selection, _sensors_first(selection.record))
+    span = pick_span(selection)
+    with selection.controls:
+        lines = choose("Lines", [1024, 4096, LINES, 65_536], key="lines", default=LINES, width=110)
+        enveloped = switch("Envelope", key="envelope", help="Shows how often impacts recur.")
+        log_frequency = switch("Log axis", key="log", default=True)
+    found = spectrum(envelope(channel) if enveloped else channel, span, lines)
+    frequency_hz, rms = found.peaks()
+    subject = f"the envelope of '{channel.key}'" if enveloped else f"'{channel.key}'"
+    simulated = selection.record.simulated
+    answer(
+        f"The strongest tone in {subject} is at {frequency_hz[0]:,.1f} Hz, "
+        f"with {quantity(rms[0], channel.unit)} RMS."
+        if rms.size
+        else f"There is no tone in {subject}.",
+        simulated=simulated,
+    )
+    chart_with_data(
+        spectrum_figure(found, channel, log_frequency=log_frequency, simulated=simulated), "spectrum"
+    )
+    sampled = ", a sample spread" if found.sampled else ""
+    method = f"Hann segments averaged: {found.segments}{sampled} over {span_words(selection, span)}."
+    notes([f"{method} Lines are {quantity(found.frequency_hz[1], 'Hz')} apart.", *_uneven(channel)])
+    tones = pd.DataFrame({"Frequency (Hz)": frequency_hz.round(2), "RMS": rms})
+    table(tones.assign(Unit=channel.unit, Simulated=simulated), "strongest-tones")
+
+
+def mel_spectrogram(selection: Selection) -> None:
+    channels = _sensors_first(selection.record)
+    channel = pick_channel(selection, sorted(channels, key=lambda channel: channel.role != "sound"))
+    span = pick_span(selection)
+    settings = MelSettings()
+    heard = excerpt(channel, span, settings.rate_hz)
+    level_db = log_mel(heard.read(), settings)
+    time_s = heard.start_s + np.arange(level_db.shape[1]) * settings.hop / settings.rate_hz
+    answer(
+        f"From {span_words(selection, _extent(heard))}, '{channel.key}' is loudest in the band at "
+        f"{settings.band_hz[level_db.mean(axis=1).argmax()]:,.0f} Hz.",
+        simulated=selection.record.simulated,
+    )
+    chart_with_data(
+        mel_figure(time_s, settings.band_hz, level_db, channel, selection.record.simulated), "log-mel"
+    )
+    notes(_uneven(channel))
+    _playback(selection, channel, span)
+
+
+def _playback(selection: Selection, channel: Channel, span: Span) -> None:
+    try:
+        heard = excerpt(channel, span, PLAYBACK_HZ)
+    except CrankscopeError:  # a few samples make a good trace, and no sound
+        return
+    st.caption(plain(f"Listen to '{channel.key}', {span_words(selection, _extent(heard))}, at full volume:"))
+    st.audio(heard.read(), sample_rate=PLAYBACK_HZ)
+
+
+def _extent(channel: Channel) -> Span:
+    return channel.start_s, channel.start_s + (channel.duration_s or 0)
+
+
+def _sensors_first(record: Record) -> list[Channel]:
+    rank = {role: place for place, role in enumerate((*MEASURED_ROLES, "speed", "crank", "cam", None))}
+    return sorted(traceable(record), key=lambda channel: rank[channel.role])
+
+
+def _uneven(channel: Channel) -> list[str]:
+    if channel.time_s is None:
+        return []
+    return [f"The samples are unevenly spaced, and are taken here as even at {channel.rate_hz:,.6g} Hz."]

@@ -1,0 +1,42 @@
+"""One record, seen in crank angle and in time."""
+
+import streamlit as st
+
+from diag_core.ui.cycle import maps, overlay, timeline
+from diag_core.ui.cycle.frame import Selection, View, in_angle
+from diag_core.ui.page import page, workspace
+from diag_core.ui.pickers import pick_record, stored_records
+from diag_core.ui.widgets import choose
+
+# A view's name in the URL, its button, and the function that draws it. Only the chosen one runs.
+VIEWS: dict[str, tuple[str, View]] = {
+    "mean": ("Mean cycle", in_angle(overlay.mean_cycle)),
+    "cycle": ("One cycle", in_angle(overlay.one_cycle)),
+    "compare": ("Side by side", in_angle(overlay.side_by_side)),
+    "image": ("All cycles", in_angle(maps.all_cycles)),
+    "frequency": ("Angle–frequency", in_angle(maps.angle_frequency)),
+    "orders": ("Orders", in_angle(maps.orders)),
+    "speed": ("Speed", in_angle(maps.speed)),
+    "time": ("Time trace", timeline.time_trace),
+    "spectrum": ("Spectrum", timeline.power_spectrum),
+    "mel": ("Log-mel", timeline.mel_spectrogram),
+}
+
+with page("Cycle"):
+    records = stored_records()
+    buttons = st.container()
+    controls = st.container(horizontal=True, vertical_alignment="bottom")
+    with controls.container(width=320):
+        record_id = pick_record(records)
+    record = workspace().open_record(record_id)
+    with buttons:
+        view = choose(
+            "View",
+            list(VIEWS),
+            key="view",
+            default="mean" if record.rig else "time",
+            describe=lambda name: VIEWS[name][0],
+            buttons=True,
+            label_visibility="collapsed",
+        )
+    VIEWS[view][1](Selection(records, record_id, record, controls))
