@@ -45,3 +45,9 @@ def suggest(given: str, allowed: Iterable[str]) -> str:
     if near:
         return f"Use '{names[near[0]]}' if that is what you meant"
     return f"Use one of: {', '.join(names.values())}"
+
+
+def check_range(name: str, value: float, lowest: float, highest: float) -> None:
+    """Refuse a setting outside its limits, or one that is no number."""
+    if not lowest <= value <= highest:
+        raise CrankscopeError(f"{name} is {value:g}", f"Give a value from {lowest:g} to {highest:g}")

@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from diag_core.engine import PRESETS, rig_to_toml
-from diag_core.errors import CrankscopeError, about, suggest
+from diag_core.errors import CrankscopeError, about, check_range, suggest
 from diag_core.progress import Progress, silent
 from diag_core.records.record import SIMULATED_MARK, Record
 from diag_core.simulation.recording import scenario_rig, simulate
-from diag_core.simulation.scenario import Faults, Scenario, check_range
+from diag_core.simulation.scenario import Faults, Scenario
 from diag_core.simulation.truth import TRUTH_SUFFIX, save_truth
 
 MAX_ACQUISITIONS = 1000

@@ -7,17 +7,11 @@ from typing import Literal
 import numpy as np
 
 from diag_core.engine import PRESETS, Engine
-from diag_core.errors import CrankscopeError, suggest
+from diag_core.errors import CrankscopeError, check_range, suggest
 
 CHANNELS = ("vibration", "sound", "pressure", "encoder", "index", "wheel", "cam")
 MAX_SECONDS = 120.0
 RPM_LIMITS = (100.0, 15_000.0)
-
-
-def check_range(name: str, value: float, lowest: float, highest: float) -> None:
-    """Refuse a setting outside what the model covers."""
-    if not lowest <= value <= highest:
-        raise CrankscopeError(f"'{name}' is {value:g}", f"Give a value from {lowest:g} to {highest:g}")
 
 
 @dataclass(frozen=True)
