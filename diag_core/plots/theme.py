@@ -17,6 +17,7 @@ EVENT_COLOURS = {"EVS": ORANGE, "IVS": SKY, "PRS": PINK, "CS": RED}
 VALVE_COLOURS = {"intake": EVENT_COLOURS["IVS"], "exhaust": EVENT_COLOURS["EVS"]}
 ROLE_COLOURS = {"vibration": BLUE, "sound": GREEN, "pressure": RED}
 SERIES_COLOURS = (BLUE, ORANGE, GREEN, PINK, RED, SKY, "#999933", "#AA4499", "#44AA99", "#8877DD", "#CC6677")
+INK = "#1C2530"
 IMAGE_SCALE = "Viridis"
 STROKES = {4: ("intake", "compression", "power", "exhaust"), 2: ("compression", "power")}
 

@@ -1,0 +1,107 @@
+"""``crankscope models``, ``train`` and ``evaluate``"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from diag_core.commands.shared import JsonOption, RigOption, WorkspaceOption, progress_bar, show
+
+if TYPE_CHECKING:
+    from diag_core.evaluation import Scorecard
+    from diag_core.models.checkpoint import ModelCard
+
+ManifestArgument = Annotated[
+    Path, typer.Argument(metavar="MANIFEST", help="A manifest, or a folder or zip with a subfolder a label.")
+]
+CheckpointArgument = Annotated[Path, typer.Argument(metavar="CHECKPOINT", help="A file that train wrote.")]
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+
+
+def models(as_json: JsonOption = False, workspace: WorkspaceOption = None) -> None:
+    """List the models that can be trained."""
+    from diag_core.models import all_models
+
+    rows = [{"name": spec.name, "input": spec.input, "summary": spec.summary} for spec in all_models()]
+    show({"models": rows}, as_json, tables=[rows])
+
+
+def train(
+    manifest: ManifestArgument,
+    model: Annotated[
+        str | None, typer.Option(help="[default: cdcfn-av for two sensors, else bigrut]")
+    ] = None,
+    hold_out: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Leave out each value in turn.")
+    ] = None,
+    protocol: Annotated[
+        str | None, typer.Option(help="cdcfn or bigrut: a paper's within-recording split.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(help="Repeat with this many seeds.")] = 1,
+    epochs: Annotated[int | None, typer.Option(help="[default: the model's published number]")] = None,
+    device: DeviceOption = "auto",
+    out: Annotated[
+        Path | None, typer.Option(metavar="CHECKPOINT", help="[default: into the workspace]")
+    ] = None,
+    rig: RigOption = None,
+    healthy: Annotated[str | None, typer.Option(help="[default: healthy, normal or NO]")] = None,
+    sensor: Annotated[str | None, typer.Option(help="vibration or sound: learn from that alone.")] = None,
+    window_s: Annotated[float | None, typer.Option(help="Log-mel window. [default: 2]")] = None,
+    rate_hz: Annotated[int | None, typer.Option(help="Log-mel sample rate. [default: 16000]")] = None,
+    fft_size: Annotated[int | None, typer.Option(help="Log-mel FFT size. [default: 1024]")] = None,
+    low_hz: Annotated[float | None, typer.Option(help="Lowest mel frequency. [default: 20]")] = None,
+    high_hz: Annotated[
+        float | None, typer.Option(help="Highest mel frequency. [default: half the rate]")
+    ] = None,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Train a model, and score it on recordings that it never saw."""
+    from diag_core import evaluation
+    from diag_core.files import check_writable
+    from diag_core.workspace import Workspace
+    from diag_core.workspace.models import new_model_path
+
+    out = out or new_model_path(Workspace(), model or "model")
+    check_writable(out)
+    with progress_bar() as progress:
+        training = evaluation.train(
+            manifest, rig=rig, progress=progress, model=model, hold_out=hold_out, protocol=protocol, seeds=seeds,
+            epochs=epochs, device=device, healthy=healthy, sensor=sensor, window_s=window_s, rate_hz=rate_hz,
+            fft_size=fft_size, low_hz=low_hz, high_hz=high_hz,
+        )  # fmt: skip
+    training.save(out)
+    _show_scores(training.scorecard, training.checkpoint.card, out, as_json)
+
+
+def evaluate(
+    checkpoint: CheckpointArgument,
+    manifest: ManifestArgument,
+    rig: RigOption = None,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Score a checkpoint on new labelled records."""
+    from diag_core import evaluation
+    from diag_core.models.checkpoint import load_checkpoint
+
+    loaded = load_checkpoint(checkpoint)
+    with progress_bar() as progress:
+        scorecard = evaluation.evaluate(loaded, manifest, rig=rig, device=device, progress=progress)
+    _show_scores(scorecard, loaded.card, checkpoint, as_json)
+
+
+def _show_scores(scorecard: "Scorecard", card: "ModelCard", path: Path, as_json: bool) -> None:
+    result: dict[str, Any] = {
+        **scorecard.scores,
+        **scorecard.model_dump(exclude={"origins", "runs", "notes"}),
+        "model": card.model,
+        "parameters": card.parameters,
+        "checkpoint": path,
+        "confusion": scorecard.confusion(),
+        "runs": scorecard.run_rows,
+    }
+    runs = scorecard.run_rows if len(scorecard.runs) > 1 else []
+    answer = f"{scorecard.headline}\n{scorecard.held_out}\nCheckpoint ({card.model}): {path}"
+    show(result, as_json, answer=answer, tables=[[scorecard.scores], runs], notes=scorecard.cautions)

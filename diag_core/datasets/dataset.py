@@ -1,0 +1,183 @@
+"""Labelled windows, and where each came from."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from diag_core.datasets.entry import Entry
+from diag_core.datasets.inputs import InputSpec, Windows, check_size, cut_windows, features
+from diag_core.datasets.recordings import Source, clip_runs, open_source
+from diag_core.errors import CrankscopeError
+from diag_core.progress import Progress, silent
+from diag_core.quality import find_shortcuts, fingerprint, overlap_groups, summarise
+
+
+class Origin(BaseModel):
+    """The record, or run of clips, that some windows were cut from."""
+
+    model_config = ConfigDict(frozen=True)
+    name: str
+    stored_as: str
+    """The last part of its path, which in a workspace is the record's id."""
+    label: str
+    acquisition: str
+    conditions: dict[str, str]
+    split: Literal["train", "test"] | None
+    simulated: bool
+    digest: str
+    """Of its windows, to know them again."""
+    overlap: int
+    """The same for records that share samples."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Windows in the order of their origins, and in time order within each."""
+
+    spec: InputSpec
+    origins: tuple[Origin, ...]
+    signals: np.ndarray
+    """(window, sensor, sample)"""
+    origin: np.ndarray
+    """(window,): an index into `origins`."""
+    window_s: float
+    """The mean length of a window."""
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.signals)
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(origin.label for origin in self.origins))
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """(window,): an index into `classes`."""
+        return self.by_window([self.classes.index(origin.label) for origin in self.origins])
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        return features(self.signals, self.spec)
+
+    @cached_property
+    def place(self) -> np.ndarray:
+        """(window,): each window's place within its origin, from 0."""
+        return np.arange(len(self)) - np.searchsorted(self.origin, self.origin)
+
+    def by_window(self, by_origin: Sequence[object] | np.ndarray) -> np.ndarray:
+        return np.asarray(by_origin)[self.origin]
+
+
+def open_sources(entries: Sequence[Entry], progress: Progress = silent) -> list[Source]:
+    """Open labelled entries."""
+    if not entries:
+        raise CrankscopeError("there are no records", "Choose some labelled records")
+    for entry in entries:
+        if not entry.label:
+            raise CrankscopeError("it has no label", "Label it, or leave it out", entry.name)
+    runs = clip_runs(entries)
+    sources = []
+    for done, run in enumerate(runs):
+        progress(done / len(runs), f"Reading {run[0].name}")
+        sources.append(open_source(run))
+    return sources
+
+
+def build_dataset(sources: Sequence[Source], spec: InputSpec, progress: Progress = silent) -> Dataset:
+    """Cut every source into windows. A copy of another and one too short for a window are left out."""
+    if spec.kind == "cycles":
+        sources = [Source(source.entry, (clip,)) for source in sources for clip in source.clips]
+    kept: dict[str, tuple[Source, Windows]] = {}
+    short, copies, samples = [], [], 0
+    for done, source in enumerate(sources):
+        name = source.clips[0].name
+        progress(done / len(sources), f"Preparing {name}")
+        windows = cut_windows(source.clips, spec)
+        digest = hashlib.sha256(np.ascontiguousarray(windows.signals).data).hexdigest()[:32]
+        if not len(windows.signals):
+            short.append(name)
+        elif digest not in kept:
+            kept[digest] = source, windows
+            check_size(samples := samples + windows.signals.size)
+        elif (first := kept[digest][0].entry).label != source.entry.label:
+            raise CrankscopeError(
+                f"it is a copy of {first.name} under another label", "Remove one of them", name
+            )
+        else:
+            copies.append(name)
+    if not kept:
+        raise CrankscopeError(
+            f"it is shorter than a window of {spec.window_s:g} s",
+            "Use longer records or a shorter window",
+            short[0],
+        )
+    notes = [f"Left out as shorter than a window: {_some(short)}."] if short else []
+    notes += [f"Left out as copies of other records: {_some(copies)}."] if copies else []
+    return _assemble(kept, spec, notes)
+
+
+def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: list[str]) -> Dataset:
+    sources, cuts = zip(*kept.values(), strict=True)
+    origins = tuple(
+        Origin(
+            name=source.clips[0].name,
+            stored_as=source.entry.path.name,
+            label=source.entry.label,
+            acquisition=source.entry.acquisition,
+            conditions=dict(source.entry.conditions),
+            split=source.entry.split,
+            simulated=source.clips[0].simulated,
+            digest=digest,
+            overlap=overlap,
+        )
+        for digest, source, overlap in zip(kept, sources, _overlaps(sources), strict=True)
+    )
+    if spec.kind == "cycles":
+        spec = spec.model_copy(update={"absolute": all(cut.cycles.absolute for cut in cuts)})
+        if not spec.absolute:
+            notes.append(
+                "Angles are relative in some or all records, so an event lies at another angle in each. "
+                "A model of cycles learns far better with a known TDC."
+            )
+    shortcuts = find_shortcuts(
+        [summarise(clip) for source in sources for clip in source.clips],
+        [source.entry.label for source in sources for _ in source.clips],
+        [source.entry.acquisition for source in sources for _ in source.clips],
+        [cut.cycles and cut.cycles.mean_rpm for source, cut in kept.values() for _ in source.clips],
+    )
+    return Dataset(
+        spec,
+        origins,
+        np.concatenate([cut.signals for cut in cuts]),
+        np.repeat(np.arange(len(cuts)), [len(cut.signals) for cut in cuts]),
+        float(np.concatenate([cut.duration_s for cut in cuts]).mean()),
+        (*notes, *(finding.message for finding in shortcuts)),
+    )
+
+
+def _overlaps(sources: Sequence[Source]) -> list[int]:
+    groups = overlap_groups([fingerprint(clip) for source in sources for clip in source.clips])
+    owners = [index for index, source in enumerate(sources) for _ in source.clips]
+    return linked(owners, groups).tolist()
+
+
+def linked(members: Sequence[int], *links: Sequence[object]) -> np.ndarray:
+    """A group number for each member 0, 1, ...: members that share a value in any of ``links`` are joined."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    groups = DisjointSet(members)
+    for values in links:
+        first: dict[object, int] = {}
+        for member, value in zip(members, values, strict=True):
+            groups.merge(first.setdefault(value, member), member)
+    return np.array([groups[member] for member in sorted(set(members))])
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

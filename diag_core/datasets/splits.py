@@ -1,0 +1,164 @@
+"""Which windows train and which test. By default no acquisition is on both sides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from diag_core.datasets.dataset import Dataset, Origin, linked
+from diag_core.errors import CrankscopeError, suggest
+
+TEST_SHARE = 0.3
+GAP_SHARE = 0.05
+"""Of a lone recording, between its training and test parts; at least one window."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Indices of windows."""
+
+    name: str
+    train: np.ndarray
+    test: np.ndarray
+    validation: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    kind: str
+    folds: tuple[Fold, ...]
+    description: str
+    """What was held out, in plain words."""
+    within_recording: bool
+    refit: np.ndarray | None = None
+    """The windows that the saved model is fitted on, where that is no single fold's model."""
+
+
+def hold_out_acquisitions(data: Dataset, seed: int) -> Split:
+    """Hold out about 30% of each class's acquisitions. A class with only one is split in time, with a gap."""
+    groups = acquisition_groups(data)
+    holds = np.zeros((groups.max() + 1, len(data.classes)), bool)
+    holds[groups, data.labels] = True
+    total = holds.sum(axis=0)
+    wanted, held = np.maximum(1, np.round(TEST_SHARE * total)), np.zeros_like(total)
+    test = np.zeros(len(data), bool)
+    for group in np.random.default_rng(seed).permutation(np.unique(groups)):
+        has = holds[group]
+        if (held[has] < wanted[has]).any() and (held[has] + 1 < total[has]).all():
+            held += has
+            test |= groups == group
+    train = ~test
+    description = ""
+    if test.any():
+        description = (
+            f"{len(np.unique(groups[test]))} of {len(np.unique(groups))} acquisitions were held out whole: "
+            "the model saw no part of them. "
+        )
+    lone = np.flatnonzero(held == 0)
+    for label in lone:
+        gap, end = _split_in_time(data, label)
+        train[gap] = train[end] = False
+        test[end] = True
+    if lone.size:
+        description += (
+            f"There is no second recording to hold out for {_listed([data.classes[label] for label in lone])}, "
+            "so its end tested what its start taught, with a gap between."
+        )
+    fold = checked_fold(data, "held out", np.flatnonzero(train), np.flatnonzero(test))
+    return Split(
+        "within-recording" if lone.size else "acquisition", (fold,), description.strip(), lone.size > 0
+    )
+
+
+def _split_in_time(data: Dataset, label: int) -> tuple[np.ndarray, np.ndarray]:
+    windows = np.flatnonzero(data.labels == label)
+    if len(windows) < 3:
+        raise CrankscopeError(
+            f"class '{data.classes[label]}' has one recording of {len(windows)} window(s), too few to split",
+            "Add a second recording of it, or a longer one",
+        )
+    tested, gap = (max(1, round(share * len(windows))) for share in (TEST_SHARE, GAP_SHARE))
+    return windows[-tested - gap : -tested], windows[-tested:]
+
+
+def hold_out_condition(data: Dataset, column: str) -> Split:
+    """Leave out each value of a condition in turn, with every acquisition that it appears in."""
+    column, values = condition_values(data.origins, column)
+    if len(set(values)) < 2:
+        raise CrankscopeError(
+            f"'{column}' is '{values[0]}' in every record", "Hold out a column that has several values"
+        )
+    by_window, groups = data.by_window(values), acquisition_groups(data)
+    folds = []
+    for value in dict.fromkeys(values):
+        test = by_window == value
+        train = ~np.isin(groups, groups[test])
+        folds.append(checked_fold(data, f"{column} = {value}", np.flatnonzero(train), np.flatnonzero(test)))
+    description = (
+        f"Each {column} ({_listed(list(dict.fromkeys(values)))}) was held out in turn, and scored by a model "
+        "that saw none of its records. The saved model was then trained on all of them."
+    )
+    return Split(f"hold-out:{column}", tuple(folds), description, False, np.arange(len(data)))
+
+
+def fixed_split(data: Dataset) -> Split:
+    """The split that the manifest's ``split`` column gives."""
+    _, sides = condition_values(data.origins, "split")
+    test = data.by_window(sides) == "test"
+    fold = checked_fold(data, "fixed", np.flatnonzero(~test), np.flatnonzero(test))
+    acquisitions = data.by_window([origin.acquisition for origin in data.origins])
+    shared = np.intersect1d(acquisitions[fold.train], acquisitions[fold.test]).tolist()
+    description = f"The {sides.count('test')} records marked 'test' were held out."
+    if shared:
+        description += f" Acquisition {_listed(shared)} is on both sides."
+    return Split("fixed", (fold,), description, bool(shared))
+
+
+def acquisition_groups(data: Dataset) -> np.ndarray:
+    """(window,): a number that windows share if they are from one acquisition or from overlapping ones."""
+    links = [origin.acquisition for origin in data.origins], [origin.overlap for origin in data.origins]
+    return data.by_window(linked(range(len(data.origins)), *links))
+
+
+def condition_values(origins: Sequence[Origin], column: str) -> tuple[str, list[str]]:
+    """A column's own spelling, and its value for each origin. No record may lack it."""
+    rows = [
+        {**o.conditions, "acquisition": o.acquisition, "file": o.name, "split": o.split or ""}
+        for o in origins
+    ]
+    columns = {name.casefold(): name for row in rows for name, value in row.items() if value}
+    if column.casefold() not in columns:
+        raise CrankscopeError(f"the records have no condition '{column}'", suggest(column, columns.values()))
+    column = columns[column.casefold()]
+    for origin, row in zip(origins, rows, strict=True):
+        if not row.get(column):
+            raise CrankscopeError(
+                f"its '{column}' is blank", "Fill it in, or leave the record out", origin.name
+            )
+    return column, [row[column] for row in rows]
+
+
+def checked_fold(
+    data: Dataset, name: str, train: np.ndarray, test: np.ndarray, validation: np.ndarray | None = None
+) -> Fold:
+    """A fold with two classes or more to learn, and no record in training that overlaps another in the test."""
+    tested = np.unique(data.origin[test])
+    overlap = np.array([origin.overlap for origin in data.origins])
+    others = np.bincount(overlap[tested], minlength=overlap.max() + 1)[overlap]
+    others[tested] -= 1
+    clean = train[data.by_window(others)[train] == 0]
+    if lost := np.setdiff1d(data.labels[train], data.labels[clean]).tolist():
+        raise CrankscopeError(
+            f"the records of class '{data.classes[lost[0]]}' overlap each other, so none is left to train on",
+            "Add a separate recording of it, or give the recording whole instead of as overlapping slices",
+        )
+    if len(np.unique(data.labels[clean])) < 2 or not len(test):
+        raise CrankscopeError(
+            f"the split '{name}' leaves fewer than two classes to train on, or nothing to test",
+            "Record each class on both sides of it, or split another way",
+        )
+    return Fold(name, clean, test, validation)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (" and more" if len(names) > 12 else "")

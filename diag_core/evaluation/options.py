@@ -1,0 +1,50 @@
+"""The choices of one training."""
+
+from dataclasses import dataclass
+
+from diag_core.errors import CrankscopeError, suggest
+from diag_core.evaluation.protocols import PROTOCOLS
+from diag_core.signals.mel import MelSettings
+
+MAX_SEEDS = 100
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    model: str | None = None
+    """By default CDCFN for two sensors, and BiGRUT for one."""
+    hold_out: str | None = None
+    protocol: str | None = None
+    seeds: int = 1
+    epochs: int | None = None
+    device: str = "auto"
+    healthy: str | None = None
+    sensor: str | None = None
+    """``vibration`` or ``sound``, to learn from that alone."""
+    window_s: float | None = None
+    rate_hz: int | None = None
+    fft_size: int | None = None
+    low_hz: float | None = None
+    high_hz: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.protocol and self.protocol not in PROTOCOLS:
+            raise CrankscopeError(
+                f"there is no protocol '{self.protocol}'", suggest(self.protocol, PROTOCOLS)
+            )
+        if self.protocol and self.hold_out:
+            raise CrankscopeError("a protocol and a held-out column are two different splits", "Choose one")
+        if not 1 <= self.seeds <= MAX_SEEDS:
+            raise CrankscopeError(f"{self.seeds} seeds were asked for", f"Use 1 to {MAX_SEEDS}")
+
+    @property
+    def mel(self) -> MelSettings:
+        """The hop stays a quarter of the FFT, and the range reaches half the rate unless it is given."""
+        usual = MelSettings()
+        rate_hz, fft_size = self.rate_hz or usual.rate_hz, self.fft_size or usual.fft_size
+        low_hz = usual.low_hz if self.low_hz is None else self.low_hz
+        return MelSettings(rate_hz, fft_size, fft_size // 4, usual.bands, low_hz, self.high_hz or rate_hz / 2)
+
+    @property
+    def sets_log_mel(self) -> bool:
+        return any((self.window_s, self.rate_hz, self.fft_size, self.low_hz, self.high_hz))

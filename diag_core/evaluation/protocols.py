@@ -1,0 +1,25 @@
+"""Choosing the split."""
+
+from diag_core.datasets.dataset import Dataset
+from diag_core.datasets.paper_splits import BIGRUT_SEEDS, bigrut_split, cdcfn_split
+from diag_core.datasets.splits import Split, fixed_split, hold_out_acquisitions, hold_out_condition
+
+PROTOCOLS = {"cdcfn": cdcfn_split, "bigrut": bigrut_split}
+
+
+def make_split(
+    data: Dataset, seed: int, *, hold_out: str | None = None, protocol: str | None = None
+) -> Split:
+    """A paper's protocol or a held-out condition if asked; else the manifest's split; else whole acquisitions."""
+    if protocol:
+        return PROTOCOLS[protocol](data, seed)
+    if hold_out:
+        return hold_out_condition(data, hold_out)
+    if any(origin.split for origin in data.origins):
+        return fixed_split(data)
+    return hold_out_acquisitions(data, seed)
+
+
+def seed_values(count: int, protocol: str | None = None) -> list[int]:
+    """The first ``count`` seeds: from 0, or the BiGRUT paper's own three first under its protocol."""
+    return [*(BIGRUT_SEEDS if protocol == "bigrut" else ()), *range(count)][:count]

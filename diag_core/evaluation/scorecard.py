@@ -1,0 +1,92 @@
+"""What a model answered on held-out windows, from which every score follows."""
+
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from diag_core.datasets.dataset import Dataset, Origin
+from diag_core.evaluation.metrics import METRICS, confusion_matrix, scores
+
+WITHIN_RECORDING = (
+    "This score is within-recording: the model was tested on recordings that it learnt from, "
+    "so expect less on the next recording."
+)
+SIMULATED = "This score comes from simulated data, and says nothing about a real engine."
+
+
+class Run(BaseModel):
+    """One fit's answers. The three lists have an item for each test window."""
+
+    model_config = ConfigDict(frozen=True)
+    fold: str
+    seed: int
+    origin: list[int]
+    place: list[int]
+    predicted: list[int]
+    losses: list[float] = []
+
+    @classmethod
+    def of(cls, data: Dataset, windows: np.ndarray, predicted: np.ndarray, **about: Any) -> Self:
+        origin, place = data.origin[windows].tolist(), data.place[windows].tolist()
+        return cls(origin=origin, place=place, predicted=predicted.tolist(), **about)
+
+
+class Scorecard(BaseModel):
+    model_config = ConfigDict(frozen=True)
+    classes: tuple[str, ...]
+    origins: tuple[Origin, ...]
+    runs: tuple[Run, ...]
+    split: str
+    held_out: str
+    """In plain words."""
+    within_recording: bool
+    simulated: bool
+    window_s: float | None
+    train_seconds: float = 0.0
+    device: str
+    notes: tuple[str, ...] = ()
+
+    def truth(self, run: Run) -> np.ndarray:
+        """(window,): the true class of each of a run's test windows."""
+        return np.array([self.classes.index(origin.label) for origin in self.origins])[run.origin]
+
+    def confusion(self, run: Run | None = None) -> np.ndarray:
+        """(true, predicted) counts of one run, or summed over all."""
+        runs = [run] if run else self.runs
+        return np.sum(
+            [confusion_matrix(self.truth(r), np.array(r.predicted), len(self.classes)) for r in runs], 0
+        )
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each metric over windows, averaged over folds and seeds."""
+        each = [scores(self.confusion(run)) for run in self.runs]
+        return {name: float(np.mean([run[name] for run in each])) for name in METRICS}
+
+    @property
+    def majority_accuracy(self) -> float:
+        """What always answering the commonest class would score."""
+        counts = self.confusion().sum(axis=1)
+        return float(counts.max() / counts.sum())
+
+    @property
+    def run_rows(self) -> list[dict[str, Any]]:
+        """A row of scores for each fold and seed."""
+        return [
+            {"fold": run.fold, "seed": run.seed, "windows": len(run.origin), **scores(self.confusion(run))}
+            for run in self.runs
+        ]
+
+    @property
+    def headline(self) -> str:
+        where = "within-recording" if self.within_recording else "on recordings that it never saw"
+        return (
+            f"The model named {self.scores['accuracy']:.1%} of {'simulated ' if self.simulated else ''}windows "
+            f"correctly, {where}. Always naming the commonest class gives {self.majority_accuracy:.1%}."
+        )
+
+    @property
+    def cautions(self) -> list[str]:
+        """What to bear in mind when reading the scores."""
+        return [*[WITHIN_RECORDING] * self.within_recording, *[SIMULATED] * self.simulated, *self.notes]

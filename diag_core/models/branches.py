@@ -1,0 +1,72 @@
+"""The two convolutional branches of the CDCFN paper (its Table 1), on which its models are built."""
+
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from diag_core.models.network import CamLayer, Network
+from diag_core.models.registry import Shape
+
+FIRST_KERNEL = 32
+
+
+class Block(nn.Sequential):
+    """Convolution, batch norm, ReLU, max-pool 2, convolution, batch norm, ReLU.
+
+    The pool runs before the first ReLU. That is the same function, on half the values.
+    """
+
+    def __init__(self, inputs: int, middle: int, outputs: int, kernel: int = 3) -> None:
+        super().__init__(
+            nn.Conv1d(inputs, middle, kernel, padding=1),
+            nn.BatchNorm1d(middle),
+            nn.MaxPool1d(2),
+            nn.ReLU(),
+            nn.Conv1d(middle, outputs, 3, padding=1),
+            nn.BatchNorm1d(outputs),
+            nn.ReLU(),
+        )
+        self.kernel = kernel
+
+    @property
+    def last_convolution(self) -> nn.Module:
+        return self[4]
+
+
+class DualBranch(Network):
+    """Three blocks a sensor, a ``fusion`` of both after each block, and a ``head`` that decides.
+
+    ``fusion(channels)`` maps (vibration, sound) to the same two shapes, and ``head(classes, length)`` maps
+    them to log-probabilities. With one sensor, both branches take it.
+    """
+
+    def __init__(
+        self,
+        shape: Shape,
+        classes: int,
+        *,
+        fusion: Callable[[int], nn.Module] | None,
+        head: Callable[[int, int], nn.Module],
+    ) -> None:
+        super().__init__()
+        widths = [(1, 32, 4, FIRST_KERNEL), (4, 8, 8, 3), (8, classes, classes, 3)]
+        self.vibration = nn.ModuleList(Block(*width) for width in widths)
+        self.sound = nn.ModuleList(Block(*width) for width in widths)
+        self.fusions = nn.ModuleList(fusion(width[2]) for width in widths if fusion)
+        self.head = head(classes, (shape[1] + 3 - FIRST_KERNEL) // 8)
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        vibration, sound = features[:, :1], features[:, -1:]
+        for depth in range(len(self.vibration)):
+            vibration, sound = self.vibration[depth](vibration), self.sound[depth](sound)
+            if self.fusions:
+                vibration, sound = self.fusions[depth](vibration, sound)
+        return self.head(vibration, sound)
+
+    def cam_layers(self) -> list[CamLayer]:
+        first, step = 0.0, 1.0
+        for block in self.vibration:
+            first += step * ((block.kernel - 1) / 2 - 1)  # the first convolution, padded by 1
+            first, step = first + step / 2, 2 * step  # the pool; the second convolution is centred
+        return [CamLayer(branch[-1].last_convolution, first, step) for branch in (self.vibration, self.sound)]

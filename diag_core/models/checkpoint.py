@@ -1,0 +1,104 @@
+"""A trained model in one zip: what it is as JSON, and its weights as safetensors. Never a pickle."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from diag_core.datasets.inputs import InputSpec
+from diag_core.errors import CrankscopeError, about
+from diag_core.files import replacing
+from diag_core.models.registry import get_model
+
+if TYPE_CHECKING:
+    from diag_core.models.network import Network
+
+FORMAT_VERSION = 1
+SUFFIX = ".ckpt"
+MAX_BYTES = 1 << 30
+_CARD, _WEIGHTS = "crankscope.json", "weights.safetensors"
+
+
+class ModelCard(BaseModel):
+    """All about a checkpoint but its weights."""
+
+    model_config = ConfigDict(frozen=True)
+    format: int = FORMAT_VERSION
+    model: str
+    classes: tuple[str, ...] = Field(min_length=2)
+    healthy: str | None
+    input: InputSpec
+    shape: tuple[PositiveInt, PositiveInt]
+    recipe: dict[str, Any]
+    parameters: int
+    simulated: bool
+    """Whether any training record was simulated."""
+    trained_on: tuple[str, ...]
+    """The digests of the records that the saved model saw, whole or in part."""
+    created: str
+    versions: dict[str, str]
+    scores: dict[str, Any]
+    """A `Scorecard` of the held-out windows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    card: ModelCard
+    model: "Network"
+
+
+def save_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
+    from safetensors.torch import save
+
+    weights = {name: tensor.detach().cpu().clone() for name, tensor in checkpoint.model.state_dict().items()}
+    with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
+        archive.writestr(_CARD, checkpoint.card.model_dump_json(), zipfile.ZIP_DEFLATED)
+        archive.writestr(_WEIGHTS, save(weights))
+
+
+def read_card(path: str | Path) -> ModelCard:
+    """A checkpoint's description, without loading torch."""
+    with _opened(path) as archive:
+        values = json.loads(archive.read(_CARD))
+        if values["format"] > FORMAT_VERSION:
+            raise CrankscopeError(
+                f"the checkpoint has format {values['format']}, and this version reads up to {FORMAT_VERSION}",
+                "Upgrade Crankscope",
+            )
+        return ModelCard.model_validate(values)
+
+
+def load_checkpoint(path: str | Path) -> Checkpoint:
+    """The trained model, on the CPU and ready to score."""
+    card = read_card(path)
+    from safetensors import SafetensorError
+    from safetensors.torch import load
+
+    with _opened(path, SafetensorError) as archive:
+        model = get_model(card.model).build(card.shape, len(card.classes))
+        model.load_state_dict(load(archive.read(_WEIGHTS)))
+    return Checkpoint(card, model.eval())
+
+
+@contextmanager
+def _opened(path: str | Path, *also_damage: type[Exception]) -> Iterator[zipfile.ZipFile]:
+    damage = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, RuntimeError, *also_damage)
+    with about(path):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                    raise CrankscopeError(
+                        "this is too large to be a checkpoint", "Give a file that train wrote"
+                    )
+                yield archive
+        except damage as error:
+            raise CrankscopeError(
+                "this is damaged, or not a Crankscope checkpoint (pickles are never opened)",
+                "Give a file that train wrote, or train again",
+            ) from error

@@ -1,0 +1,1 @@
+"""One file a family. Each registers its models when imported."""

@@ -1,0 +1,51 @@
+"""CDCFN, from "A Conditional Dual-Branch Cross-Fusion Network with Cross-Modal Attention for
+Vibro-Acoustic Engine Fault Diagnosis". docs/methods.md says what is published and what is our reading."""
+
+import math
+from functools import partial
+
+import torch
+from torch import nn
+
+from diag_core.models.attention import ChannelGate, TemporalGate
+from diag_core.models.branches import DualBranch
+from diag_core.models.registry import ModelSpec, register
+
+
+class MCAM(nn.Module):
+    """Temporal attention on each branch alone, then one channel attention over both."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.vibration_gate, self.sound_gate = TemporalGate(), TemporalGate()
+        self.channel_gate = ChannelGate(2 * channels)
+
+    def forward(self, vibration: torch.Tensor, sound: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        both = torch.cat([vibration * self.vibration_gate(vibration), sound * self.sound_gate(sound)], dim=1)
+        return (both * self.channel_gate(both)).chunk(2, dim=1)
+
+
+class CMCD(nn.Module):
+    """Attention between the branches, with channels as tokens. Its mean over queries is the decision."""
+
+    def __init__(self, classes: int, length: int, *, vibration_asks: bool) -> None:
+        super().__init__()
+        self.query, self.key = nn.Linear(length, length), nn.Linear(length, length)
+        self.vibration_asks = vibration_asks
+
+    def forward(self, vibration: torch.Tensor, sound: torch.Tensor) -> torch.Tensor:
+        asking, asked = (vibration, sound) if self.vibration_asks else (sound, vibration)
+        scores = self.query(asking) @ self.key(asked).mT / math.sqrt(asking.shape[-1])
+        # The mean of soft-maxed rows already sums to one, so its logarithm is the log-probability.
+        return scores.log_softmax(dim=2).logsumexp(dim=1) - math.log(scores.shape[1])
+
+
+_AV, _VA = partial(CMCD, vibration_asks=True), partial(CMCD, vibration_asks=False)
+
+for _name, _title, _summary, _fusion, _head in [
+    ("cdcfn-av", "CDCFN A/V", "Vibration and sound in crank angle; vibration gives the queries", MCAM, _AV),
+    ("cdcfn-va", "CDCFN V/A", "Vibration and sound in crank angle; sound gives the queries", MCAM, _VA),
+]:
+    register(
+        ModelSpec(_name, _title, _summary, "cycles", partial(DualBranch, fusion=_fusion, head=_head), "cdcfn")
+    )

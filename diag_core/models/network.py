@@ -1,0 +1,56 @@
+"""What the training loop and the explanations need of a network."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+
+@dataclass(frozen=True)
+class CamLayer:
+    """A layer to explain at. Position j of its output is centred on input sample ``first + step * j``."""
+
+    module: nn.Module
+    first: float = 0.0
+    step: float = 1.0
+
+
+class Network(nn.Module):
+    """Takes a batch of features and returns (batch, class) log-probabilities."""
+
+    def adapt(self, features: torch.Tensor) -> None:
+        """Learn any scaling from the training features, before the first step."""
+
+    def cam_layers(self) -> list[CamLayer]:
+        """Where LayerCAM looks: a layer a branch for cycles, or one whose output is the log-mel's shape."""
+        raise NotImplementedError
+
+
+class MelNetwork(Network):
+    """A network on (batch, band, frame). It standardises each band by the training part's statistics."""
+
+    band_mean: torch.Tensor
+    band_spread: torch.Tensor
+
+    def __init__(self, bands: int) -> None:
+        super().__init__()
+        self.spectrogram = nn.Identity()
+        self.register_buffer("band_mean", torch.zeros(bands, 1))
+        self.register_buffer("band_spread", torch.ones(bands, 1))
+
+    def adapt(self, features: torch.Tensor) -> None:
+        spread, mean = torch.std_mean(features, dim=(0, 2))
+        self.band_mean.copy_(mean[:, None])
+        # A band that is empty in training must not blow up on a record that has something there.
+        self.band_spread.copy_(spread[:, None].clamp(min=0.01))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return self.logits((self.spectrogram(features) - self.band_mean) / self.band_spread).log_softmax(
+            dim=1
+        )
+
+    def logits(self, standardised: torch.Tensor) -> torch.Tensor:
+        raise NotImplementedError
+
+    def cam_layers(self) -> list[CamLayer]:
+        return [CamLayer(self.spectrogram)]

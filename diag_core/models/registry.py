@@ -1,0 +1,54 @@
+"""Every model by name. A file in `families` that calls `register` is found by itself."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal
+
+from diag_core.errors import CrankscopeError, suggest
+
+Shape = tuple[int, int]
+"""Of one window's features: (sensor, point) for cycles, (band, frame) for a log-mel."""
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    title: str
+    summary: str
+    input: Literal["cycles", "log-mel"]
+    build: Callable[..., Any]
+    """``build(shape, classes)`` gives an untrained `Network`."""
+    recipe: str
+    """The name of its training recipe."""
+    recipe_changes: Mapping[str, Any] = field(default_factory=dict)
+
+
+_MODELS: dict[str, ModelSpec] = {}
+
+
+def register(spec: ModelSpec) -> ModelSpec:
+    _MODELS[spec.name] = spec
+    return spec
+
+
+def all_models() -> list[ModelSpec]:
+    _import_families()
+    return list(_MODELS.values())
+
+
+def get_model(name: str) -> ModelSpec:
+    _import_families()
+    if name.lower() not in _MODELS:
+        raise CrankscopeError(f"there is no model '{name}'", suggest(name, _MODELS))
+    return _MODELS[name.lower()]
+
+
+@cache
+def _import_families() -> None:
+    from diag_core.models import families
+
+    for module in pkgutil.iter_modules(families.__path__, f"{families.__name__}."):
+        importlib.import_module(module.name)

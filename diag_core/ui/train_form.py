@@ -1,0 +1,68 @@
+"""The choices of the Train page."""
+
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from diag_core.evaluation.options import MAX_SEEDS
+from diag_core.models import all_models
+from diag_core.training import available_devices
+from diag_core.ui.widgets import choose
+
+_AUTOMATIC = "automatic"
+
+
+def choose_options(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str, Any]:
+    """Keywords for `train`."""
+    models = {_AUTOMATIC: "Automatic: CDCFN for two sensors, BiGRUT for one"}
+    models |= {spec.name: f"{spec.title}: {spec.summary}" for spec in all_models()}
+    splits = {"default": "The records marked 'test'" if records["split"].any() else "Whole acquisitions"}
+    splits |= {
+        f"hold_out:{name}": f"Each {name} in turn" for name in conditions if conditions[name].nunique() > 1
+    }
+    splits |= {"protocol:cdcfn": "CDCFN paper's protocol (within-recording)"}
+    splits |= {"protocol:bigrut": "BiGRUT paper's protocol (within-recording)"}
+    devices = available_devices()
+
+    first, second, third = st.columns([3, 2, 2])
+    with first:
+        model = choose("Model", list(models), key="architecture", describe=models.__getitem__)
+    with second:
+        split = choose(
+            "Hold out", list(splits), key="split", describe=splits.__getitem__,
+            help="What the model never sees, and is scored on. Hold out what will differ next time: the car, "
+            "the load or the day.",
+        )  # fmt: skip
+    with third:
+        device = choose("Device", list(devices), key="device", describe=devices.__getitem__)
+        gpus = [name for key, name in devices.items() if key != "cpu"]
+        st.caption(f"Found: {', '.join(gpus)}" if gpus else "No GPU was found, so training runs on the CPU.")
+    option, _, value = split.partition(":")
+    chosen = {"model": None if model == _AUTOMATIC else model, "device": device}
+    return chosen | ({option: value} if value else {}) | _expert_options(records)
+
+
+def _expert_options(records: pd.DataFrame) -> dict[str, Any]:
+    with st.expander("Expert settings"):
+        with st.container(horizontal=True):
+            options: dict[str, Any] = {
+                "epochs": st.number_input("Epochs", 1, 10_000, None, placeholder="As published"),
+                "seeds": st.number_input("Seeds", 1, MAX_SEEDS, 1),
+                "sensor": st.selectbox(
+                    "Sensor", ["vibration", "sound"], None, placeholder="All that the model takes"
+                ),
+                "healthy": st.selectbox(
+                    "Healthy label", records["label"].unique(), None, placeholder="By its name"
+                ),
+            }
+        st.caption("For log-mel models")
+        with st.container(horizontal=True):
+            options["window_s"] = st.number_input("Window (s)", 0.25, 60.0, None, placeholder="2")
+            options["rate_hz"] = st.number_input("Sample rate (Hz)", 100, 400_000, None, placeholder="16000")
+            options["fft_size"] = st.number_input("FFT size", 128, 65_536, None, placeholder="1024")
+            options["low_hz"] = st.number_input("Lowest band (Hz)", 0.0, None, None, placeholder="20")
+            options["high_hz"] = st.number_input(
+                "Highest band (Hz)", 1.0, None, None, placeholder="Half the rate"
+            )
+    return options

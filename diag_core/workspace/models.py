@@ -1,0 +1,67 @@
+"""The trained models on offer: a workspace's own, and the demo ones that ship with Crankscope."""
+
+import re
+import shutil
+import uuid
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from diag_core.errors import CrankscopeError, about
+from diag_core.files import replacing
+from diag_core.models.checkpoint import SUFFIX, ModelCard, load_checkpoint, read_card
+from diag_core.resources import CHECKPOINTS_FOLDER
+from diag_core.workspace.catalog import Workspace
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    path: Path
+    card: ModelCard
+
+    @property
+    def id(self) -> str:
+        return self.path.stem
+
+    @property
+    def shipped(self) -> bool:
+        return self.path.parent == CHECKPOINTS_FOLDER
+
+
+def stored_models(workspace: Workspace) -> tuple[dict[str, StoredModel], list[CrankscopeError]]:
+    """The models by id, the newest first and the demo ones last; and why any file could not be read."""
+    models, problems = {}, []
+    own = sorted((workspace.folder / "models").glob(f"*{SUFFIX}"), key=lambda path: -path.stat().st_mtime)
+    for path in [*own, *sorted(CHECKPOINTS_FOLDER.glob(f"*{SUFFIX}"))]:
+        try:
+            models[path.stem] = StoredModel(path, _card(path, path.stat().st_mtime_ns))
+        except CrankscopeError as error:
+            problems.append(error)
+    return models, problems
+
+
+def new_model_path(workspace: Workspace, name: str) -> Path:
+    """Where to save a new model. Its id is ``name``, made safe and unique."""
+    stem = re.sub(r"[^\w-]+", "-", name).strip("-")[:50]
+    return workspace.folder / "models" / f"{stem}-{uuid.uuid4().hex[:6]}{SUFFIX}"
+
+
+def add_model(workspace: Workspace, path: Path, name: str) -> str:
+    """Copy a sound checkpoint into the workspace, and return its id."""
+    load_checkpoint(path)
+    target = new_model_path(workspace, name)
+    with replacing(target) as partial:
+        shutil.copyfile(path, partial)
+    return target.stem
+
+
+def delete_model(model: StoredModel) -> None:
+    if model.shipped:
+        raise CrankscopeError("the demo models are part of Crankscope", "Delete only your own")
+    with about(model.path):
+        model.path.unlink(missing_ok=True)
+
+
+@lru_cache(maxsize=256)
+def _card(path: Path, modified_ns: int) -> ModelCard:
+    return read_card(path)

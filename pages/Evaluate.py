@@ -1,0 +1,37 @@
+"""A model's held-out scores, and its scores on new records."""
+
+import streamlit as st
+
+from diag_core.evaluation import Scorecard
+from diag_core.jobs import Job, JobBoard
+from diag_core.jobs.training import score_task
+from diag_core.ui.jobs import job_panel
+from diag_core.ui.models import available_models, describe_model, manage_model, pick_model
+from diag_core.ui.page import page, workspace
+from diag_core.ui.scores import show_scorecard
+from diag_core.ui.selection import select_records
+from diag_core.ui.widgets import choose
+
+VIEWS = {"held-out": "Held out in training", "new": "On new records"}
+
+
+def show_scoring(job: Job) -> None:
+    if job.state == "done":
+        show_scorecard(Scorecard.model_validate(job.details["scorecard"]), f"new-records-{job.id}")
+
+
+with page("Evaluate"):
+    models = available_models()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        model = pick_model(models)
+        view = choose("Scores", list(VIEWS), key="view", describe=VIEWS.__getitem__, buttons=True)
+        manage_model(model)
+    if view == "held-out":
+        show_scorecard(Scorecard.model_validate(model.card.scores), model.id)
+    else:
+        records, _ = select_records()
+        board = JobBoard(workspace().folder, "score")
+        if st.button("Score these records", type="primary", disabled=records.empty):
+            title = f"{describe_model(model)}, on {len(records)} records"
+            board.submit(title, score_task, checkpoint=str(model.path), ids=list(records.index))
+        job_panel(board, show_scoring, ended=1)

@@ -1,0 +1,36 @@
+"""Train a model on the workspace's records, in a worker process."""
+
+import streamlit as st
+
+from diag_core.jobs import Job, JobBoard
+from diag_core.jobs.training import train_task
+from diag_core.plots.scores import loss_figure
+from diag_core.ui.jobs import job_panel
+from diag_core.ui.page import page, workspace
+from diag_core.ui.selection import select_records
+from diag_core.ui.train_form import choose_options
+from diag_core.ui.widgets import answer, chart
+
+
+def show_training(job: Job) -> None:
+    if job.state == "done":
+        answer(job.details["headline"], simulated=job.details["simulated"])
+        link = {"icon": ":material/arrow_forward:", "query_params": {"model": job.details["model"]}}
+        with st.container(horizontal=True):
+            st.page_link("pages/Evaluate.py", label="See its scores", **link)
+            st.page_link("pages/Explain.py", label="See what it listened to", **link)
+    elif job.active and any(job.details.get("losses", {}).values()):
+        chart(loss_figure(job.details["losses"]), f"loss-{job.id}")
+
+
+with page("Train"):
+    records, conditions = select_records()
+    options = choose_options(records, conditions)
+    board = JobBoard(workspace().folder, "train")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.text_input("Name", placeholder="Optional", width=300)
+        if st.button("Start training", type="primary", disabled=records.empty):
+            title = f"{name or options['model'] or 'Automatic model'}, on {len(records)} records"
+            board.submit(title, train_task, ids=list(records.index), name=name, options=options)
+        st.caption("Training goes on if you refresh or close this tab.")
+    job_panel(board, show_training)
