@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from diag_core.commands import explain, import_, inspect, learning, serve, simulate
+from diag_core.commands import align, explain, import_, inspect, learning, serve, simulate
 from diag_core.commands.shared import WorkspaceOption
 from diag_core.errors import CrankscopeError
 
@@ -22,6 +22,7 @@ app.command("serve")(serve.serve)
 app.command("inspect")(inspect.inspect)
 app.command("import")(import_.import_)
 app.command("simulate")(simulate.simulate)
+app.command("align")(align.align)
 app.command("models")(learning.models)
 app.command("train")(learning.train)
 app.command("evaluate")(learning.evaluate)

@@ -45,7 +45,7 @@ def sample_at(channel: Channel, time_s: np.ndarray) -> np.ndarray:
 
 
 def sample_positions(channel: Channel, time_s: np.ndarray) -> np.ndarray:
-    """Fractional sample numbers."""
+    """The fractional sample numbers at times on the record's clock."""
     if channel.time_s is None:
         position = time_s - channel.start_s
         position *= channel.require_rate_hz()

@@ -42,3 +42,10 @@ class AngleTrack:
     def angle_at(self, time_s: ArrayLike) -> np.ndarray:
         """The unwrapped angle at each time, in degrees."""
         return np.interp(time_s, self.time_s, self.angle_deg)
+
+
+def gaps_where(bad: np.ndarray, time_s: np.ndarray, reason: str) -> list[Gap]:
+    """A gap for each run of True in ``bad``, from the good time before it to the good time after."""
+    bounds = np.flatnonzero(np.diff(bad, prepend=False, append=False)).reshape(-1, 2)
+    spans_s = time_s[(bounds - [1, 0]).clip(0, len(time_s) - 1)]
+    return [Gap(start_s, stop_s, reason) for start_s, stop_s in spans_s.tolist()]

@@ -1,0 +1,172 @@
+"""Records that are already in crank angle, given a clock so that they pass the same way as any other."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from diag_core.engine import Engine
+from diag_core.errors import CrankscopeError, MissingSettingError
+from diag_core.records.record import Channel, Record
+from diag_core.records.time_axis import elapsed_s
+from diag_core.signals.crank.decode import Turning, spec_of
+from diag_core.signals.crank.phase import settle_phase
+from diag_core.signals.crank.turning import Run
+from diag_core.signals.track import AngleTrack
+
+REFERENCE = "angle table"
+STAND_IN_RPM = 1000.0
+"""Orders the samples of a table that has no speed. No result shows it."""
+MAX_ROWS_A_CYCLE = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Unrolled:
+    """The cycles of a table one after another, each turned to start at 0° and evenly spaced.
+
+    A table's cycles need not follow one another, so each wraps round within itself.
+    """
+
+    channel: Channel
+    row_deg: np.ndarray
+    grid_deg: np.ndarray
+    cycle_deg: float
+    cycles: int
+    covered: np.ndarray
+    """(grid,): where the table has rows."""
+
+    def __len__(self) -> int:
+        return self.cycles * len(self.grid_deg)
+
+    def __getitem__(self, index: slice) -> np.ndarray:
+        start, stop, step = index.indices(len(self))
+        points, rows = len(self.grid_deg), len(self.row_deg)
+        parts = [np.empty(0)]
+        for cycle in range(start // points, -(-stop // points)):
+            first = cycle * rows % len(self.channel)
+            values = self.channel.read(first, first + rows)
+            values = np.interp(self.grid_deg, self.row_deg, values, period=self.cycle_deg)
+            parts.append(np.where(self.covered, values, np.nan))
+        return np.concatenate(parts)[start % points :][: max(stop - start, 0) : step]
+
+
+def clock_table(record: Record) -> tuple[Record, AngleTrack]:
+    """The record of a table in angle with its channels on a clock, and the track that goes with it."""
+    engine, (axis,) = record.engine, record.with_role("angle")
+    spec = spec_of(axis)
+    angle_deg, wrap_deg = _unwrapped(axis, engine)
+    tdc_deg = engine.tdc_deg + engine.offset_deg(spec.cylinder or engine.reference_cylinder)
+    shift_deg = 0.0 if spec.firing_tdc_deg is None else tdc_deg - spec.firing_tdc_deg
+    time = next(iter(record.with_role("time")), None)
+    time_s = None if time is None else elapsed_s(time)[:]
+    rpm = _rpm(record, angle_deg, time_s)
+    deg_per_s = 6 * (rpm or STAND_IN_RPM)
+    channels = [c for c in record.channels if c.spec and c.role not in ("angle", "time")]
+    if rpm is None and any(channel.delay_s for channel in channels):
+        raise MissingSettingError("a delay cannot be removed with no speed", "Add rpm under [engine]")
+    notes = [] if rpm else ["The table has no clock: give rpm under [engine] for times and frequencies."]
+
+    rows = _rows_a_cycle(angle_deg, engine.cycle_deg, wrap_deg, looped=time is None)
+    if rows:
+        channels, whole = _unrolled(channels, angle_deg[:rows] + shift_deg, engine.cycle_deg, deg_per_s)
+        if not whole:
+            notes.append("The table covers only a part of the cycle. The rest has no values.")
+        track_deg = np.array([0, round((channels[0].duration_s or 0) * deg_per_s / engine.cycle_deg)])
+        track_deg = track_deg * engine.cycle_deg
+        track_s = track_deg / deg_per_s
+    else:
+        track_s = (angle_deg - angle_deg[0]) / deg_per_s if time_s is None else time_s
+        track_deg, rate_hz = angle_deg + shift_deg, (len(track_s) - 1) / track_s[-1]
+        even = np.allclose(np.diff(track_s) * rate_hz, 1, atol=0.01)
+        channels = [replace(c, rate_hz=rate_hz, time_s=None if even else track_s) for c in channels]
+        # The last row stands for one step, like every other.
+        track_s, track_deg = (np.r_[knots, 2 * knots[-1] - knots[-2]] for knots in (track_s, track_deg))
+    timed = replace(record, channels=tuple(channels))
+
+    if wrap_deg == 360 < engine.cycle_deg:
+        first_deg = None if spec.firing_tdc_deg is None else spec.firing_tdc_deg
+        runs = [Run(track_s, track_deg - shift_deg, "")]
+        track = settle_phase(timed, Turning(runs, 360.0, REFERENCE, first_deg, notes=tuple(notes)))
+        return timed, replace(track, clocked=rpm is not None)
+    if spec.firing_tdc_deg is None:
+        notes.insert(0, "Angles are relative. The rig file gives no firing_tdc_deg for the angle channel.")
+    absolute = spec.firing_tdc_deg is not None
+    return timed, AngleTrack(track_s, track_deg, REFERENCE, absolute, (), tuple(notes), rpm is not None)
+
+
+def _unwrapped(axis: Channel, engine: Engine) -> tuple[np.ndarray, float | None]:
+    """The angle column, rising all the way, and the span after which it started again."""
+    angle_deg = axis.read().astype(float)
+    step_deg = np.diff(angle_deg)
+    wraps = step_deg < -180
+    wrap_deg = 360.0 * round(-np.median(step_deg[wraps]) / 360) if wraps.any() else None
+    if wrap_deg:
+        wrap_deg = engine.cycle_deg if np.ptp(angle_deg) > 361 else wrap_deg
+        angle_deg[1:] += wrap_deg * np.cumsum(wraps)
+        step_deg = np.diff(angle_deg)
+    if len(angle_deg) < 8 or not ((step_deg > 0) | (wraps & (step_deg > -1e-6))).all():
+        raise CrankscopeError(
+            f"the angle channel '{axis.key}' does not rise from row to row",
+            "Check its column in the rig file",
+        )
+    if angle_deg[-1] - angle_deg[0] < 30:
+        raise CrankscopeError(
+            f"the angle channel '{axis.key}' spans only {angle_deg[-1] - angle_deg[0]:.3g}°",
+            'If it is in radians, give it unit = "rad"',
+        )
+    return angle_deg, wrap_deg
+
+
+def _rpm(record: Record, angle_deg: np.ndarray, time_s: np.ndarray | None) -> float | None:
+    if time_s is not None:
+        if len(time_s) != len(angle_deg) or not (np.diff(time_s) > 0).all():
+            raise CrankscopeError("the time column does not rise with the angle", "Check it in the rig file")
+        return float((angle_deg[-1] - angle_deg[0]) / time_s[-1] / 6)
+    measured = [float(np.nanmean(channel.read())) for channel in record.with_role("speed")]
+    return next((rpm for rpm in measured if rpm > 0), record.engine.rpm)
+
+
+def _rows_a_cycle(angle_deg: np.ndarray, cycle_deg: float, wrap_deg: float | None, looped: bool) -> int:
+    """The rows of a table that is one cycle, or whole cycles on the same angles; 0 for any other."""
+    if wrap_deg is None:
+        return len(angle_deg) if angle_deg[-1] - angle_deg[0] < 1.5 * cycle_deg else 0
+    rows = int(np.argmax(angle_deg >= angle_deg[0] + cycle_deg - 1e-6))
+    for count in (rows, rows + 1) if rows and looped and wrap_deg == cycle_deg else ():
+        if len(angle_deg) % count == 0 and np.allclose(angle_deg[count:] - angle_deg[:-count], cycle_deg):
+            return count
+    return 0
+
+
+def _unrolled(
+    channels: list[Channel], row_deg: np.ndarray, cycle_deg: float, deg_per_s: float
+) -> tuple[list[Channel], bool]:
+    """The channels as even samples of successive cycles, and whether the rows cover the whole cycle."""
+    if not channels:
+        raise CrankscopeError(
+            "the rig file lists no channel beside the angle", "Add the table's signals to it"
+        )
+    step_deg = np.diff(row_deg)
+    fine = step_deg[step_deg < 1.5 * np.quantile(step_deg, 0.05)]
+    points = min(round(cycle_deg / fine.mean()), MAX_ROWS_A_CYCLE)
+    spacing_deg = cycle_deg / points
+    grid_deg = (row_deg[0] + 1e-9) % spacing_deg + np.arange(points) * spacing_deg
+    span_deg = row_deg[-1] - row_deg[0]
+    whole = bool(span_deg + 2.5 * step_deg.max() >= cycle_deg)
+    covered = whole | ((grid_deg - row_deg[0]) % cycle_deg <= span_deg + 1e-6)
+    cycles = max(len(channel) // len(row_deg) for channel in channels)
+    for channel in channels:
+        if len(channel) not in (len(row_deg), cycles * len(row_deg)):
+            raise CrankscopeError(
+                f"channel '{channel.key}' has {len(channel) / len(row_deg):g} cycles and another has {cycles}",
+                "Give every channel the same number of cycle_columns",
+            )
+    return [
+        replace(
+            channel,
+            samples=Unrolled(channel, row_deg, grid_deg, cycle_deg, cycles, covered),
+            rate_hz=deg_per_s / spacing_deg,
+            start_s=grid_deg[0] / deg_per_s,
+            scale=1.0,
+            offset=0.0,
+        )
+        for channel in channels
+    ], whole

@@ -1,0 +1,70 @@
+"""The compression strokes in a pressure channel: which revolution fires, or the angle itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from diag_core.engine import Engine
+from diag_core.errors import CrankscopeError
+from diag_core.progress import Progress
+from diag_core.records.record import Channel
+from diag_core.signals.crank.decode import CHECK_WIRING, Turning, counter_for
+from diag_core.signals.crank.edges import CHUNK, MARGIN, crossings, resolution_s, sample_times_s
+from diag_core.signals.crank.pattern import Pattern
+
+RATE_HZ = 8000
+"""Pressure is averaged down to about this rate, which removes knock and noise."""
+FLANK = (0.12, 0.24)
+"""The part of the usual peak through which compression is timed: low enough to come before ignition."""
+DRIFT_S = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Compressions:
+    flank_s: np.ndarray
+    peak_s: np.ndarray
+
+
+def find_compressions(channel: Channel, start: int, stop: int) -> Compressions:
+    """Those between two samples. There are none unless the trace is tall peaks on a low floor."""
+    group = max(int(1 / resolution_s(channel) / RATE_HZ), 1)
+    samples = channel.read(start, stop)
+    trace = samples[: len(samples) // group * group].reshape(-1, group).mean(axis=1)
+    finite = np.isfinite(trace)
+    none = Compressions(np.empty(0), np.empty(0))
+    if np.count_nonzero(finite) < 16:
+        return none
+    trace = np.where(finite, trace, np.median(trace[finite]))
+    parts = np.array_split(trace, max(int(len(samples) * resolution_s(channel) / DRIFT_S), 1))
+    centres = (np.arange(len(parts)) + 0.5) * len(trace) / len(parts)
+    trace = trace - np.interp(np.arange(len(trace)), centres, [np.median(some) for some in parts])
+    low, high = np.quantile(trace, [0.02, 0.99])
+    if high <= -3 * low:
+        return none
+    position, rising = crossings(trace[None], *np.multiply(FLANK, high)[:, None])
+    position = position[int(rising[:1].sum() == 0) :]
+    rises, falls = position[:-1:2], position[1::2]
+    peaks = [
+        int(rise) + trace[int(rise) : int(fall) + 2].argmax() for rise, fall in zip(rises, falls, strict=True)
+    ]
+    return Compressions(
+        *(sample_times_s(channel, start + (np.asarray(at) + 0.5) * group - 0.5) for at in (rises, peaks))
+    )
+
+
+def decode_pressure(channel: Channel, engine: Engine, progress: Progress) -> Turning:
+    """Follow the compression stroke, once a cycle."""
+    flanks = []
+    for start in range(0, len(channel), CHUNK):
+        progress(start / len(channel), f"Finding the compression strokes of '{channel.key}'")
+        flank_s = find_compressions(channel, max(start - MARGIN, 0), start + CHUNK + MARGIN).flank_s
+        bounds_s = sample_times_s(channel, np.array([start, min(start + CHUNK, len(channel) - 1)]))
+        flanks.append(flank_s[slice(*np.searchsorted(flank_s, bounds_s))])
+    counter = counter_for(channel, Pattern.even(engine.cycle_deg), engine)
+    runs = counter.runs(flanks, engine.cycle_deg)
+    if not runs or counter.confirmed_edges < 0.6 * counter.edges - 1:
+        raise CrankscopeError(
+            f"the pressure channel '{channel.key}' shows no regular compression strokes", CHECK_WIRING
+        )
+    note = "Compression times the crank once a cycle: speed ripple and changes of load stay in the angle."
+    return Turning(runs, engine.cycle_deg, "pressure", None, tuple(counter.gaps), (note,))
