@@ -4,10 +4,10 @@ from diag_core.progress import Progress, part, silent
 from diag_core.quality.clock import missing_rate, uneven_steps
 from diag_core.quality.finding import Finding
 from diag_core.quality.hum import mains_hum
+from diag_core.quality.rate import contradicted_rate
 from diag_core.quality.reading import channels_in_use
 from diag_core.quality.roles import likely_role
 from diag_core.quality.sample_faults import sample_faults
-from diag_core.quality.speed import contradicted_rate
 from diag_core.records import Record
 
 

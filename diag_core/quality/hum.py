@@ -6,8 +6,14 @@ import numpy as np
 
 from diag_core.engine import Engine
 from diag_core.quality.finding import Finding, Place, finding_at
-from diag_core.quality.lines import LowSpectrum, all_spacings_hz, comb_scores, envelope_spectrum, low_spectrum
-from diag_core.quality.reading import excerpts
+from diag_core.quality.lines import (
+    LowSpectrum,
+    all_spacings_hz,
+    comb_scores,
+    envelope_spectrum,
+    low_spectrum,
+    stretches,
+)
 from diag_core.records import Channel
 
 MAINS_HZ = (50, 60)
@@ -15,8 +21,7 @@ MAINS_TOLERANCE_HZ = 0.15
 MIN_PROMINENCE = 30
 MIN_SHARE = 0.01
 """Hum is reported from this part of a channel's power."""
-MIN_SECONDS, EXCERPT_S, MAX_EXCERPT = 0.4, 4.0, 2**22
-TOP_HZ = 320.0
+MIN_SECONDS = 0.4
 MULTIPLES = np.arange(16, 0, -1)
 """What multiple of the cycle frequency a mains frequency can be: 16 is 60 Hz at 450 rpm."""
 MIN_COMB_SCORE = 2.5
@@ -24,13 +29,10 @@ MIN_COMB_SCORE = 2.5
 
 def mains_hum(channel: Channel, engine: Engine | None) -> list[Finding]:
     """A finding where a steady line at a mains frequency is not the engine's, in up to three stretches."""
-    rate_hz = channel.rate_hz
-    if not rate_hz or rate_hz < 2.5 * max(MAINS_HZ) or len(channel) < MIN_SECONDS * rate_hz:
-        return []
-    heard, stretches = [], 0
-    for start, values in excerpts(channel, min(int(EXCERPT_S * rate_hz), MAX_EXCERPT), 3):
-        stretches += 1
-        spectrum = low_spectrum(values, rate_hz, TOP_HZ)
+    heard, tried = [], 0
+    for start, values, rate_hz in stretches(channel, MIN_SECONDS, 3):
+        tried += 1
+        spectrum = low_spectrum(values, rate_hz)
         for mains_hz in MAINS_HZ:
             line_hz, at = spectrum.peak(mains_hz)
             if abs(line_hz - mains_hz) > MAINS_TOLERANCE_HZ or spectrum.prominence[at] < MIN_PROMINENCE:
@@ -38,11 +40,11 @@ def mains_hum(channel: Channel, engine: Engine | None) -> list[Finding]:
             share = spectrum.power[at] / (float(values.var()) + 1e-50)
             if share < MIN_SHARE:
                 continue
-            if not _is_engine(line_hz, spectrum, envelope_spectrum(values, rate_hz, TOP_HZ), engine):
+            if not _is_engine(line_hz, spectrum, envelope_spectrum(values, rate_hz), engine):
                 heard.append((start, start + len(values), mains_hz, min(share, 1)))
     if not heard:
         return []
-    start, stop = (0, len(channel)) if len(heard) >= stretches else (heard[0][0], heard[-1][1])
+    start, stop = (0, len(channel)) if len(heard) >= tried else (heard[0][0], heard[-1][1])
     *_, mains_hz, share = max(heard, key=lambda found: found[-1])
     message = (
         f"has mains hum <place>: a steady {mains_hz} Hz line holds {share:.0%} of its power. "

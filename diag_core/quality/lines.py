@@ -1,9 +1,16 @@
 """The low end of a signal's spectrum, and the evenly spaced lines (a comb) that a steady engine puts there."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from diag_core.quality.reading import excerpts
+from diag_core.records import Channel
+
+TOP_HZ = 320.0
+LOWEST_RATE_HZ = 200.0
+STRETCH_S, MAX_STRETCH = 4.0, 2**22
 _PADDING = 4
 _FLOOR_BINS = 24
 _CEILING = 100
@@ -37,16 +44,25 @@ class LowSpectrum:
         return (at + between) * self.step_hz, at
 
 
-def low_spectrum(values: np.ndarray, rate_hz: float, top_hz: float) -> LowSpectrum:
-    """The spectrum up to ``top_hz``, by block means and one Hann-windowed FFT."""
-    factor = max(int(rate_hz / (5 * top_hz)), 1)
+def stretches(channel: Channel, least_s: float, most: int) -> Iterator[tuple[int, np.ndarray, float]]:
+    """Start, samples and rate of up to ``most`` stretches; none of a channel too short or slow for a spectrum."""
+    rate_hz = channel.rate_hz or 0.0
+    length = min(int(STRETCH_S * rate_hz), MAX_STRETCH, len(channel))
+    if rate_hz >= LOWEST_RATE_HZ and length >= least_s * rate_hz:
+        for start, values in excerpts(channel, length, most):
+            yield start, values, rate_hz
+
+
+def low_spectrum(values: np.ndarray, rate_hz: float) -> LowSpectrum:
+    """The spectrum up to `TOP_HZ`, by block means and one Hann-windowed FFT."""
+    factor = max(int(rate_hz / (5 * TOP_HZ)), 1)
     slow = values[: len(values) // factor * factor].reshape(-1, factor) @ np.full(
         factor, 1 / factor, values.dtype
     )
     window = np.hanning(len(slow))
     bins = _PADDING << (len(slow) - 1).bit_length()
     step_hz, resolution_hz = rate_hz / factor / bins, rate_hz / factor / len(slow)
-    spectrum = np.fft.rfft((slow - slow.mean()) * window, bins)[: int(top_hz / step_hz)]
+    spectrum = np.fft.rfft((slow - slow.mean()) * window, bins)[: int(TOP_HZ / step_hz)]
     power = 2 * np.abs(spectrum / window.sum()) ** 2 + 1e-100
 
     width = min(int(_FLOOR_BINS * resolution_hz / step_hz), len(power))
@@ -55,9 +71,9 @@ def low_spectrum(values: np.ndarray, rate_hz: float, top_hz: float) -> LowSpectr
     return LowSpectrum(power, power / floor, step_hz, resolution_hz)
 
 
-def envelope_spectrum(values: np.ndarray, rate_hz: float, top_hz: float) -> LowSpectrum:
+def envelope_spectrum(values: np.ndarray, rate_hz: float) -> LowSpectrum:
     """How the high frequencies swell and fade. An engine's events make them do that; hum does not."""
-    return low_spectrum(np.abs(np.diff(values, 2, prepend=values[:2])), rate_hz, top_hz)
+    return low_spectrum(np.abs(np.diff(values, 2, prepend=values[:2])), rate_hz)
 
 
 def comb_scores(spectra: list[LowSpectrum], spacings_hz: np.ndarray) -> np.ndarray:

@@ -1,36 +1,137 @@
 """The channels of a rig, proposed from a record that has none."""
 
+import re
 from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
 
 from diag_core.engine import ChannelSpec, Role
-from diag_core.quality.roles import guess_role
-from diag_core.records import Record
+from diag_core.quality.angle_table import AngleTable, angle_table
+from diag_core.quality.reading import excerpts
+from diag_core.quality.roles import EXCERPT, Guess, guess_role, valve_named, words_of
+from diag_core.quality.wheels import name_pulses, pattern_of
+from diag_core.records import Channel, Record
+from diag_core.records.units import factor
+
+AUDIO = re.compile(
+    r"\.(wave?|w64|rf64|bwf|flac|aiff?|ogg|opus|mp3|m4a|aac|mp4|mov|3gp|webm|mkv)", re.IGNORECASE
+)
+IMPACT_KURTOSIS = 6.0
+IMPACT_HZ = 1200.0
+"""A casing's ringing is both peakier and higher than this, and what reaches a microphone is seldom both."""
 
 
 @dataclass(frozen=True)
 class Suggestion:
-    """What one channel seems to be. ``spec`` is None for one that a rig would leave out."""
+    """What one channel seems to be, and why."""
 
     key: str
     role: Role | None
     spec: ChannelSpec | None
+    """Its table for the rig. None for a channel to leave out, for one that an earlier table's
+    ``cycle_columns`` covers, and for a crank signal whose teeth only the user can give."""
     reason: str
-
-
-def suggest_channels(record: Record) -> list[Suggestion]:
-    """A suggestion for every channel, in order."""
-    suggestions = []
-    for channel in record.channels:
-        role, reason, _ = guess_role(channel)
-        place = (
-            {"column": channel.column} if channel.key == f"column_{channel.column}" else {"name": channel.key}
-        )
-        teeth = {"teeth": 1} if role == "crank" else {}
-        spec = ChannelSpec.parse({**place, "role": role, **teeth}) if role else None
-        suggestions.append(Suggestion(channel.key, role, spec, reason))
-    return suggestions
 
 
 def propose_channels(record: Record) -> list[ChannelSpec]:
     """The ``[[channel]]`` tables of a rig for this record, for the user to confirm."""
     return [suggestion.spec for suggestion in suggest_channels(record) if suggestion.spec]
+
+
+def suggest_channels(record: Record) -> list[Suggestion]:
+    """A suggestion for each of a record's channels, in order. No TDC is ever guessed for a crank signal."""
+    record = record.unwired or record
+    guesses = {channel: guess_role(channel) for channel in record.channels}
+    table = angle_table(guesses)
+    found = _from_table(table) if table else _from_pulses(guesses)
+    in_audio = bool(AUDIO.fullmatch(PurePath(record.name).suffix))
+    return [found.get(channel) or _plain(channel, guess, in_audio) for channel, guess in guesses.items()]
+
+
+def _suggest(channel: Channel, role: Role | None, reason: str, **keys: Any) -> Suggestion:
+    spec = None
+    if role and (role != "crank" or "teeth" in keys):
+        unnamed = channel.key == f"column_{channel.column}"
+        place = {"column": channel.column} if unnamed else {"name": channel.key}
+        spec = ChannelSpec.parse({**({} if "cycle_columns" in keys else place), "role": role, **keys})
+    return Suggestion(channel.key, role, spec, f"{reason[0].upper()}{reason[1:]}.")
+
+
+def _plain(channel: Channel, guess: Guess, in_audio: bool) -> Suggestion:
+    role, reason = guess.role, guess.reason
+    if channel.role == "time":
+        return _suggest(channel, "time", reason if role == "time" else "it rises as a clock does")
+    if role == "time":
+        return _suggest(channel, None, "it is a time, but not the one that gives the rate")
+    if role == "vibration" and not guess.stated:
+        if _has_impacts(channel):
+            reason = "it has sharp, high-pitched impacts, as an accelerometer on the engine does"
+        elif in_audio:
+            role, reason = "sound", "it is an oscillating channel of an audio file"
+        else:
+            reason += "; if it is a microphone, say so"
+    if role == "pressure" and not factor(channel.unit, "bar"):
+        reason += "; give its unit, with a scale if it is in volts"
+    keys: dict[str, Any] = {"valve": valve_named(channel.key)} if role == "valve_lift" else {}
+    named = r"(?:cyl|cylinder|zyl|pcyl|pzyl|^pressure) (\d\d?)\b"
+    if role and (cylinder := re.search(named, " ".join(words_of(channel.key)))) and int(cylinder[1]):
+        keys["cylinder"] = int(cylinder[1])
+    return _suggest(channel, role, reason, **keys)
+
+
+def _has_impacts(channel: Channel) -> bool:
+    for _, values in excerpts(channel, EXCERPT, 1):
+        standard = (values - values.mean()) / (values.std() or 1)
+        pitch_hz = np.diff(standard).std() * (channel.rate_hz or np.inf) / (2 * np.pi)
+        return bool(np.mean(np.square(standard**2)) > IMPACT_KURTOSIS and pitch_hz > IMPACT_HZ)
+    return False
+
+
+def _swings_above_zero(channel: Channel) -> bool:
+    return any(
+        np.ptp(values) < 4 * values.std() and abs(values.min()) < np.ptp(values) / 4
+        for _, values in excerpts(channel, EXCERPT, 1)
+    )
+
+
+def _from_table(table: AngleTable) -> dict[Channel, Suggestion]:
+    reason = f"it runs through {table.span_deg:.0f}° of crank angle"
+    if table.firing_tdc_deg is not None:
+        reason += f", and pressure peaks near {table.firing_tdc_deg:.0f}°"
+    found = {table.axis: _suggest(table.axis, "angle", reason, firing_tdc_deg=table.firing_tdc_deg)}
+    if table.cycles:
+        first, last = table.cycles[0], table.cycles[-1]
+        reason = f"columns {first.column} to {last.column} are {len(table.cycles)} cycles of one pressure"
+        reason += "" if factor(first.unit, "bar") else "; give its unit"
+        found[first] = _suggest(first, "pressure", reason, cycle_columns=(first.column, last.column))
+        for channel in table.cycles[1:]:
+            found[channel] = Suggestion(channel.key, "pressure", None, f"A further cycle of '{first.key}'.")
+    return found
+
+
+def _from_pulses(guesses: dict[Channel, Guess]) -> dict[Channel, Suggestion]:
+    """The crank and cam signals. One that is neither named so nor square must show a gap, or swing
+    evenly above zero as an encoder does when it is sampled a few times a pulse."""
+    patterns = {}
+    for channel, guess in guesses.items():
+        if guess.role in ("crank", "cam"):
+            patterns[channel] = pattern_of(channel)
+        elif guess.shape in ("oscillation", "humps") and (guess.role == "speed" or not guess.stated):
+            pattern = pattern_of(channel)
+            if pattern and (pattern.teeth or _swings_above_zero(channel)):
+                patterns[channel] = pattern
+    cams = {channel for channel in patterns if guesses[channel].role == "cam"}
+    sensors = [
+        channel
+        for role in ("pressure", "vibration", "sound")
+        for channel, guess in guesses.items()
+        if guess.role == role and channel not in patterns
+    ]
+    return {
+        channel: _suggest(
+            channel, role, reason, **keys, edges=channel.rate_hz is None and channel.time_s is not None
+        )
+        for channel, (role, keys, reason) in name_pulses(patterns, cams, sensors).items()
+    }

@@ -9,14 +9,15 @@ import numpy as np
 from diag_core.engine import Role, Valve
 from diag_core.quality.reading import excerpts
 from diag_core.records import Channel
+from diag_core.records.units import factor
 
 Shape = Literal["constant", "ramp", "pulses", "peaks", "humps", "slow", "oscillation"]
 
 EXCERPT = 2**17
 
 _NAMES: dict[Role | None, str] = {
-    None: r"oil|fuel|rail|boost|map|manifold|plenum|coolant|ambient|baro\w*|temp\w*|torque|throttle|lambda|"
-    r"current|battery|inj\w*|vehicle|crankcase|gps|sample|samples|sequence|counter",
+    None: r"oil|turbo\w*|fan|dyno|fuel|rail|boost|map|manifold|plenum|coolant|ambient|baro\w*|temp|temperat\w*|"
+    r"torque|throttle|lambda|current|battery|inj\w*|vehicle|crankcase|gps|sample|samples|sequence|counter",
     "time": r"time|timestamps?|t|zeit|tempo|seconds",
     "vibration": r"vib\w*|acc|accel\w*|knock|beschl\w*",
     "sound": r"sound|mic|micro\w*|mikro\w*|audio|acoustic\w*|spl|noise",
@@ -30,13 +31,10 @@ _NAMES: dict[Role | None, str] = {
 }
 _UNITS: dict[Role | None, str] = {
     None: r"°[cf]|deg[cf]|k|%|n.?m|a|ma|km/h|mph|kw",
-    "time": r"[mµu]?s|sec|seconds?",
-    "angle": r"(°|deg|degrees?) ?(ca|kw)?|cad",
-    "pressure": r"bar[ag]?|[km]pa|psi[ag]?",
-    "speed": r"rpm|(1|r|u|rev)/min|min\^?-1",
     "vibration": r"g|gs|mm/s|m/s(\^?2|²|\*\*2|/s)",
     "sound": r"pa",
 }
+_QUANTITIES: dict[Role, str] = {"time": "s", "angle": "deg", "pressure": "bar", "speed": "rpm"}
 _SHAPES: dict[Shape, tuple[Role | None, str]] = {
     "constant": (None, "it never changes"),
     "ramp": (None, "it only rises"),
@@ -49,7 +47,7 @@ _SHAPES: dict[Shape, tuple[Role | None, str]] = {
 _FITS: dict[Role, tuple[Shape, ...]] = {
     "time": ("ramp",),
     "angle": ("ramp",),
-    "speed": ("slow", "constant", "ramp"),
+    "speed": ("slow", "constant", "ramp", "oscillation", "humps"),
     "crank": ("pulses", "oscillation", "humps", "peaks", "constant"),
     "cam": ("pulses", "oscillation", "humps", "peaks", "constant"),
 }
@@ -61,6 +59,7 @@ class Guess(NamedTuple):
     reason: str
     stated: bool
     """Whether its name or unit says so, rather than its shape alone."""
+    shape: Shape
 
 
 def words_of(name: str) -> list[str]:
@@ -83,22 +82,22 @@ def likely_role(channel: Channel) -> Role | None:
 
 def guess_role(channel: Channel) -> Guess:
     """The name decides, else the unit, else the shape."""
-    shape = shape_of(channel)
+    shape = _shape_of(channel)
     for role, evidence in _stated(channel.key, channel.unit):
         if role is None:
-            return Guess(None, f"{evidence}, which no analysis uses", True)
+            return Guess(None, f"{evidence}, which no analysis uses", True, shape)
         if role == "sound" and shape == "peaks":
-            return Guess("pressure", f"{evidence} and {_SHAPES[shape][1]}", True)
-        if shape in _FITS.get(role, _SHAPES):
-            return Guess(role, evidence, True)
-    return Guess(*_SHAPES[shape], False)
+            return Guess("pressure", f"{evidence} and {_SHAPES[shape][1]}", True, shape)
+        if shape in _FITS.get(role, _SHAPES) or (role == "speed" and factor(channel.unit, "rpm")):
+            return Guess(role, evidence, True, shape)
+    return Guess(*_SHAPES[shape], False, shape)
 
 
 @cache
 def _stated(name: str, unit: str) -> list[tuple[Role | None, str]]:
     """The roles that a name and a unit point to. A sensor's unit outranks the part that it is named after."""
     words = words_of(name)
-    by_name = [
+    by_name: list[tuple[Role | None, str]] = [
         (role, f"its name says '{word}'")
         for role, pattern in _NAMES.items()
         for word in words
@@ -109,13 +108,14 @@ def _stated(name: str, unit: str) -> list[tuple[Role | None, str]]:
         for role, pattern in _UNITS.items()
         if re.fullmatch(pattern, unit.strip().casefold())
     ]
+    by_unit += [(role, f"its unit is {unit}") for role, to in _QUANTITIES.items() if factor(unit, to)]
     if valve_named(name) and "pressure" in dict(by_name + by_unit):
         return [(None, "its name says that it is a port's pressure")]
-    is_sensor = by_unit and by_unit[0][0] in ("vibration", "sound", "speed")
+    is_sensor = by_unit and by_unit[0][0] in ("vibration", "sound")
     return by_unit + by_name if is_sensor else by_name + by_unit
 
 
-def shape_of(channel: Channel) -> Shape:
+def _shape_of(channel: Channel) -> Shape:
     """The shape of a stretch from the middle of a channel, or from nearer an end where that is flat."""
     for parts in (1, 4):
         for _, values in excerpts(channel, EXCERPT, parts):
@@ -131,14 +131,15 @@ def _shape(values: np.ndarray) -> Shape:
     if (steps[~wraps] >= 0).all() and (steps > 0).mean() > 0.9:
         return "ramp"
     height = (values - values.min()) / span
-    low, middle, high = np.histogram(height[:: 1 + len(height) // 8192 * 2], [0, 0.25, 0.75, 1.01])[0]
+    low, high = np.mean(height < 0.25), np.mean(height > 0.75)
+    middle = 1 - low - high
     crossings = np.count_nonzero(np.diff(height > 0.5))
-    if min(low, high) >= 3 * middle and (low + high) > 5 * middle:
+    # A tone clipped on both sides is square too, but centred on zero and slow to cross.
+    clipped = -values.min() > 0.3 * span and middle > 0.03 and middle * len(values) > 2 * crossings
+    if crossings > 2 and min(low, high) >= (0.5 if middle < 0.03 else 3) * middle and not clipped:
         return "pulses"
-    resting = float(np.median(height))
-    smooth = steps.std() < 0.25 * values.std()
-    if smooth and resting < 0.2 and crossings >= 2:
-        return "peaks" if (height > 0.15).mean() > 1.9 * (height > 0.5).mean() else "humps"
-    if abs(values.mean()) > 10 * values.std() and smooth or crossings < 8 and smooth:
-        return "slow"
-    return "oscillation"
+    if steps.std() > 0.25 * values.std():
+        return "oscillation"
+    if np.mean(height < 0.2) > 0.5 and crossings >= 2:
+        return "peaks" if np.mean(height > 0.15) > 1.9 * np.mean(height > 0.5) else "humps"
+    return "slow" if np.count_nonzero(np.diff(values > values.mean())) < 8 else "oscillation"

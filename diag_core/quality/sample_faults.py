@@ -16,6 +16,8 @@ MAX_FLATS_A_SLICE = 200
 BESIDE = 48
 MIN_LEVELS = 8
 """A live signal visits at least this many levels in the `BESIDE` samples next to a flat run."""
+FLAT_BY_CHANCE = 1e-24
+"""Far below any real chance, because repeats in a coarse signal come in clusters."""
 STUCK_S = 0.25
 """A longer run on a rail is a stuck channel, and a shorter silence at either end is an encoder's padding."""
 
@@ -145,15 +147,16 @@ def _is_fault(channel: Channel, role: Role | None, flat: Place, rails: list[floa
     """Whether a flat run interrupts a live signal, unlike a coarse step, a rest or a clipped crest."""
     brief = flat.samples < STUCK_S * (channel.rate_hz or 10_000)
     before = channel.samples[max(flat.start - BESIDE, 0) : flat.start]
-    onward = channel.samples[flat.start : flat.start + 1][0]
+    level = channel.samples[flat.start : flat.start + 1][0]
     after = channel.samples[flat.stop : flat.stop + BESIDE]
     sides = [side.astype(float) for side in (before, after) if len(side) == BESIDE]
-    if not sides or (brief and (onward in rails or (onward == 0 and len(sides) == 1))):
+    if not sides or (brief and (level in rails or (level == 0 and len(sides) == 1))):
         return False
     for side in sides:
         turns = np.count_nonzero(np.diff(np.diff(side, 2) > 0))
         smooth = role not in ("vibration", "sound") and turns < BESIDE / 4
-        if smooth or len(np.unique(side)) < MIN_LEVELS:
+        repeats = (np.count_nonzero(side[1:] == side[:-1]) + 1) / BESIDE
+        if smooth or len(np.unique(side)) < MIN_LEVELS or repeats**flat.samples > FLAT_BY_CHANCE:
             return False
     return True
 
