@@ -8,9 +8,9 @@ from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel, Record
 from diag_core.records.time_axis import elapsed_s
-from diag_core.signals.crank.decode import Turning, spec_of
+from diag_core.signals.crank.decode import spec_of
 from diag_core.signals.crank.phase import settle_phase
-from diag_core.signals.crank.turning import Run
+from diag_core.signals.crank.turning import Run, Turning
 from diag_core.signals.track import AngleTrack
 
 REFERENCE = "angle table"
@@ -83,7 +83,7 @@ def clock_table(record: Record) -> tuple[Record, AngleTrack]:
     timed = replace(record, channels=tuple(channels))
 
     if wrap_deg == 360 < engine.cycle_deg:
-        first_deg = None if spec.firing_tdc_deg is None else spec.firing_tdc_deg
+        first_deg = spec.firing_tdc_deg
         runs = [Run(track_s, track_deg - shift_deg, "")]
         track = settle_phase(timed, Turning(runs, 360.0, REFERENCE, first_deg, notes=tuple(notes)))
         return timed, replace(track, clocked=rpm is not None)

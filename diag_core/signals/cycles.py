@@ -143,14 +143,9 @@ def cut_cycles(record: Record, track: AngleTrack, points: int = POINTS) -> Cycle
     bounds = np.arange(np.ceil(first - 1e-9), np.floor(last + 1e-9) + 1).astype(int)
     bound_s = track.time_at(bounds * cycle_deg)
     reasons: dict[int, str] = {}
-    dropped = []
-    for gap in track.gaps:
-        touched = _touched(bound_s, gap)
-        reasons = dict.fromkeys(touched, gap.reason) | reasons if len(touched) else reasons
-        if not touched:
-            dropped.append(Dropped(float(gap.start_s), gap.reason))
-    for gap in _unrecorded(record):
-        reasons = dict.fromkeys(_touched(bound_s, gap), gap.reason) | reasons
+    dropped = [Dropped(float(gap.start_s), gap.reason) for gap in track.gaps if not _touched(bound_s, gap)]
+    for gap in reversed((*track.gaps, *_unrecorded(record))):
+        reasons.update(dict.fromkeys(_touched(bound_s, gap), gap.reason))
     dropped += [Dropped(float(bound_s[place]), reason) for place, reason in reasons.items()]
     numbers = np.delete(bounds[:-1], list(reasons))
     if not len(numbers):

@@ -5,8 +5,9 @@ import numpy as np
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress
 from diag_core.records.record import Channel
-from diag_core.signals.crank.decode import CHECK_WIRING
-from diag_core.signals.crank.edges import SLOWEST_RPM, resolution_s, sample_times_s
+from diag_core.signals.crank.crossings import SLOWEST_RPM
+from diag_core.signals.crank.edges import resolution_s, sample_times_s
+from diag_core.signals.crank.refusal import CHECK_WIRING
 from diag_core.signals.crank.turning import MAX_RPM
 from diag_core.signals.track import AngleTrack, Gap, gaps_where
 

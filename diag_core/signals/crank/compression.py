@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from diag_core.engine import Engine
-from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress
 from diag_core.records.record import Channel
-from diag_core.signals.crank.decode import CHECK_WIRING, Turning, counter_for
-from diag_core.signals.crank.edges import CHUNK, MARGIN, crossings, resolution_s, sample_times_s
-from diag_core.signals.crank.pattern import Pattern
+from diag_core.signals.crank.crossings import crossings
+from diag_core.signals.crank.decode import follow_cycle_marks
+from diag_core.signals.crank.edges import CHUNK, MARGIN, read_finite, resolution_s, sample_times_s
+from diag_core.signals.crank.turning import Turning
 
 RATE_HZ = 8000
 """Pressure is averaged down to about this rate, which removes knock and noise."""
@@ -28,13 +28,11 @@ class Compressions:
 def find_compressions(channel: Channel, start: int, stop: int) -> Compressions:
     """Those between two samples. There are none unless the trace is tall peaks on a low floor."""
     group = max(int(1 / resolution_s(channel) / RATE_HZ), 1)
-    samples = channel.read(start, stop)
+    samples = read_finite(channel, start, stop)
     trace = samples[: len(samples) // group * group].reshape(-1, group).mean(axis=1)
-    finite = np.isfinite(trace)
     none = Compressions(np.empty(0), np.empty(0))
-    if np.count_nonzero(finite) < 16:
+    if len(trace) < 16:
         return none
-    trace = np.where(finite, trace, np.median(trace[finite]))
     parts = np.array_split(trace, max(int(len(samples) * resolution_s(channel) / DRIFT_S), 1))
     centres = (np.arange(len(parts)) + 0.5) * len(trace) / len(parts)
     trace = trace - np.interp(np.arange(len(trace)), centres, [np.median(some) for some in parts])
@@ -60,11 +58,4 @@ def decode_pressure(channel: Channel, engine: Engine, progress: Progress) -> Tur
         flank_s = find_compressions(channel, max(start - MARGIN, 0), start + CHUNK + MARGIN).flank_s
         bounds_s = sample_times_s(channel, np.array([start, min(start + CHUNK, len(channel) - 1)]))
         flanks.append(flank_s[slice(*np.searchsorted(flank_s, bounds_s))])
-    counter = counter_for(channel, Pattern.even(engine.cycle_deg), engine)
-    runs = counter.runs(flanks, engine.cycle_deg)
-    if not runs or counter.confirmed_edges < 0.6 * counter.edges - 1:
-        raise CrankscopeError(
-            f"the pressure channel '{channel.key}' shows no regular compression strokes", CHECK_WIRING
-        )
-    note = "Compression times the crank once a cycle: speed ripple and changes of load stay in the angle."
-    return Turning(runs, engine.cycle_deg, "pressure", None, tuple(counter.gaps), (note,))
+    return follow_cycle_marks(channel, np.concatenate(flanks), engine, None)

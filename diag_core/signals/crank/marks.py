@@ -85,8 +85,12 @@ def index_spans(stretch: Stretch, index_s: np.ndarray, teeth: int, resolution_s:
 
 
 def cam_marks(rise: np.ndarray, fall: np.ndarray, teeth: int) -> np.ndarray:
-    """Of a cam's rising edges, in time or angle, those that end its longest gap."""
+    """Of a cam's rising edges, in time or angle, those that end its longest gap.
+
+    Of two like gaps in a row it is the second.
+    """
     if teeth == 1 or len(rise) < 2:
         return rise
     gap = rise - fall
+    gap[1:] += 0.05 * gap[:-1]
     return rise[gap == sliding_max(gap, 2 * teeth - 1)]

@@ -12,6 +12,8 @@ from diag_core.signals.crank.edges import CHUNK, edges_between, resolution_s
 
 MAX_GUESSED_TEETH = 400
 MAX_GUESSED_GAP = 8
+RUNT_LEVEL = 0.1
+"""The part of the swing at which a second look is taken, for teeth too small to reach mid-level."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,10 @@ class ToothGuess:
     pulse_rate_hz: float
     """Positions passed a second."""
 
+    @property
+    def lacking(self) -> int:
+        return self.missing or len(self.missing_at or ())
+
     def __str__(self) -> str:
         if self.teeth is None:
             return f"evenly spaced pulses, {self.pulse_rate_hz:.4g} a second"
@@ -80,16 +86,22 @@ def guess_teeth(channel: Channel) -> ToothGuess | None:
 
     A steady tone is such a train too: a caller that may meet one also looks at the signal's shape.
     """
+    guess = _guess_at(channel, 6.0, 0.5) or _guess_at(channel, 360.0, 0.5)
+    if guess and guess.teeth and guess.missing != 1:
+        with_runts = _guess_at(channel, 6.0, RUNT_LEVEL)
+        if with_runts and with_runts.teeth == guess.teeth and with_runts.lacking < guess.lacking:
+            return with_runts
+    return guess
+
+
+def _guess_at(channel: Channel, pitch_deg: float, level: float) -> ToothGuess | None:
     start = max((len(channel) - CHUNK) // 2, 0)
-    for pitch_deg in (6.0, 360.0):
-        rise_s = edges_between(channel, pitch_deg, start, start + CHUNK).rise_s
-        stretches = list(count_edges(rise_s, resolution_s(channel), MAX_GUESSED_GAP, 2))
-        stretches = [s for s in stretches if s.length >= min(len(rise_s) / 4, 100) and s.links.mean() > 0.4]
-        if 2 * sum(len(s.time_s) for s in stretches) > len(rise_s):
-            guess = _guess(max(stretches, key=lambda stretch: stretch.length))
-            if guess:
-                return guess
-    return None
+    rise_s = edges_between(channel, pitch_deg, start, start + CHUNK, level).rise_s
+    stretches = list(count_edges(rise_s, resolution_s(channel), MAX_GUESSED_GAP, 2))
+    stretches = [s for s in stretches if s.length >= min(len(rise_s) / 4, 100) and s.links.mean() > 0.4]
+    if 2 * sum(len(stretch.time_s) for stretch in stretches) <= len(rise_s):
+        return None
+    return _guess(max(stretches, key=lambda stretch: stretch.length))
 
 
 def _guess(stretch: Stretch) -> ToothGuess | None:

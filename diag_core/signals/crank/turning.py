@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from diag_core.engine import Engine
+from diag_core.records.record import Channel
 from diag_core.signals.crank.counting import Stretch, count_edges
-from diag_core.signals.crank.edges import DENSE_PITCH_DEG
+from diag_core.signals.crank.crossings import DENSE_PITCH_DEG
+from diag_core.signals.crank.edges import resolution_s
 from diag_core.signals.crank.marks import FULL, Span
 from diag_core.signals.crank.pattern import Pattern
 from diag_core.signals.crank.spacing import FEWEST_TEETH, even_knots
@@ -41,15 +43,25 @@ class Run:
         return np.interp(time_s[inside], self.time_s, self.angle_deg)
 
 
+@dataclass(frozen=True, eq=False)
+class Turning:
+    """Angle from a mark that comes every `repeat_deg`. Which of the marks starts the cycle is open."""
+
+    runs: list[Run]
+    repeat_deg: float
+    reference: str
+    tdc_after_mark_deg: float | None = None
+    gaps: tuple[Gap, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(eq=False)
 class Counter:
     """Turns edges into runs, a batch at a time, and keeps the tallies that judge the channel."""
 
-    key: str
+    channel: Channel
     pattern: Pattern
     engine: Engine
-    resolution_s: float
-    duration_s: float
     find_spans: Callable[[Stretch], list[Span]] = lambda stretch: [Span(0, stretch.length, 0)]
     gaps: list[Gap] = field(default_factory=list)
     edges: int = 0
@@ -59,6 +71,22 @@ class Counter:
     """Those of them that the marks vouch for."""
     confirmed_edges: int = 0
     stride: int = 1
+
+    @property
+    def convinced(self) -> bool:
+        """Whether so much was confirmed that it is no chance order in noise, or in another pattern."""
+        if self.pattern.pitch_deg > DENSE_PITCH_DEG:
+            return self.confirmed > 0 and self.confirmed_edges >= 0.6 * self.edges - 1
+        return self.confirmed > 0.3 * self.counted
+
+    @property
+    def unseen_teeth(self) -> float:
+        """How many teeth of a revolution gave no edge, on average."""
+        return (
+            (self.pattern.present.mean() - self.confirmed_edges / self.confirmed)
+            * 360
+            / self.pattern.pitch_deg
+        )
 
     def runs(self, chunks: Iterable[np.ndarray], repeat_deg: float) -> list[Run]:
         """The runs of a cycle or more in chunks of edge times, whose marks are ``repeat_deg`` apart."""
@@ -92,7 +120,7 @@ class Counter:
         pitch_deg = self.pattern.pitch_deg
         cycle = round(self.engine.cycle_deg / pitch_deg)
         widest = self.pattern.widest + LOST_TEETH + (2 if pitch_deg <= DENSE_PITCH_DEG else -1)
-        for stretch in count_edges(time_s, self.resolution_s, widest, cycle):
+        for stretch in count_edges(time_s, resolution_s(self.channel), widest, cycle):
             self.counted += stretch.length
             if stretch.length * pitch_deg / 6 > MAX_RPM * (stretch.time_s[-1] - stretch.time_s[0]):
                 continue
@@ -105,10 +133,10 @@ class Counter:
                     np.diff(np.searchsorted(stretch.position, [span.first, span.last]))[0]
                 )
                 knots, knot_s = even_knots(position, seen_s, pitch_deg, self.engine)
-                expected = len(knots) * self.duration_s / (knot_s[-1] - knot_s[0])
+                expected = len(knots) * (self.channel.duration_s or 0) / (knot_s[-1] - knot_s[0])
                 self.stride = max(self.stride, int(expected / MAX_KNOTS) + 1)
                 angle_deg = (knots[:: self.stride] - span.mark) * pitch_deg
-                lost = (MISCOUNTED if span.first else UNSTEADY).format(self.key)
+                lost = (MISCOUNTED if span.first else UNSTEADY).format(self.channel.key)
                 yield Run(knot_s[:: self.stride].copy(), angle_deg, lost)
 
     def _trusted_teeth(self, stretch: Stretch, span: Span) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +153,7 @@ class Counter:
             position, time_s = position[keep], time_s[keep]
         if pattern.pitch_deg > DENSE_PITCH_DEG:
             for before in np.flatnonzero(np.diff(position) > pattern.widest):
-                self.gaps.append(Gap(time_s[before], time_s[before + 1], MISSED.format(self.key)))
+                self.gaps.append(Gap(time_s[before], time_s[before + 1], MISSED.format(self.channel.key)))
         return position, time_s
 
 

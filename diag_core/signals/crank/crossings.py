@@ -1,0 +1,143 @@
+"""The rising edges in the samples of a pulse train whose level, swing and speed all change."""
+
+import numpy as np
+
+from diag_core.signals.crank.sliding import sliding_max, sliding_mean, sliding_median
+
+SLOWEST_RPM = 50.0
+DENSE_PITCH_DEG = 30.0
+"""Teeth at most this far apart are high and low for similar times; lone pulses are not."""
+BLOCK_S = 0.04
+"""How often the high and low levels are measured again."""
+FAINTEST = 0.03
+"""Teeth smaller than this part of the largest nearby are taken for noise."""
+HYSTERESIS = 0.15
+"""How far past mid-level, as a part of the swing, the signal must go."""
+BOUNCE = 0.04
+"""A state shorter than this part of its longest neighbour is the bounce of an edge."""
+SPIKE = 0.3
+"""A lone pulse narrower than this part of its widest neighbour is interference."""
+
+Levels = tuple[np.ndarray, np.ndarray]
+
+
+def crossings(blocks: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each passage between two thresholds: its middle in fractional samples, and whether it rises.
+
+    ``blocks`` is (block, sample) and the thresholds are (block,). The middle of the passage is the
+    mid-level crossing of a clean edge, and stays well defined on a noisy or lingering one.
+    """
+    state = ((blocks > upper[:, None]).view(np.int8) - (blocks < lower[:, None]).view(np.int8)).ravel()
+    change = np.flatnonzero(state[1:] != state[:-1])
+    arrive = change.compress(state[1:].take(change) != 0)[int(state[0] == 0) :]
+    leave = change.compress(state.take(change) != 0)[: len(arrive)]
+    left = state.take(leave)
+    passed = left != state[1:].take(arrive)
+    leave, arrive, rising = leave.compress(passed), arrive.compress(passed), left.compress(passed) < 0
+    samples, thresholds = blocks.ravel(), np.stack([upper, lower], axis=1).ravel()
+    block = leave // blocks.shape[1] * 2
+    middle = (leave + arrive).astype(float)
+    for before, is_lower in ((leave, rising), (arrive, ~rising)):
+        value = samples.take(before)
+        step = samples[1:].take(before) - value
+        middle += ((thresholds.take(block + is_lower) - value) / np.where(step, step, np.inf)).clip(0, 1)
+    return middle / 2, rising
+
+
+def find_rises(
+    samples: np.ndarray, rate_hz: float, pitch_deg: float, *, even: bool, level: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rises through ``level`` (a part of the swing) and the fall before each, in fractional samples.
+
+    A train that should be ``even`` and is not is read again with more smoothing and other thresholds,
+    and the most even reading is kept.
+    """
+    dense = pitch_deg <= DENSE_PITCH_DEG
+    first, second = (_quantile_levels, _peak_levels) if dense else (_peak_levels, _quantile_levels)
+    ways = [(first, HYSTERESIS, width) for width in (1, 5, 25)]
+    if pitch_deg < 180:
+        ways += [(_quantile_levels, HYSTERESIS / 3, 1), (second, HYSTERESIS, 1)]
+    size = min(max(int(BLOCK_S * rate_hz), 32), len(samples))
+    reach = int(pitch_deg / 6 / SLOWEST_RPM * rate_hz / size) + 1
+    tried = []
+    for measure, hysteresis, width in ways:
+        smooth = sliding_mean(samples, width) if width > 1 else samples
+        blocks = np.pad(smooth, (0, -len(smooth) % size), mode="reflect").reshape(-1, size)
+        low, high = measure(blocks, reach)
+        middle, band = low + level * (high - low), hysteresis * (high - low) * 2 * level
+        position, rising = crossings(blocks, middle - band, middle + band)
+        real = np.searchsorted(position, len(samples) - 1)
+        position, rising = position[:real], rising[:real]
+        rise, fall = (position[at] for at in clean_rises(position, rising, lone=even and not dense))
+        interval = np.diff(rise).astype(np.float32)
+        regular = (np.abs(np.diff(interval)) <= 0.2 * interval[1:] + 0.7) & (interval[1:] > 1.9)
+        if (len(rise) > 1 and not even) or (interval[1:] * regular).sum() > 0.7 * len(samples):
+            return rise, fall
+        tried.append((3 * np.count_nonzero(regular) - 2 * len(regular), rise, fall))
+    return max(tried, key=lambda way: way[0])[1:]
+
+
+def clean_rises(when: np.ndarray, rising: np.ndarray, *, lone: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Of level changes that alternate, the places of the true rises and of the change before each.
+
+    A burst of changes counts once, at its first rise, unless it ends as a fall. Among ``lone`` pulses,
+    which are all of one width, much narrower ones do not count at all.
+    """
+    places = np.arange(len(when))
+    if lone and len(when) > 5:
+        state = np.diff(when)
+        narrow = int(np.median(state[1::2]) < np.median(state[::2]))
+        width = state[narrow::2]
+        spikes = narrow + 2 * np.flatnonzero(width < SPIKE * sliding_median(sliding_max(width, 5), 11))
+        places = np.delete(places, np.r_[spikes, spikes + 1])
+        when, rising = when[places], rising[places]
+    if len(when) < 2:
+        return places[rising], places[rising]
+    state = np.diff(when).astype(np.float32)
+    bounce = state < BOUNCE * sliding_max(state, 9)
+    if bounce.any():
+        starts = np.flatnonzero(np.r_[True, ~bounce])
+        ends = np.r_[starts[1:], len(when)] - 1
+        rises = (starts + ~rising[starts])[rising[starts] | rising[ends]]
+    else:
+        rises = np.flatnonzero(rising)
+    return places[rises], places[np.maximum(rises - 1, 0)]
+
+
+def _quantile_levels(blocks: np.ndarray, reach: int) -> Levels:
+    """Each block's low and high level, unmoved by the swing that an inductive sensor makes at a gap."""
+    picks = np.sort(np.random.default_rng(0).permutation(blocks.shape[1])[:256])
+    ordered = np.sort(blocks.take(picks, axis=1), axis=1)
+    low, high = (ordered[:, rank] for rank in (len(picks) // 10, -1 - len(picks) // 10))
+    low, high = (sliding_median(level, 2 * reach + 1) for level in (low, high))
+    return _at_least(low, high, FAINTEST * (high - low).max())
+
+
+def _peak_levels(blocks: np.ndarray, reach: int) -> Levels:
+    """Each block's low and high level, from the peaks of pulses up to ``reach`` blocks apart."""
+    width = reach | 1
+    high = -sliding_max(-sliding_max(blocks.max(axis=1), width), width)
+    low = sliding_max(-sliding_max(-blocks.min(axis=1), width), width)
+    some = blocks[:: max(len(blocks) // 16, 1)]
+    rest = np.median(some)
+    swing = np.median(high - low)
+    lone = swing > 20 * np.median(np.abs(some - rest))
+    # An inductive pulse swings both ways from rest. Unless it passes straight from its trough to its
+    # crest, its rising edge is the one from rest.
+    two_way = lone and min(np.median(high) - rest, rest - np.median(low)) > swing / 4
+    if two_way and not _trough_leads(blocks.ravel(), rest):
+        low = np.full_like(low, rest)
+    return _at_least(low, high, max(FAINTEST * (high - low).max(), 10 * np.median(np.abs(np.diff(some)))))
+
+
+def _trough_leads(samples: np.ndarray, rest: float) -> bool:
+    """Whether the deepest trough has its crest just after it rather than just before."""
+    trough = int(samples.argmin())
+    crests = np.flatnonzero(samples - rest > (rest - samples[trough]) / 4)
+    return not len(crests) or bool(crests[np.abs(crests - trough).argmin()] > trough)
+
+
+def _at_least(low: np.ndarray, high: np.ndarray, swing: float) -> Levels:
+    """The levels, moved out of the signal's reach where they are less than ``swing`` apart."""
+    shut_out = np.where(high - low < swing, 10 * swing, 0).astype(low.dtype)
+    return low - shut_out, high + shut_out
