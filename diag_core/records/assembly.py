@@ -10,31 +10,37 @@ from diag_core.records.builder import Builder, Track
 from diag_core.records.clock import Clock, measure_clock
 from diag_core.records.record import Channel, Record, Samples
 from diag_core.records.samples import Elapsed
-from diag_core.records.time_axis import find_axis, is_counter, seconds_per_unit
+from diag_core.records.time_axis import find_axes, seconds_per_unit
 
 
 def assemble(name: str, builder: Builder) -> Record:
     """The record that a reader has put in ``builder``."""
     samples = builder.finish()
     tracks = [track for track in builder.tracks if track.length]
+    if tracks and max(track.length for track in tracks) < 2:
+        raise CrankscopeError("the file holds a single row", "Save a column a channel and a row a sample")
     clocks: dict[Track, Clock] = {}
     channels = []
     for track, key in zip(tracks, _keys(tracks), strict=True):
         if track.rate_hz is not None and not 0 < track.rate_hz < np.inf:
             track.rate_hz = None
         channel = Channel(
-            key, samples[track], track.rate_hz, track.unit, track.column, track.scale, track.offset
+            key,
+            samples[track],
+            track.rate_hz,
+            track.unit.strip(),
+            track.column,
+            track.scale,
+            track.offset,
+            track.start_s,
         )
-        channel = replace(channel, start_s=track.start_s)
         if track.times is not None and track.times.length == track.length > 1:
-            channel = _with_times(channel, track.times, samples[track.times], clocks)
+            channel = _with_times(channel, track.times, samples[track.times], clocks, builder.notes)
         channels.append(channel)
     origin_s = min((channel.start_s for channel in channels), default=0.0)
     channels = [_from_origin(channel, origin_s) for channel in channels]
     record = Record(name, tuple(channels), simulated=builder.simulated, notes=tuple(builder.notes))
-    if len(channels) > 1 and channels[0].rate_hz and builder.table and is_counter(channels[0]):
-        return replace(record, channels=record.channels[1:], counter=channels[0])
-    return find_axis(record)
+    return find_axes(record, builder.table)
 
 
 def _keys(tracks: list[Track]) -> list[str]:
@@ -49,12 +55,15 @@ def _keys(tracks: list[Track]) -> list[str]:
     return keys
 
 
-def _with_times(channel: Channel, track: Track, times: Samples, clocks: dict[Track, Clock]) -> Channel:
+def _with_times(
+    channel: Channel, track: Track, times: Samples, clocks: dict[Track, Clock], notes: list[str]
+) -> Channel:
     unit_s = seconds_per_unit(Channel("time", times, None, track.unit))
     if track not in clocks:
         try:
             clocks[track] = measure_clock(times, unit_s)
-        except CrankscopeError:
+        except CrankscopeError as error:
+            notes.append(f"The times of '{channel.key}' cannot be used: {error.cause}.")
             return channel
     first = times[:1].item()
     time_s = None if clocks[track].even else Elapsed(times, first, unit_s)

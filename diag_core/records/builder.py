@@ -1,6 +1,7 @@
 """What every reader writes to: channels that grow chunk by chunk, in memory or on disk."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from diag_core.records.record import Samples
 
 MEMORY_BYTES = 2**27
 """A record with no store of its own moves to a temporary one past this size."""
+_WRITE_BYTES = 2**16
+"""Smaller chunks are gathered before they are written."""
+_ARRAY_BYTES = 128
 
 
 @dataclass(eq=False)
@@ -47,12 +51,13 @@ class Builder:
         self.notes: list[str] = []
         self.simulated = False
         self.table = False
-        """Whether the tracks are columns of one table, whose first may be a counter."""
+        """Whether a track may be a time column or a counter even though the file states a rate."""
         self._folder = folder
         self._progress = progress
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
         self._files: dict[Track, str] = {}
         self._bytes = 0
+        self._held_bytes = 0
 
     def add(self, track: Track) -> Track:
         """Start a channel."""
@@ -68,21 +73,32 @@ class Builder:
         self._files[track] = f"{len(self._files)}.bin"
         return track
 
+    def discard(self, track: Track) -> None:
+        """Drop a track that turned out to hold nothing."""
+        track.length = 0
+        track._chunks.clear()
+        if self._folder is not None:
+            self._path(track).unlink(missing_ok=True)
+
     def append(self, track: Track, values: np.ndarray) -> None:
         """Add samples to a track. They keep the type of its first."""
         if not len(values):
             return
+        if values.dtype.kind in "mM":
+            values, track.unit = values.astype(f"{values.dtype.kind}8[ns]").view(np.int64), "ns"
         if not track.length:
             track.dtype = _storable(values.dtype)
         track.length += len(values)
         self._bytes += values.nbytes
         limits.check_size(self._bytes, limits.MAX_SAMPLE_BYTES, "the record")
-        if self._folder is None and self._bytes > MEMORY_BYTES:
-            self._spill()
-        if self._folder is None:
-            track._chunks.append(values.astype(track.dtype))
-        else:
+        if self._folder is not None and values.nbytes >= _WRITE_BYTES:
+            self._flush(track)
             self._write(track, np.ascontiguousarray(values, track.dtype))
+            return
+        track._chunks.append(values.astype(track.dtype))
+        self._held_bytes += values.nbytes + _ARRAY_BYTES
+        if self._held_bytes > (MEMORY_BYTES if self._folder is None else limits.CHUNK_BYTES * 4):
+            self._spill()
 
     def append_rows(self, tracks: list[Track], rows: np.ndarray) -> None:
         """Add a block of (sample, track)."""
@@ -98,6 +114,12 @@ class Builder:
         held = f"{found:,} of the {declared:,} samples that it declares" if declared else f"{found:,} samples"
         self.notes.append(f"The file is cut short: it holds {held}.")
 
+    def left_out(self, names: Sequence[str], because: str) -> None:
+        """Note what the file holds that is not read."""
+        if names:
+            more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+            self.notes.append(f"Left out, as {because}: {', '.join(names[:5])}{more}.")
+
     def finish(self) -> dict[Track, Samples]:
         """The samples of every track that has any."""
         return {track: self._finish(track) for track in self._files if track.length}
@@ -108,16 +130,23 @@ class Builder:
             track._chunks.clear()
             samples.flags.writeable = False
             return samples
+        self._flush(track)
         with self._path(track).open("ab") as file:
             file.writelines(level.data for level in track._pyramid.levels())
         return StoredSamples(self._path(track), track.dtype, track.length, owner=self._temporary)
 
     def _spill(self) -> None:
-        self._temporary = tempfile.TemporaryDirectory(prefix="crankscope-")
-        self._folder = Path(self._temporary.name)
+        if self._folder is None:
+            self._temporary = tempfile.TemporaryDirectory(prefix="crankscope-")
+            self._folder = Path(self._temporary.name)
         for track in self._files:
-            while track._chunks:
-                self._write(track, track._chunks.pop(0))
+            self._flush(track)
+        self._held_bytes = 0
+
+    def _flush(self, track: Track) -> None:
+        if track._chunks:
+            self._write(track, np.concatenate(track._chunks))
+            track._chunks.clear()
 
     def _path(self, track: Track) -> Path:
         assert self._folder is not None
@@ -130,14 +159,12 @@ class Builder:
 
 
 def _storable(dtype: np.dtype) -> np.dtype:
-    if dtype.kind == "c":
-        raise not_a_time_record("complex values, as a spectrum does")
     if dtype.kind == "f":
         return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
     return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
 
 
-def not_a_time_record(holds: str = "a spectrum") -> CrankscopeError:
+def spectrum_error() -> CrankscopeError:
     return CrankscopeError(
-        f"this is not a time record: it holds {holds}", "Export the time signal that it was computed from"
+        "this is a spectrum, not a time record", "Export the time signal that it was computed from"
     )

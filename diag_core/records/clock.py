@@ -10,6 +10,7 @@ from diag_core.records.samples import Elapsed, slices
 
 JITTER_STEPS = 0.1
 """Times are even if, rounding aside, none is further than this part of a step from its place."""
+_SLICE = 2**15
 _USUAL_HZ = np.array(
     sorted(
         {base * 2.0**power for base in (1, 100, 1000, 3000, 11025) for power in range(21)}
@@ -33,30 +34,43 @@ def measure_clock(times: Samples, unit_s: float = 1.0) -> Clock:
     if count < 2 or not span > 0:
         raise CrankscopeError("the times do not rise", "Give the role 'time' to the column of sample times")
     step = span / (count - 1)
-    stray, gaps, even = 0.0, 0, True
-    places = np.arange(min(count, 2**16 + 1)) * step
-    for part in slices(count - 1, 2**16):
-        part = slice(part.start, part.stop + 1)
-        raw = times[part]
-        values = np.subtract(raw, elapsed.origin, dtype=None if raw.dtype.kind in "iu" else np.float64)
-        errors = values - places[: len(values)]
-        furthest = max(errors.max() - part.start * step, part.start * step - errors.min())
+    stray, tilt, misfits, even = 0.0, 0.0, 0, True
+    numbers = np.arange(min(count, _SLICE + 1), dtype=np.float64)
+    places = numbers * step
+    for part in slices(count - 1, _SLICE):
+        raw = times[part.start : part.stop + 1]
+        errors = Elapsed(raw, elapsed.origin)[:]
+        errors -= places[: len(raw)]
+        errors -= part.start * step
+        furthest = max(errors.max(), -errors.min())
         stray = max(stray, furthest)
+        tilt += errors @ numbers[: len(raw)] + errors.sum() * (part.start - (count - 1) / 2)
         if not furthest <= JITTER_STEPS * step:
-            steps = np.diff(raw.astype(np.float64))
+            steps = np.diff(Elapsed(raw, elapsed.origin)[:])
             _check_rising(steps, part.start)
-            rounding = max(_rounding(raw), _rounding(times[-64:]) * (part.stop / count))
+            # Rounding at either end of the record tilts the line that the errors are measured from.
+            rounding = max(_rounding(raw), _rounding(times[:4096]), _rounding(times[-4096:]))
             even = even and furthest <= JITTER_STEPS * step + 1.01 * rounding
-            gaps += int((steps > 1.5 * step).sum()) if rounding < 1.01 * step else 0
+            misfits += int((np.abs(steps / step - 1) > 0.75).sum()) if rounding < 1.01 * step else 0
     # Times written to the very step cannot be told from rounded ones, except that lost samples are rare.
-    if even and not 0 < gaps < max(4, count / 500):
-        return Clock(_simplest_rate(1 / (step * unit_s), 2 * stray / span + 1e-12), even=True)
-    return Clock(_simplest_rate(1 / (_ordinary_step(elapsed, step) * unit_s), 1e-5), even=False)
+    if not even or 0 < misfits < max(4, count / 500):
+        return Clock(_simplest_rate(1 / (_ordinary_step(elapsed, step) * unit_s), 1e-5), even=False)
+    if stray > max(2 * step, 0.02 * span):
+        raise CrankscopeError(
+            "the times are rounded too coarsely to give a rate", "Give rate_hz at the top of the rig file"
+        )
+    step += tilt / (count * (count**2 - 1) / 12)
+    return Clock(_simplest_rate(1 / (step * unit_s), stray / span + 1e-12), even=True)
 
 
 def rate_from_step(step_s: float, rounding_s: float = 0.0) -> float:
     """The rate of a step that was written to the nearest ``rounding_s``: 1,024 Hz for 0.000977 s."""
-    return _simplest_rate(1 / step_s, max(rounding_s / 2 / step_s, 1e-12))
+    return _simplest_rate(1 / step_s, max(0.505 * rounding_s / step_s, 1e-12))
+
+
+def is_usual(rate_hz: float) -> bool:
+    """Whether instruments offer this rate, so that it was not derived from a rounded step."""
+    return rate_hz in _USUAL_HZ
 
 
 def _simplest_rate(rate_hz: float, doubt: float) -> float:
@@ -72,28 +86,24 @@ def _simplest_rate(rate_hz: float, doubt: float) -> float:
 
 
 def _rounding(times: np.ndarray) -> float:
-    """The coarsest power of ten, or float32 spacing, that the latest of ``times`` are all multiples of."""
+    """How coarsely the largest of ``times`` were written: a power of ten, or the spacing of a float."""
     values = (times[-256:] if abs(times[-1]) >= abs(times[0]) else times[:256]).astype(np.float64)
     largest = np.abs(values).max()
     if not 0 < largest < np.inf:
         return 0.0
-    values = values[np.abs(values) >= 10 ** np.floor(np.log10(largest))]
-    spacing = float(np.spacing(largest))
-    single = float(np.spacing(np.float32(largest)))
-    as_single = values.astype(np.float32)
-    if times.dtype.kind == "f" and (as_single.astype(str).astype(float) == values).all() | (
-        np.allclose(as_single, values, rtol=1e-9, atol=0)
-    ):
-        spacing = single
-    for power in range(int(np.floor(np.log10(largest))), int(np.log10(np.spacing(largest))) + 1, -1):
-        if np.abs(values / 10.0**power - np.round(values / 10.0**power)).max() < 0.02:
-            return max(min(10.0**power, _least_step(times)), spacing)
+    decade = int(np.floor(np.log10(largest)))
+    values = values[np.abs(values) >= 10.0**decade]
+    single = values.astype(np.float32)
+    were_single = np.allclose(single, values, rtol=1e-9, atol=0) or np.array_equal(
+        single.astype(str).astype(np.float64), values
+    )
+    spacing = float(np.spacing(np.float32(largest) if were_single else largest))
+    longest_step = float(np.diff(times.astype(np.float64)).max())
+    for power in range(decade, int(np.log10(np.spacing(largest))), -1):
+        multiples = values / 10.0**power
+        if 10.0**power < 1.5 * longest_step and np.abs(multiples - multiples.round()).max() < 0.02:
+            return 10.0**power + spacing
     return spacing
-
-
-def _least_step(times: np.ndarray) -> float:
-    steps = np.diff(times[-4096:].astype(np.float64))
-    return float(steps[steps > 0].max(initial=0))
 
 
 def _check_rising(steps: np.ndarray, start: int) -> None:

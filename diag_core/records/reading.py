@@ -18,8 +18,21 @@ from diag_core.records.wiring import wire
 
 _FORMATS = {
     "audio": (".wav", ".wave", ".w64", ".rf64", ".bwf", ".flac", ".aif", ".aiff", ".ogg", ".opus", ".mp3"),
+    "phone": (".m4a", ".aac", ".amr", ".caf", ".3gp", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"),
     "delimited": (".csv", ".tsv", ".txt", ".dat", ".asc", ".prn"),
+    "lvm": (".lvm",),
+    "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    "tdms": (".tdms",),
+    "uff": (".uff", ".unv", ".uff58", ".uf"),
+    "mdf": (".mf4", ".mdf"),
+    "mat": (".mat",),
+    "hdf5": (".h5", ".hdf5", ".hdf"),
+    "npy": (".npy", ".npz"),
+    "parquet": (".parquet", ".pq"),
+    "dewesoft": (".d7d", ".d7z", ".dxd", ".dxz"),
 }
+_SIGNATURES = {b"LabVIEW Measurement": "lvm", b"MDF     ": "mdf", b"UnFinMF ": "mdf"}
+"""The formats that are also saved under a text file's ending."""
 _READERS = {suffix: module for module, suffixes in _FORMATS.items() for suffix in suffixes}
 _NOT_THE_FILES_FAULT = (errno.EACCES, errno.ENOSPC, errno.EMFILE, errno.EROFS)
 SUFFIXES = tuple(_READERS)
@@ -64,18 +77,22 @@ def _read(path: Path, folder: Path | None, progress: Progress) -> Record:
     if not size:
         raise CrankscopeError("the file is empty", "Export the record again")
     limits.check_size(size, limits.MAX_FILE_BYTES, "the file")
-    reader = import_module(f"diag_core.records.formats.{_READERS[path.suffix.lower()]}")
+    with path.open("rb") as file:
+        start = file.read(32)
+    signed = (module for signature, module in _SIGNATURES.items() if start.startswith(signature))
+    reader = import_module(f"diag_core.records.formats.{next(signed, _READERS[path.suffix.lower()])}")
     builder = Builder(folder, part(progress, 0, 0.95))
     try:
         reader.read(path, builder)
-    except (CrankscopeError, Cancelled, MemoryError):
+    except (CrankscopeError, Cancelled):
         raise
     except Exception as error:
         # Each library has its own errors for a damaged file, and most let others through as well.
         if isinstance(error, OSError) and error.errno in _NOT_THE_FILES_FAULT:
             raise
         raise CrankscopeError(
-            f"this is damaged, or is not a {path.suffix.lower()} file ({str(error).strip()[:120]})",
+            f"its {size:,} bytes are cut short, damaged or no {path.suffix.lower()} file "
+            f"({' '.join(str(error).split())[:160]})",
             "Copy or export it again",
         ) from error
     record = assemble(path.name, builder)

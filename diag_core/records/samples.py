@@ -56,7 +56,10 @@ class Elapsed:
         return len(self.times)
 
     def __getitem__(self, index: slice) -> np.ndarray:
-        return (self.times[index] - self.origin).astype(np.float64, copy=False) * self.unit_s
+        times = self.times[index]
+        # Nanoseconds since 1970 have more digits than a float, so whole numbers are subtracted as such.
+        since = np.subtract(times, self.origin, dtype=np.float64 if times.dtype.kind == "f" else None)
+        return since if self.unit_s == 1 and since.dtype.kind == "f" else since * self.unit_s
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,22 +1,28 @@
 """Which column of a table is its axis, and what that says of the others."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
-from diag_core.engine import ChannelSpec
+from diag_core.engine import ChannelSpec, Role
 from diag_core.errors import CrankscopeError
-from diag_core.records.builder import not_a_time_record
-from diag_core.records.clock import Clock, measure_clock
+from diag_core.records.builder import spectrum_error
+from diag_core.records.clock import Clock, is_usual, measure_clock
 from diag_core.records.record import Channel, Record
 from diag_core.records.samples import Elapsed
-from diag_core.records.units import factor, unit_in_name
+from diag_core.records.units import factor, is_unit, unit_in_name
 
-_TIME = re.compile(r"t|(.*[\W_])?(time(stamps?)?|datetime|zeit|temps|tiempo|tempo|seconds?|tijd)([\W_].*)?")
-_ANGLE = re.compile(r"(.*[\W_])?((crank)?angle|theta|cad?|(kurbel)?winkel)([\W_].*)?")
-_FREQUENCY = re.compile(r"(.*[\W_])?(freq|frequenc(y|ies)|frequenz|fréquence)([\W_].*)?")
+_TIME = re.compile(
+    r"(.*[./])?t(out|_(s|ms|us|ns))?"
+    r"|(.*[\W_])?(time(stamps?|s|ms|us)?|datetime|zeit|temps|tiempo|tempo|tijd|seconds?|millis|micros)([\W_].*)?"
+)
+_ANGLE = re.compile(r"(.*[\W_])?((crank)?angle|theta|cad?|deg|(kurbel)?winkel)([\W_].*)?")
+_FREQUENCY = re.compile(r"(.*[./])?f(_hz)?|(.*[\W_])?(freqs?|frequenc(y|ies)|frequenz|fréquence)([\W_].*)?")
+_COUNTER = re.compile(r"#|index|idx|sequence|count(er)?|row|no\.?|samples?([\W_]*(no\.?|number|index|#))?")
 
 
 def seconds_per_unit(channel: Channel) -> float:
@@ -40,62 +46,131 @@ def on_clock(channel: Channel, time: Channel, clock: Clock) -> Channel:
     return replace(channel, rate_hz=clock.rate_hz, time_s=None if clock.even else elapsed_s(time))
 
 
-def find_axis(record: Record) -> Record:
-    """Give a table's time or angle column its role and the others their rate; set a counter aside."""
-    untimed = [channel for channel in record.channels if channel.rate_hz is None and len(channel) > 2]
-    if len(untimed) < 2:
-        return record
-    first = untimed[0]
-    if _is_axis(first, _FREQUENCY, "Hz") and _rises(first):
-        raise not_a_time_record()
-    if _is_axis(first, _ANGLE, "deg") and _rises(first):
-        angle = replace(first, spec=ChannelSpec(column=first.column, role="angle"))
-        return replace(record, channels=tuple(angle if c is first else c for c in record.channels))
-    if is_counter(first):
-        record = replace(record, channels=tuple(c for c in record.channels if c is not first), counter=first)
-        untimed = untimed[1:]
-    for time in [channel for channel in untimed if _is_axis(channel, _TIME, "s")] or untimed[:1]:
-        if len(untimed) > 1 and _rises(time):
-            return _timed_by(record, time)
-    return record
+def find_axes(record: Record, table: bool) -> Record:
+    """Give time and angle columns their role and the others their rate, and set a counter aside.
+
+    Channels of one length are taken as the columns of one table. Those with a rate are left alone, unless
+    ``table`` says that the rate was only stated beside them.
+    """
+    tables = defaultdict(list)
+    for channel in record.channels:
+        if len(channel) > 2 and (table or channel.rate_hz is None):
+            tables[len(channel)].append(channel)
+    changed: dict[Channel, Channel] = {}
+    counter, notes = None, list(record.notes)
+    for length, columns in tables.items():
+        if len(columns) < 2:
+            continue
+        if any(_is_frequency(channel) for channel in columns):
+            if length == max(map(len, record.channels)) and len(tables) == 1:
+                raise spectrum_error()
+            changed |= {channel: replace(channel, rate_hz=None) for channel in columns}
+        elif _is_angle(columns):
+            changed |= {channel: replace(channel, rate_hz=None) for channel in columns}
+            changed[columns[0]] = _with_role(changed[columns[0]], "angle")
+        else:
+            if counter is None and _is_counter(columns[0]):
+                counter = columns.pop(0)
+                notes += _lost_counts(counter)
+            for time, timed in _time_columns(columns):
+                changed |= _timed_by(time, timed, notes)
+    channels = tuple(changed.get(channel, channel) for channel in record.channels if channel is not counter)
+    return replace(record, channels=channels, counter=counter, notes=tuple(notes))
 
 
-def is_counter(channel: Channel) -> bool:
-    """Whether a column counts in ones, and is not said to be a time or an angle."""
-    head = channel.samples[:1024]
-    return (
-        not _is_axis(channel, _TIME, "s")
-        and float(head[0]).is_integer()
-        and bool((np.diff(head) == 1).all())
-        and channel.samples[-1:].item() - head[0].item() == len(channel) - 1
-    )
+def _with_role(channel: Channel, role: Role) -> Channel:
+    return replace(channel, spec=ChannelSpec(column=channel.column, role=role))
 
 
 def _is_axis(channel: Channel, names: re.Pattern[str], unit: str) -> bool:
-    return bool(factor(channel.unit, unit) if channel.unit else names.fullmatch(channel.key.casefold()))
+    said = factor(channel.unit, unit) if channel.unit else names.fullmatch(channel.key.casefold())
+    return bool(said) and _rises(channel)
 
 
 def _rises(channel: Channel) -> bool:
     head = channel.samples[:4096]
-    return bool((head[1:] >= head[:-1]).all() and channel.samples[-1:][0] > head[0])
+    return not (head[1:] < head[:-1]).any() and bool(head[-1] > head[0] or channel.samples[-1:][0] > head[0])
 
 
-def _timed_by(record: Record, time: Channel) -> Record:
-    named = _is_axis(time, _TIME, "s")
+def _is_frequency(channel: Channel) -> bool:
+    """A speed in hertz may rise too, but not without a pause and under such a name."""
+    if not _is_axis(channel, _FREQUENCY, "Hz"):
+        return False
+    steps = np.diff(channel.samples[:4096])
+    return bool(
+        np.ptp(steps) < 0.1 * steps[0] or (_FREQUENCY.fullmatch(channel.key.casefold()) and steps.min() > 0)
+    )
+
+
+def _is_angle(columns: list[Channel]) -> bool:
+    """Whether the first column is the crank angle, and no other is the time."""
+    first = columns[0]
+    said = factor(first.unit, "deg") if first.unit else _ANGLE.fullmatch(first.key.casefold())
+    steps = np.diff(first.samples[:64])
+    return bool(said and (steps > 0).mean() > 0.9) and not any(_is_axis(c, _TIME, "s") for c in columns)
+
+
+def _is_counter(channel: Channel) -> bool:
+    """Whether a column counts, in ones or under a counter's name, and is not said to be a time."""
+    head = channel.samples[:4096]
+    if not _rises(channel) or (head % 1).any() or _is_axis(channel, _TIME, "s"):
+        return False
+    return bool((np.diff(head) == 1).mean() > 0.9 or _COUNTER.fullmatch(channel.key.casefold()))
+
+
+def _lost_counts(counter: Channel) -> list[str]:
+    head = counter.samples[:64].astype(np.float64)
+    lost = (counter.samples[-1:].item() - head[0]) / max(np.median(np.diff(head)), 1) + 1 - len(counter)
+    return [f"The sample counter skips {lost:,.0f} samples, so the steps are uneven."] if lost >= 1 else []
+
+
+def _time_columns(columns: list[Channel]) -> list[tuple[Channel, list[Channel]]]:
+    """Each time column with what it times: all the others, or those up to the next if there are several."""
+    times = [at for at, channel in enumerate(columns) if _is_axis(channel, _TIME, "s")]
+    if len(times) > 1 and times[0] == 0 and all(b - a > 1 for a, b in pairwise([*times, len(columns)])):
+        return [(columns[a], columns[a + 1 : b]) for a, b in pairwise([*times, len(columns)])]
+    if times:
+        time = max((columns[at] for at in times), key=lambda c: len(np.unique(c.samples[:256])))
+    else:
+        time = columns[0]
+        if not _rises(time) or (is_unit(time.unit) and time.unit != "-"):
+            return []
+    return [(time, [channel for channel in columns if channel is not time])] if len(columns) > 1 else []
+
+
+def _timed_by(time: Channel, others: list[Channel], notes: list[str]) -> dict[Channel, Channel]:
+    """What a time column makes of itself and the others; nothing if it turns out to be no time."""
+    named = bool(_is_axis(time, _TIME, "s") or _TIME.fullmatch(time.key.casefold()))
     try:
-        clock = measure_clock(time.samples, seconds_per_unit(time))
+        axis = _in_stated_unit(time)
+        clock = measure_clock(axis.samples, seconds_per_unit(axis))
     except CrankscopeError as error:
-        note = f"Column '{time.key}' gives no rate: {error.cause}."
-        return replace(record, notes=(*record.notes, note)) if named else record
-    if not (clock.even or named or _mostly_even(time, clock)):
-        return record
-    table = [c for c in record.channels if c.rate_hz is None and len(c) == len(time)]
-    edges = not clock.even and _list_edges([channel for channel in table if channel is not time])
-    timed = {channel: on_clock(channel, time, clock) for channel in table}
-    timed[time] = replace(timed[time], spec=ChannelSpec(column=time.column, role="time"))
-    if edges:
-        timed = {old: replace(new, rate_hz=None) for old, new in timed.items()}
-    return replace(record, channels=tuple(timed.get(channel, channel) for channel in record.channels))
+        notes += [f"Column '{time.key}' gives no rate: {error.cause}."] if named else []
+        return {}
+    edges = not clock.even and _list_edges(others)
+    if not (clock.even or named or edges or _mostly_even(axis, clock)):
+        return {}
+    if time.rate_hz and abs(clock.rate_hz / time.rate_hz - 1) > 0.01:
+        if not named:
+            return {}
+        notes.append(
+            f"The file states {time.rate_hz:,.6g} Hz, but its times, which are used, give another rate."
+        )
+    elif time.rate_hz and is_usual(time.rate_hz):
+        clock = replace(clock, rate_hz=time.rate_hz)
+    timed = {channel: on_clock(channel, axis, clock) for channel in others}
+    timed[time] = _with_role(on_clock(axis, axis, clock), "time")
+    return {old: replace(new, rate_hz=None) if edges else new for old, new in timed.items()}
+
+
+def _in_stated_unit(time: Channel) -> Channel:
+    """A time column with no unit, given the one that makes it agree with a stated rate."""
+    if time.rate_hz and not time.unit:
+        span = (time.samples[-1:].item() - time.samples[:1].item()) * time.rate_hz / (len(time) - 1)
+        for unit, per_second in (("ms", 1e3), ("us", 1e6), ("ns", 1e9)):
+            if abs(span / per_second - 1) < 0.1:
+                return replace(time, unit=unit)
+    return time
 
 
 def _mostly_even(time: Channel, clock: Clock) -> bool:

@@ -49,7 +49,24 @@ _FACTORS: dict[str, dict[str, float]] = {
     },
     "V": {**dict.fromkeys(["v", "volt", "volts"], 1.0), "mv": 1e-3},
 }
-_OTHERS = {"g", "m/s^2", "m/s2", "m/s", "mm/s", "a", "ma", "n", "nm", "%", "db", "counts", "-", "°c", "pc"}
+_OTHERS = {
+    "g",
+    "m/s^2",
+    "m/s2",
+    "m/s",
+    "mm/s",
+    "a",
+    "ma",
+    "n",
+    "nm",
+    "%",
+    "db",
+    "counts",
+    "-",
+    "°c",
+    "pc",
+    "sequence",
+}
 _BRACKETED = re.compile(r"(.*?)[\s_,/]*(?:\[(.*)\]|\((.*)\))")
 
 
@@ -69,7 +86,7 @@ def is_unit(text: str) -> bool:
 def split_unit(heading: str) -> tuple[str, str]:
     """The name and unit in a heading such as ``Time [ms]`` or ``p (bar)``."""
     match = _BRACKETED.fullmatch(heading.strip())
-    if match and (match[2] is not None or is_unit(match[3]) or "/" in match[3]):
+    if match and (not match[2].isdigit() if match[2] is not None else is_unit(match[3]) or "/" in match[3]):
         return match[1], (match[2] or match[3] or "").strip()
     return heading.strip(), ""
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from diag_core.engine import ChannelSpec, Rig
 from diag_core.errors import CrankscopeError, about
-from diag_core.records.clock import Clock, measure_clock
+from diag_core.records.clock import measure_clock
 from diag_core.records.record import Channel, Record
 from diag_core.records.samples import Joined
 from diag_core.records.time_axis import elapsed_s, on_clock, seconds_per_unit
@@ -39,11 +39,12 @@ def _assigned(record: Record, rig: Rig, notes: list[str]) -> list[Channel]:
         samples = Joined(tuple(c.samples for c in found)) if spec.cycle_columns else found[0].samples
         listed.append(_scaled(replace(found[0], samples=samples), spec, notes))
     keys = {channel.key.casefold() for channel in listed}
-    has_axis = any(channel.role in ("time", "angle") for channel in listed)
+    in_angle = any(channel.role == "angle" for channel in listed)
+    axes = {len(channel) for channel in listed if channel.role == "time"}
     for channel in record.channels:
         if channel not in taken:
             key = f"{channel.key}_{channel.column}" if channel.key.casefold() in keys else channel.key
-            keeps_role = channel.role == "time" and not has_axis
+            keeps_role = channel.role == "time" and not in_angle and len(channel) not in axes
             listed.append(replace(channel, key=key, spec=channel.spec if keeps_role else None))
     return sorted(listed, key=lambda channel: channel.column)
 
@@ -95,29 +96,29 @@ def _timed(channels: list[Channel], source: Record, rig: Rig) -> list[Channel]:
     """The channels on the clock of the rig's time column, or on none where the table is in angle."""
     if any(channel.role == "angle" for channel in channels):
         return [replace(channel, rate_hz=None, time_s=None) for channel in channels]
-    guessed = next(iter(source.with_role("time")), None)
-    time = next((channel for channel in channels if channel.role == "time"), None)
-    if guessed is not None:
-        channels = [replace(c, rate_hz=None, time_s=None) if len(c) == len(guessed) else c for c in channels]
-    if time is None:
-        return [_as_edges(channel, None) for channel in channels]
-    try:
-        clock = _clock(time, guessed)
-    except CrankscopeError:
-        if not rig.rate_hz or any(spec.edges for spec in rig.channel):
-            raise
-        return channels
-    only_edges = all(spec.edges or spec.role == "time" for spec in rig.channel) and not clock.even
-    timed = [on_clock(c, time, clock) if len(c) == len(time) else c for c in channels]
-    return [_as_edges(replace(c, rate_hz=None) if only_edges and rig.channel else c, time) for c in timed]
+    guesses = {id(channel.samples): channel for channel in source.with_role("time")}
+    stated = next((spec.key for spec in rig.channel if spec.role == "time"), None)
+    times = [channel for channel in channels if channel.role == "time"]
+    for wrong in (c for c in list(channels) if id(c.samples) in guesses and c.role != "time"):
+        channels = [replace(c, rate_hz=None, time_s=None) if len(c) == len(wrong) else c for c in channels]
+    time = next((channel for channel in times if channel.key == stated), times[0] if times else None)
+    if time is not None and not _timed_already(time, guesses.get(id(time.samples)), rig):
+        try:
+            clock = measure_clock(time.samples, seconds_per_unit(time))
+        except CrankscopeError:
+            if not rig.rate_hz or any(spec.edges for spec in rig.channel):
+                raise
+        else:
+            channels = [on_clock(c, time, clock) if len(c) == len(time) else c for c in channels]
+    return [_as_edges(channel, time) for channel in channels]
 
 
-def _clock(time: Channel, guessed: Channel | None) -> Clock:
-    """The clock of the rig's time column, measured again only if it is not the one found on reading."""
-    same = guessed is not None and guessed.samples is time.samples
-    if same and guessed and guessed.rate_hz and seconds_per_unit(guessed) == seconds_per_unit(time):
-        return Clock(guessed.rate_hz, even=guessed.time_s is None)
-    return measure_clock(time.samples, seconds_per_unit(time))
+def _timed_already(time: Channel, guess: Channel | None, rig: Rig) -> bool:
+    """Whether what was found on reading stands, which saves a pass over the time column."""
+    if guess is None or seconds_per_unit(guess) != seconds_per_unit(time):
+        return False
+    only_edges = all(spec.edges or spec.role == "time" for spec in rig.channel)
+    return time.rate_hz is not None or (time.time_s is not None and only_edges)
 
 
 def _as_edges(channel: Channel, time: Channel | None) -> Channel:

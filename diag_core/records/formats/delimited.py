@@ -1,28 +1,50 @@
 """CSV and other text tables, as oscilloscopes, loggers and spreadsheets write them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from diag_core.records.builder import Builder, Track
-from diag_core.records.text.header import find_headings
+from diag_core.records.stated import stated_count, stated_rate_hz
+from diag_core.records.text.header import find_headings, find_settings
 from diag_core.records.text.layout import find_layout
 from diag_core.records.text.rows import RowReader
 from diag_core.records.text.source import TextSource
 
+_DAY_S = 86_400
 
-def read(path: Path, out: Builder) -> None:
+
+def read(path: Path, out: Builder, group: str = "", settings: Sequence[tuple[str, str]] = ()) -> None:
+    """Read a table. A workbook calls this for each sheet, with its name and the other sheets' settings."""
     source = TextSource(path)
-    layout = find_layout(source.head())
-    above = [layout.dialect.split(line.lstrip("#% ")) for line in layout.header]
-    headings = find_headings(above, layout.columns, layout.dialect)
+    head = source.head()
+    layout = find_layout(head)
+    # Older Tektronix files keep their settings in the first columns, beside the first samples.
+    beside = head[len(layout.header) :][:20] if layout.columns[0] > 1 else []
+    settings = [*settings, *find_settings([*layout.header, *beside], layout.dialect)]
+    rate_hz = stated_rate_hz(settings)
+    before = max((track.column for track in out.tracks), default=0)
+    tracks = {
+        at: out.add(Track(heading.name, heading.unit, rate_hz, column=before + at + 1, group=group))
+        for at, heading in zip(layout.columns, find_headings(layout, beside), strict=True)
+    }
     out.table = True
-    tracks = [
-        out.add(Track(heading.name, heading.unit, column=at + 1))
-        for at, heading in zip(layout.columns, headings, strict=True)
-    ]
     rows = RowReader(source, layout)
-    for block in rows:
-        for track, values in zip(tracks, block, strict=True):
-            out.append(track, values)
+    empty = set(layout.spare)
+    latest_s = dict.fromkeys(layout.stamps, 0.0)
+    for chunk in source.chunks(skip_lines=len(layout.header)):
+        for block in rows.read(chunk):
+            for (at, track), values in zip(tracks.items(), block, strict=True):
+                if at in latest_s and len(values):
+                    values = np.unwrap([latest_s[at] or values[0], *values], period=_DAY_S)[1:]
+                    latest_s[at], track.unit = values[-1], "s"
+                if at in empty and not np.isnan(values).all():
+                    empty.remove(at)
+                out.append(track, values)
         out.report(source.position, source.size)
-    if rows.cut_short:
-        out.cut_short(tracks[0].length)
+    found, declared = tracks[layout.columns[0]].length, stated_count(settings)
+    for at in empty:
+        out.discard(tracks[at])
+    if rows.cut_short or found < declared:
+        out.cut_short(found, declared if found < declared else None)

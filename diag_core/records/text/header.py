@@ -1,10 +1,18 @@
-"""What the rows above a table say: the columns' names and units, and the sample rate."""
+"""What the lines above a table say: the columns' names and units, and the instrument's settings."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from diag_core.records.text.cells import Dialect
+from diag_core.records.stated import plain, stated_rate_hz
+from diag_core.records.text.cells import SPACES, Dialect
+from diag_core.records.text.layout import Layout
 from diag_core.records.units import is_unit, split_unit
+
+_NAME_ROWS = re.compile(r"channel(name|data)?s?|source|tracename|signalname|name|label")
+_UNIT_ROWS = re.compile(r"(vertical|channel|[yv])?units?")
+_WORDS = re.compile(r'"([^"]*)"|([^\s\[(]*\s?(?:\[[^\]]*\]|\([^)]*\))|\S+)')
 
 
 @dataclass(frozen=True)
@@ -13,19 +21,112 @@ class Heading:
     unit: str = ""
 
 
-def find_headings(rows: Sequence[list[str]], columns: Sequence[int], dialect: Dialect) -> list[Heading]:
-    """A heading for each of ``columns``, from the rows above the data."""
-    table = [[row[at] if at < len(row) else "" for at in columns] for row in rows if any(row)]
-    units = [""] * len(columns)
-    if len(table) > 1 and _are_units(table[-1]):
-        units = [cell.strip("[]() ") for cell in table.pop()]
-    names = (
-        table[-1] if table and sum(map(bool, table[-1])) >= max(len(columns) - 1, 1) else [""] * len(columns)
+def find_settings(lines: Sequence[str], dialect: Dialect) -> list[tuple[str, str]]:
+    """Every (name, value) that the lines may hold: in one cell, side by side, or one above the other."""
+    splitter = Dialect("\t", dialect.decimal) if dialect.delimiter == SPACES else dialect
+    rows = [row for line in lines if (row := splitter.split(_uncommented(line)))]
+    settings = []
+    for row in rows:
+        settings += [(name, f"{value} {unit}") for name, value, unit in _triples(row)]
+        settings += list(pairwise(row))
+        parts = (part for cell in row for part in re.split(r"[;,] ", cell))
+        settings += [
+            (m[1], m[2]) for part in parts if (m := re.fullmatch(r"(.+?)\s*(?:[:=]\s*|\s(?=\d))(.+)", part))
+        ]
+    for upper, lower in pairwise(rows):
+        settings += zip(upper, lower, strict=False) if len(upper) > 2 else []
+    with_unit = {name for row in rows for name, _, _ in _triples(row)}
+    marks = str.maketrans(",", ".", ".") if dialect.decimal == "," else str.maketrans("", "", ",")
+    return [
+        (name, value.translate(marks) if "," in value else value)
+        for name, value in settings
+        if name not in with_unit or " " in value
+    ]
+
+
+def _triples(row: list[str]) -> list[tuple[str, str, str]]:
+    """Settings with their unit in a third cell."""
+    return [
+        (name, value, unit) for name, value, unit in zip(row, row[1:], row[2:], strict=False) if is_unit(unit)
+    ]
+
+
+def find_headings(layout: Layout, beside: Sequence[str] = ()) -> list[Heading]:
+    """A heading for each column, from the lines above the data and any settings ``beside`` it."""
+    rows = [row for line in layout.header if any(row := _cells(_uncommented(line), layout))]
+    table = [_under(row, layout) for row in rows if _is_heading(row, layout)][-2:]
+    blank = [""] * len(layout.columns)
+    units = blank
+    if table and _are_units(table[-1]) and (len(table) == 2 or all(map(_is_unit_cell, table[-1][:1]))):
+        units = [cell.strip("[]() ") if _is_unit_cell(cell) or len(table) > 1 else "" for cell in table.pop()]
+    split = [split_unit(cell) for cell in (table[-1] if table else blank)]
+    names = [name for name, _ in split]
+    units = [unit or own for unit, (_, own) in zip(units, split, strict=True)]
+    for row in rows + [layout.dialect.split(line)[:2] for line in beside]:
+        label, cells = plain(row[0]) if row else "", _labelled(row, layout)
+        if _UNIT_ROWS.fullmatch(label):
+            units = [unit if is_unit(unit) else cell or unit for unit, cell in zip(units, cells, strict=True)]
+        elif _NAME_ROWS.fullmatch(label) and len(set(cells[1:])) == len(cells[1:]):
+            vague = [not name or names.count(name) > 1 or plain(name) == "value" for name in names]
+            names = [
+                cell or name if odd else name for name, cell, odd in zip(names, cells, vague, strict=True)
+            ]
+    return [
+        Heading(name, "" if plain(unit) == "value" else unit) for name, unit in zip(names, units, strict=True)
+    ]
+
+
+def _uncommented(line: str) -> str:
+    return re.sub(r"^\s*(?:[#%]+(?![,;\t])|//) ?", "", line)
+
+
+def _cells(line: str, layout: Layout) -> list[str]:
+    """The cells of a line above the data. Names may hold spaces, even where spaces part the numbers."""
+    if layout.dialect.delimiter != SPACES:
+        return layout.dialect.split(line)
+    for cells in (
+        re.split(r"\s*\t\s*|\s{2,}", line.strip()),
+        [(quoted or word).strip() for quoted, word in _WORDS.findall(line)],
+        line.split(),
+        re.split(r"\s*[,;]\s*", line.strip()),
+    ):
+        if len(cells) == layout.width:
+            return cells
+    return [line.strip()]
+
+
+def _under(row: list[str], layout: Layout) -> list[str]:
+    return [row[at] if at < len(row) else "" for at in layout.columns]
+
+
+def _labelled(row: list[str], layout: Layout) -> list[str]:
+    """What a row such as ``Source,CH1,CH2`` says of each column but the first."""
+    cells = row[1:] + [""] * len(layout.columns)
+    return ["", *(re.sub(r"^CH\d+:", "", cell) for cell in cells[: len(layout.columns) - 1])]
+
+
+def _is_heading(row: list[str], layout: Layout) -> bool:
+    """Whether a row spans the columns, and is neither a title, a setting nor a rule."""
+    cells = [
+        cell for at, cell in zip(layout.columns, _under(row, layout), strict=True) if at not in layout.spare
+    ]
+    if row[0].endswith((":", "=")) or not re.search(r"\w", "".join(cells)):
+        return False
+    if stated_rate_hz(find_settings([layout.dialect.delimiter.join(row[:2])], layout.dialect)):
+        return False
+    return (
+        all(cells[1:] or cells)
+        or (sum(map(bool, cells)) > len(cells) / 2)
+        or (len(cells) > 1 and _are_units(cells))
     )
-    split = [split_unit(name) for name in names]
-    return [Heading(name, unit or own) for (name, own), unit in zip(split, units, strict=True)]
+
+
+def _is_unit_cell(cell: str) -> bool:
+    return is_unit(cell) or cell.startswith(("[", "("))
 
 
 def _are_units(cells: list[str]) -> bool:
+    """Whether a row holds units. Single letters such as a, h and n are likelier to be names."""
     filled = [cell for cell in cells if cell]
-    return sum(is_unit(cell) or cell[0] in "[(" for cell in filled) >= max(len(filled) / 2, 1)
+    units = [cell for cell in filled if _is_unit_cell(cell) and cell.lower() not in ("a", "h", "m", "n")]
+    return len(units) >= max(len(filled) / 2, 1) or (bool(filled) and filled[0] in ("s", "ms", "Second"))

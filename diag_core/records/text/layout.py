@@ -14,7 +14,7 @@ _DIALECTS = [
 ]
 _SAMPLE_CHARACTERS = 6000
 STAMP = re.compile(
-    r"(?:(\d{1,4}[-/.]\d\d?[-/.]\d{1,4})[ T])?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)(?:Z|[+-][\d:]+)?"
+    r"(?:\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}[ T]+)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)(?: ?([AaPp])[Mm]|Z|[+-][\d:]+)?"
 )
 """A time of day, perhaps after a date."""
 
@@ -22,12 +22,15 @@ STAMP = re.compile(
 @dataclass(frozen=True)
 class Layout:
     dialect: Dialect
+    width: int
     columns: tuple[int, ...]
     """The columns that hold numbers or times of day, from 0."""
-    stamps: tuple[int, ...]
+    stamps: tuple[int, ...] = ()
     """Those that hold times of day."""
-    header: tuple[str, ...]
+    header: tuple[str, ...] = ()
     """The lines above the first row of data."""
+    spare: tuple[int, ...] = ()
+    """Those that start empty. Text in them counts as no value."""
 
 
 def find_layout(lines: list[str]) -> Layout:
@@ -72,8 +75,20 @@ def _find_dialect(sample: list[str]) -> Dialect:
         if sum(delimiter in line.strip() for line in sample) > len(sample) / 2:
             best = max(Dialect(delimiter, "."), Dialect(delimiter, ","), key=score)
             if score(best):
-                return best
-    return max(_DIALECTS, key=score)
+                break
+    else:
+        best = max(_DIALECTS, key=score)
+    other = Dialect(best.delimiter, ",")
+    cells = [cell for line in sample for cell in best.split(line) if _is_value(cell, best)]
+    grouped = next((cell for cell in cells if "," in cell), None)
+    if best == other or grouped is None or score(other) < score(best):
+        return best
+    if best.delimiter == ";":
+        return other
+    raise CrankscopeError(
+        f"the comma in '{grouped}' may mark decimals or thousands",
+        "Save the numbers with decimal points and no thousands separators",
+    )
 
 
 def _layout(lines: list[str], rows: list[list[str]], dialect: Dialect) -> Layout:
@@ -99,7 +114,14 @@ def _layout(lines: list[str], rows: list[list[str]], dialect: Dialect) -> Layout
         raise CrankscopeError("no table of numbers was found", "Save a column a channel and a row a sample")
     if _numbers_the_columns(dialect.split(lines[start]), rows):
         start += 1
-    return Layout(dialect, columns, tuple(sorted(stamps)), tuple(lines[:start]))
+    above = [len(dialect.split(line)) for line in lines[max(start - 3, 0) : start]]
+    width = max(max(filled) + 1, *(above if dialect.delimiter != SPACES else []), 1)
+    limits.check_channels(width)
+    separated = min(lines[start].count(dialect.delimiter) + 1, width) if dialect.delimiter != SPACES else 0
+    spare = tuple(at for at in range(columns[0], separated) if at not in filled)
+    return Layout(
+        dialect, width, tuple(sorted(columns + spare)), tuple(sorted(stamps)), tuple(lines[:start]), spare
+    )
 
 
 def _numbers_the_columns(first: list[str], rows: list[list[str]]) -> bool:
@@ -112,23 +134,35 @@ def _numbers_the_columns(first: list[str], rows: list[list[str]]) -> bool:
     )
 
 
+def _has_fractions(rows: list[list[str]]) -> bool:
+    """Whether some cell is what no whole number looks like: -0, or 05."""
+    return any(re.fullmatch(r"-0|0\d+([eE].*)?", cell) for row in rows for cell in row)
+
+
 def _settle_commas(lines: list[str], rows: list[list[str]], layout: Layout) -> Layout:
-    """Tell two columns of whole numbers from one column with decimal commas."""
-    pairs = [row for row in rows if len(row) == 2]
-    if layout.columns != (0, 1) or not all(
-        re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", ",".join(row)) and '"' not in lines[-1] for row in pairs
-    ):
-        return layout
+    """Tell columns of whole numbers from half as many with decimal commas."""
+    first = lines[len(layout.header)].strip()
     names = next((row for line in reversed(layout.header) if (row := layout.dialect.split(line))), [])
-    if len(names) == 2 or any(", " in line for line in lines[len(layout.header) :][:5]):
+    widest = max(map(len, rows))
+    if widest <= max(len(names), 1) or " " in first or '"' in first:
         return layout
-    if len(names) == 1 or any(whole == "-0" or re.match(r"0\d", part) for whole, part in pairs):
+    if not all(re.fullmatch(r"[+-]?\d+([eE][+-]?\d+)?", cell) for row in rows for cell in row):
+        return layout
+    if widest > 2:
+        if widest > 2 * len(names) > 0 or not (len(names) > 1 or _has_fractions(rows)):
+            return layout
+        raise CrankscopeError(
+            f"the commas in '{first[:60]}' seem to mark both columns and decimals",
+            "Save it with semicolons between the columns, or with decimal points",
+        )
+    pairs = [row for row in rows if len(row) == 2]
+    if len(names) == 1 or _has_fractions(pairs):
         single = Dialect(";", ",")
         return _layout(lines, [[",".join(row)] for row in rows], single)
     firsts = [int(whole) for whole, _ in pairs]
     if firsts == sorted(set(firsts)) or len({len(part) for _, part in pairs}) > 1:
         return layout
     raise CrankscopeError(
-        f"'{lines[len(layout.header)].strip()}' may be two whole numbers or one with a decimal comma",
+        f"'{first}' may be two whole numbers or one with a decimal comma",
         "Add a first line that names each column",
     )

@@ -1,5 +1,6 @@
 """The rows of a text table as numbers: by Arrow where they are regular, else line by line."""
 
+import csv
 import math
 from collections.abc import Iterator
 
@@ -9,8 +10,8 @@ import pyarrow.csv
 
 from diag_core.errors import CrankscopeError
 from diag_core.records.text.cells import MISSING, SPACES
-from diag_core.records.text.layout import Layout
-from diag_core.records.text.source import TextSource
+from diag_core.records.text.layout import STAMP, Layout
+from diag_core.records.text.source import MAX_LINE_BYTES, TextSource
 
 _LINE_BY_LINE_BYTES = 2**14
 
@@ -23,88 +24,115 @@ class RowReader:
         """Whether the file stops inside a row."""
         self._source = source
         self._layout = layout
-        self._line = len(layout.header)
-        self._footer: CrankscopeError | None = None
+        self._footer: tuple[str, int] | None = None
 
-    def __iter__(self) -> Iterator[list[np.ndarray]]:
-        """Blocks of rows, as a float64 array a column."""
-        for chunk in self._source.chunks(skip_lines=self._line):
-            yield from self._read(chunk)
-
-    def _read(self, chunk: bytes) -> Iterator[list[np.ndarray]]:
+    def read(self, chunk: bytes) -> Iterator[list[np.ndarray]]:
+        """The rows of the next chunk, in blocks of a float64 array a column."""
         table = self._regular(chunk) if chunk.endswith(b"\n") and not self._footer else None
         middle = chunk.find(b"\n", len(chunk) // 2) + 1
         if table is not None:
-            self._line += table.num_rows
-            yield [_floats(column) for column in table.columns]
+            for batch in table.to_batches():
+                yield [self._numbers(batch[str(at)], at) for at in self._layout.columns]
         elif len(chunk) > _LINE_BY_LINE_BYTES and 0 < middle < len(chunk):
-            yield from self._read(chunk[:middle])
-            yield from self._read(chunk[middle:])
+            yield from self.read(chunk[:middle])
+            yield from self.read(chunk[middle:])
         else:
             rows = [self._row(line, chunk.endswith(b"\n")) for line in self._source.lines(chunk)]
             yield list(np.array([row for row in rows if row]).reshape(-1, len(self._layout.columns)).T)
 
     def _regular(self, chunk: bytes) -> pyarrow.Table | None:
         """The chunk as a table, if every line of it is a row like the first."""
-        dialect = self._layout.dialect
+        layout, dialect = self._layout, self._layout.dialect
         if dialect.delimiter == SPACES:
             chunk = _single_spaced(chunk)
-        width = chunk[: chunk.find(b"\n")].count(dialect.delimiter.encode()) + 1
-        names = [str(at) for at in self._layout.columns]
+        first = chunk[: chunk.find(b"\n")].decode(errors="replace")
+        types = {
+            str(at): pyarrow.string() if at in layout.stamps else pyarrow.float64() for at in layout.columns
+        }
+        names = [
+            str(at) for at in range(len(next(csv.reader([first], delimiter=dialect.delimiter), [])) or 1)
+        ]
         try:
             table = pyarrow.csv.read_csv(
                 pyarrow.BufferReader(chunk),
-                pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)], block_size=2**21),
-                pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_LINE_BYTES),
+                pyarrow.csv.ParseOptions(delimiter=dialect.delimiter),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pyarrow.float64()),
-                    include_columns=names,
+                    column_types=types,
+                    include_columns=list(types),
+                    include_missing_columns=True,
                     null_values=MISSING,
                     decimal_point=dialect.decimal,
                     check_utf8=False,
                 ),
             )
-        except (pyarrow.ArrowInvalid, pyarrow.ArrowKeyError):
+        except pyarrow.ArrowInvalid:
             return None
-        return None if all(column.null_count for column in table.columns) else table
+        may_have_blank_rows = all(column.null_count for column in table.columns)
+        return None if may_have_blank_rows else table
+
+    def _numbers(self, column: pyarrow.Array, at: int) -> np.ndarray:
+        if at in self._layout.stamps:
+            return np.array([time_of_day_s(cell.strip()) for cell in column.to_pylist()], np.float64)
+        return _floats(column)
 
     def _row(self, line: str, ended: bool) -> list[float] | None:
-        self._line += 1
-        dialect, columns = self._layout.dialect, self._layout.columns
-        row = dialect.split(line)
+        layout = self._layout
+        row = layout.dialect.split(line)
         if not row or (row[0].startswith("#") and row[0] not in MISSING):
             return None
-        cells = [row[at] if at < len(row) else "" for at in columns]
-        values = [dialect.number(cell) for cell in cells]
-        if not ended and (None in values or len(row) <= columns[-1]):
+        values = [self._value(row[at] if at < len(row) else "", at) for at in layout.columns]
+        last = max(set(layout.columns) - set(layout.spare), default=0)
+        if not ended and (
+            None in values or (len(row) <= last and line.count(layout.dialect.delimiter) < last)
+        ):
             self.cut_short = values[0] is not None
             return None
-        if None in values:
-            at = values.index(None)
-            error = CrankscopeError(
-                f"line {self._line:,} has '{cells[at][:40]}' in column {columns[at] + 1}, which is no number",
-                "Correct or delete that line; a file holds one table",
-            )
-            if at:
-                raise error
-            self._footer = self._footer or error
+        if values[0] is None:
+            self._footer = self._footer or (line, layout.columns[0])
             return None
         if self._footer:
-            raise self._footer
-        return [math.nan if value is None else value for value in values]
+            raise self._error(*self._footer)
+        if None in values:
+            raise self._error(line, layout.columns[values.index(None)])
+        if len(row) > layout.width and layout.dialect.number(row[-1]) is not None:
+            raise CrankscopeError(
+                f"line {self._source.find(line):,} has {len(row)} cells where the others have {layout.width}",
+                "Correct or delete that line",
+            )
+        return [value for value in values if value is not None]
+
+    def _value(self, cell: str, at: int) -> float | None:
+        value = time_of_day_s(cell) if at in self._layout.stamps else self._layout.dialect.number(cell)
+        return math.nan if value is None and at in self._layout.spare else value
+
+    def _error(self, line: str, at: int) -> CrankscopeError:
+        cell = self._layout.dialect.split(line)[at:][:1] or [""]
+        number = self._source.find(line, after=len(self._layout.header))
+        return CrankscopeError(
+            f"line {number:,} has '{cell[0][:40]}' in column {at + 1}, where a number belongs",
+            "Correct or delete that line; a file holds one table, with one kind of decimal mark",
+        )
 
 
-def _floats(column: pyarrow.ChunkedArray) -> np.ndarray:
-    """A column as an array with NaN for its gaps, without the import of pandas that `to_numpy` makes."""
-    parts = []
-    for chunk in column.chunks:
-        valid, data = chunk.buffers()
-        values = np.frombuffer(data, np.float64, len(chunk))
-        if chunk.null_count:
-            bits = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(chunk), bitorder="little")
-            values = np.where(bits, values, np.nan)
-        parts.append(values)
-    return np.concatenate(parts)
+def time_of_day_s(cell: str) -> float | None:
+    match = STAMP.fullmatch(cell)
+    if match is None:
+        return None
+    hours = int(match[1]) % 12 + 12 * (match[4].upper() == "P") if match[4] else int(match[1])
+    return 3600 * hours + 60 * int(match[2]) + float(match[3].replace(",", "."))
+
+
+def _floats(column: pyarrow.Array) -> np.ndarray:
+    """A column with NaN for its gaps, without the import of pandas that `to_numpy` makes."""
+    if column.null_count == len(column):
+        return np.full(len(column), np.nan)
+    valid, data = column.buffers()
+    values = np.frombuffer(data, np.float64, len(column))
+    if not column.null_count:
+        return values
+    bits = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(column), bitorder="little")
+    return np.where(bits, values, np.nan)
 
 
 def _single_spaced(chunk: bytes) -> bytes:

@@ -36,9 +36,19 @@ class TextSource:
                 break
         return lines
 
-    def lines(self, chunk: bytes | memoryview) -> list[str]:
+    def lines(self, chunk: bytes) -> list[str]:
         text = str(chunk, self.encoding, "replace")
         return [line.rstrip("\r") for line in text.removesuffix("\n").split("\n")]
+
+    def find(self, line: str, after: int = 0) -> int:
+        """The number of the first such line past line ``after``. Only an error is worth this second pass."""
+        number = after
+        for chunk in self.chunks(skip_lines=after):
+            lines = self.lines(chunk)
+            if line in lines:
+                return number + lines.index(line) + 1
+            number += len(lines)
+        return number
 
     def chunks(self, skip_lines: int = 0, size: int = CHUNK_BYTES) -> Iterator[bytes]:
         """What follows the first ``skip_lines`` lines. Only the last chunk may end inside a line."""

@@ -1,0 +1,198 @@
+"""Named arrays, as MAT, HDF5 and NumPy files hold them: which are signals, and what the rest say of those."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from diag_core.errors import CrankscopeError
+from diag_core.records import limits
+from diag_core.records.builder import Builder, Track, spectrum_error
+from diag_core.records.samples import slices
+from diag_core.records.stated import bare_rate_hz, plain, stated_rate_hz
+from diag_core.records.units import split_unit
+
+Place = tuple[str, ...]
+_FEW = 64
+"""An array this short, beside one fifty times as long, is a setting such as a firing order."""
+_UNITS = ("unit", "units", "unitstring", "yunit", "yunits")
+_NAMES = ("names", "channelnames", "channels", "columns", "labels", "label")
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """An array that may still be on disk. ``shape`` and ``take`` leave out its axes of length 1."""
+
+    place: Place
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    take: Callable[..., np.ndarray]
+    """Takes a slice for each axis."""
+    transposed: bool = False
+    """Whether its writer saw the axes in the other order, as MATLAB does."""
+
+
+class Variables:
+    """Gathers a file's arrays and settings, and then reads those that are signals."""
+
+    def __init__(self, separator: str) -> None:
+        self._separator = separator
+        self._arrays: list[Variable] = []
+        self._settings: dict[Place, dict[str, Any]] = defaultdict(dict)
+
+    def add(self, place: Place, source: Any, transposed: bool = False) -> None:
+        """Add anything with a shape, a dtype and NumPy's slicing."""
+        limits.check_depth(len(place))
+        size = math.prod(source.shape)
+        if source.dtype.kind in "OSU" or size == 1:
+            if 0 < size <= limits.MAX_CHANNELS and place:
+                self.note(place[:-1], place[-1], source[()])
+        elif size:
+            shape = tuple(length for length in source.shape if length > 1)
+
+            def take(*parts: slice) -> np.ndarray:
+                given = iter(parts)
+                return source[tuple(next(given, slice(None)) if length > 1 else 0 for length in source.shape)]
+
+            limits.check_channels(len(self._arrays))
+            self._arrays += _fields(Variable(place, shape, source.dtype, take, transposed))
+
+    def note(self, place: Place, name: str, value: Any) -> None:
+        """Add a setting that applies to ``place`` and to what lies inside it."""
+        values = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in np.ravel(value).tolist()]
+        self._settings[place][name] = values[0] if len(values) == 1 else values
+
+    def read(self, out: Builder) -> None:
+        """Hand every signal to ``out``: a channel for each vector, and for each short side of a matrix."""
+        real = [array for array in self._arrays if array.dtype.kind in "biufmM" and len(array.shape) <= 2]
+        longest = max((max(array.shape) for array in self._arrays), default=0)
+        signals = [array for array in real if max(array.shape) > min(_FEW, longest // 50)]
+        complex_lengths = {max(array.shape) for array in self._arrays if array.dtype.kind == "c"}
+        if (
+            complex_lengths
+            and all(max(array.shape) in complex_lengths for array in signals)
+            and len(signals) < 2
+        ):
+            raise spectrum_error()
+        if not signals:
+            raise CrankscopeError(
+                "the file holds no vector or matrix of numbers",
+                "Save the signals as plain numeric arrays, not as tables or objects",
+            )
+        out.left_out(
+            [self._name(a.place) for a in self._arrays if a not in real], "no vector or matrix of reals"
+        )
+        total = sum(math.prod(array.shape) * array.dtype.itemsize for array in signals)
+        limits.check_size(total, limits.MAX_SAMPLE_BYTES, "the record")
+        out.table, done = True, 0
+        for array in signals:
+            for size in self._read(array, out):
+                done += size
+                out.report(done, total)
+
+    def _read(self, array: Variable, out: Builder) -> Iterator[int]:
+        """Read one array, yielding the bytes of each chunk."""
+        across = len(array.shape) == 2 and _channels_come_first(array)
+        count = array.shape[0] if across else math.prod(array.shape[1:])
+        limits.check_channels(count)
+        own = self._own_settings(array.place)
+        rate_hz = self._rate_hz(array.place, own)
+        tracks = [out.add(_track(self._name(array.place), own, rate_hz, at, count)) for at in range(count)]
+        length = array.shape[1 if across else 0]
+        for part in slices(length, max(limits.CHUNK_BYTES // (count * array.dtype.itemsize), 1)):
+            rows = array.take(slice(None), part).T if across else array.take(part).reshape(-1, count)
+            out.append_rows(tracks, rows)
+            yield rows.nbytes
+
+    def _name(self, place: Place) -> str:
+        return self._separator.join(place)
+
+    def _own_settings(self, place: Place) -> dict[str, Any]:
+        """What describes one array: its attributes, its siblings such as ``x_unit``, and its struct's fields."""
+        parent = {plain(name): value for name, value in self._settings[place[:-1]].items()}
+        own = dict(parent) if self._signals_in[place[:-1]] == 1 and not _is_time(place) else {}
+        if stem := plain(place[-1]) if place else "":
+            for name, value in parent.items():
+                if name != stem and (name.startswith(stem) or name.endswith(stem)):
+                    own[name.removeprefix(stem) if name.startswith(stem) else name.removesuffix(stem)] = value
+        return own | {plain(name): value for name, value in self._settings[place].items()}
+
+    def _rate_hz(self, place: Place, own: dict[str, Any]) -> float | None:
+        """The nearest rate: the array's own, that of a group around it, or the only one in the file."""
+        scopes = [self._settings[place], own]
+        scopes += [self._settings[place[:depth]] for depth in reversed(range(len(place)))]
+        rates = [stated_rate_hz(scope.items()) for scope in scopes]
+        rates += [self._rate_apart_hz, *(bare_rate_hz(scope.get("rate")) for scope in scopes)]
+        return next(filter(None, rates), None)
+
+    @cached_property
+    def _rate_apart_hz(self) -> float | None:
+        """The rate in groups that hold only settings, such as ``info.fs``."""
+        places = [array.place for array in self._arrays if max(array.shape) > _FEW]
+        used = {place[:depth] for place in places for depth in range(len(place) + 1)}
+        return stated_rate_hz(
+            item for at, scope in self._settings.items() if at not in used for item in scope.items()
+        )
+
+    @cached_property
+    def _signals_in(self) -> Counter[Place]:
+        return Counter(array.place[:-1] for array in self._arrays if not _is_time(array.place))
+
+
+def _is_time(place: Place) -> bool:
+    return bool(place and re.fullmatch(r"t|time.*", place[-1].lower()))
+
+
+def _track(heading: str, own: dict[str, Any], rate_hz: float | None, at: int, count: int) -> Track:
+    """The track for one of an array's ``count`` columns."""
+    name, unit = split_unit(heading)
+    if count > 1:
+        name = _nth(own, _NAMES, at, count) or (f"{name}_{at + 1}" if name else "")
+    track = Track(name, _nth(own, _UNITS, at, count, shared=True) or unit, rate_hz)
+    if isinstance(scale := own.get("scalefactor"), int | float) and scale:
+        track.scale, track.offset = float(scale), float(own.get("addoffset", 0.0))
+    return track
+
+
+def _nth(settings: dict[str, Any], keys: tuple[str, ...], at: int, count: int, shared: bool = False) -> str:
+    """The text for one of ``count`` columns, from a list of as many or, if ``shared``, from one for all."""
+    for value in (settings[key] for key in keys if key in settings):
+        if isinstance(value, list) and len(value) == count and isinstance(value[at], str):
+            return value[at].strip()
+        if isinstance(value, str) and shared:
+            return value.strip()
+    return ""
+
+
+def _fields(array: Variable) -> list[Variable]:
+    """An array of records as an array a field."""
+
+    def field(name: str) -> Variable:
+        kind = array.dtype[name]
+        return replace(
+            array,
+            place=(*array.place, name),
+            shape=array.shape + kind.shape,
+            dtype=kind.base,
+            take=lambda *index: array.take(*index)[name],
+        )
+
+    return [field(name) for name in array.dtype.names] if array.dtype.names else [array]
+
+
+def _channels_come_first(array: Variable) -> bool:
+    """Whether a matrix has a row a channel. Samples run along its longer side, unless an axis says not."""
+    rows, columns = array.shape
+    if min(rows, columns) > _FEW:
+        corner = array.take(slice(0, _FEW), slice(0, _FEW)).astype(np.float64)
+        down, along = (
+            np.diff(line).min() > 0.9 * np.diff(line).max() > 0 for line in (corner[:, 0], corner[0])
+        )
+        if down != along:
+            return bool(along)
+    return rows < columns or (rows == columns and array.transposed)
