@@ -36,8 +36,12 @@ def envelope(channel: Channel, band_hz: tuple[float, float] | None = None) -> Ch
             f"channel '{channel.key}' has no band from {low_hz:g} to {high_hz:g} Hz",
             f"Give a rising pair above 0 and up to {rate_hz / 2:g} Hz",
         )
-    samples = _Envelope(channel, _analytic_kernel(low_hz / rate_hz, high_hz / rate_hz))
-    return replace(channel, samples=samples, scale=1.0, offset=0.0)
+    return kernel_envelope(channel, _analytic_kernel(low_hz / rate_hz, high_hz / rate_hz))
+
+
+def kernel_envelope(channel: Channel, kernel: np.ndarray) -> Channel:
+    """Like `envelope`, through any complex taps, odd in number, whose middle one has no delay."""
+    return replace(channel, samples=_Envelope(channel, kernel), scale=1.0, offset=0.0)
 
 
 def default_band_hz(rate_hz: float) -> tuple[float, float]:
