@@ -50,4 +50,4 @@ def suggest(given: str, allowed: Iterable[str]) -> str:
 def check_range(name: str, value: float, lowest: float, highest: float) -> None:
     """Refuse a setting outside its limits, or one that is no number."""
     if not lowest <= value <= highest:
-        raise CrankscopeError(f"{name} is {value:g}", f"Give a value from {lowest:g} to {highest:g}")
+        raise CrankscopeError(f"{value:g} is not possible for {name}", f"Give a value from {lowest:g} to {highest:g}")

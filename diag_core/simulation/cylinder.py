@@ -59,7 +59,7 @@ def run_cylinders(scenario: Scenario, valves: dict[Valve, ValveMotion], rpm: np.
             pressure[n + 1] = pressure[n] * (volume[n] / volume[n + 1]) ** 1.35
             exchange(n)
 
-    last_to_close = "intake" if engine.strokes == 4 else "exhaust"
+    last_to_close: Valve = "intake" if engine.strokes == 4 else "exhaust"
     shut = int(np.searchsorted(own_deg, nominal_timing_deg(scenario, last_to_close)[1]))
     opened = int(np.searchsorted(own_deg, nominal_timing_deg(scenario, "exhaust")[0]))
     breathe(range(shut))

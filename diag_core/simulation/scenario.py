@@ -87,7 +87,8 @@ class Scenario:
         check_range("seconds", self.seconds, 0.05, MAX_SECONDS)
         check_range("rate_hz", self.rate_hz, 4000, 500_000)
         check_range("microphone_m", self.microphone_m, 0.1, 10)
-        check_range("seed", min(self.seed, self.build_seed), 0, np.inf)
+        if min(self.seed, self.build_seed) < 0:
+            raise CrankscopeError("the seed is negative", "Give a whole number from 0 upwards")
         for cylinder in (*self.faults.misfiring, *self.tapped_cylinders, self.clearance_cylinder):
             self.engine.check_cylinder(cylinder)
         for key in self.channels:

@@ -43,7 +43,7 @@ def mix(paths: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
 
     All signals have one length and all responses one shape. They are added in blocks, as spectra.
     """
-    total = np.zeros((), np.complex64)
+    total: np.ndarray = np.zeros((), np.complex64)
     for signal, responses in paths:
         taps = responses.shape[1]
         size = 1 << int(np.ceil(np.log2(4 * taps)))
