@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from diag_core.commands import align, explain, import_, inspect, learning, serve, simulate
+from diag_core.commands import align, combustion, explain, import_, inspect, learning, serve, simulate, tdc
 from diag_core.commands.shared import WorkspaceOption
 from diag_core.errors import CrankscopeError
 
@@ -27,6 +27,8 @@ app.command("models")(learning.models)
 app.command("train")(learning.train)
 app.command("evaluate")(learning.evaluate)
 app.command("explain")(explain.explain)
+app.command("combustion")(combustion.combustion)
+app.command("tdc")(tdc.tdc)
 
 
 def main(arguments: list[str] | None = None) -> None:

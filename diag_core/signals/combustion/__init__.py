@@ -1,0 +1,29 @@
+"""Combustion analysis from cylinder pressure, and TDC from a motored trace."""
+
+from diag_core.signals.combustion.analysis import (
+    QUANTITIES,
+    Combustion,
+    CylinderCombustion,
+    analyse_combustion,
+)
+from diag_core.signals.combustion.indicator import Traces
+from diag_core.signals.combustion.settings import PEGGINGS, CombustionSettings
+from diag_core.signals.combustion.tdc import MotoredPeak, Tdc, find_tdc, write_tdc
+from diag_core.signals.combustion.wording import describe_combustion, describe_tdc, summary_rows
+
+__all__ = [
+    "PEGGINGS",
+    "QUANTITIES",
+    "Combustion",
+    "CombustionSettings",
+    "CylinderCombustion",
+    "MotoredPeak",
+    "Tdc",
+    "Traces",
+    "analyse_combustion",
+    "describe_combustion",
+    "describe_tdc",
+    "find_tdc",
+    "summary_rows",
+    "write_tdc",
+]
