@@ -13,12 +13,18 @@ from diag_core.records import SUFFIXES
 
 MAX_FILES = 200_000
 _CLUTTER = re.compile(r"\.|~\$|__macosx$|thumbs\.db$|desktop\.ini$", re.IGNORECASE)
-_PAPERWORK = re.compile(r"(read_?me|licen[sc]e|copying)\b|.*\.(toml|truth\.npz)$", re.IGNORECASE)
+_PAPERWORK = re.compile(
+    r"(read_?me|licen[sc]e|copying)\b|.*\.(toml|md|truth\.npz|tdms_index)$", re.IGNORECASE
+)
 
 
 def is_clutter(name: str) -> bool:
     """Whether an operating system or an editor left this file or folder, rather than a user."""
     return _CLUTTER.match(name) is not None
+
+
+def may_hold_record(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not _PAPERWORK.match(path.name)
 
 
 def natural_key(text: str) -> list[str | int]:
@@ -57,7 +63,14 @@ def read_folder(folder: Path, files: list[Path], rig: Rig | None = None) -> List
     Each takes ``rig``, or else the nearest ``rig.toml`` above it.
     """
     listing = Listing()
-    records = [path for path in files if path.suffix.lower() in SUFFIXES and not _PAPERWORK.match(path.name)]
+    records = list(filter(may_hold_record, files))
+    listing.left_out = [
+        CrankscopeError(
+            "this kind of file cannot be read", "Export it as WAV, CSV or TDMS if it is a record", path.name
+        )
+        for path in files
+        if path.suffix.lower() not in SUFFIXES and not _PAPERWORK.match(path.name)
+    ]
     parents = {path.parent: path.parent.relative_to(folder).parts for path in records}
     top = _wrapping_depth(folder, set(parents.values()))
     depth = _label_depth(top, set(parents.values()))

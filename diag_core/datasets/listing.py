@@ -14,13 +14,19 @@ class Listing:
     """In the manifest's order, or in natural order. The label is "" where nothing gives one."""
     problems: list[CrankscopeError] = field(default_factory=list)
     """What should have been an entry and could not be, each naming its file."""
+    left_out: list[CrankscopeError] = field(default_factory=list)
+    """Files that were passed over, since they hold no record or the manifest does not list them."""
     rig_names: dict[Rig, str] = field(default_factory=dict)
     """The name of the file that each rig came from, without its suffix."""
     loose: set[Path] = field(default_factory=set)
     """The files of the entries that no manifest describes."""
+    own_rig: set[Path] = field(default_factory=set)
+    """The files whose row of a manifest names their rig."""
 
     def extend(self, other: "Listing") -> None:
         self.entries += other.entries
         self.problems += other.problems
+        self.left_out += other.left_out
+        self.own_rig |= other.own_rig
         self.loose |= other.loose
         self.rig_names = other.rig_names | self.rig_names

@@ -45,6 +45,8 @@ def read_manifest(path: Path, rig: Rig | None = None, *, within: Path | None = N
                 continue
             label = spellings.setdefault(row["label"].casefold(), row["label"])
             entry = _entry(row, found, label, rigs[named])
+            if named:
+                listing.own_rig.add(found)
             first = entries.setdefault(found, entry)
             if replace(entry, name=first.name) != first:
                 raise CrankscopeError(f"'{entry.name}' has two rows that differ", "Keep one of them")

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 from diag_core.datasets.archives import unpack
 from diag_core.datasets.clips import number_clips
-from diag_core.datasets.entry import Entry
-from diag_core.datasets.folders import files_under, read_folder
+from diag_core.datasets.entry import Entry, is_healthy
+from diag_core.datasets.folders import files_under, may_hold_record, read_folder
 from diag_core.datasets.listing import Listing
 from diag_core.datasets.manifest import read_manifest
 from diag_core.engine import Rig, load_rig
@@ -50,23 +50,34 @@ def list_paths(
     *,
     confined: bool = False,
 ) -> Listing:
-    """What any mix of records, folders, zips and manifests holds. Zips are unpacked below ``scratch``."""
+    """What any mix of records, folders, zips and manifests holds. Zips are unpacked below ``scratch``.
+
+    Records from several folders are named with their folder, which is their label too if one is healthy.
+    """
     listing = Listing()
+    parts: list[tuple[Path, Listing]] = []
     for n, path in enumerate(paths):
         try:
             with about(path):
                 path.stat()
                 if path.is_dir():
-                    listing.extend(list_folder(path, rig, confined=confined))
+                    parts.append((path.absolute(), list_folder(path, rig, confined=confined)))
                 elif path.suffix.lower() == ".zip":
-                    listing.extend(_list_zip(path, rig, scratch / str(n), progress))
+                    parts.append((path.with_suffix(""), _list_zip(path, rig, scratch / str(n), progress)))
                 elif is_manifest(path):
-                    listing.extend(read_manifest(path, rig))
+                    parts.append((path.absolute().parent, read_manifest(path, rig)))
                 else:
-                    listing.entries.append(Entry(path, path.name, "", path.name, rig))
-                    listing.loose.add(path)
+                    entry = Entry(path, path.name, "", path.name, rig)
+                    parts.append((path.absolute().parent, Listing([entry], loose={path})))
         except CrankscopeError as error:
             listing.problems.append(error)
+    homes = {home for home, found in parts if found.loose}
+    homes_are_labels = any(is_healthy(home.name) for home in homes)
+    for home, found in parts:
+        if len(homes) > 1 and found.loose:
+            label = home.name if homes_are_labels else ""
+            found.entries = [_prefixed(replace(e, label=e.label or label), home.name) for e in found.entries]
+        listing.extend(found)
     return listing
 
 
@@ -88,12 +99,19 @@ def list_folder(folder: Path, rig: Rig | None = None, *, confined: bool = False)
                 _prefixed(entry, parent.relative_to(folder).as_posix()) for entry in found.entries
             ]
         listing.extend(found)
-    if manifests:
-        listed = {entry.path for entry in listing.entries}
-        files = [
-            p for p in files if p.absolute() not in listed and not any(up in manifests for up in p.parents)
-        ]
-    listing.extend(read_folder(folder, files, rig))
+    listed = {entry.path for entry in listing.entries}
+    loose = []
+    for path in files:
+        if path.absolute() in listed or _named_manifest(path):
+            continue
+        if not (manifests and any(parent in manifests for parent in path.parents)):
+            loose.append(path)
+        elif may_hold_record(path):
+            name = path.relative_to(folder).as_posix()
+            listing.left_out.append(
+                CrankscopeError("the manifest does not list it", "Add a row for it", name)
+            )
+    listing.extend(read_folder(folder, loose, rig))
     return listing
 
 

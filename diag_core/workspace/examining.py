@@ -23,18 +23,16 @@ class Examination:
     fingerprint: bytes
 
 
-def require_clock(record: Record) -> None:
+def require_clock(record: Record, remedy: str) -> None:
     """Ask for the sample rate of a record that is neither in time nor in crank angle."""
     if record.duration_s is None and not record.with_role("angle"):
-        raise MissingSettingError(
-            "the file gives no sample rate",
-            "Give rate_hz at the top of a rig file, or give a column the role 'time' or 'angle' there",
-            record.name,
-        )
+        raise MissingSettingError("the file gives no sample rate", remedy, record.name)
 
 
 def examine(record: Record, progress: Progress) -> Examination:
-    require_clock(record)
+    require_clock(
+        record, "Give rate_hz at the top of a rig file, or give a column the role 'time' or 'angle'"
+    )
     findings = check_record(record, part(progress, 0, 0.7))
     roles = {channel.role for channel in record.channels}
     columns = {

@@ -3,7 +3,7 @@
 import json
 import shutil
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -69,7 +69,7 @@ class _Staged:
 
 def import_paths(
     workspace: Workspace,
-    paths: Iterable[str | Path],
+    paths: Sequence[str | Path],
     rig: Rig | str | Path | None = None,
     progress: Progress = silent,
     *,
@@ -92,13 +92,12 @@ def import_paths(
         if rig:
             listing.rig_names[rig] = rig_name
         staged = _stage_all(workspace, listing, scratch, part(progress, 0.05, 0.97))
+        problems = listing.problems + listing.left_out
         if not staged:
-            raise _nothing_imported(listing.problems)
+            raise nothing_imported(problems, paths)
         progress(0.97, "Looking for duplicates and shortcuts")
         result = _commit(workspace, staged, listing, scratch)
-    result.skipped += [
-        Skipped(str(error.file), f"{error.cause}. {error.remedy}.") for error in listing.problems
-    ]
+    result.skipped += [Skipped(str(error.file), f"{error.cause}. {error.remedy}.") for error in problems]
     result.shortcuts = shortcuts(workspace, [item.id for item in staged])
     return result
 
@@ -172,9 +171,13 @@ def _stage(entry: Entry, stored: Entry | None, folder: Path, progress: Progress)
     )
 
 
-def _nothing_imported(problems: list[CrankscopeError]) -> CrankscopeError:
+def nothing_imported(problems: list[CrankscopeError], paths: Sequence[str | Path]) -> CrankscopeError:
+    """The one error that stands for a batch with no good file."""
     if not problems:
-        return CrankscopeError("there is nothing to import", "Give records, a folder, a zip or a manifest")
+        where = ", ".join(map(str, paths))
+        return CrankscopeError(
+            "there are no records here", "Give records, or a folder, zip or manifest of them", where
+        )
     first = problems[0]
     if len(problems) == 1:
         return first

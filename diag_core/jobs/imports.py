@@ -1,0 +1,68 @@
+"""The jobs of the Records page: importing, loading the demo, and checking many records under a new rig."""
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from diag_core.engine import Rig, parse_rig, rig_to_toml
+from diag_core.errors import CrankscopeError
+from diag_core.jobs.board import JobBoard, Reporter
+from diag_core.workspace import ImportResult, Workspace, import_paths, load_demo, replace_rig, set_rig
+from diag_core.workspace.batches import Batch, shown_name
+
+
+def import_board(workspace: Workspace) -> JobBoard:
+    return JobBoard(workspace.folder, "import")
+
+
+def submit_import(
+    workspace: Workspace, title: str, batch: Batch, rig: Rig | None, rig_name: str, label: str
+) -> str:
+    """Queue the import of a batch, whose scratch folder the job removes."""
+    return import_board(workspace).submit(
+        title,
+        import_task,
+        scratch=str(batch.scratch),
+        paths=[str(path) for path in batch.paths],
+        toml=rig and rig_to_toml(rig),
+        rig_name=rig_name,
+        label=label,
+        confined=batch.confined,
+    )
+
+
+def import_task(
+    reporter: Reporter, folder: Path, scratch: str, paths: list[str], toml: str | None, **options: Any
+) -> dict[str, Any]:
+    try:
+        result = import_paths(
+            Workspace(folder), paths, parse_rig(toml) if toml else None, reporter, **options
+        )
+    except CrankscopeError as error:
+        error.file = shown_name(error.file, Path(scratch))
+        raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    skipped = [{**asdict(item), "file": shown_name(item.file, Path(scratch))} for item in result.skipped]
+    return {**_details(result), "skipped": skipped}
+
+
+def demo_task(reporter: Reporter, folder: Path) -> dict[str, Any]:
+    return {**_details(load_demo(Workspace(folder), reporter)), "demo": True}
+
+
+def rig_task(reporter: Reporter, folder: Path, toml: str, name: str, ids: list[str] | None) -> dict[str, Any]:
+    """Give the records ``ids`` a rig, or with None, replace the stored rig ``name``."""
+    workspace, rig = Workspace(folder), parse_rig(toml)
+    name = (
+        replace_rig(workspace, name, rig, reporter)
+        if ids is None
+        else set_rig(workspace, ids, rig, name, reporter)
+    )
+    return {"answer": f"Saved the rig '{name}', and checked its records again."}
+
+
+def _details(result: ImportResult) -> dict[str, Any]:
+    ids = [item.id for item in result.imported] + [item.id for item in result.skipped if item.id]
+    return {"answer": result.describe(), "first": ids[0], "shortcuts": [f.message for f in result.shortcuts]}

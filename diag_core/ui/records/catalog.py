@@ -1,0 +1,147 @@
+"""The list of stored records: filtering it, and changing or deleting many at once."""
+
+import pandas as pd
+import streamlit as st
+
+from diag_core.ui.page import messages, plain, workspace
+from diag_core.ui.records.rigs import apply_rig
+from diag_core.ui.widgets import answer, choose_several, download, switch
+from diag_core.workspace import edit_records, shortcuts
+from diag_core.workspace.tables import Catalog, changed_cells
+
+MAX_FILTERS = 5
+MAX_FILTER_VALUES = 200
+_HEADINGS = {
+    "name": st.column_config.TextColumn("Record", pinned=True),
+    "label": "Label",
+    "rig": "Rig",
+    "roles": "Signals",
+    "duration_s": st.column_config.NumberColumn("Length (s)", format="%.4g"),
+    "rate_hz": st.column_config.NumberColumn("Rate (Hz)", format="localized"),
+    "checks": "Findings",
+    "simulated": "Simulated",
+    "acquisition": st.column_config.TextColumn(
+        "Acquisition", help="Records that share one stay on one side of a split."
+    ),
+    "split": st.column_config.SelectboxColumn("Split", options=["", "train", "test"]),
+}
+_COLUMNS = list(_HEADINGS)[2:]
+
+
+def filtered(catalog: Catalog) -> Catalog:
+    """Draw the filters, which live in the URL, and return the records that pass them."""
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        text = st.text_input(
+            "Search", key="search", bind="query-params", placeholder="Name, label, rig…", width=200
+        )
+        choices = [
+            (name, values)
+            for name, values in catalog.choices().items()
+            if 1 < len(values) <= MAX_FILTER_VALUES
+        ]
+        wanted = {
+            name: choose_several(
+                plain(name.capitalize()), values, key=f"where_{name}", describe=lambda value: value or "(none)",
+                placeholder="Any", width=170,
+            )
+            for name, values in choices[:MAX_FILTERS]
+        }  # fmt: skip
+        flagged = switch("With findings", key="flagged")
+    shown = catalog.where(text, wanted, flagged=flagged)
+    answer(shown.describe(of=len(catalog.records)))
+    return shown
+
+
+def record_table(catalog: Catalog) -> list[str]:
+    """Draw the table, and return the ids of the rows that are ticked."""
+    ids = catalog.records.index
+    rows = catalog.rows(_COLUMNS)
+    # A tick is a row's position, so it must not outlive the rows that it was made on.
+    key = f"records:{hash(tuple(ids))}"
+
+    def show_ticked() -> None:
+        if len(ticked := st.session_state[key].selection.rows) == 1:
+            st.query_params["record"] = ids[ticked[0]]
+
+    event = st.dataframe(
+        rows, key=key, hide_index=True, column_config=_HEADINGS, on_select=show_ticked,
+        height=min(35 * len(rows) + 38, 320), placeholder="",
+    )  # fmt: skip
+    return list(ids[event.selection.rows])
+
+
+def actions(catalog: Catalog, ticked: list[str]) -> None:
+    """Changes to the ticked records, or with none ticked, to all that are listed."""
+    ids = ticked or list(catalog.records.index)
+    count = f"{len(ids):,} record{'' if len(ids) == 1 else 's'}"
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption(f"With the {count} {'ticked' if ticked else 'listed'}:", width="content")
+        if st.button("Label", icon=":material/label:"):
+            _label_dialog(ids, count, catalog.choices())
+        if st.button("Give a rig", icon=":material/cable:"):
+            _rig_dialog(ids, count)
+        look = st.button(
+            "Look for shortcuts", help="Whether offset, level, speed or rate alone gives a label away."
+        )
+        if st.button("Delete", icon=":material/delete:"):
+            _delete_dialog(ids, count, list(catalog.records.loc[ids[:5], "name"]))
+        download(lambda: catalog.rows(_COLUMNS).loc[ids], "records")
+    if look:
+        with st.spinner("Looking"):
+            found = shortcuts(workspace(), ids)
+        for finding in found:
+            st.warning(plain(finding.message), icon=":material/warning:")
+        if not found:
+            st.info(
+                "No shortcut was found. It takes two labels, with several recordings of each, to show one."
+            )
+
+
+def label_editor(catalog: Catalog) -> None:
+    """Labels and conditions as a sheet: type, paste from a spreadsheet, or drag a cell down."""
+    before = catalog.rows(["acquisition", "split"])
+    version = int(pd.util.hash_pandas_object(before).sum())
+    after = st.data_editor(
+        before, key=f"labels:{version}", hide_index=True, column_config=_HEADINGS, disabled=["name"]
+    )
+    changes = changed_cells(before, after)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if st.button("Save changes", type="primary", disabled=not changes):
+            edit_records(workspace(), changes)
+            st.rerun()
+        st.caption(
+            f"{len(changes):,} changed. Type, paste from a spreadsheet, or drag a cell's corner down. "
+            "To add a condition, use Label under the list."
+        )
+
+
+@st.dialog("Label")
+def _label_dialog(ids: list[str], count: str, choices: dict[str, list[str]]) -> None:
+    names = dict.fromkeys(["label", *(name for name in choices if name != "rig"), "acquisition", "split"])
+    name = st.selectbox("What to set", names, accept_new_options=True, help="Type a name to add a condition.")
+    value = st.text_input("Value", placeholder="Empty clears it", help="A combined fault is slip+misfire-1.")
+    if known := [known for known in choices.get(name, ()) if known]:
+        st.caption(plain(f"In use: {', '.join(known[:20])}"))
+    if st.button(f"Set for {count}", type="primary"):
+        with messages():
+            edit_records(workspace(), {record_id: {name: value} for record_id in ids})
+            st.rerun()
+
+
+@st.dialog("Give a rig")
+def _rig_dialog(ids: list[str], count: str) -> None:
+    rigs = workspace().rigs()
+    name = st.selectbox("Stored rig", rigs, help="Write or load another under Rigs.")
+    if st.button(f"Use for {count}", type="primary", disabled=name is None):
+        with messages():
+            apply_rig(rigs[name], name, ids)
+
+
+@st.dialog("Delete")
+def _delete_dialog(ids: list[str], count: str, names: list[str]) -> None:
+    st.write(f"Delete {count} from the workspace? The files that they came from are not touched.")
+    st.text("\n".join(names) + ("\n…" if len(ids) > len(names) else ""))
+    if st.button(f"Delete {count}", type="primary"):
+        with messages():
+            workspace().delete(ids)
+            st.rerun()

@@ -1,0 +1,139 @@
+"""A batch: uploads or a path on this machine, opened so that the user can look before importing."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+from typing import BinaryIO
+
+from diag_core.datasets.archives import unpack
+from diag_core.datasets.entry import Entry
+from diag_core.datasets.listing import Listing
+from diag_core.datasets.opening import is_manifest, list_paths
+from diag_core.engine import Rig, load_rig
+from diag_core.errors import CrankscopeError, about
+from diag_core.progress import Progress, silent
+from diag_core.records import Record, read_record
+from diag_core.workspace.catalog import Workspace
+from diag_core.workspace.importing import nothing_imported
+
+MAX_PREVIEW_TRIES = 20
+"""Bad files to pass over in search of one to preview."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    scratch: Path
+    """Holds the uploads and what was unpacked. Whoever imports or discards the batch removes it."""
+    paths: list[Path]
+    confined: bool
+    listing: Listing
+    rigs: dict[str, Rig]
+    """The rig files that came with it, by name."""
+
+    @property
+    def open_to_a_rig(self) -> list[Entry]:
+        """The entries that one rig would serve. None, where subfolders bring different rigs of their own."""
+        entries = [entry for entry in self.listing.entries if entry.path not in self.listing.own_rig]
+        return entries if len({entry.rig for entry in entries} - {None}) <= 1 else []
+
+    @cached_property
+    def preview(self) -> Record | None:
+        """The first readable record that is open to a rig, as its file has it."""
+        for entry in self.open_to_a_rig[:MAX_PREVIEW_TRIES]:
+            with suppress(CrankscopeError):  # the import lists it with its reason
+                return read_record(entry.path)
+        return None
+
+    def discard(self) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+def open_uploads(
+    workspace: Workspace, files: Sequence[tuple[str, BinaryIO]], progress: Progress = silent
+) -> Batch:
+    """Uploaded files, each with the name that the browser gave: records, zips, rig files, a manifest."""
+    with _new_scratch(workspace) as scratch:
+        folder = scratch / "upload"
+        folder.mkdir()
+        saved = [_save(name, content, folder) for name, content in files]
+        manifests = list(filter(is_manifest, saved))
+        if len(manifests) > 1:
+            raise CrankscopeError(
+                "several manifests were uploaded", "Upload one at a time, or zip each with its files"
+            )
+        for manifest in manifests:
+            manifest.rename(manifest.with_stem("manifest"))
+        paths = [folder]
+        for n, path in enumerate(path for path in saved if path.suffix.lower() == ".zip"):
+            aside = scratch / str(n) / path.name
+            aside.parent.mkdir()
+            path.rename(aside)
+            if manifests:
+                unpack(aside, folder, progress)
+            else:
+                paths.append(_unpacked(aside, aside.parent, progress))
+        rigs = {path.stem: load_rig(path) for path in saved if path.suffix.lower() == ".toml"}
+        return _batch(scratch, paths, rigs, confined=True)
+
+
+def open_path(workspace: Workspace, typed: str, progress: Progress = silent) -> Batch:
+    """A record, folder, zip or manifest on this machine, as typed or pasted."""
+    path = Path(os.path.expanduser(typed.strip().strip("\"'"))).absolute()  # noqa: PTH111 (never raises)
+    with _new_scratch(workspace) as scratch:
+        is_zip = path.suffix.lower() == ".zip" and path.is_file()
+        return _batch(scratch, [_unpacked(path, scratch, progress) if is_zip else path], {}, confined=is_zip)
+
+
+@contextmanager
+def _new_scratch(workspace: Workspace) -> Iterator[Path]:
+    """A scratch folder that is kept unless the block fails."""
+    scratch = workspace.new_scratch()
+    try:
+        with about(scratch):
+            yield scratch
+    except BaseException as error:
+        shutil.rmtree(scratch, ignore_errors=True)
+        if isinstance(error, CrankscopeError):
+            error.file = shown_name(error.file, scratch)
+        raise
+
+
+def shown_name(file: str | Path | None, scratch: Path) -> str:
+    """A file's name without the scratch folders that the user never chose."""
+    path = Path(file or "")
+    return "/".join(path.relative_to(scratch).parts[1:]) if path.is_relative_to(scratch) else str(file or "")
+
+
+def _save(name: str, content: BinaryIO, folder: Path) -> Path:
+    path = folder / (PureWindowsPath(name).name.lstrip(".") or "file")
+    if path.exists():
+        raise CrankscopeError(
+            "two uploads have this name", "Upload them one by one, or in a zip with their folders", path
+        )
+    content.seek(0)
+    with about(path), path.open("wb") as file:
+        shutil.copyfileobj(content, file)
+    return path
+
+
+def _unpacked(path: Path, parent: Path, progress: Progress) -> Path:
+    """The zip's folder; or the zip itself if it is bad, for the import to list with its reason."""
+    folder = parent / (path.stem.strip(".") or "zip")
+    try:
+        unpack(path, folder, progress)
+    except CrankscopeError:
+        return path
+    return folder
+
+
+def _batch(scratch: Path, paths: list[Path], rigs: dict[str, Rig], *, confined: bool) -> Batch:
+    listing = list_paths(paths, None, scratch / "unpacked", confined=confined)
+    if not listing.entries and (listing.problems or not rigs):
+        raise nothing_imported(listing.problems + listing.left_out, paths[-1:])
+    for error in listing.problems:
+        error.file = shown_name(error.file, scratch)
+    return Batch(scratch, paths, confined, listing, rigs)

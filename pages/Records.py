@@ -1,0 +1,52 @@
+import streamlit as st
+
+from diag_core.jobs.imports import import_board
+from diag_core.ui.jobs import job_panel
+from diag_core.ui.page import messages, page, workspace
+from diag_core.ui.records.catalog import actions, filtered, label_editor, record_table
+from diag_core.ui.records.detail import record_detail
+from diag_core.ui.records.intake import confirm_batch, demo_button, pending_batch, welcome
+from diag_core.ui.records.outcome import explain_link, job_outcome
+from diag_core.ui.records.rigs import rigs_view
+from diag_core.ui.widgets import choose
+from diag_core.workspace.tables import Catalog
+
+with page("Records"):
+    board = import_board(workspace())
+    jobs = board.jobs()
+    busy = any(job.active for job in jobs)
+    with st.container():
+        job_panel(board, job_outcome, ended=0 if busy else 1)
+    catalog = Catalog.of(workspace())
+    empty = catalog.records.empty
+    top = st.container()
+    batch = None
+    with st.container(), messages():
+        batch = pending_batch()
+    if batch:
+        confirm_batch(batch)
+        st.stop()
+    if empty and not busy:
+        with top:
+            welcome()
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        views = ["List", "Rigs"] if empty else ["List", "Edit labels", "Rigs"]
+        view = choose("Show", views, key="show", buttons=True, label_visibility="collapsed")
+        if not catalog.records["simulated"].any():
+            if not empty and not busy:
+                demo_button(prominent=False)
+        elif not (jobs and "demo" in jobs[0].details):
+            explain_link()
+    if view == "Rigs":
+        rigs_view(catalog.records)
+    elif empty:
+        st.caption("There are no records yet.")
+    elif (shown := filtered(catalog)).records.empty:
+        st.info("No record passes these filters.")
+    elif view == "Edit labels":
+        label_editor(shown)
+    else:
+        actions(shown, record_table(shown))
+        with st.container(border=True):
+            record_detail(shown.records, catalog.records)
