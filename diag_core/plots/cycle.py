@@ -1,6 +1,7 @@
 """Figures on the crank-angle axis: cycles, their mean, several records, images and speed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,6 @@ import plotly.graph_objects as go
 from diag_core.plots import theme
 from diag_core.plots.stack import (
     Row,
-    Trace,
     angle_stack,
     channel_traces,
     image,
@@ -19,12 +19,15 @@ from diag_core.plots.stack import (
     spread_traces,
 )
 from diag_core.records import Channel
-from diag_core.signals.comparing import counterpart, share_tdc
+from diag_core.signals.comparing import Comparison
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.spectra import AngleFrequencyMap
 from diag_core.signals.speed import Contributions, SpeedRipple
+from diag_core.signals.synchronous import RINGING
 
 IMAGE_PX = 320
+RECORD_COLOURS = (theme.BLUE, theme.RED, theme.GREEN, theme.PINK, theme.GREY, theme.SERIES_COLOURS[6])
+"""None of them a valve's, since they share a legend."""
 
 
 def cycle_figure(
@@ -51,39 +54,34 @@ def over_engine(
     return angle_stack(rows, cycles, cylinder)
 
 
-def comparison_figure(
-    records: Mapping[str, Cycles], keys: Sequence[str], cylinder: int | None, *, apart: bool, suffix: str = ""
-) -> go.Figure:
-    """The mean cycles of named records, for the first one's channels ``keys``: overlaid, or each on a row
-    of its own with one scale. The axis is relative unless all share a known TDC."""
-    first = next(iter(records.values()))
+def comparison_figure(found: Comparison, cylinder: int | None, *, apart: bool, suffix: str = "") -> go.Figure:
+    """Records overlaid, or each on a row of its own with one scale. The lift is the first record's."""
+    first = found.first
+    colours = dict(zip(found.records, itertools.cycle(RECORD_COLOURS)))
     rows: list[Row] = []
     named: set[str] = set()
-    for channel in map(first.record.channel, keys):
-        traces = list(_mean_lines(records, first, channel))
-        for trace in traces:
-            trace |= {"legendgroup": trace["name"], "showlegend": trace["name"] not in named}
-            named.add(trace["name"])
-        if channel.role == "pressure":
+    for key, means in found.means.items():
+        channel = first.record.channel(key)
+        traces = [
+            line(first.angle_deg, mean, name, colours[name], legend=name not in named)
+            | {"legendgroup": colours[name]}
+            for name, mean in means.items()
+        ]
+        named |= set(means)
+        if channel.role not in RINGING:
             rows.append(Row(theme.channel_title(channel), traces, 120))
         elif apart:
             scale = {"matches": f"y{len(rows) + 1 if rows else ''}"}
             title = theme.channel_title(channel, suffix)
-            rows += [Row(title, [trace], 100, scale if n else {}) for n, trace in enumerate(traces)]
+            rows += [Row(title, [trace], 110, scale if n else {}) for n, trace in enumerate(traces)]
         else:
             rows.append(Row(theme.channel_title(channel, suffix), traces, 170))
     shared = replace(
         first,
-        track=replace(first.track, absolute=share_tdc(list(records.values()))),
-        record=replace(first.record, simulated=any(c.record.simulated for c in records.values())),
+        track=replace(first.track, absolute=found.absolute),
+        record=replace(first.record, simulated=any(c.record.simulated for c in found.records.values())),
     )
     return angle_stack([*rows, *lift_rows(shared, cylinder)], shared, cylinder)
-
-
-def _mean_lines(records: Mapping[str, Cycles], first: Cycles, channel: Channel) -> Iterator[Trace]:
-    for index, (name, cycles) in enumerate(records.items()):
-        if other := counterpart(cycles, first, channel):
-            yield line(cycles.angle_deg, cycles.mean(other.key)[0], name, theme.series_colour(index))
 
 
 def image_row(
@@ -127,7 +125,8 @@ def contribution_figure(found: Contributions, simulated: bool) -> go.Figure:
     }  # fmt: skip
     return theme.figure(
         [bars, dots],
-        height=320,
+        height=300,
+        showlegend=False,
         simulated=simulated,
         xaxis={"title": {"text": "Cylinder, in firing order"}, "type": "category"},
         yaxis={"title": {"text": "Speed gain over the average (rpm)"}},

@@ -9,7 +9,7 @@ from diag_core.records import Channel
 from diag_core.signals.orders import OrderMap
 from diag_core.signals.spectra import Spectrum, power_to_db
 
-MAP_RANGE_DB = 60
+MAP_RANGE_DB = 40
 
 
 def spectrum_figure(found: Spectrum, channel: Channel, *, log_frequency: bool, simulated: bool) -> go.Figure:

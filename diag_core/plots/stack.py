@@ -149,12 +149,13 @@ def stack(rows: Sequence[Row], xaxis: dict[str, Any], *, simulated: bool = False
                 beside = {"y": sum(domain) / 2, "len": row.height_px / total, "ypad": 0}
                 traces[-1]["colorbar"] = trace["colorbar"] | beside
         top -= row.height_px + ROW_GAP_PX
+    above_px = 64 if any(trace.get("showlegend") for trace in traces) else 34
     return theme.figure(
         traces,
-        height=total + 140,
+        height=above_px + total + 76,
         simulated=simulated,
         xaxis={**xaxis, "anchor": "free", "position": 0},
-        margin={"l": 70, "r": 20, "t": 64, "b": 76},
+        margin={"l": 70, "r": 20, "t": above_px, "b": 76},
         hovermode="closest" if any("colorbar" in trace for trace in traces) else "x",
         hoversubplots="axis",
         **layout,

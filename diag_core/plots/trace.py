@@ -57,7 +57,7 @@ def _trace(channel: Channel, span: Span) -> dict[str, Any]:
     start, stop = sample_range(channel, span)
     index, values = thin(channel, start, stop, POINTS) if start < stop else (np.empty(0, int), np.empty(0))
     trace = line(index, values, channel.key, theme.role_colour(channel.role), width=1)
-    if channel.spec and channel.spec.edges:
+    if channel.time_s is not None and len(np.unique(values)) <= 2:  # a list of edges
         trace["line"]["shape"] = "hv"
     if stop - start < DOTTED_BELOW:
         trace |= {"mode": "lines+markers", "marker": {"size": 4}}

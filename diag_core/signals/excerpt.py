@@ -9,7 +9,7 @@ from diag_core.records.record import Channel
 from diag_core.signals.spans import Span, sample_range, sample_times
 from diag_core.signals.spectra import FEWEST_SAMPLES
 
-MAX_SECONDS = 30.0
+MIN_SECONDS, MAX_SECONDS = 0.1, 30.0
 MAX_SAMPLES = 1 << 23
 
 
@@ -21,9 +21,9 @@ def excerpt(channel: Channel, span: Span | None, rate_hz: float) -> Channel:
     start, stop = sample_range(channel, span)
     samples = channel.read(start, min(stop, start + min(int(MAX_SECONDS * own_hz), MAX_SAMPLES)))
     known = np.isfinite(samples)
-    if known.sum() * min(rate_hz / own_hz, 1) < FEWEST_SAMPLES:
+    if known.sum() < max(MIN_SECONDS * own_hz, FEWEST_SAMPLES):
         raise CrankscopeError(
-            f"channel '{channel.key}' holds too little here to be heard", "Choose a longer stretch"
+            f"channel '{channel.key}' holds too little here to be heard", f"Choose at least {MIN_SECONDS:g} s"
         )
     centred = np.where(known, samples - samples[known].mean(), 0).astype(np.float32)
     return replace(

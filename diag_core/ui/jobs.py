@@ -1,13 +1,17 @@
 """A lane's jobs on a page: progress, time left and cancel while they run, and the outcome after."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import streamlit as st
 
 from diag_core.jobs import Job, JobBoard
+from diag_core.progress import Progress
 from diag_core.ui.page import messages, plain
 
 POLL_S = 1.0
+BAR_EVERY_S = 0.4
 
 
 def job_panel(board: JobBoard, details: Callable[[Job], None], *, ended: int = 3) -> None:
@@ -30,6 +34,26 @@ def job_panel(board: JobBoard, details: Callable[[Job], None], *, ended: int = 3
                 details(job)
 
     panel()
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """For work done in the page itself. Quick work shows nothing, and any other choice cancels it."""
+    place, started_s = st.empty(), time.monotonic()
+    shown_s = started_s
+
+    def show(fraction: float, message: str) -> None:
+        nonlocal shown_s
+        if time.monotonic() > shown_s + BAR_EVERY_S:
+            shown_s = time.monotonic()
+            left_s = (shown_s - started_s) * (1 / fraction - 1) if fraction > 0.02 else None
+            text = f"{message}{_time_left(left_s)} · choose anything else to cancel"
+            place.progress(min(max(fraction, 0.0), 1.0), plain(text))
+
+    try:
+        yield show
+    finally:
+        place.empty()
 
 
 def _heading(board: JobBoard, job: Job) -> None:

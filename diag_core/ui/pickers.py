@@ -1,10 +1,12 @@
 """Choosing a record, and opening it once for all pages."""
 
+import copy
 from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from diag_core.records import Record
+from diag_core.errors import CrankscopeError
+from diag_core.ui.jobs import progress_bar
 from diag_core.ui.page import nothing_yet, workspace
 from diag_core.ui.widgets import choose
 
@@ -56,17 +58,28 @@ def pick_cylinder(cycles: "Cycles", *, allow_all: bool = True) -> int | None:
         key="cylinder",
         default=engine.reference_cylinder,
         describe=lambda n: str(n or "All"),
+        width=100,
     )
 
 
 def aligned(record_id: str) -> "Cycles":
-    """A stored record in crank angle. It is aligned again only when its rig changes."""
-    record = workspace().open_record(record_id)
-    return _aligned(record_id, record.name, record.rig.model_dump_json() if record.rig else "", record)
-
-
-@st.cache_resource(max_entries=32, show_spinner="Finding the crank angle")
-def _aligned(record_id: str, name: str, rig_json: str, _record: Record) -> "Cycles":
+    """A stored record in crank angle. It is aligned, or refused, again only when its rig changes."""
     from diag_core.signals import align
 
-    return align(_record)
+    record = workspace().open_record(record_id)
+    outcome = _alignment(record_id, record.name, record.rig.model_dump_json() if record.rig else "")
+    if not outcome:
+        try:
+            with progress_bar() as progress:
+                outcome.append(align(record, progress=progress))
+        except CrankscopeError as error:
+            outcome.append(copy.copy(error))  # a copy keeps no traceback, and so no arrays
+    if isinstance(outcome[0], CrankscopeError):
+        raise copy.copy(outcome[0])
+    return outcome[0]
+
+
+@st.cache_resource(max_entries=32, show_spinner=False)
+def _alignment(record_id: str, name: str, rig_json: str) -> "list[Cycles | CrankscopeError]":
+    """A place for one outcome. The work stays outside, since Streamlit would replay its progress bar."""
+    return []

@@ -1,7 +1,7 @@
 """Answers, figures, tables, and choices that live in the URL."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import streamlit as st
 
@@ -129,8 +129,7 @@ def choose_range(
     wanted = sorted(int(text) for text in st.query_params.get_all(key) if text.isdecimal())
     fits = len(wanted) == 2 and limits[0] <= wanted[0] <= limits[1]
     bound = _bind(key, (wanted[0], min(wanted[1], limits[1])) if fits else default or limits)
-    low, high = st.slider(label, *limits, **bound, **settings)
-    return low, high
+    return cast(tuple[int, int], st.slider(label, limits[0], limits[1], **bound, **settings))
 
 
 def switch(label: str, *, key: str, default: bool = False, **settings: Any) -> bool:

@@ -3,6 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from diag_core.engine import Engine
+from diag_core.errors import CrankscopeError
+from diag_core.signals.comparing import compare
 from diag_core.signals.synchronous import (
     cycle_image,
     oddest_cycle,
@@ -51,3 +54,24 @@ def test_the_image_shows_a_knock_in_its_cycle_and_at_its_angle():
 @pytest.mark.parametrize("values", [[np.nan, np.nan], [3.0, 3.0]])
 def test_a_dead_channel_has_no_peak(values):
     assert peak_angle_deg(np.array([0, 360]), np.array(values)) is None
+
+
+def test_records_differ_most_where_an_impact_grew():
+    def knocking(strength):
+        def signal(time_s, angle_deg):
+            impacts = ringing(370, 3000)(time_s, angle_deg) + strength * ringing(210, 7000)(time_s, angle_deg)
+            return impacts + 0.01 * np.sin(2 * np.pi * 10_000 * time_s)
+
+        return with_envelopes(known_cycles({"vibration": signal}, seconds=1))
+
+    found = compare({"worn": knocking(0.4), "healthy": knocking(0.2)}, ["vibration"])
+    name, angle_deg, change_db = found.largest_change("vibration")
+    assert name == "healthy"
+    assert angle_deg == pytest.approx(210, abs=1)
+    assert change_db == pytest.approx(6.02, abs=0.1)
+
+
+def test_a_two_stroke_is_not_laid_over_a_four_stroke():
+    two = known_cycles({}, engine=Engine(cylinders=1, strokes=2), seconds=1)
+    with pytest.raises(CrankscopeError, match="360°, not 720°"):
+        compare({"four": known_cycles({}, seconds=1), "two": two}, [])

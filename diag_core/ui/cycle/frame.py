@@ -7,7 +7,6 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from diag_core.engine.channels import SPEED_OF_SOUND_M_S
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records import Channel, Record
 from diag_core.signals.cycles import Cycles
@@ -40,7 +39,7 @@ def in_angle(view: Callable[[Selection, Cycles], None]) -> View:
             return
         with messages():
             view(selection, cycles)
-        notes([*cycles.notes, *_unknown_delays(cycles)])
+        notes(cycles.notes)
         _list_dropped(cycles)
 
     return show
@@ -55,7 +54,7 @@ def pick_channel(selection: Selection, channels: Sequence[Channel]) -> Channel:
             selection.record.name,
         )
     with selection.controls:
-        return by_key[choose("Channel", list(by_key), key="channel", width=190)]
+        return by_key[choose("Channel", list(by_key), key="channel", width=170)]
 
 
 def pick_cycles(selection: Selection, cycles: Cycles, limit: int = MAX_CYCLES) -> tuple[Cycles, str]:
@@ -78,6 +77,8 @@ def running(cycles: Cycles) -> str:
     if not cycles.track.clocked:
         return "an unknown speed"
     low, high = cycles.rpm.min(), cycles.rpm.max()
+    if len(cycles) == 1:
+        return f"{low:.0f} rpm"
     spread = f" ({low:.0f} to {high:.0f})" if high - low > 0.1 * cycles.mean_rpm else ""
     return f"{cycles.mean_rpm:.0f} rpm{spread}"
 
@@ -105,21 +106,6 @@ def _explain_refusal(selection: Selection, error: CrankscopeError) -> None:
         icon=":material/arrow_forward:",
         query_params={"record": selection.record_id},
     )
-
-
-def _unknown_delays(cycles: Cycles) -> list[str]:
-    metre_deg = 6 * cycles.mean_rpm / SPEED_OF_SOUND_M_S
-    return [
-        f"The delay of '{channel.key}' is not known, so its sound shows late, by {metre_deg:.0f}° for each "
-        "metre to the microphone. Give distance_m or delay_ms in the rig to remove that."
-        for channel in cycles.record.with_role("sound")
-        if channel.spec and channel.spec.delay_s is None and cycles.track.clocked and _overlaid(cycles)
-    ]
-
-
-def _overlaid(cycles: Cycles) -> bool:
-    """Whether there is anything for a sound to be late against."""
-    return cycles.absolute or len(cycles.keys) > 1
 
 
 def _list_dropped(cycles: Cycles) -> None:

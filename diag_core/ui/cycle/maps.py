@@ -77,7 +77,7 @@ def orders(selection: Selection, cycles: Cycles) -> None:
             "Follow order", order.tolist(), key="order", default=firing, describe="{:g}".format, width=110
         )
     answer(
-        f"Over {which} at {running(chosen)}, order {order[rms.argmax()]:g} is the strongest in "
+        f"Over {which} at {running(chosen)}, order {order[rms.argmax()]:g} is the strongest up to {top} in "
         f"'{channel.key}', at {quantity(rms.max(), channel.unit)} RMS. The engine fires at order {firing:g}.",
         simulated=simulated,
     )
@@ -104,12 +104,12 @@ def speed(selection: Selection, cycles: Cycles) -> None:
     )
     if cycles.engine.cylinders > 1:
         with messages():
-            _contributions(cylinder_contributions(chosen), simulated)
+            _contributions(cylinder_contributions(chosen), np.ptp(mean), simulated)
     chart_with_data(over_engine([ripple_row(ripple)], chosen, cylinder), "speed")
     notes([f"Each speed is the mean over {ripple.window_deg:g}°. A steady acceleration is taken out."])
 
 
-def _contributions(found: Contributions, simulated: bool) -> None:
+def _contributions(found: Contributions, swing_rpm: float, simulated: bool) -> None:
     weakest = found.mean_rpm.argmin()
     loss_rpm, error_rpm = -found.mean_rpm[weakest], found.error_rpm[weakest]
     if not found.even:
@@ -119,13 +119,15 @@ def _contributions(found: Contributions, simulated: bool) -> None:
     elif loss_rpm > CLEAR_ERRORS * error_rpm:
         answer(
             f"Cylinder {found.cylinders[weakest]} contributes least: its power stroke adds "
-            f"{loss_rpm:.1f} ± {error_rpm:.1f} rpm less than the average."
+            f"{loss_rpm:.1f} ± {error_rpm:.1f} rpm less than the average, "
+            f"which is {loss_rpm / swing_rpm:.0%} of that swing."
         )
     else:
         answer("No cylinder contributes clearly less than the others.")
     left, right = st.columns([3, 2])
     with left:
         chart(contribution_figure(found, simulated), "contributions")
+        notes(["Bars are means and dots are cycles. Healthy cylinders differ a little too."])
     with right:
         columns = {
             "Cylinder": found.cylinders,

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from diag_core.datasets.entry import is_healthy
-from diag_core.engine import EVENT_NAMES, VALVES, event_schedule, valve_timing_deg
+from diag_core.engine import EVENT_NAMES, VALVES, event_schedule, valve_timing_deg, wrap_deg
 from diag_core.errors import CrankscopeError
 from diag_core.plots.cycle import comparison_figure, cycle_figure
-from diag_core.signals.comparing import counterpart, require_same_cycle, share_tdc
+from diag_core.signals.comparing import Comparison, compare, require_same_cycle
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.envelope import default_band_hz
 from diag_core.signals.synchronous import (
@@ -20,7 +20,7 @@ from diag_core.signals.synchronous import (
     with_envelopes,
 )
 from diag_core.ui.cycle.frame import Selection, angle_source, pick_cycles, running
-from diag_core.ui.page import messages
+from diag_core.ui.page import messages, workspace
 from diag_core.ui.pickers import aligned, pick_cylinder, record_names
 from diag_core.ui.widgets import (
     answer,
@@ -65,17 +65,20 @@ def side_by_side(selection: Selection, cycles: Cycles) -> None:
         with messages():
             require_same_cycle(aligned(other), cycles)
             records[names[other]] = aligned(other)
-    shown = {}
-    for name, each in records.items():
-        with messages():
-            sample = sample_cycles(each, COMPARED_CYCLES)
-            shown[name] = with_envelopes(sample, band_hz) if band_hz else sample
-    speeds = "; ".join(f"{name} at {running(each)}" for name, each in shown.items())
-    answer(f"Mean cycles of {speeds}.", simulated=any(each.record.simulated for each in shown.values()))
-    figure = comparison_figure(shown, keys, cylinder, apart=apart, suffix="envelope" if band_hz else "")
+    samples = {name: sample_cycles(each, COMPARED_CYCLES) for name, each in records.items()}
+    found = compare({name: with_envelopes(s, band_hz) if band_hz else s for name, s in samples.items()}, keys)
+    sentence = f"Mean cycles of {'; '.join(f'{name} at {running(each)}' for name, each in records.items())}."
+    if band_hz and (change := found.largest_change(keys[0])):
+        name, angle_deg, change_db = change
+        sentence = (
+            f"Against {name}, the envelope of '{keys[0]}' differs most at {angle_deg:.0f}°, "
+            f"where it is {abs(change_db):.0f} dB {'higher' if change_db > 0 else 'lower'}."
+        )
+    answer(sentence, simulated=any(each.record.simulated for each in records.values()))
+    figure = comparison_figure(found, cylinder, apart=apart, suffix="envelope" if band_hz else "")
     chart_with_data(figure, "records-side-by-side")
-    notes(_differences(shown, cycles, keys))
-    table(pd.DataFrame([_summary(name, records[name], each) for name, each in shown.items()]), "compared")
+    notes(_differences(found))
+    table(pd.DataFrame([_summary(name, records[name], each) for name, each in samples.items()]), "compared")
 
 
 def _overlay(selection: Selection, cycles: Cycles, cycle: int | None, subject: str) -> None:
@@ -83,9 +86,7 @@ def _overlay(selection: Selection, cycles: Cycles, cycle: int | None, subject: s
         cylinder = pick_cylinder(cycles)
         keys = _pick_keys(cycles)
         band_hz = _pick_band(cycles, key="envelope", default=False)
-    peak_deg = _pressure_peak_deg(cycles)
-    peak = "" if peak_deg is None else f": pressure peaks at {peak_deg:.0f}°"
-    answer(f"{subject}{peak}. {angle_source(cycles)}", simulated=cycles.record.simulated)
+    answer(f"{subject}{_pressure_words(cycles)}. {angle_source(cycles)}", simulated=cycles.record.simulated)
     shown = with_envelopes(cycles, band_hz) if band_hz else cycles
     figure = cycle_figure(shown, keys, cycle, cylinder, suffix="envelope" if band_hz else "")
     chart_with_data(figure, "mean-cycle" if cycle is None else "one-cycle")
@@ -107,10 +108,28 @@ def _legend(cycles: Cycles, *, mean: bool, ringing: bool) -> Iterator[str]:
         ]
         yield f"The stripes are where events are due. {'; '.join(marked)}."
         untimed = [valve for valve in VALVES if None in valve_timing_deg(cycles.engine, valve)]
-        if untimed:
-            yield f"The rig lacks {' and '.join(untimed)} valve timing: add it on the Records page."
-    if len(pressures := cycles.record.with_role("pressure")) > 1:
-        yield f"The pressure peak is that of '{pressures[0].key}'."
+        if untimed and cycles.engine.strokes == 4:
+            yield (
+                f"To draw the {' and '.join(untimed)} lift, give the rig a lift table, or both the opening "
+                "and the closing angle, on the Records page."
+            )
+    if cycles.record.with_role("pressure"):
+        yield "Pressure is as recorded. The Combustion page pegs its level."
+
+
+def _pressure_words(cycles: Cycles) -> str:
+    """Where the first pressure channel peaks, also from its own cylinder's TDC if that is known."""
+    peak_deg, engine = _pressure_peak_deg(cycles), cycles.engine
+    if peak_deg is None:
+        return ""
+    spec = cycles.record.with_role("pressure")[0].spec
+    cylinder = 1 if engine.cylinders == 1 else spec and spec.cylinder
+    words = f": pressure peaks at {peak_deg:.0f}°"
+    if not (cycles.absolute and cylinder and (engine.firing_known or cylinder == engine.reference_cylinder)):
+        return words
+    after_deg = wrap_deg(peak_deg - engine.offset_deg(cylinder) - engine.tdc_deg, engine.cycle_deg)
+    whose = f"cylinder {cylinder}'s " if engine.cylinders > 1 else ""
+    return f"{words}, {abs(after_deg):.1f}° {'before' if after_deg < 0 else 'after'} {whose}TDC"
 
 
 def _pick_keys(cycles: Cycles) -> list[str]:
@@ -139,31 +158,41 @@ def _pick_band(cycles: Cycles, *, key: str, default: bool) -> tuple[int, int] | 
 
 
 def _pick_others(selection: Selection, names: dict[str, str]) -> list[str]:
-    """The records to compare with: at first a healthy one with the same sensors, if there is one."""
+    """The records to compare with: at first the likest, which is healthy if it can be."""
     others = selection.records.drop(index=selection.record_id)
     if others.empty:
         raise CrankscopeError("there is no other record to compare with", "Add one on the Records page")
-    alike = others[others["roles"].astype(str) == str(selection.records.at[selection.record_id, "roles"])]
-    healthy = alike[alike["label"].fillna("").map(is_healthy).astype(bool)]
+    conditions = workspace().conditions()
+    likeness = pd.DataFrame(
+        {
+            "rig": others["rig"] == selection.records.at[selection.record_id, "rig"],
+            "healthy": others["label"].map(is_healthy),
+            "conditions": (conditions == conditions.loc[selection.record_id]).sum(axis=1),
+        },
+        index=others.index,
+    )
+    likest = likeness.sort_values(list(likeness), ascending=False, kind="stable").index[0]
     with selection.controls:
         return choose_several(
             "Compare with",
             list(others.index),
             key="with",
-            default=[*healthy.index, *alike.index, *others.index][:1],
+            default=[likest],
             describe=names.__getitem__,
             max_selections=MAX_OTHERS,
             width=330,
         )
 
 
-def _differences(records: dict[str, Cycles], first: Cycles, keys: list[str]) -> Iterator[str]:
-    if len(records) > 1 and not share_tdc(list(records.values())):
+def _differences(found: Comparison) -> Iterator[str]:
+    if len(found.records) > 1 and not found.absolute:
         yield "These records share no known TDC, so their traces may be shifted against each other."
-    for name, cycles in records.items():
-        for channel in map(first.record.channel, keys):
-            if counterpart(cycles, first, channel) is None:
-                yield f"{name} has no channel with the role and unit of '{channel.key}'."
+    for name, cycles in found.records.items():
+        for key, means in found.means.items():
+            if name not in means:
+                yield f"{name} has no channel with the role and unit of '{key}'."
+        if cycles is not found.first:
+            yield from (f"{name}: {note}" for note in cycles.notes if note not in found.first.notes)
 
 
 def _summary(name: str, cycles: Cycles, sample: Cycles) -> dict[str, object]:

@@ -69,9 +69,10 @@ def power_spectrum(selection: Selection) -> None:
     channel = pick_channel(selection, _sensors_first(selection.record))
     span = pick_span(selection)
     with selection.controls:
-        lines = choose("Lines", [1024, 4096, LINES, 65_536], key="lines", default=LINES, width=110)
         enveloped = switch("Envelope", key="envelope", help="Shows how often impacts recur.")
-        log_frequency = switch("Log axis", key="log", default=True)
+        with st.popover("More"):
+            lines = choose("Lines", [1024, 4096, LINES, 65_536], key="lines", default=LINES, buttons=True)
+            log_frequency = switch("Logarithmic frequency", key="log", default=True)
     found = spectrum(envelope(channel) if enveloped else channel, span, lines)
     frequency_hz, rms = found.peaks()
     subject = f"the envelope of '{channel.key}'" if enveloped else f"'{channel.key}'"
@@ -118,7 +119,9 @@ def _playback(selection: Selection, channel: Channel, span: Span) -> None:
         heard = excerpt(channel, span, PLAYBACK_HZ)
     except CrankscopeError:  # a few samples make a good trace, and no sound
         return
-    st.caption(plain(f"Listen to '{channel.key}', {span_words(selection, _extent(heard))}, at full volume:"))
+    st.caption(
+        plain(f"Listen to '{channel.key}', {span_words(selection, _extent(heard))}, scaled to full level:")
+    )
     st.audio(heard.read(), sample_rate=PLAYBACK_HZ)
 
 

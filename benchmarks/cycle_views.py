@@ -1,0 +1,83 @@
+"""What the Cycle page's views cost on the server, from the stored record to the figure's JSON.
+
+python benchmarks/cycle_views.py [--gigabytes 2]
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import plotly.graph_objects as go
+import soundfile
+from timing import print_table, side_by_side
+
+from diag_core.plots.cycle import cycle_figure, frequency_row, image_row, over_engine, ripple_row
+from diag_core.plots.spectra import order_map_figure, spectrum_figure
+from diag_core.plots.trace import trace_figure
+from diag_core.records import write_store
+from diag_core.signals import align
+from diag_core.signals.orders import order_map
+from diag_core.signals.spectra import MAP_CYCLES, angle_frequency_map, spectrum
+from diag_core.signals.speed import speed_ripple
+from diag_core.signals.synchronous import cycle_image, sample_cycles, take_cycles, with_envelopes
+from diag_core.simulation import Scenario, simulate
+
+RATE_HZ, CHANNELS, BLOCK = 51_200, 4, 1 << 20
+
+
+def milliseconds(draw: Callable[[], go.Figure]) -> str:
+    draw()
+    return f"{1000 * side_by_side(lambda: draw().to_json())[0]:.0f}"
+
+
+def angle_views() -> Iterator[tuple[str, str]]:
+    whole = align(simulate(Scenario(seconds=30)).record)
+    cycles, keys, channel = sample_cycles(whole), ["vibration", "sound"], whole.record.channel("vibration")
+    few, numbers = sample_cycles(whole, MAP_CYCLES), np.arange(len(cycles))
+
+    def image() -> go.Figure:
+        angle_deg, values = cycle_image(cycles, channel.key)
+        return over_engine([image_row(angle_deg, numbers, values, channel, False)], cycles, 6)
+
+    views = {
+        "One cycle": lambda: cycle_figure(take_cycles(whole, [100]), keys, 0, 6),
+        "Mean cycle": lambda: cycle_figure(cycles, keys, None, 6),
+        "Mean envelope": lambda: cycle_figure(with_envelopes(cycles), keys, None, 6),
+        "All cycles": image,
+        "Angle-frequency": lambda: over_engine(
+            [frequency_row(angle_frequency_map(few, channel.key), channel, False)], few, 6
+        ),
+        "Orders": lambda: order_map_figure(order_map(whole, channel.key), channel, 3, True),
+        "Speed": lambda: over_engine([ripple_row(speed_ripple(cycles))], cycles, 6),
+        "Spectrum": lambda: spectrum_figure(spectrum(channel), channel, log_frequency=True, simulated=True),
+    }
+    return ((name, milliseconds(draw)) for name, draw in views.items())
+
+
+def zooms(folder: Path, gigabytes: float) -> Iterator[tuple[str, str, bool]]:
+    """Four channels of noise with one loud sample in the middle, zoomed in on by fours."""
+    blocks = max(2, round(gigabytes * 1e9 / (4 * CHANNELS * BLOCK)))
+    noise = np.random.default_rng(0).uniform(-0.1, 0.1, (BLOCK, CHANNELS)).astype(np.float32)
+    with soundfile.SoundFile(folder / "long.wav", "w", RATE_HZ, CHANNELS, "FLOAT") as file:
+        for block in range(blocks):
+            noise[0] = 1 if block == blocks // 2 else 0
+            file.write(noise)
+    record = write_store(folder / "long.wav", folder / "store")
+    impact_s, length_s = blocks // 2 * BLOCK / RATE_HZ, blocks * BLOCK / RATE_HZ
+    while length_s > 0.001:
+        span = (impact_s - length_s / 2, impact_s + length_s / 2)
+        kept = all(trace.y.max() == 1 for trace in trace_figure(record, span=span).data)
+        yield f"{length_s:.4g}", milliseconds(lambda span=span: trace_figure(record, span=span)), kept
+        length_s /= 4
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gigabytes", type=float, default=2)
+    size = parser.parse_args().gigabytes
+    print_table(["View of 30 s, simulated", "ms"], angle_views())
+    print()
+    with tempfile.TemporaryDirectory() as scratch:
+        print_table([f"Span of a {size:g} GB record (s)", "ms", "Impact kept"], zooms(Path(scratch), size))
