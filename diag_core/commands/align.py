@@ -12,10 +12,10 @@ from diag_core.commands.shared import (
     RecordArgument,
     RequiredRigOption,
     WorkspaceOption,
+    check_output,
     progress_bar,
     show,
 )
-from diag_core.errors import CrankscopeError
 from diag_core.progress import part
 
 
@@ -31,9 +31,7 @@ def align(
     from diag_core import signals
     from diag_core.records import read_record
 
-    if out is not None and (out.is_dir() or out.resolve() in (file.resolve(), rig.resolve())):
-        cause = "this is a folder" if out.is_dir() else "this is an input, which --out would replace"
-        raise CrankscopeError(cause, "Give --out the name of a new file", out)
+    check_output(out, file, rig)
     with progress_bar() as progress:
         record = read_record(file, rig, part(progress, 0, 0.2))
         cycles = signals.align(record, points=points, progress=part(progress, 0.2, 0.5 if out else 1))

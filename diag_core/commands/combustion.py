@@ -11,6 +11,7 @@ from diag_core.commands.shared import (
     ReportOption,
     RequiredRigOption,
     WorkspaceOption,
+    check_output,
     progress_bar,
     show,
 )
@@ -38,10 +39,12 @@ def combustion(
         CombustionSettings,
         analyse_combustion,
         describe_combustion,
+        pressure_channels,
         summary_rows,
     )
-    from diag_core.signals.combustion.sensor import pressure_channels
 
+    for path in (report, out):
+        check_output(path, file, rig)
     method: Any = pegging.lower()
     settings = CombustionSettings(method, intake_bar, gamma, knock_band)
     with progress_bar() as progress:

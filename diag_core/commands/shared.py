@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress
 
 
@@ -29,6 +30,13 @@ RigOption = Annotated[Path | None, typer.Option("--rig", metavar="FILE", help="T
 RequiredRigOption = Annotated[Path, typer.Option("--rig", metavar="FILE", help="The rig file.")]
 RecordArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A record.")]
 ReportOption = Annotated[Path | None, typer.Option("--report", metavar="FILE", help="Write an HTML report.")]
+
+
+def check_output(path: Path | None, *inputs: Path) -> None:
+    """Refuse, before any work, to write a result over a folder or over one of the command's inputs."""
+    if path is not None and (path.is_dir() or path.resolve() in [given.resolve() for given in inputs]):
+        cause = "this is a folder" if path.is_dir() else "this is an input, which the result would replace"
+        raise CrankscopeError(cause, "Give the name of a new file", path)
 
 
 def show(

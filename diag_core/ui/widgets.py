@@ -132,6 +132,18 @@ def choose_range(
     return cast(tuple[int, int], st.slider(label, limits[0], limits[1], **bound, **settings))
 
 
+def choose_number(
+    label: str, limits: tuple[float, float], *, key: str, default: float | None = None, **settings: Any
+) -> float | None:
+    """A number within ``limits``, kept in the URL as ``key``. With no default the box may be left empty."""
+    try:
+        wanted = float(st.query_params.get(key, ""))
+    except ValueError:
+        wanted = float("nan")
+    bound = _bind(key, wanted if limits[0] <= wanted <= limits[1] else default)
+    return st.number_input(label, *limits, value=None, **bound, **settings)
+
+
 def switch(label: str, *, key: str, default: bool = False, **settings: Any) -> bool:
     """On or off, kept in the URL as ``key``."""
     return st.toggle(label, **_bind(key, st.query_params.get(key, str(default)) == "True"), **settings)

@@ -7,6 +7,7 @@ from diag_core.signals.combustion.analysis import (
     analyse_combustion,
 )
 from diag_core.signals.combustion.indicator import Traces
+from diag_core.signals.combustion.sensor import pressure_channels
 from diag_core.signals.combustion.settings import PEGGINGS, CombustionSettings
 from diag_core.signals.combustion.tdc import MotoredPeak, Tdc, find_tdc, write_tdc
 from diag_core.signals.combustion.wording import describe_combustion, describe_tdc, summary_rows
@@ -24,6 +25,7 @@ __all__ = [
     "describe_combustion",
     "describe_tdc",
     "find_tdc",
+    "pressure_channels",
     "summary_rows",
     "write_tdc",
 ]

@@ -32,6 +32,8 @@ class CylinderCombustion:
     by_cycle: dict[str, np.ndarray]
     """``cycle``, ``time_s`` of TDC, ``rpm``, each of `QUANTITIES` and, where TDC is known, ``misfired``."""
     mean: Traces
+    mean_peak: tuple[float, float]
+    """The pressure and the angle at which the mean of the unfiltered cycles peaks."""
     notes: tuple[str, ...]
 
     def __len__(self) -> int:
@@ -57,7 +59,6 @@ class CylinderCombustion:
     def summary(self) -> dict[str, Any]:
         """The mean of each quantity over the cycles that have it, with the scatter of work and the worst knock."""
         rows, indicator = self.by_cycle, self.indicator
-        peak = np.nanargmax(self.mean.pressure)
         means = {name: _mean(rows[name]) for name in QUANTITIES}
         return {
             "cylinder": self.cylinder,
@@ -67,8 +68,8 @@ class CylinderCombustion:
             "imep_cov_pct": _cov_pct(rows["imep_net_bar"]),
             "imep_gross_cov_pct": _cov_pct(rows["imep_gross_bar"]),
             **means,
-            "mean_cycle_peak_bar": float(self.mean.pressure[peak]) if indicator.sensor.in_bar else np.nan,
-            "mean_cycle_peak_deg": float(self.mean.angle_deg[peak]) if self.placed else np.nan,
+            "mean_cycle_peak_bar": self.mean_peak[0] if indicator.sensor.in_bar else np.nan,
+            "mean_cycle_peak_deg": self.mean_peak[1] if self.placed else np.nan,
             "knock_max_bar": float(rows["knock_bar"].max()),
             "pegging": indicator.pegging,
             "compression_exponent": indicator.compression.fitted_exponent if indicator.compression else None,
@@ -109,13 +110,14 @@ def analyse_combustion(
 
 def _analyse(indicator: Indicator, progress: Progress) -> CylinderCombustion:
     sensor, own = indicator.sensor, indicator.sensor.own
-    total, blocks = np.zeros(own.points), []
+    total, unfiltered, blocks = np.zeros(own.points), np.zeros(own.points), []
     for block in own.blocks():
         progress(block.start / len(own), f"Analysing cylinder {sensor.cylinder}")
         pegged = indicator.peg(sensor.pressure(block))
         complete = np.isfinite(pegged[:, indicator.recorded]).all(axis=1)
         pegged[~complete] = 0
         total += pegged.sum(axis=0)
+        unfiltered += own.resample(sensor.channel, block)[complete].sum(axis=0, dtype=float)
         blocks.append(
             {"complete": complete, **dict(_in_angle(indicator, pegged)), **dict(_in_time(indicator, block))}
         )
@@ -137,7 +139,11 @@ def _analyse(indicator: Indicator, progress: Progress) -> CylinderCombustion:
         for name in BURN_ANGLES:
             by_cycle[name][by_cycle["misfired"]] = np.nan
     notes = (*indicator.needs, *_doubts(indicator, found))
-    return CylinderCombustion(indicator, places, by_cycle, indicator.traces(total / len(places)), notes)
+    raw_mean = indicator.peg(unfiltered / len(places))
+    mean_peak = float(np.nanmax(raw_mean)), float(own.angle_deg[np.nanargmax(raw_mean)])
+    return CylinderCombustion(
+        indicator, places, by_cycle, indicator.traces(total / len(places)), mean_peak, notes
+    )
 
 
 def _in_angle(indicator: Indicator, pegged: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

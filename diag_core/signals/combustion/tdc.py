@@ -1,6 +1,6 @@
 """TDC from a motored record, and the rig file that it corrects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -79,26 +79,11 @@ def find_tdc(record: Record, progress: Progress = silent) -> Tdc:
     with about(record.name):
         rig = record.rig or Rig(engine=record.engine)
         pressure_channels(record)
-        marks = _marks(rig)
-        for mark in marks:
-            given_deg = getattr(mark, _key(mark)) or 0.0
-            offset_deg, first = 0.0, None
-            for attempt in range(ATTEMPTS):
-                trial = _with_tdc(rig, mark, given_deg + offset_deg)
-                step = part(progress, attempt / ATTEMPTS, (attempt + 1) / ATTEMPTS)
-                peaks, notes = _motored_peaks(wire(record, trial), step)
-                first = first or peaks
-                left_deg = float(np.mean([peak.offset_deg for peak in peaks]))
-                offset_deg += left_deg
-                if abs(left_deg) < SETTLED_DEG:
-                    if getattr(mark, _key(mark)) is None and mark.role != "angle":
-                        offset_deg %= 360 if mark.role == "crank" else rig.engine.cycle_deg
-                    apart_deg = max(abs(peak.offset_deg - left_deg) for peak in peaks)
-                    doubt_deg = float(np.hypot(max(peak.uncertainty_deg for peak in peaks), apart_deg))
-                    corrected = _with_tdc(rig, mark, round(given_deg + offset_deg, 2))
-                    return Tdc(offset_deg, doubt_deg, mark, corrected, first, notes)
+        for mark in _marks(rig):
+            if found := _settle(record, rig, mark, progress):
+                return found
         raise CrankscopeError(
-            "no mark that the rig file lists fixes the crank's angle, so there is nothing to place TDC against",
+            "no mark that the rig file lists fixes the crank's angle, so TDC cannot be placed against one",
             "Record a once-a-revolution pulse, an encoder's index, a missing-tooth wheel or a cam pulse",
         )
 
@@ -122,6 +107,29 @@ def write_tdc(tdc: Tdc, rig_path: str | Path) -> None:
         channel[entry(channel, tdc.key)] = tdc.new_deg
         with replacing(path) as partial:
             partial.write_bytes(tomlkit.dumps(document).encode())
+
+
+def _settle(record: Record, rig: Rig, mark: ChannelSpec, progress: Progress) -> Tdc | None:
+    """Correct one channel's TDC until no offset is left. None if the angle does not follow that channel."""
+    given_deg, offset_deg = getattr(mark, _key(mark)), 0.0
+    for attempt in range(ATTEMPTS):
+        trial = _with_tdc(rig, mark, (given_deg or 0) + offset_deg)
+        step = part(progress, attempt / ATTEMPTS, (attempt + 1) / ATTEMPTS)
+        peaks, notes = _motored_peaks(wire(record, trial), step)
+        left_deg = float(np.mean([peak.offset_deg for peak in peaks]))
+        offset_deg += left_deg
+        if abs(left_deg) < SETTLED_DEG:
+            break
+    else:
+        return None
+    if given_deg is None and mark.role != "angle":
+        offset_deg %= 360 if mark.role == "crank" else rig.engine.cycle_deg
+    apart_deg = max(abs(peak.offset_deg - left_deg) for peak in peaks)
+    uncertainty_deg = float(np.hypot(max(peak.uncertainty_deg for peak in peaks), apart_deg))
+    back_deg = offset_deg - left_deg
+    peaks = tuple(replace(p, peak_deg=p.peak_deg + back_deg, angle_deg=p.angle_deg + back_deg) for p in peaks)
+    corrected = _with_tdc(rig, mark, round((given_deg or 0) + offset_deg, 2))
+    return Tdc(offset_deg, uncertainty_deg, mark, corrected, peaks, notes)
 
 
 def _key(mark: ChannelSpec) -> str:
