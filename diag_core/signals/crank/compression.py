@@ -14,8 +14,8 @@ from diag_core.signals.crank.turning import Turning
 
 RATE_HZ = 8000
 """Pressure is averaged down to about this rate, which removes knock and noise."""
-FLANK = (0.12, 0.24)
-"""The part of the usual peak through which compression is timed: low enough to come before ignition."""
+FLANK, FLANK_BAND = 0.18, 0.06
+"""The part of the usual peak at which compression is timed, low enough to come before ignition."""
 DRIFT_S = 1.0
 
 
@@ -39,7 +39,7 @@ def find_compressions(channel: Channel, start: int, stop: int) -> Compressions:
     low, high = np.quantile(trace, [0.02, 0.99])
     if high <= -3 * low:
         return none
-    position, rising = crossings(trace[None], *np.multiply(FLANK, high)[:, None])
+    position, rising = crossings(trace[None], np.array([FLANK * high]), np.array([FLANK_BAND * high]))
     position = position[int(rising[:1].sum() == 0) :]
     rises, falls = position[:-1:2], position[1::2]
     peaks = [

@@ -21,27 +21,34 @@ SPIKE = 0.3
 Levels = tuple[np.ndarray, np.ndarray]
 
 
-def crossings(blocks: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each passage between two thresholds: its middle in fractional samples, and whether it rises.
+def crossings(blocks: np.ndarray, level: np.ndarray, band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each passage from ``band`` below ``level`` to as far above it, or back: where it crosses the level,
+    in fractional samples, and whether it rises. ``blocks`` is (block, sample) and the others are (block,).
 
-    ``blocks`` is (block, sample) and the thresholds are (block,). The middle of the passage is the
-    mid-level crossing of a clean edge, and stays well defined on a noisy or lingering one.
+    Noise may cross the level many times in one passage, so the samples on either side are counted. A
+    passage that lingers, as an inductive signal does in a gap, is taken to be as quick as the next.
     """
-    state = ((blocks > upper[:, None]).view(np.int8) - (blocks < lower[:, None]).view(np.int8)).ravel()
+    centred = blocks - level[:, None].astype(blocks.dtype)
+    state = ((centred > band[:, None]).view(np.int8) - (centred < -band[:, None]).view(np.int8)).ravel()
     change = np.flatnonzero(state[1:] != state[:-1])
     arrive = change.compress(state[1:].take(change) != 0)[int(state[0] == 0) :]
     leave = change.compress(state.take(change) != 0)[: len(arrive)]
     left = state.take(leave)
     passed = left != state[1:].take(arrive)
     leave, arrive, rising = leave.compress(passed), arrive.compress(passed), left.compress(passed) < 0
-    samples, thresholds = blocks.ravel(), np.stack([upper, lower], axis=1).ravel()
-    block = leave // blocks.shape[1] * 2
-    middle = (leave + arrive).astype(float)
-    for before, is_lower in ((leave, rising), (arrive, ~rising)):
-        value = samples.take(before)
-        step = samples[1:].take(before) - value
-        middle += ((thresholds.take(block + is_lower) - value) / np.where(step, step, np.inf)).clip(0, 1)
-    return middle / 2, rising
+    samples, taken = centred.ravel(), arrive - leave
+    before = leave.copy()
+    if (gradual := np.flatnonzero(taken)).size:
+        so_far = np.cumsum(samples > 0, dtype=np.int32)
+        above = so_far.take(arrive[gradual]) - so_far.take(leave[gradual])
+        before[gradual] += np.where(rising[gradual], taken[gradual] - above, above)
+    value = samples.take(before)
+    step = value - samples[1:].take(before)
+    position = before + (value / np.where(step, step, np.inf)).clip(0, 1)
+    slow = np.flatnonzero(2 * taken[:-1] > 3 * (leave[1:] - arrive[:-1]) + 4)
+    slow = slow[taken[slow] > 3 * taken[slow + 1] + 2]
+    position[slow] = arrive[slow] + (1 - taken[slow + 1]) / 2
+    return position, rising
 
 
 def find_rises(
@@ -60,21 +67,33 @@ def find_rises(
     size = min(max(int(BLOCK_S * rate_hz), 32), len(samples))
     reach = int(pitch_deg / 6 / SLOWEST_RPM * rate_hz / size) + 1
     tried = []
-    for measure, hysteresis, width in ways:
+    while ways:
+        measure, hysteresis, width = ways.pop(0)
         smooth = sliding_mean(samples, width) if width > 1 else samples
         blocks = np.pad(smooth, (0, -len(smooth) % size), mode="reflect").reshape(-1, size)
         low, high = measure(blocks, reach)
         middle, band = low + level * (high - low), hysteresis * (high - low) * 2 * level
-        position, rising = crossings(blocks, middle - band, middle + band)
+        position, rising = crossings(blocks, middle, band)
         real = np.searchsorted(position, len(samples) - 1)
         position, rising = position[:real], rising[:real]
         rise, fall = (position[at] for at in clean_rises(position, rising, lone=even and not dense))
         interval = np.diff(rise).astype(np.float32)
         regular = (np.abs(np.diff(interval)) <= 0.2 * interval[1:] + 0.7) & (interval[1:] > 1.9)
-        if (len(rise) > 1 and not even) or (interval[1:] * regular).sum() > 0.7 * len(samples):
+        quieter = _quieting_width(blocks, band, interval) if dense and not tried and regular.any() else 1
+        if quieter > 1:
+            ways.insert(0, (measure, hysteresis, quieter))
+        elif (len(rise) > 1 and not even) or (interval[1:] * regular).sum() > 0.7 * len(samples):
             return rise, fall
         tried.append((3 * np.count_nonzero(regular) - 2 * len(regular), rise, fall))
     return max(tried, key=lambda way: way[0])[1:]
+
+
+def _quieting_width(blocks: np.ndarray, band: np.ndarray, interval: np.ndarray) -> int:
+    """The odd number of samples to average so that noise makes no teeth in a gap, yet teeth survive."""
+    noise = 0.18 * np.median(np.abs(np.diff(blocks[:: max(len(blocks) // 8, 1)], 4)))
+    needed = (6 * noise / max(np.quantile(band, 0.1), np.finfo(np.float32).tiny ** 0.25)) ** 2
+    allowed = np.quantile(interval[:: len(interval) // 500 + 1], 0.3) / 3
+    return int(min(needed, allowed, 63)) | 1 if allowed >= 3 else 1
 
 
 def clean_rises(when: np.ndarray, rising: np.ndarray, *, lone: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -116,8 +135,8 @@ def _quantile_levels(blocks: np.ndarray, reach: int) -> Levels:
 def _peak_levels(blocks: np.ndarray, reach: int) -> Levels:
     """Each block's low and high level, from the peaks of pulses up to ``reach`` blocks apart."""
     width = reach | 1
-    high = -sliding_max(-sliding_max(blocks.max(axis=1), width), width)
-    low = sliding_max(-sliding_max(-blocks.min(axis=1), width), width)
+    high = sliding_median(-sliding_max(-sliding_max(blocks.max(axis=1), width), width), 5)
+    low = sliding_median(sliding_max(-sliding_max(-blocks.min(axis=1), width), width), 5)
     some = blocks[:: max(len(blocks) // 16, 1)]
     rest = np.median(some)
     swing = np.median(high - low)

@@ -42,7 +42,10 @@ def decode_crank(channels: list[Channel], engine: Engine, progress: Progress) ->
     ):
         index_s, progress = find_edges(index, 360, part(progress, 0, 0.3)).rise_s, part(progress, 0.3, 1)
         if len(index_s) < 2:
-            raise CrankscopeError(f"the index channel '{index.key}' has fewer than two pulses", CHECK_WIRING)
+            raise CrankscopeError(
+                f"the index channel '{index.key}' has fewer than two pulses, so it shows no whole cycle",
+                CHECK_WIRING,
+            )
         slowest_s = max(resolution_s(channel), resolution_s(index))
         counter.find_spans = partial(index_spans, index_s=index_s, teeth=teeth, resolution_s=slowest_s)
         index_deg = spec_of(index).tdc_after_mark_deg

@@ -22,7 +22,7 @@ def joined(
         lost_cycles = (lost.stop_s - lost.start_s) / _cycle_s(run, cycle_deg)
         own_deg = angle_deg[filled : filled + len(run.angle_deg)]
         ahead_deg = (own_deg[0] + shift - (last_deg or 0)) % cycle_deg
-        if last_deg is not None and lost_cycles < 20:  # After a longer break it may not have been turning.
+        if last_deg is not None and lost_cycles < 10:  # After a longer break it may not have been turning.
             ahead_deg += cycle_deg * max(round(lost_cycles - ahead_deg / cycle_deg), 0)
         own_deg += (last_deg or 0) + (ahead_deg or cycle_deg * bool(filled)) - own_deg[0]
         if filled or lost_cycles > 1.5:

@@ -34,15 +34,29 @@ def wheel_spans(stretch: Stretch, pattern: Pattern) -> list[Span]:
     marks = marks[np.argsort(marks % period, kind="stable")]
     apart = np.diff(marks)
     chains = np.split(marks, np.flatnonzero((apart != period) & (apart != 2 * period)) + 1)
-    chains = [c for c in chains if len(c) > 1 and links[c[0] : c[-1]].mean() >= FULL * pattern.links.mean()]
-    chains.sort(key=lambda chain: -len(chain) - 0.15 * np.count_nonzero(~fits[chain - 1]))
-    kept: list[np.ndarray] = []
-    for chain in chains:
-        rivals = [other for other in kept if chain[0] < other[-1] and other[0] < chain[-1]]
-        if not rivals:
-            kept.append(chain)
-        elif len(chain) >= 0.95 * len(rivals[0]) - 1 >= 1 and (chain[0] - rivals[0][0] + 1) % period > 2:
-            return []  # The pattern fits in two places, so this is another wheel.
+    chains = (
+        [
+            chain
+            for chain in chains
+            if len(chain) > max(1, 0.6 * (np.ptp(chain) / period + 1) + 0.1)
+            and links[chain[0] : chain[-1]].mean() >= FULL * pattern.links.mean()
+        ]
+        if len(marks)
+        else []
+    )
+    last_links = np.flatnonzero(pattern.links & ~np.roll(pattern.links, -1))
+    scores = [len(chain) * (1 + 0.15 * padded[chain[:, None] + last_links].mean()) for chain in chains]
+    kept: dict[int, np.ndarray] = {}
+    for n in np.argsort(scores)[::-1]:
+        chain = chains[n]
+        rival = next((k for k, other in kept.items() if chain[0] < other[-1] and other[0] < chain[-1]), None)
+        if rival is None:
+            kept[n] = chain
+        elif (
+            scores[n] / len(chain) >= scores[rival] / len(kept[rival]) - 0.01
+            and len(chain) >= len(kept[rival]) - 1
+        ):
+            return []  # The pattern fits as well in two places, so this is another wheel.
 
     def agrees(first: int, last: int, mark: int) -> bool:
         due = pattern.links[(np.arange(first, last) - mark) % period]
@@ -54,7 +68,7 @@ def wheel_spans(stretch: Stretch, pattern: Pattern) -> list[Span]:
             len(links) if agrees(last, len(links), last) else last,
             first,
         )
-        for first, last in sorted((int(chain[0]), int(chain[-1])) for chain in kept)
+        for first, last in sorted((int(chain[0]), int(chain[-1])) for chain in kept.values())
     ]
 
 
@@ -87,10 +101,10 @@ def index_spans(stretch: Stretch, index_s: np.ndarray, teeth: int, resolution_s:
 def cam_marks(rise: np.ndarray, fall: np.ndarray, teeth: int) -> np.ndarray:
     """Of a cam's rising edges, in time or angle, those that end its longest gap.
 
-    Of two like gaps in a row it is the second.
+    Of like gaps in a row it is the last, so the mark of a 4+1 wheel is the tooth before the extra one.
     """
     if teeth == 1 or len(rise) < 2:
         return rise
     gap = rise - fall
-    gap[1:] += 0.05 * gap[:-1]
+    gap -= 0.05 * np.r_[gap[1:], gap.max()]
     return rise[gap == sliding_max(gap, 2 * teeth - 1)]

@@ -5,6 +5,7 @@ import numpy as np
 from diag_core.engine import ChannelSpec
 from diag_core.errors import CrankscopeError
 from diag_core.signals.crank.counting import count_edges
+from diag_core.signals.crank.crossings import SLOWEST_RPM
 from diag_core.signals.crank.edges import edge_chunks, resolution_s
 from diag_core.signals.crank.marks import index_positions
 from diag_core.signals.crank.pattern import MAX_GUESSED_GAP, ToothGuess, guess_teeth
@@ -38,12 +39,10 @@ def check_count(counter: Counter, spec: ChannelSpec, index_s: np.ndarray) -> lis
     if differs:
         raise contradiction
     _refuse_even_pulses(counter, spec, guess, index_s, name)
-    if (
-        counter.edges
-        < 2 * counter.pattern.present.mean() * counter.engine.cycle_deg / counter.pattern.pitch_deg
-    ):
+    a_cycle = counter.pattern.present.mean() * counter.engine.cycle_deg / counter.pattern.pitch_deg
+    if counter.edges < 2 * a_cycle and (guess or counter.counted or counter.edges < 4):
         raise CrankscopeError(
-            f"{name} has only {counter.edges} pulses, less than one whole cycle at {stated}",
+            f"the record holds less than one whole cycle: {name} rises {counter.edges} times, at {stated}",
             "Record several cycles of the running engine",
         )
     if guess and lacking:
@@ -70,7 +69,7 @@ def _refuse_even_pulses(
             CORRECT_RIG,
         )
     rpm = guess.pulse_rate_hz * counter.pattern.pitch_deg / 6
-    if rpm > MAX_RPM:
+    if not SLOWEST_RPM / 2 < rpm <= MAX_RPM:
         raise CrankscopeError(
             f"{name} shows {guess}, which teeth = {spec.teeth} makes {rpm:,.0f} rpm", CORRECT_RIG
         )

@@ -84,7 +84,12 @@ def spacing_error(time_s: np.ndarray, teeth: int, engine: Engine) -> np.ndarray:
     half_power = np.r_[half_power, half_power[-1]][: len(orders) + 1]
     unequal = np.sqrt(half_power[:-1] * half_power[1:])
     fired = _firing_orders(engine, orders) & (orders < 12)
-    ripple = np.maximum(np.where(fired, power - wheel, power - 9 * wheel) * (orders < 12), unequal)
+    ripple = np.maximum((power - 9 * wheel) * (orders < 12), unequal)
+    if fired.any():
+        # Inertia integrates torque twice, so ripple falls fast above the lowest firing order.
+        lowest = orders[fired][0]
+        likely = np.minimum(power - wheel, 4 * power[lowest - 1] * (lowest / orders) ** 4)
+        ripple = np.maximum(ripple, likely * fired)
     share = wheel / (wheel + ripple + np.finfo(float).tiny)
     return np.fft.irfft(np.r_[0, share * halves[2 * orders]], teeth) * teeth / 2
 

@@ -70,14 +70,20 @@ class Counter:
     confirmed: int = 0
     """Those of them that the marks vouch for."""
     confirmed_edges: int = 0
+    confirmed_s: float = 0.0
     stride: int = 1
 
     @property
     def convinced(self) -> bool:
         """Whether so much was confirmed that it is no chance order in noise, or in another pattern."""
-        if self.pattern.pitch_deg > DENSE_PITCH_DEG:
-            return self.confirmed > 0 and self.confirmed_edges >= 0.6 * self.edges - 1
-        return self.confirmed > 0.3 * self.counted
+        if self.pattern.pitch_deg <= DENSE_PITCH_DEG:
+            return self.confirmed > 0.3 * self.counted
+        if self.confirmed_edges + 1 < 0.9 * self.confirmed * self.pattern.present.mean():
+            return False
+        if self.confirmed_s > 0.4 * (self.channel.duration_s or 0):
+            return self.confirmed_edges + 2 >= 0.6 * self.edges
+        cycles = self.confirmed * self.pattern.pitch_deg / self.engine.cycle_deg
+        return cycles >= 5 and self.confirmed_edges >= 0.8 * self.edges
 
     @property
     def unseen_teeth(self) -> float:
@@ -132,6 +138,7 @@ class Counter:
                 self.confirmed_edges += int(
                     np.diff(np.searchsorted(stretch.position, [span.first, span.last]))[0]
                 )
+                self.confirmed_s += seen_s[-1] - seen_s[0]
                 knots, knot_s = even_knots(position, seen_s, pitch_deg, self.engine)
                 expected = len(knots) * (self.channel.duration_s or 0) / (knot_s[-1] - knot_s[0])
                 self.stride = max(self.stride, int(expected / MAX_KNOTS) + 1)
