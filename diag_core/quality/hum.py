@@ -64,10 +64,13 @@ def _is_engine(line_hz: float, spectrum: LowSpectrum, envelope: LowSpectrum, eng
     # Hum has multiples too, so in the signal only the lines between them are evidence of an engine.
     order = np.arange(len(spectrum.power)) * spectrum.step_hz / line_hz
     is_multiple = np.abs(order - np.round(order)) * line_hz < 2 * spectrum.resolution_hz
-    spectra = [replace(spectrum, prominence=np.where(is_multiple, 1, spectrum.prominence)), envelope]
-    tied = comb_scores(spectra, line_hz / MULTIPLES)
-    free = comb_scores(spectra, all_spacings_hz(spectrum)).max()
-    if tied.max() < max(MIN_COMB_SCORE, 0.75 * free):
+    between = replace(spectrum, prominence=np.where(is_multiple, 1, spectrum.prominence))
+    for spectra in ([between, envelope], [envelope]):
+        tied = comb_scores(spectra, line_hz / MULTIPLES)
+        free = comb_scores(spectra, all_spacings_hz(spectrum)).max()
+        if tied.max() >= max(MIN_COMB_SCORE, (0.75 if len(spectra) > 1 else 0.9) * free):
+            break
+    else:
         # Evenly firing cylinders leave only the firing frequency and its multiples. Hum's are mostly odd.
         return free < 2 * MIN_COMB_SCORE and power(2) > max(power(3), 0.01 * power(1))
     multiple = int(MULTIPLES[tied.argmax()])

@@ -74,7 +74,7 @@ def _marks(channel: Channel, progress: Progress) -> np.ndarray:
         raw = channel.samples[first : stop + REACH]
         rising = raw[1:] > raw[:-1]
         digest.update(np.packbits(rising).tobytes())
-        rises += np.count_nonzero(rising)
+        rises += int(np.count_nonzero(rising))
         peaks = _peaks(raw)
         pattern = rising[peaks[:, None] + PROBES]
         lively = pattern.sum(axis=1) >= len(PROBES) / 6

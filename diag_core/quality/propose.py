@@ -47,7 +47,10 @@ def suggest_channels(record: Record) -> list[Suggestion]:
     table = angle_table(guesses)
     found = _from_table(table) if table else _from_pulses(guesses)
     in_audio = bool(AUDIO.fullmatch(PurePath(record.name).suffix))
-    return [found.get(channel) or _plain(channel, guess, in_audio) for channel, guess in guesses.items()]
+    return [
+        found.get(channel) or _plain(channel, guess, in_audio, len(guesses) == 1)
+        for channel, guess in guesses.items()
+    ]
 
 
 def _suggest(channel: Channel, role: Role | None, reason: str, **keys: Any) -> Suggestion:
@@ -59,14 +62,14 @@ def _suggest(channel: Channel, role: Role | None, reason: str, **keys: Any) -> S
     return Suggestion(channel.key, role, spec, f"{reason[0].upper()}{reason[1:]}.")
 
 
-def _plain(channel: Channel, guess: Guess, in_audio: bool) -> Suggestion:
+def _plain(channel: Channel, guess: Guess, in_audio: bool, alone: bool) -> Suggestion:
     role, reason = guess.role, guess.reason
     if channel.role == "time":
         return _suggest(channel, "time", reason if role == "time" else "it rises as a clock does")
     if role == "time":
         return _suggest(channel, None, "it is a time, but not the one that gives the rate")
     if role == "vibration" and not guess.stated:
-        if _has_impacts(channel):
+        if not (in_audio and alone) and _has_impacts(channel):
             reason = "it has sharp, high-pitched impacts, as an accelerometer on the engine does"
         elif in_audio:
             role, reason = "sound", "it is an oscillating channel of an audio file"
@@ -89,9 +92,10 @@ def _has_impacts(channel: Channel) -> bool:
     return False
 
 
-def _swings_above_zero(channel: Channel) -> bool:
+def _swings_like_pulses(channel: Channel) -> bool:
+    """Whether it is nearly square, or swings evenly above zero as an encoder does at a few samples a pulse."""
     return any(
-        np.ptp(values) < 4 * values.std() and abs(values.min()) < np.ptp(values) / 4
+        np.ptp(values) < (4 if abs(values.min()) < np.ptp(values) / 4 else 2.5) * values.std()
         for _, values in excerpts(channel, EXCERPT, 1)
     )
 
@@ -112,15 +116,14 @@ def _from_table(table: AngleTable) -> dict[Channel, Suggestion]:
 
 
 def _from_pulses(guesses: dict[Channel, Guess]) -> dict[Channel, Suggestion]:
-    """The crank and cam signals. One that is neither named so nor square must show a gap, or swing
-    evenly above zero as an encoder does when it is sampled a few times a pulse."""
+    """The crank and cam signals. One that is neither named so nor square needs a gap or a pulse's swing."""
     patterns = {}
     for channel, guess in guesses.items():
         if guess.role in ("crank", "cam"):
             patterns[channel] = pattern_of(channel)
         elif guess.shape in ("oscillation", "humps") and (guess.role == "speed" or not guess.stated):
             pattern = pattern_of(channel)
-            if pattern and (pattern.teeth or _swings_above_zero(channel)):
+            if pattern and (pattern.teeth or _swings_like_pulses(channel)):
                 patterns[channel] = pattern
     cams = {channel for channel in patterns if guesses[channel].role == "cam"}
     sensors = [

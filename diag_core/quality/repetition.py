@@ -7,7 +7,7 @@ import numpy as np
 from diag_core.quality.lines import all_spacings_hz, comb_scores, envelope_spectrum, low_spectrum, stretches
 from diag_core.records import Channel
 
-MIN_SECONDS = 1.5
+MIN_SECONDS = 1.1
 MIN_COMB_SCORE = 8
 """Noise and run-ups score under 4, and steady engines from 8 to 20."""
 

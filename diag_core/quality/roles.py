@@ -134,8 +134,8 @@ def _shape(values: np.ndarray) -> Shape:
     low, high = np.mean(height < 0.25), np.mean(height > 0.75)
     middle = 1 - low - high
     crossings = np.count_nonzero(np.diff(height > 0.5))
-    # A tone clipped on both sides is square too, but centred on zero and slow to cross.
-    clipped = -values.min() > 0.3 * span and middle > 0.03 and middle * len(values) > 2 * crossings
+    # A tone clipped on both sides is square too, but centred on zero and with samples on its flanks.
+    clipped = -values.min() > 0.3 * span and middle > 0.03
     if crossings > 2 and min(low, high) >= (0.5 if middle < 0.03 else 3) * middle and not clipped:
         return "pulses"
     if steps.std() > 0.25 * values.std():

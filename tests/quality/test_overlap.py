@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from diag_core.quality import find_overlaps, fingerprint, overlap_groups
+from diag_core.quality.reading import SLICE
+from diag_core.records import read_record
+
+
+def noise(length, seed=0):
+    return np.random.default_rng(seed).standard_normal(length).astype(np.float32)
+
+
+@given(shift=st.integers(1, 11_000), gain=st.floats(0.01, 100), offset=st.floats(-1, 1))
+def test_slices_overlap_at_any_shift_gain_and_offset(bare, shift, gain, offset):
+    signal = noise(48_000)
+    records = [signal[:16_000], signal[32_000:], gain * signal[shift : shift + 16_000] + offset]
+    (overlap,) = find_overlaps([bare(samples) for samples in records])
+    assert (overlap.first, overlap.second, overlap.duplicate) == (0, 2, False)
+    assert abs(overlap.share - (1 - shift / 16_000)) < 0.15
+
+
+def test_a_chain_of_slices_is_one_group_and_consecutive_clips_are_not(bare):
+    signal = noise(160_000)
+    chain = [bare(signal[start : start + 16_000]) for start in range(0, 64_000, 8000)]
+    clips = [bare(signal[start : start + 16_000]) for start in range(80_000, 160_000, 16_000)]
+    assert overlap_groups(chain + clips) == [0] * 8 + [1, 2, 3, 4, 5]
+
+
+def test_a_clip_is_found_in_a_long_record_from_stored_fingerprints(bare):
+    signal = noise(3 * SLICE)
+    prints = [
+        fingerprint(bare(part)) for part in (signal, noise(9000, 1), signal[SLICE - 4000 : SLICE + 4000])
+    ]
+    assert overlap_groups(prints) == [0, 1, 0]
+    assert len(prints[0]) < signal.nbytes / 100
+
+
+def test_real_sound_saved_again_in_another_format_and_gain(real_data, tmp_path):
+    path = real_data / "misfire-cars/healthy/car1_1.flac"
+    sound, rate = soundfile.read(path)
+    soundfile.write(tmp_path / "quiet.wav", 0.1 * sound[5001:21_001], rate, "PCM_16")
+    np.savetxt(tmp_path / "text.csv", 9.81 * sound[100_003:116_003], "%.4f")
+    soundfile.write(tmp_path / "copy.wav", 2 * sound, rate, "FLOAT")
+    records = [
+        read_record(p) for p in (path, tmp_path / "quiet.wav", tmp_path / "text.csv", tmp_path / "copy.wav")
+    ]
+    assert overlap_groups(records) == [0, 0, 0, 0]
+    assert [overlap.duplicate for overlap in find_overlaps([records[0], records[3]])] == [True]
+
+
+def test_the_two_real_slices_that_are_one_signal(real_data):
+    records = [read_record(real_data / f"formats/mat-slices/L({n}).mat") for n in (7, 12, 13)]
+    assert [(o.first, o.second, o.duplicate) for o in find_overlaps(records)] == [(0, 1, True)]
+
+
+def test_separate_real_recordings_stay_apart(real_data):
+    paths = [
+        *real_data.glob("mi*/*/*.flac"),
+        *real_data.glob("gx200/*.txt"),
+        *real_data.glob("yanmar-diesel/*.txt"),
+    ]
+    assert overlap_groups([read_record(path) for path in paths]) == list(range(47))
+
+
+def test_acquisitions_at_one_speed_stay_apart_even_with_the_same_crank_channels(simulated):
+    first, second = simulated(), simulated(seed=1)
+    shared = [
+        a if a.role in ("crank", "cam") else b for a, b in zip(first.channels, second.channels, strict=True)
+    ]
+    assert overlap_groups([first, replace(second, channels=tuple(shared)), first]) == [0, 1, 0]
+
+
+def test_silence_pulses_and_a_tone_join_nothing(bare):
+    time = np.arange(32_000) / 16_000
+    pulses = 5.0 * ((600 * time + 20 * time**2) % 1 < 0.5)
+    tone = np.sin(2 * np.pi * 1234.5 * time)
+    records = [bare(np.zeros(32_000)), bare(np.zeros(32_000))]
+    records += [bare(np.append(np.zeros(16_000), noise(16_000, seed)), pulses) for seed in range(3)]
+    records += [bare(tone + 0.01 * noise(32_000, seed)) for seed in range(3, 9)]
+    assert overlap_groups(records) == list(range(len(records)))
+
+
+def test_short_duplicates_and_no_records(bare):
+    assert overlap_groups([bare(noise(400)), bare(noise(400, 1)), bare(3 * noise(400))]) == [0, 1, 0]
+    assert overlap_groups([]) == []
+
+
+def test_many_copies_make_a_chain_of_pairs_not_every_pair(bare):
+    assert len(find_overlaps([fingerprint(bare(noise(16_000)))] * 500)) == 499
