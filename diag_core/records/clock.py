@@ -60,7 +60,7 @@ def measure_clock(times: Samples, unit_s: float = 1.0) -> Clock:
             "the times are rounded too coarsely to give a rate", "Give rate_hz at the top of the rig file"
         )
     step += tilt / (count * (count**2 - 1) / 12)
-    return Clock(_simplest_rate(1 / (step * unit_s), stray / span + 1e-12), even=True)
+    return Clock(_simplest_rate(1 / (step * unit_s), stray / span + 1e-9), even=True)
 
 
 def rate_from_step(step_s: float, rounding_s: float = 0.0) -> float:

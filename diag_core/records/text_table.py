@@ -29,6 +29,10 @@ def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataF
             raise CrankscopeError("this is too large for a list of files", "Give the manifest, not a record")
         text = read_text(path)
         (_, heading), *rows = _from_heading(text, [name.casefold() for name in required])
+        if rows and text.count('"') % 2 and "\n" in rows[-1][1][-1]:
+            raise CrankscopeError(
+                "a quote is never closed, so it swallows the rows below", "Close or delete it"
+            )
         names = [name.casefold() for name in heading]
         for name in filter(None, names):
             if names.count(name) > 1:

@@ -36,6 +36,11 @@ class Variable:
     transposed: bool = False
     """Whether its writer saw the axes in the other order, as MATLAB does."""
 
+    @property
+    def is_real(self) -> bool:
+        """Whether it is a vector or matrix of real numbers."""
+        return self.dtype.kind in "biufmM" and len(self.shape) <= 2
+
 
 class Variables:
     """Gathers a file's arrays and settings, and then reads those that are signals."""
@@ -69,9 +74,7 @@ class Variables:
 
     def read(self, out: Builder) -> None:
         """Hand every signal to ``out``: a channel for each vector, and for each short side of a matrix."""
-        real = [array for array in self._arrays if array.dtype.kind in "biufmM" and len(array.shape) <= 2]
-        longest = max((max(array.shape) for array in self._arrays), default=0)
-        signals = [array for array in real if max(array.shape) > min(_FEW, longest // 50)]
+        signals = self._signals
         complex_lengths = {max(array.shape) for array in self._arrays if array.dtype.kind == "c"}
         if (
             complex_lengths
@@ -85,7 +88,7 @@ class Variables:
                 "Save the signals as plain numeric arrays, not as tables or objects",
             )
         out.left_out(
-            [self._name(a.place) for a in self._arrays if a not in real], "no vector or matrix of reals"
+            [self._name(a.place) for a in self._arrays if not a.is_real], "no vector or matrix of reals"
         )
         total = sum(math.prod(array.shape) * array.dtype.itemsize for array in signals)
         limits.check_size(total, limits.MAX_SAMPLE_BYTES, "the record")
@@ -133,7 +136,7 @@ class Variables:
     @cached_property
     def _rate_apart_hz(self) -> float | None:
         """The rate in groups that hold only settings, such as ``info.fs``."""
-        places = [array.place for array in self._arrays if max(array.shape) > _FEW]
+        places = [array.place for array in self._signals]
         used = {place[:depth] for place in places for depth in range(len(place) + 1)}
         return stated_rate_hz(
             item for at, scope in self._settings.items() if at not in used for item in scope.items()
@@ -141,7 +144,14 @@ class Variables:
 
     @cached_property
     def _signals_in(self) -> Counter[Place]:
-        return Counter(array.place[:-1] for array in self._arrays if not _is_time(array.place))
+        return Counter(array.place[:-1] for array in self._signals if not _is_time(array.place))
+
+    @cached_property
+    def _signals(self) -> list[Variable]:
+        longest = max((max(array.shape) for array in self._arrays), default=0)
+        return [
+            array for array in self._arrays if array.is_real and max(array.shape) > min(_FEW, longest // 50)
+        ]
 
 
 def _is_time(place: Place) -> bool:

@@ -36,7 +36,7 @@ def _visit(value: Any, place: Place, variables: Variables) -> None:
         return
     if value.dtype.kind not in "OV":
         variables.add(place, value)
-    elif value.size and all(getattr(item, "dtype", value.dtype).kind == "U" for item in value.flat):
+    elif value.size and all(isinstance(item, np.ndarray) and item.dtype.kind == "U" for item in value.flat):
         variables.note(place[:-1], place[-1], ["".join(item.flat) for item in value.flat])
     else:
         for at, item in enumerate(value.flatten("F"), 1):

@@ -2,12 +2,14 @@
 
 import io
 import logging
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from asammdf import MDF
+from asammdf.blocks.mdf_v3 import MDF3
+from asammdf.blocks.mdf_v4 import MDF4
 
 from diag_core.records import limits
 from diag_core.records.builder import Builder, Track, spectrum_error
@@ -18,13 +20,23 @@ logging.getLogger("asammdf").setLevel(logging.CRITICAL)
 _TIME_SYNC = (0, 1)
 
 
+def _close_quietly(file: Any) -> None:
+    """asammdf's own finaliser prints a traceback for a file that it failed to open."""
+    with suppress(AttributeError):
+        file.close()
+
+
+MDF3.__del__ = MDF4.__del__ = _close_quietly  # type: ignore[method-assign, assignment]
+
+
 def read(path: Path, out: Builder) -> None:
     # asammdf prints what it cannot read. It maps a file given by name, whose pages would all stay in
     # memory, but it needs the name to repair a copy of one that a logger never finished.
     with path.open("rb") as stream, redirect_stdout(io.StringIO()):
         finished = stream.read(3) == b"MDF"
         stream.seek(0)
-        with MDF(stream if finished else path, process_bus_logging=False) as file:
+        file: Any
+        with MDF(stream if finished else path, process_bus_logging=False) as file:  # type: ignore[call-arg]
             limits.check_channels(sum(len(group.channels) - 1 for group in file.groups))
             rows = sum(group.channel_group.cycles_nr for group in file.groups)
             others: list[str] = []

@@ -15,6 +15,7 @@ _PADDING_S = 0.25
 
 
 def read(path: Path, out: Builder) -> None:
+    size = path.stat().st_size
     with path.open("rb") as file, av.open(file, "r", container_options=_OPTIONS) as container:
         if not container.streams.audio:
             raise CrankscopeError("this video has no sound track", "Record it again with the microphone on")
@@ -35,7 +36,7 @@ def read(path: Path, out: Builder) -> None:
                         "the sound changes its rate or channels part way", "Save one part a file"
                     )
                 out.append_rows(tracks, rows)
-                out.report(file.tell(), container.size)
+                out.report(file.tell(), size)
         except av.FFmpegError:
             broken = True
     if tracks and (rate_hz := tracks[0].rate_hz):

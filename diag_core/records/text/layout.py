@@ -39,7 +39,7 @@ def find_layout(lines: list[str]) -> Layout:
     dialect = _find_dialect(sample)
     rows = [row for line in sample if _has_numbers(row := dialect.split(line), dialect)]
     if not rows:
-        raise CrankscopeError("no table of numbers was found", "Save a column a channel and a row a sample")
+        raise _no_table()
     limits.check_channels(max(map(len, rows)))
     layout = _layout(lines, rows, dialect)
     return _settle_commas(lines, rows, layout) if dialect == Dialect(",", ".") else layout
@@ -95,33 +95,52 @@ def _layout(lines: list[str], rows: list[list[str]], dialect: Dialect) -> Layout
     values = Counter(at for row in rows for at, cell in enumerate(row) if _is_value(cell, dialect))
     filled = Counter(at for row in rows for at, cell in enumerate(row) if cell not in MISSING)
     columns = tuple(at for at in sorted(values) if values[at] > filled[at] / 3)
-    stamps = {at for row in rows for at, cell in enumerate(row) if at in columns and STAMP.fullmatch(cell)}
+    stamps = [at for at in columns if any(STAMP.fullmatch(row[at]) for row in rows[-3:] if at < len(row))]
     usual = [at for at in columns if values[at] > len(rows) / 2] or list(columns)
 
-    def is_data(line: str) -> bool:
-        row = dialect.split(line)
-        cells = [row[at] for at in columns if at < len(row)]
-        return (
-            len(row) > usual[0]
-            and (len(row) > usual[-1] or line.count(dialect.delimiter) >= usual[-1])
-            and not line.lstrip().startswith("#")
-            and all(cell in MISSING or _is_value(cell, dialect) for cell in cells)
-            and _has_numbers(cells, dialect)
-        )
-
-    start = next((at for at, line in enumerate(lines) if columns and is_data(line)), None)
-    if start is None:
-        raise CrankscopeError("no table of numbers was found", "Save a column a channel and a row a sample")
-    if _numbers_the_columns(dialect.split(lines[start]), rows):
-        start += 1
-    above = [len(dialect.split(line)) for line in lines[max(start - 3, 0) : start]]
-    width = max(max(filled) + 1, *(above if dialect.delimiter != SPACES else []), 1)
+    if not columns:
+        raise _no_table()
+    start = _first_row(lines, dialect, columns, usual, labelled=columns[0] == 1 and 0 not in filled)
+    start += _numbers_the_columns(dialect.split(lines[start]), rows)
+    widths = [usual[-1] + 1, *(at + 1 for at in filled if filled[at] > len(rows) / 10)]
+    separated = 0
+    if dialect.delimiter != SPACES:
+        widths += [len(dialect.split(line)) for line in lines[max(start - 3, 0) : start]]
+        separated = "".join(lines[start : start + 1]).count(dialect.delimiter) + 1
+    width = max(widths)
     limits.check_channels(width)
-    separated = min(lines[start].count(dialect.delimiter) + 1, width) if dialect.delimiter != SPACES else 0
-    spare = tuple(at for at in range(columns[0], separated) if at not in filled)
+    spare = [at for at in range(columns[0], min(separated, width)) if at not in filled]
+    found = sorted(spare + [at for at in columns if at < max(width, separated)])
     return Layout(
-        dialect, width, tuple(sorted(columns + spare)), tuple(sorted(stamps)), tuple(lines[:start]), spare
+        dialect, max(width, found[-1] + 1), tuple(found), tuple(stamps), tuple(lines[:start]), tuple(spare)
     )
+
+
+def _first_row(
+    lines: list[str], dialect: Dialect, columns: tuple[int, ...], usual: list[int], labelled: bool
+) -> int:
+    """Where the data start. ``labelled`` says that the first column is only for the header's labels."""
+
+    def cells(line: str) -> list[str]:
+        """Its cells in ``columns``, if it is as wide as a row of data."""
+        row = dialect.split(line)
+        wide = len(row) > usual[-1] or (len(row) > usual[0] and line.count(dialect.delimiter) >= usual[-1])
+        if not wide or line.lstrip().startswith("#") or (labelled and row[0]):
+            return []
+        return [row[at] for at in columns if at < len(row)]
+
+    for start, line in enumerate(lines):
+        row = cells(line)
+        if _has_numbers(row, dialect) and all(cell in MISSING or _is_value(cell, dialect) for cell in row):
+            # A spoilt first row is an error to report, not a heading.
+            while start and _has_numbers(cells(lines[start - 1])[:1], dialect):
+                start -= 1
+            return start
+    raise _no_table()
+
+
+def _no_table() -> CrankscopeError:
+    return CrankscopeError("no table of numbers was found", "Save a column a channel and a row a sample")
 
 
 def _numbers_the_columns(first: list[str], rows: list[list[str]]) -> bool:
