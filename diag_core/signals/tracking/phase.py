@@ -1,0 +1,203 @@
+"""From a rough speed to the angle itself, by matching each cycle with its neighbours and with the mean cycle.
+
+The phase is carried as ``turns``: cycles done at each sample of the streams.
+"""
+
+import numpy as np
+from scipy import fft, linalg, ndimage
+
+from diag_core.signals.tracking.streams import Streams, moving_mean
+
+SHIFTS = 512
+"""The shifts tried in one cycle."""
+MAX_POINTS = 1024
+NEIGHBOURS = 33
+SEED_CYCLES = 7
+PARTS = 8
+"""Corrections within one cycle."""
+TRUST = 0.5
+"""The bands hear the same impacts, so together they know less than their sum."""
+LEAST_MATCH = 2.0
+"""The log likelihood a cycle below which a mean cycle is only noise."""
+
+
+def cycle_points(turns: np.ndarray) -> int:
+    """Points a cycle that lose little of the streams, a multiple of 32."""
+    return int(np.clip(32 * np.ceil(1.1 * len(turns) / (turns[-1] - turns[0]) / 32), 64, MAX_POINTS))
+
+
+def fold(streams: Streams, turns: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
+    """The streams in angle, (cycle, stream, point), and each cycle's middle in turns.
+
+    Part cycles at the ends are filled with zeros. Each cycle is scaled so that noise has the same power in
+    an order at any speed.
+    """
+    first, last = int(np.floor(turns[0])), int(np.ceil(turns[-1]))
+    grid = np.arange(first * points, last * points) / points
+    place = np.interp(grid, turns, np.arange(len(turns)))
+    before = np.minimum(place.astype(np.intp), len(turns) - 2)
+    late = (place - before).astype(np.float32)
+    scale = np.sqrt(np.minimum(np.gradient(place), 1), dtype=np.float32)
+    values = streams.values.take(before, axis=1) * ((1 - late) * scale)
+    values += streams.values.take(before + 1, axis=1) * (late * scale)
+    return values.reshape(len(values), -1, points).swapaxes(0, 1), np.arange(first, last) + 0.5
+
+
+def orders(streams: Streams, turns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cycle's complex orders, (cycle, stream, order), and its middle in turns."""
+    values, middles = fold(streams, turns, cycle_points(turns))
+    lines = fft.rfft(values, norm="ortho")[..., : SHIFTS // 2]
+    lines[..., 0] = 0
+    return lines, middles
+
+
+def mean_envelopes(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+    """(band, `MAX_POINTS`): each envelope's mean over the cycles where ``trusted`` (sample,) holds."""
+    values, middles = fold(streams, turns, MAX_POINTS)
+    return values[np.interp(middles, turns, trusted) > 0.5, 1:].mean(axis=0)
+
+
+def steady(streams: Streams, turns: np.ndarray) -> np.ndarray:
+    """``turns`` with the error in speed removed, so that each cycle lines up with the next.
+
+    Only neighbours are compared, so this holds while resonances turn the phase of a line during a run-up.
+    """
+    for lag in (1, 1, 3):
+        lines, middles = orders(streams, turns)
+        products = lines[lag:] * lines[:-lag].conj()
+        power = moving_mean(np.abs(lines) ** 2, NEIGHBOURS, axis=0)[lag:] + 1e-6
+        alike = moving_mean(products.real, NEIGHBOURS, axis=0) / power
+        alike = np.clip(alike - 1 / np.sqrt(min(NEIGHBOURS, len(lines))), 0, 0.85)
+        match = _by_shift((products * (alike / (1 - alike**2) / power)).sum(axis=1))
+        away = np.abs(fft.fftfreq(SHIFTS))
+        slips = _best_shifts(match - np.where(away < 0.1, 30 * away, np.inf), 0.008)
+        slips = np.pad((slips - np.round(slips)) / lag, lag // 2, mode="edge")
+        turns = _shifted(turns, middles, np.r_[0, np.cumsum(slips)])
+    return turns
+
+
+def lock(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray | None:
+    """``turns`` with every cycle in step with one mean cycle grown from the clearest few, if there is one.
+
+    ``trusted`` (sample,) marks where the engine is heard; elsewhere the angle is free to jump.
+    """
+    for step in range(4):
+        lines, middles = orders(streams, turns)
+        heard = np.interp(middles, turns, trusted) > 0.5
+        lines[:, 0] *= _holds_speed(turns, middles, heard)
+        used = heard
+        if step == 0:
+            clearest = np.argmax(moving_mean(agreement(lines, SEED_CYCLES) * heard, SEED_CYCLES))
+            used = np.abs(np.arange(len(lines)) - clearest) <= SEED_CYCLES // 2
+        match = _by_shift((lines * _matched_filter(lines, used).conj()).sum(axis=1))
+        if step and np.median(match[heard].max(axis=1)) < LEAST_MATCH:
+            return None
+        turns = _shifted(turns, middles, _best_shifts(match * heard[:, None], 0.004, ~heard))
+    return turns
+
+
+def _holds_speed(turns: np.ndarray, middles: np.ndarray, heard: np.ndarray) -> bool:
+    """Whether the waveform keeps its shape. Resonances and echoes reshape it as the speed changes."""
+    slow, fast = np.percentile(np.interp(middles[heard], turns, np.gradient(turns)), [10, 90])
+    return bool(fast < 1.1 * slow)
+
+
+def _matched_filter(lines: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """For each cycle, the mean of the other ``used`` cycles over its scatter, (cycle, stream, order).
+
+    A cycle is left out of its own filter, or it would only agree with its own noise.
+    """
+    chosen = lines[used]
+    total = chosen.sum(axis=0)
+    mean_power = np.abs(total / len(chosen)) ** 2
+    scatter = np.mean(np.abs(chosen) ** 2, axis=0) - mean_power
+    scatter = np.maximum(scatter, moving_mean(scatter, 9)) + 0.02 * mean_power + 1e-6
+    others = (total - lines * used[:, None, None]) / np.float32(max(len(chosen) - 1, 1))
+    return others * (np.maximum(1 - 1.5 * scatter / len(chosen) / (np.abs(others) ** 2 + 1e-12), 0) / scatter)
+
+
+def polish(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+    """``turns`` corrected within each cycle, by least squares against the mean cycle."""
+    for _ in range(2):
+        points = cycle_points(turns)
+        values, middles = fold(streams, turns, points)
+        lines = fft.rfft(values, norm="ortho")
+        lines[..., 0] = 0
+        heard = np.interp(middles, turns, trusted) > 0.5
+        lines[:, 0] *= _holds_speed(turns, middles, heard)
+        turning = (2j * np.pi * np.arange(lines.shape[-1])).astype(np.complex64)
+        mean = lines[heard].mean(axis=0)
+        probe = fft.irfft(_matched_filter(lines, heard) * turning, norm="ortho") * heard[:, None, None]
+        misfit = values - fft.irfft(mean, norm="ortho")
+        pull = TRUST * (probe * misfit).sum(axis=1).reshape(-1, points // PARTS).sum(axis=1)
+        firmness = (probe * fft.irfft(mean * turning, norm="ortho")).sum(axis=1)
+        firmness = TRUST * np.maximum(firmness.reshape(-1, points // PARTS).sum(axis=1), 0)
+        places = middles[0] - 0.5 + (np.arange(len(pull)) + 0.5) / PARTS
+        turns = _shifted(turns, places, np.clip(_smoothest_fit(pull, firmness), -0.01, 0.01))
+    return turns
+
+
+def _smoothest_fit(pull: np.ndarray, firmness: np.ndarray) -> np.ndarray:
+    """The curve through ``pull / firmness`` whose stiffness makes those measurements likeliest."""
+    bending = np.array([[1.0], [-4.0], [6.0]]) * np.ones(len(pull))
+    bending[1, [1, -1]] = -2
+    bending[2, [0, 1, -2, -1]] = 1, 5, 5, 1
+    fits = []
+    for stiffness in np.logspace(4, 11, 8):
+        bands = stiffness * bending
+        bands[2] += firmness + 1e3
+        factor = linalg.cholesky_banded(bands)
+        curve = linalg.cho_solve_banded((factor, False), pull)
+        fits.append((pull @ curve + len(pull) * np.log(stiffness) - 2 * np.log(factor[2]).sum(), curve))
+    return max(fits, key=lambda fit: fit[0])[1]
+
+
+def agreement(lines: np.ndarray, width: int) -> np.ndarray:
+    """(cycle,): how like its ``width`` neighbours each cycle is, in standard deviations of what noise gives."""
+    width |= 1
+    sums = ndimage.uniform_filter1d(lines, width, axis=0, mode="constant") * width
+    others = (sums - lines) / (width - 1)
+    shared = np.abs(others) ** 2
+    power = moving_mean(np.abs(lines) ** 2, width, axis=0)
+    floor = moving_mean(np.maximum(power - shared, 0.1 * power), 5) + 1e-3
+    weight = others * np.maximum(1 - 2 * floor / width / (shared + 1e-12), 0) / floor
+    spread = np.sqrt((np.abs(weight) ** 2 * floor).sum(axis=(1, 2)) / 2) + 1e-6
+    return (lines * weight.conj()).real.sum(axis=(1, 2)) / spread
+
+
+def _by_shift(products: np.ndarray) -> np.ndarray:
+    """(cycle, shift): the log likelihood of the true phase being ahead by each shift."""
+    return fft.irfft(products.conj(), SHIFTS) * (SHIFTS / 2)
+
+
+def _best_shifts(match: np.ndarray, spread: float, free: np.ndarray | None = None) -> np.ndarray:
+    """Viterbi over ``match`` (cycle, shift): each cycle's shift in turns, unwrapped.
+
+    The shift moves by about ``spread`` a cycle. It jumps where the evidence pays for it or it is ``free``.
+    """
+    jump_cost = max(40.0, float(np.median(match.max(axis=1))))
+    reach = SHIFTS // 16
+    steps = np.arange(-reach, reach + 1)
+    costs = np.minimum(np.hypot(steps / SHIFTS / spread, 1) * 2 - 2, jump_cost).astype(np.float32)
+    sources = (np.arange(SHIFTS) + steps[:, None]) % SHIFTS
+    jumps = np.full(len(match), jump_cost) if free is None else np.where(free, 5.0, jump_cost)
+    totals = match.astype(np.float32)
+    for cycle in range(1, len(totals)):
+        last = totals[cycle - 1]
+        last -= last.max()
+        totals[cycle] += np.maximum((last[sources] - costs[:, None]).max(axis=0), -jumps[cycle])
+    path = np.full(len(totals), totals[-1].argmax())
+    for cycle in range(len(totals) - 2, -1, -1):
+        near = sources[:, path[cycle + 1]]
+        options = totals[cycle, near] - costs
+        path[cycle] = near[options.argmax()] if options.max() >= -jumps[cycle + 1] else totals[cycle].argmax()
+
+    left, middle, right = (
+        np.maximum(match[np.arange(len(path)), (path + n) % SHIFTS], -1e9) for n in (-1, 0, 1)
+    )
+    between = np.clip((right - left) / 2 / np.maximum(2 * middle - left - right, 0.5), -0.5, 0.5)
+    return np.unwrap((path + between) / SHIFTS, period=1)
+
+
+def _shifted(turns: np.ndarray, places: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    return turns + np.interp(turns, places, shifts)

@@ -1,0 +1,160 @@
+"""A whole channel, tracked a piece at a time so that memory does not grow with its length."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from diag_core.engine import Engine
+from diag_core.errors import CrankscopeError
+from diag_core.progress import Progress, silent
+from diag_core.records.record import Channel
+from diag_core.signals.spans import sample_times
+from diag_core.signals.track import AngleTrack, Gap
+from diag_core.signals.tracking.matching import match_cycles
+from diag_core.signals.tracking.phase import mean_envelopes
+from diag_core.signals.tracking.piece import Piece, search_hz, track_piece
+from diag_core.signals.tracking.streams import moving_mean, read_evenly
+from diag_core.signals.tracking.verdict import FEWEST_CYCLES
+
+PIECE_S = 40.0
+OVERLAP_S = 3.0
+SHORTEST_S = 0.4
+LOWEST_RATE_HZ = 400.0
+KNOTS = 16
+"""Knots of the track in one cycle."""
+
+LOST = "the engine is not heard clearly enough to follow"
+RELATIVE_NOTE = "Angles are relative: nothing here fixes TDC. The loudest event is put mid-cycle."
+REJOIN_NOTE = "After a break the angle could not be matched to what went before, so it may have stepped."
+
+
+@dataclass(frozen=True, eq=False)
+class _Stretch:
+    """What is kept of a piece: knots on the record's clock."""
+
+    time_s: np.ndarray
+    turns: np.ndarray
+    heard: np.ndarray
+    notes: tuple[str, ...]
+
+    def within(self, start_s: float, stop_s: float) -> "_Stretch":
+        keep = (self.time_s >= start_s) & (self.time_s < stop_s)
+        return _Stretch(self.time_s[keep], self.turns[keep], self.heard[keep], self.notes)
+
+    def cycle_hz(self, start_s: float) -> float | None:
+        """The speed over the second from ``start_s``, if it is all heard."""
+        second = self.within(start_s, start_s + 1)
+        if len(second.time_s) < 2 or not second.heard.all():
+            return None
+        return float(np.ptp(second.turns) / np.ptp(second.time_s))
+
+
+def track_signal(channel: Channel, engine: Engine, progress: Progress = silent) -> AngleTrack:
+    """The relative crank angle that a vibration or sound channel shows, with its delay removed.
+
+    Spans in which the engine cannot be followed are gaps. A channel in which it is nowhere found is refused.
+    """
+    stretches: list[_Stretch] = []
+    refusals: list[tuple[Gap, CrankscopeError]] = []
+    pattern = np.empty((0, 0))
+    spans = _spans(channel, engine)
+    for place, span in enumerate(spans):
+        progress(place / len(spans), f"Following the engine in '{channel.key}'")
+        samples, start_s, rate_hz = read_evenly(channel, *span)
+        try:
+            piece = track_piece(
+                samples, rate_hz, engine, stretches[-1].cycle_hz(start_s) if stretches else None
+            )
+        except CrankscopeError as error:
+            refusals.append((Gap(*span, error.cause), error))
+            continue
+        envelopes = mean_envelopes(piece.streams, piece.turns, piece.heard)
+        if stretches:
+            shift, stretches[-1:] = _joined(stretches[-1], _knots(piece, start_s), envelopes, pattern, engine)
+        else:
+            loudness = moving_mean(np.tile(envelopes.sum(axis=0), 3), envelopes.shape[1] // 90)
+            shift = 0.5 - np.split(loudness, 3)[1].argmax() / envelopes.shape[1]
+            stretch = _knots(piece, start_s)
+            stretches = [replace(stretch, turns=stretch.turns + shift)]
+        pattern = np.roll(envelopes, round(shift * envelopes.shape[1]), axis=1)
+    if not stretches:
+        error = refusals[-1][1]
+        raise CrankscopeError(f"in channel '{channel.key}' {error.cause}", error.remedy)
+
+    time_s = np.concatenate([stretch.time_s for stretch in stretches])
+    heard = np.concatenate([stretch.heard for stretch in stretches])
+    gaps = _gaps(time_s, heard, (spans[0][0], spans[-1][1]), [gap for gap, _ in refusals])
+    return AngleTrack(
+        time_s - channel.delay_s,
+        np.concatenate([stretch.turns for stretch in stretches]) * engine.cycle_deg,
+        reference=channel.role or "sound",
+        absolute=False,
+        gaps=tuple(Gap(g.start_s - channel.delay_s, g.stop_s - channel.delay_s, g.reason) for g in gaps),
+        notes=(RELATIVE_NOTE, *dict.fromkeys(note for stretch in stretches for note in stretch.notes)),
+    )
+
+
+def _spans(channel: Channel, engine: Engine) -> list[tuple[float, float]]:
+    """The start and stop of each piece. They are equally long, and overlap."""
+    rate_hz = channel.require_rate_hz()
+    lowest_hz = max(LOWEST_RATE_HZ, 8 * search_hz(engine)[0] * engine.cylinders)
+    if rate_hz < lowest_hz:
+        raise CrankscopeError(
+            f"channel '{channel.key}' is sampled at {rate_hz:g} Hz, too slowly to follow the engine",
+            f"Check rate_hz; this needs {lowest_hz:.0f} Hz at the least, and does best from 16 kHz",
+        )
+    shortest_s = max(SHORTEST_S, FEWEST_CYCLES / search_hz(engine)[1])
+    if len(channel) / rate_hz < shortest_s:
+        raise CrankscopeError(
+            f"channel '{channel.key}' lasts {len(channel) / rate_hz:.2g} s, too short to follow the engine",
+            f"Record at least {max(1, shortest_s):.2g} s and {FEWEST_CYCLES} cycles, or add a crank signal",
+        )
+    first_s, last_s = sample_times(channel, np.array([0, len(channel) - 1]))
+    edges_s = np.linspace(first_s, last_s, 2 + int((last_s - first_s) // PIECE_S))
+    return [(max(start_s - OVERLAP_S, first_s), stop_s) for start_s, stop_s in pairwise(edges_s)]
+
+
+def _knots(piece: Piece, start_s: float) -> _Stretch:
+    first, last = piece.turns[[0, -1]]
+    turns = np.linspace(first, last, int(KNOTS * (last - first)) + 2)
+    time_s = start_s + np.interp(turns, piece.turns, piece.streams.time_s)
+    return _Stretch(time_s, turns, np.interp(turns, piece.turns, piece.heard) > 0.5, piece.notes)
+
+
+def _joined(
+    last: _Stretch, new: _Stretch, envelopes: np.ndarray, pattern: np.ndarray, engine: Engine
+) -> tuple[float, list[_Stretch]]:
+    """The shift that carries the count of ``last`` on into ``new``, and the two cut to meet.
+
+    Where both hear the engine in their overlap, that gives the shift. Otherwise the mean ``envelopes`` of
+    ``new`` are matched to the ``pattern`` of ``last``, and the seam becomes a gap.
+    """
+    shared = new.heard & (np.interp(new.time_s, last.time_s, last.heard, right=0) > 0.5)
+    behind = np.interp(new.time_s, last.time_s, last.turns) - new.turns
+    if shared.sum() > 2 * KNOTS and np.ptp(np.percentile(behind[shared], [20, 80])) < 0.05:
+        shift = float(np.median(behind[shared]))
+        seam = np.flatnonzero(shared)[np.abs(behind[shared] - shift).argmin()]
+        last, new = (
+            last.within(-np.inf, new.time_s[seam - 1 if seam else 0]),
+            new.within(new.time_s[seam], np.inf),
+        )
+    else:
+        match = match_cycles(envelopes, pattern, engine)
+        new = new.within(np.nextafter(last.time_s[-1], np.inf), np.inf)
+        shift = match.turns + np.ceil(last.turns[-1] - new.turns[0])
+        notes = new.notes if match.certain else (*new.notes, REJOIN_NOTE)
+        new = replace(new, heard=np.r_[False, new.heard[1:]], notes=notes)
+    return shift, [last, replace(new, turns=new.turns + shift)]
+
+
+def _gaps(time_s: np.ndarray, heard: np.ndarray, whole: tuple[float, float], refused: list[Gap]) -> list[Gap]:
+    """The spans between heard knots, each with the cause of a refused piece that lies in it, if any."""
+    time_s = np.r_[whole[0], time_s, whole[1]]
+    ends = [heard[0] and time_s[1] - whole[0] < 0.1, heard[-1] and whole[1] - time_s[-2] < 0.1]
+    changes = np.flatnonzero(np.diff(np.r_[True, ends[0], heard, ends[1], True])).reshape(-1, 2)
+    gaps = []
+    for start_s, stop_s in time_s[np.clip(changes - [1, 0], 0, len(time_s) - 1)].tolist():
+        causes = (gap.reason for gap in refused if start_s < (gap.start_s + gap.stop_s) / 2 < stop_s)
+        gaps.append(Gap(start_s, stop_s, next(causes, LOST)))
+    return gaps

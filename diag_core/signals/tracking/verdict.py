@@ -1,0 +1,87 @@
+"""Where an engine is heard, and whether what is heard is an engine at all."""
+
+import numpy as np
+from scipy import ndimage
+
+from diag_core.errors import CrankscopeError
+from diag_core.signals.tracking import phase
+from diag_core.signals.tracking.comb import FRAME_S, SpeedPath
+from diag_core.signals.tracking.multiple import Lines
+from diag_core.signals.tracking.streams import Streams, moving_mean
+
+FEWEST_CYCLES = 6
+SHORTEST_LOCK_S = 1.2
+CLEAR, FAINT = 3.5, 2.2
+"""The comb's score plus the cycles' agreement that starts a lock, and that holds one. Noise gives about 1.3."""
+CLATTER_SIGMAS = 4.0
+"""The agreement of the envelopes from which a sound is a machine's, whatever tones are mixed with it."""
+MAINS_HZ = (50.0, 60.0)
+MAINS_TOLERANCE = 0.003
+
+
+def no_engine(why: str) -> CrankscopeError:
+    return CrankscopeError(
+        f"no running engine is found: {why}",
+        "Check the channel and its sample rate, record nearer the engine, or add a crank signal",
+    )
+
+
+def agreement(streams: Streams, turns: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+    """(cycle,): how like those of the half second around it each cycle is, in the streams ``rows``."""
+    lines = phase.orders(streams, turns)[0][:, rows]
+    alike = phase.agreement(lines, max(9, int(0.5 * len(lines) / streams.time_s[-1])))
+    return np.pad(alike[1:-1], 1, mode="edge")  # the part cycles at the ends say little
+
+
+def where_heard(streams: Streams, turns: np.ndarray, path: SpeedPath, alike: np.ndarray) -> np.ndarray:
+    """(sample,): where the lines are clear, and no cycle's agreement ``alike`` falls far below the rest."""
+    time_s = streams.time_s
+    cycle = np.minimum((turns - np.floor(turns[0])).astype(int), len(alike) - 1)
+    usual = ndimage.median_filter(alike, max(9, int(len(alike) / time_s[-1])) | 1, mode="mirror")
+    framed = np.interp(path.time_s, time_s, moving_mean(alike, 3)[cycle])
+    clarity = moving_mean(np.minimum(framed, 4) + np.minimum(path.score, 3), int(0.5 / FRAME_S))
+    clarity = np.interp(time_s, path.time_s, clarity)
+    stretches = ndimage.label((clarity > FAINT) & (alike > 0.3 * usual - 2.5)[cycle])[0]
+    clear_s = np.bincount(stretches, (stretches > 0) & (clarity > CLEAR)) / streams.rate_hz
+    heard = (clear_s > 0.3)[stretches]
+    if clear_s.max() < min(SHORTEST_LOCK_S, 0.6 * time_s[-1]) or np.gradient(turns)[heard].sum() < 4:
+        raise no_engine("nothing in it keeps repeating from cycle to cycle")
+    return heard
+
+
+def _motion(path: SpeedPath, streams: Streams, heard: np.ndarray) -> tuple[float, float]:
+    """The share of the heard time in which the speed glides, and how often a second its slope changes."""
+    slope = np.gradient(np.log(path.cycle_hz), FRAME_S)
+    near = moving_mean(np.interp(path.time_s, streams.time_s, heard), int(0.5 / FRAME_S)) > 0.4
+    gliding = np.abs(ndimage.median_filter(slope, int(0.5 / FRAME_S) | 1)) > 0.025
+    bends = np.diff(np.arcsinh(np.diff(np.log(path.cycle_hz)) / FRAME_S / 0.13))
+    return float(gliding[near].mean()), float(np.abs(bends[near[1:-1]]).mean() / FRAME_S)
+
+
+def check_engine(
+    streams: Streams, turns: np.ndarray, lines: Lines, path: SpeedPath, heard: np.ndarray
+) -> None:
+    """Refuse lines along ``turns`` that move or lie as no engine's do.
+
+    A flywheel lets the speed hold or glide. Music steps from note to note, and a voice never settles.
+    """
+    gliding, bends = _motion(path, streams, heard)
+    clatters = np.median(agreement(streams, turns, slice(1, None))) > CLATTER_SIGMAS
+    if bends > 1.7 + 9 * max(gliding, 0.6 * clatters) ** 1.5:
+        raise no_engine("its pitch jumps about, as in speech or music")
+    if lines.present(1).sum() + lines.present(0.5)[::2].sum() < (2 if gliding > 0.6 else 4):
+        raise no_engine("it holds a tone and not an engine's series of lines")
+    if not clatters and gliding < 0.3 and lines.share_on(0.5) < 0.7:
+        raise no_engine("its tones are not the harmonics of one speed")
+
+
+def hum_followed(lines: Lines, cycle_hz: np.ndarray) -> float | None:
+    """The frequency of the mains, if the speeds ``cycle_hz`` hold still and their lines are its harmonics."""
+    slow, middle, fast = np.percentile([part.mean() for part in np.array_split(cycle_hz, 6)], [15, 50, 85])
+    found_hz = middle * (1 + np.flatnonzero(lines.present(1)))
+    for mains_hz in MAINS_HZ if fast / slow < 1 + MAINS_TOLERANCE / 2 and len(found_hz) else ():
+        fundamental_hz = found_hz / np.maximum(np.rint(found_hz / mains_hz), 1)
+        on = np.abs(fundamental_hz / mains_hz - 1) < MAINS_TOLERANCE
+        if on.mean() > 0.6:
+            return float(np.median(fundamental_hz[on]))
+    return None
