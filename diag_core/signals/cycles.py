@@ -10,13 +10,14 @@ import numpy as np
 from diag_core.engine import Engine, Role
 from diag_core.errors import CrankscopeError
 from diag_core.records.record import Channel, Record
-from diag_core.signals.resample import sample_at
+from diag_core.signals.resample import sample_between, subdivide
 from diag_core.signals.track import AngleTrack, Gap
 
 POINTS = 5120
 MIN_POINTS, MAX_POINTS = 16, 1_000_000
-BLOCK_POINTS = 1 << 15
-"""Points resampled at a time, so that the work stays in the processor's cache."""
+KNOTS = 320
+"""The track is read at about this many angles a cycle, and the points are spread evenly between them."""
+BLOCK_POINTS = 1 << 20
 MEASURED_ROLES: tuple[Role, ...] = ("vibration", "sound", "pressure", "valve_lift")
 
 Index = slice | Sequence[int] | np.ndarray
@@ -92,7 +93,7 @@ class Cycles:
 
     def times(self, index: Index = slice(None)) -> np.ndarray:
         """(cycle, point): when the crank passed each angle, in seconds from the record's first sample."""
-        return self._on_clock(self._track_times(self.numbers[index]))
+        return subdivide(self._on_clock(self._knot_times(self.numbers[index])), self._parts)
 
     def values(self, key: str, index: Index = slice(None)) -> np.ndarray:
         """(cycle, point), float32: a channel in crank angle, in its own unit, with its delay removed."""
@@ -101,15 +102,11 @@ class Cycles:
     def resample(self, channel: Channel, index: Index = slice(None)) -> np.ndarray:
         """Like `values`, for any channel on the clock of `record`, such as an envelope."""
         numbers = self.numbers[index]
-        values = np.empty((len(numbers), self.points), np.float32)
-        rows = max(1, BLOCK_POINTS // self.points)
-        for first in range(0, len(numbers), rows):
-            time_s = self._track_times(numbers[first : first + rows])
-            time_s += channel.delay_s
-            values[first : first + rows] = sample_at(channel, time_s)
-        return values
+        if not len(numbers):
+            return np.empty((0, self.points), np.float32)
+        return sample_between(channel, self._knot_times(numbers) + channel.delay_s, self._parts)
 
-    def blocks(self, points: int = 1 << 20) -> Iterator[slice]:
+    def blocks(self, points: int = BLOCK_POINTS) -> Iterator[slice]:
         """Slices that cover the cycles with about ``points`` in each, for records larger than memory."""
         rows = max(1, points // self.points)
         return (slice(first, min(first + rows, len(self))) for first in range(0, len(self), rows))
@@ -125,8 +122,13 @@ class Cycles:
         mean = total / len(self)
         return first + mean, np.sqrt(np.maximum(squares / len(self) - mean**2, 0))
 
-    def _track_times(self, numbers: np.ndarray) -> np.ndarray:
-        return self.track.time_at(numbers[:, None] * self.engine.cycle_deg + self.angle_deg)
+    @cached_property
+    def _parts(self) -> int:
+        return max(n for n in range(1, max(self.points // KNOTS, 1) + 1) if self.points % n == 0)
+
+    def _knot_times(self, numbers: np.ndarray) -> np.ndarray:
+        part = np.linspace(0, 1, self.points // self._parts + 1)
+        return self.track.time_at((numbers[:, None] + part) * self.engine.cycle_deg)
 
     def _on_clock(self, time_s: np.ndarray) -> np.ndarray:
         return time_s if self.track.clocked else np.full_like(time_s, np.nan)

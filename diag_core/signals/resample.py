@@ -16,31 +16,53 @@ from diag_core.records.record import Channel, Samples
 LOBES = 16
 """Zero crossings on each side of the kernel's centre."""
 KAISER_BETA = 7.5
-TERMS = 6
+TERMS = 5
 """Coefficients of each polynomial."""
-CUTOFF = 0.92
+CUTOFF = 0.94
 """The anti-alias filter's half-amplitude frequency, as a part of the output's Nyquist frequency."""
+UNFILTERED_STEP = 1.05
+"""Up to this many samples a point, nothing folds back further than the filter itself would let it."""
 WIDTHS_AN_OCTAVE = 16
+CACHED_POINTS = 1 << 15
+"""Points resampled at a time, so that the work stays in the processor's cache."""
 SPANS_A_ROW = 16
 """Polynomials that one row of the matrix product yields."""
 
 
+def subdivide(knots: np.ndarray, parts: int) -> np.ndarray:
+    """(row, (knot - 1) * parts): even steps along the straight lines between ``knots`` (row, knot)."""
+    lines = np.stack([knots[:, :-1].ravel(), (knots[:, 1:] - knots[:, :-1]).ravel()], axis=1)
+    ramp = np.array([np.ones(parts), np.arange(parts) / parts])
+    return (lines @ ramp).reshape(len(knots), (knots.shape[1] - 1) * parts)
+
+
 def sample_at(channel: Channel, time_s: np.ndarray) -> np.ndarray:
-    """The channel at ``time_s`` (row, point), each row rising, as float32 of the same shape.
+    """The channel at ``time_s`` (row, point), each row rising, as float32 of the same shape."""
+    return sample_between(channel, np.c_[time_s, time_s[:, -1]], 1)
+
+
+def sample_between(channel: Channel, knot_s: np.ndarray, parts: int) -> np.ndarray:
+    """The channel at the times ``subdivide(knot_s, parts)``, each row rising, as float32.
 
     Where a row's points lie further apart than the samples, what they cannot carry is filtered out
     first, row by row, so the filter follows the engine's speed.
     """
-    position = sample_positions(channel, time_s)
-    points = position.shape[1]
-    stride = max(1, points // 32)
-    step = np.diff(position[:, ::stride]).max(axis=1, initial=0) / stride
-    widths = np.ceil(WIDTHS_AN_OCTAVE * np.log2(np.maximum(step / CUTOFF, 1))).astype(int)
-    apart = np.abs(position[1:, 0] - position[:-1, -1]) > points * step[1:]
-    cuts = [0, *(np.flatnonzero(apart | (np.diff(widths) != 0)) + 1), len(position)]
-    values = np.empty(position.shape, np.float32)
-    for first, last in pairwise(cuts):
-        _interpolate(channel, position[first:last], int(widths[first]), values[first:last])
+    if channel.time_s is not None:
+        knot_s, parts = np.c_[subdivide(knot_s, parts), knot_s[:, -1]], 1
+        knots = np.array([sample_positions(channel, row) for row in knot_s])
+    else:
+        knots = sample_positions(channel, knot_s)
+    stride = max(1, knots.shape[1] // 32)
+    step = np.diff(knots[:, ::stride]).max(axis=1) / (stride * parts)
+    stretch = np.where(step > UNFILTERED_STEP, step / CUTOFF, 1)
+    widths = np.rint(WIDTHS_AN_OCTAVE * np.log2(stretch)).astype(int)
+    values = np.empty((len(knots), (knots.shape[1] - 1) * parts), np.float32)
+    together = max(int(CACHED_POINTS / values.shape[1] / stretch.max()), 1)
+    apart = (knots[1:, 0] != knots[:-1, -1]) | (np.diff(widths) != 0)
+    for start, stop in pairwise([0, *(np.flatnonzero(apart) + 1), len(knots)]):
+        for first in range(start, stop, together):
+            rows = slice(first, min(first + together, stop))
+            _interpolate(channel, knots[rows], parts, int(widths[first]), values[rows])
     return values
 
 
@@ -60,29 +82,29 @@ def search_time(times: Samples, time_s: float) -> int:
     return bisect_left(range(len(times)), time_s, key=lambda index: times[index : index + 1][0])
 
 
-def _interpolate(channel: Channel, position: np.ndarray, width: int, out: np.ndarray) -> None:
-    """Fill ``out`` with the channel at ``position``, which is overwritten."""
+def _interpolate(channel: Channel, knots: np.ndarray, parts: int, width: int, out: np.ndarray) -> None:
+    """Fill ``out`` with the channel between rows of ``knots``, which are sample numbers that follow on."""
     bank, hop, reach = _filter_bank(width)
-    first = int(position[:, 0].min() // hop) * hop
-    rows = int((position[:, -1].max() - first) // (hop * SPANS_A_ROW)) + 1
+    first = int(knots[0, 0] // hop) * hop
+    rows = int((knots[-1, -1] - first) // (hop * SPANS_A_ROW)) + 1
     samples = read_padded(channel, first - reach, first + rows * hop * SPANS_A_ROW + reach + 1)
-    position -= first
-    missing = ~np.isfinite(samples)
-    unknown = missing[np.rint(position).astype(np.intp) + reach] if missing.any() else None
-    if unknown is not None and not missing.all():
-        samples = np.interp(np.arange(len(samples)), np.flatnonzero(~missing), samples[~missing])
-    frames = sliding_window_view(samples, bank.shape[1])[:: hop * SPANS_A_ROW]
-    polynomials = (np.ascontiguousarray(frames, np.float32) @ bank).reshape(TERMS, -1)
-    if hop > 1:
-        position /= hop
+    position = subdivide((knots - first) / hop, parts)
+    known = np.isfinite(samples)
+    unknown = None if known.all() else ~known[np.rint(position * hop).astype(np.intp) + reach]
+    if unknown is not None:
+        samples = (
+            np.interp(np.arange(len(known)), np.flatnonzero(known), samples[known]) if known.any() else known
+        )
+    frames = sliding_window_view(samples, len(bank))[:: hop * SPANS_A_ROW]
+    polynomials = (np.ascontiguousarray(frames, np.float32) @ bank).ravel()
     whole = np.floor(position)
-    span = whole.astype(np.intp)
-    position -= whole
-    fraction = position.astype(np.float32)
-    polynomials[0].take(span, mode="clip", out=out)
-    for coefficient in polynomials[1:]:
+    fraction = np.subtract(position, whole, out=position).astype(np.float32)
+    start = np.multiply(whole, TERMS, out=whole).astype(np.intp)
+    # Every index is in range; of the modes that need no check, "wrap" is the fastest.
+    polynomials.take(start, mode="wrap", out=out)
+    for term in range(1, TERMS):
         out *= fraction
-        out += coefficient.take(span, mode="clip")
+        out += polynomials[term:].take(start, mode="wrap")
     if unknown is not None:
         out[unknown] = np.nan
 
@@ -97,7 +119,7 @@ def read_padded(channel: Channel, start: int, stop: int) -> np.ndarray:
 
 @lru_cache(maxsize=64)
 def _filter_bank(width: int) -> tuple[np.ndarray, int, int]:
-    """The matrix (term, sample, span) from a frame of samples to polynomials, highest power first; the
+    """The matrix (sample, span × term) from a frame of samples to polynomials, highest power first; the
     samples in a span; and the samples that the kernel reaches to either side."""
     stretch = 2 ** (width / WIDTHS_AN_OCTAVE)
     hop, reach = int(stretch), int(np.ceil(LOBES * stretch))
@@ -107,7 +129,7 @@ def _filter_bank(width: int) -> tuple[np.ndarray, int, int]:
     kernels = np.sinc(lobe) * window
     coefficients = np.linalg.solve(np.vander(nodes), kernels / kernels.sum(axis=1, keepdims=True))
     taps = coefficients.shape[1]
-    bank = np.zeros((TERMS, taps + hop * (SPANS_A_ROW - 1), SPANS_A_ROW), np.float32)
+    bank = np.zeros((taps + hop * (SPANS_A_ROW - 1), SPANS_A_ROW, TERMS), np.float32)
     for span in range(SPANS_A_ROW):
-        bank[:, span * hop : span * hop + taps, span] = coefficients
-    return bank, hop, reach
+        bank[span * hop : span * hop + taps, span] = coefficients.T
+    return bank.reshape(len(bank), -1), hop, reach

@@ -17,6 +17,7 @@ BOUNCE = 0.04
 """A state shorter than this part of its longest neighbour is the bounce of an edge."""
 SPIKE = 0.3
 """A lone pulse narrower than this part of its widest neighbour is interference."""
+CACHED_CHANGES = 1 << 15
 
 Levels = tuple[np.ndarray, np.ndarray]
 
@@ -29,24 +30,45 @@ def crossings(blocks: np.ndarray, level: np.ndarray, band: np.ndarray) -> tuple[
     passage that lingers, as an inductive signal does in a gap, is taken to be as quick as the next.
     """
     centred = blocks - level[:, None].astype(blocks.dtype)
-    state = ((centred > band[:, None]).view(np.int8) - (centred < -band[:, None]).view(np.int8)).ravel()
+    band = band[:, None].astype(blocks.dtype)
+    state = ((centred > band).view(np.int8) - (centred < -band).view(np.int8)).ravel()
     change = np.flatnonzero(state[1:] != state[:-1])
-    arrive = change.compress(state[1:].take(change) != 0)[int(state[0] == 0) :]
+    passages, first = [(np.empty(0), np.empty(0, bool))], int(state[0] == 0)
+    while first < len(change):
+        stop = min(first + CACHED_CHANGES, len(change))
+        stop += int(stop < len(change) and state[change[stop]] == 0)
+        passages.append(_passages(centred.ravel(), state, change[first:stop]))
+        first = stop
+    position, rising = zip(*passages, strict=True)
+    return np.concatenate(position), np.concatenate(rising)
+
+
+def _passages(samples: np.ndarray, state: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`crossings` for some of the changes of ``state`` (-1, 0 or 1), the first of which leaves -1 or 1."""
+    arrive = change.compress(state[1:].take(change) != 0)
     leave = change.compress(state.take(change) != 0)[: len(arrive)]
     left = state.take(leave)
     passed = left != state[1:].take(arrive)
-    leave, arrive, rising = leave.compress(passed), arrive.compress(passed), left.compress(passed) < 0
-    samples, taken = centred.ravel(), arrive - leave
-    before = leave.copy()
-    if (gradual := np.flatnonzero(taken)).size:
-        so_far = np.cumsum(samples > 0, dtype=np.int32)
-        above = so_far.take(arrive[gradual]) - so_far.take(leave[gradual])
-        before[gradual] += np.where(rising[gradual], taken[gradual] - above, above)
+    leave, arrive, rising = (
+        (leave, arrive, left < 0) if passed.all() else (leave[passed], arrive[passed], left[passed] < 0)
+    )
+    taken = arrive - leave
+    # Most passages hold one sample or none, and the rest are counted one by one.
+    before = leave + ((samples[1:].take(leave) > 0) != rising)
+    gradual = np.flatnonzero(taken > 1)
+    if len(gradual):
+        lengths = taken[gradual]
+        starts = np.cumsum(lengths) - lengths
+        inside = samples.take(np.repeat(leave[gradual] + 1 - starts, lengths) + np.arange(lengths.sum()))
+        above = np.add.reduceat(inside > 0, starts, dtype=np.intp)
+        before[gradual] = leave[gradual] + np.where(rising[gradual], lengths - above, above)
     value = samples.take(before)
     step = value - samples[1:].take(before)
     position = before + (value / np.where(step, step, np.inf)).clip(0, 1)
-    slow = np.flatnonzero(2 * taken[:-1] > 3 * (leave[1:] - arrive[:-1]) + 4)
-    slow = slow[taken[slow] > 3 * taken[slow + 1] + 2]
+    slow = gradual[gradual < len(taken) - 1]
+    slow = slow[
+        (2 * taken[slow] > 3 * (leave[slow + 1] - arrive[slow]) + 4) & (taken[slow] > 3 * taken[slow + 1] + 2)
+    ]
     position[slow] = arrive[slow] + (1 - taken[slow + 1]) / 2
     return position, rising
 
