@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from diag_core.errors import about
+from diag_core.errors import CrankscopeError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.signals.combustion import heat, knock, work
 from diag_core.signals.combustion.indicator import Indicator, Traces, calibrate
@@ -81,6 +81,8 @@ class CylinderCombustion:
 class Combustion:
     cycles: Cycles
     cylinders: tuple[CylinderCombustion, ...]
+    refusals: tuple[str, ...] = ()
+    """Why a pressure channel is not among them."""
 
     def name(self, result: CylinderCombustion) -> str:
         """What to call one of `cylinders`. Sensors that share a cylinder are told apart by their channel."""
@@ -91,21 +93,30 @@ class Combustion:
     def notes(self) -> list[str]:
         """What is left out, assumed or doubtful, each said once."""
         own = [note for cylinder in self.cylinders for note in cylinder.notes]
-        return list(dict.fromkeys([*own, *self.cycles.notes, *self.cycles.record.notes]))
+        dropped = dict.fromkeys(f"Left out: {cycle.reason}." for cycle in self.cycles.dropped)
+        return list(
+            dict.fromkeys([*self.refusals, *own, *dropped, *self.cycles.notes, *self.cycles.record.notes])
+        )
 
 
 def analyse_combustion(
     cycles: Cycles, settings: CombustionSettings | None = None, progress: Progress = silent
 ) -> Combustion:
     """Analyse every pressure channel. What the rig cannot support is NaN, and a note asks for it."""
-    channels, cylinders = pressure_channels(cycles.record), []
-    with about(cycles.record.name):
-        for done, channel in enumerate(channels):
-            indicator = calibrate(place_sensor(cycles, channel), settings or CombustionSettings())
+    channels, cylinders, errors = pressure_channels(cycles.record), [], []
+    for done, channel in enumerate(channels):
+        step = part(progress, done / len(channels), (done + 1) / len(channels))
+        try:
             cylinders.append(
-                _analyse(indicator, part(progress, done / len(channels), (done + 1) / len(channels)))
+                _analyse(calibrate(place_sensor(cycles, channel), settings or CombustionSettings()), step)
             )
-    return Combustion(cycles, tuple(sorted(cylinders, key=lambda result: result.cylinder)))
+        except CrankscopeError as error:
+            errors.append(error)
+    if not cylinders:
+        with about(cycles.record.name):
+            raise errors[0]
+    cylinders.sort(key=lambda result: result.cylinder)
+    return Combustion(cycles, tuple(cylinders), tuple(map(str, errors)))
 
 
 def _analyse(indicator: Indicator, progress: Progress) -> CylinderCombustion:
@@ -127,7 +138,7 @@ def _analyse(indicator: Indicator, progress: Progress) -> CylinderCombustion:
     rpm = own.rpm[places]
     tdc_deg = (own.numbers[places] + 0.5) * own.engine.cycle_deg
     by_cycle = {
-        "cycle": own.numbers[places] - own.numbers[0] + 1,
+        "cycle": np.arange(1, len(places) + 1),
         "time_s": np.where(np.isnan(rpm), np.nan, own.track.time_at(tdc_deg)),
         "rpm": rpm,
     }

@@ -1,6 +1,8 @@
 """The results in sentences, the same on the page, in the terminal and in a report."""
 
+from collections.abc import Iterator
 from math import isfinite
+from typing import Any
 
 import numpy as np
 
@@ -55,17 +57,17 @@ def _cell(key: str, value: float | str | None) -> str:
 def describe_combustion(combustion: Combustion) -> str:
     """Each cylinder's main figures; for more than two, their range and those that misfire or knock."""
     results = combustion.cylinders
+    summaries = [result.summary() for result in results]
     if len(results) <= 2:
         sentences = [_figures(result) for result in results]
     else:
-        summaries = [result.summary() for result in results]
         spans = [
-            f"{name} {np.min(values):.3g} to {np.max(values):.3g} bar"
+            f"{name} {np.min(values):.2f} to {np.max(values):.2f} bar"
             for name, key in (("net IMEP", "imep_net_bar"), ("peak pressure", "peak_pressure_bar"))
             if np.isfinite(values := [summary[key] for summary in summaries]).all()
         ]
         sentences = [f"{len(results)} cylinders{': ' if spans else ''}{', '.join(spans)}."]
-    return " ".join(sentences + [trouble for result in results for trouble in _troubles(result)])
+    return " ".join([*sentences, *_troubles(summaries)])
 
 
 def describe_tdc(tdc: Tdc) -> str:
@@ -100,12 +102,18 @@ def _figures(result: CylinderCombustion) -> str:
     return f"Cylinder {result.cylinder}: {', '.join(known) or 'the rig file says too little for any figure'}."
 
 
-def _troubles(result: CylinderCombustion) -> list[str]:
-    summary, name, troubles = result.summary(), f"Cylinder {result.cylinder}", []
-    if summary["misfired_cycles"] == len(result):
-        troubles.append(f"{name} fires in none of its {len(result)} cycles.")
-    elif summary["misfired_cycles"]:
-        troubles.append(f"{name} misfires in {summary['misfired_cycles']} of {len(result)} cycles.")
-    if summary["knock_max_bar"] > max(KNOCK_OVER_NOISE * summary["knock_noise_bar"], LEAST_KNOCK_BAR):
-        troubles.append(f"{name}'s chamber rings at up to {summary['knock_max_bar']:.1f} bar.")
-    return troubles
+def _troubles(summaries: list[dict[str, Any]]) -> Iterator[str]:
+    for summary in summaries:
+        name, failed, count = f"Cylinder {summary['cylinder']}", summary["misfired_cycles"], summary["cycles"]
+        if failed == count:
+            yield f"{name} does not fire."
+        elif failed:
+            yield f"{name} misfires in {failed} of {count} cycles."
+    ringing = {
+        str(summary["cylinder"]): summary["knock_max_bar"]
+        for summary in summaries
+        if summary["knock_max_bar"] > max(KNOCK_OVER_NOISE * summary["knock_noise_bar"], LEAST_KNOCK_BAR)
+    }
+    if ringing:
+        where = f"cylinder{'s' * (len(ringing) > 1)} {', '.join(ringing)}"
+        yield f"Knock reaches {max(ringing.values()):.1f} bar in {where}."

@@ -1,0 +1,62 @@
+import re
+
+import pandas as pd
+import pytest
+import soundfile
+
+from diag_core.engine import Engine
+from diag_core.simulation import Scenario, simulate
+from diag_core.workspace import Workspace, import_paths
+
+
+def downloaded(tab, button):
+    with tab.page.expect_download() as download:
+        tab.page.get_by_role("button", name=button).first.click()
+    return download.value.path()
+
+
+def store(workspace, folder, scenario, engine=None):
+    record = simulate(scenario).record
+    path = folder / "take.wav"
+    soundfile.write(path, pd.DataFrame({c.key: c.read() for c in record.channels}), 51_200, "FLOAT")
+    import_paths(
+        Workspace(workspace), [path], record.rig.model_copy(update={"engine": engine or record.engine})
+    )
+
+
+def test_the_demo_shows_its_burn_its_loops_and_its_cycles(demo_tab):
+    tab = demo_tab.open("Combustion")
+    assert "Simulated" in tab.see(re.compile(r"Cylinder 2: net IMEP [\d.]+ bar \(COV [\d.]+%\)"))
+    assert "burn angles" in tab.trace_names()
+    assert "Simulated data" in downloaded(tab, "Download the report").read_text(encoding="utf-8")
+    assert pd.read_csv(downloaded(tab, "Download every cycle"))["ca50_deg"].between(365, 385).all()
+    tab.open("Combustion?view=pv&single=True&cycle=3&pegging=intake&intake=1.5&gamma=nonsense")
+    assert tab.trace_names(1) == ["Cylinder 2, cycle 3"] and not tab.errors()
+    assert tab.click("Cycle by cycle", role="radio").trace_names() == ["Cylinder 2"] * 5
+    tab.click("Find TDC", role="radio").see("that of a fired cylinder")
+
+
+def test_tdc_changes_the_rig_only_when_applied(tab, own_workspace, tmp_path):
+    store(
+        own_workspace,
+        tmp_path,
+        Scenario(motored=True, tdc_error_deg=3, seconds=1, channels=("pressure", "wheel")),
+    )
+
+    def stored_deg():
+        (rig,) = Workspace(own_workspace).rigs().values()
+        return rig.channel[1].tdc_after_mark_deg
+
+    tab.open("Combustion?view=tdc").see("later than the rig says")
+    assert stored_deg() == 111
+    tab.click("in this rig").see("so the two agree")
+    assert stored_deg() == pytest.approx(114, abs=0.4)
+
+
+def test_the_page_asks_for_what_is_missing_and_shows_the_rest(tab, own_workspace, tmp_path):
+    bare = Engine(cylinders=6, firing_order=(1, 5, 3, 6, 2, 4))
+    store(own_workspace, tmp_path, Scenario(seconds=1, channels=("pressure", "wheel")), bare)
+    tab.open("Combustion").see(re.compile(r"Cylinder 2: peak pressure [\d.]+ bar at"))
+    tab.see("lacks bore_mm")
+    tab.click("p-V", role="radio").see("A p-V diagram needs")
+    assert not tab.errors()

@@ -1,0 +1,100 @@
+import shutil
+
+import pytest
+
+from diag_core.engine import PRESETS, Engine
+from diag_core.errors import CrankscopeError
+from diag_core.records import wire
+from diag_core.signals.combustion import find_tdc
+from diag_core.simulation import Faults, Scenario, simulate
+
+CAR = PRESETS["Four-cylinder petrol car"]
+
+
+def recorded(*crank, **settings):
+    channels = ("pressure", *(crank or ["wheel"]))
+    return simulate(Scenario(**{"seconds": 1, "motored": True, "channels": channels, **settings})).record
+
+
+@pytest.mark.parametrize(
+    ("crank", "settings"),
+    [
+        (("encoder", "index"), {"tdc_error_deg": -2.0}),
+        (("encoder", "index", "wheel", "cam"), {"tdc_error_deg": 0.0}),
+        (("wheel",), {"tdc_error_deg": 100.0, "engine": CAR, "rpm": (2000, 1200)}),
+        (("wheel",), {"tdc_error_deg": 1.5, "engine": CAR, "rpm": 500, "seconds": 2}),
+        (("wheel",), {"tdc_error_deg": 6.0, "engine": PRESETS["Single-cylinder two-stroke"], "rpm": 3000}),
+    ],
+)
+def test_the_rigs_error_is_found_within_the_stated_uncertainty(crank, settings):
+    found = find_tdc(recorded(*crank, **settings))
+    assert abs(found.offset_deg - settings["tdc_error_deg"]) < found.uncertainty_deg < 0.6
+
+
+def test_a_rig_with_no_tdc_and_no_geometry_gets_one_with_the_usual_loss_angle():
+    record = recorded(engine=PRESETS["Single-cylinder petrol"], rpm=1500)
+    pressure, wheel = record.rig.channel
+    bare = record.rig.model_copy(
+        update={"engine": Engine(cylinders=1), "channel": (pressure, wheel.changed(tdc_after_mark_deg=None))}
+    )
+    found = find_tdc(wire(record, bare))
+    assert found.old_deg is None and abs(found.new_deg - 114) < found.uncertainty_deg
+    assert "usual loss angle" in found.notes[0]
+
+
+def test_one_cut_cylinder_serves_while_the_others_fire():
+    found = find_tdc(
+        recorded(motored=False, faults=Faults(misfiring=(4,)), pressure_cylinders=(1, 4), tdc_error_deg=2)
+    )
+    assert [peak.cylinder for peak in found.peaks] == [4]
+    assert abs(found.offset_deg - 2) < found.uncertainty_deg
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"load_pct": 0, "tdc_error_deg": -9},
+        {"load_pct": 60},
+        {"engine": CAR, "rpm": 850, "load_pct": 0},
+        {"engine": CAR, "rpm": 3000, "faults": Faults(misfiring=(2,), misfire_rate=0.85)},
+    ],
+)
+def test_a_fired_trace_is_refused_even_where_it_peaks_at_the_rigs_tdc(settings):
+    with pytest.raises(CrankscopeError, match="fired cylinder"):
+        find_tdc(recorded(motored=False, **settings))
+
+
+def test_a_record_with_no_mark_is_refused():
+    with pytest.raises(CrankscopeError, match="no mark"):
+        find_tdc(recorded("encoder"))
+
+
+@pytest.mark.parametrize(
+    ("folder", "name", "lowest_deg", "highest_deg"),
+    [
+        ("yanmar-diesel", "motored", -2.0, -1.5),
+        ("gx200", "coast-fast", -0.4, 0.4),
+        ("gx200", "coast-slow", -0.4, 0.4),
+    ],
+)
+def test_only_write_changes_the_rig_and_only_that_value(
+    real_data, crankscope, tmp_path, folder, name, lowest_deg, highest_deg
+):
+    rig = tmp_path / "rig.toml"
+    shutil.copyfile(real_data / folder / "rig.toml", rig)
+    before = "# Bench 2\n" + rig.read_text().replace(
+        "tdc_after_mark_deg = 244.5", "TDC_after_mark_deg = 244.5 # by eye"
+    )
+    rig.write_text(before)
+    arguments = ["tdc", real_data / folder / f"{name}.txt", "--rig", rig, "--json"]
+    assert lowest_deg < crankscope(*arguments).json["offset_deg"] < highest_deg
+    assert rig.read_text() == before
+    written = crankscope(*arguments, "--write").json
+    assert rig.read_text() == before.replace(f"_deg = {written['old_deg']:g}", f"_deg = {written['new_deg']}")
+    assert abs(crankscope(*arguments).json["offset_deg"]) < 0.02
+
+
+@pytest.mark.parametrize("file", ["yanmar-diesel/fired.txt", "gx200/no-load.txt", "gx200/full-load.txt"])
+def test_real_fired_traces_are_refused(real_data, crankscope, file):
+    outcome = crankscope("tdc", real_data / file, "--rig", (real_data / file).with_name("rig.toml"))
+    assert outcome.code == 2 and "fired cylinder" in outcome.err
