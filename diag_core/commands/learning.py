@@ -39,6 +39,7 @@ def train(
     ] = None,
     seeds: Annotated[int, typer.Option(help="Repeat with this many seeds.")] = 1,
     epochs: Annotated[int | None, typer.Option(help="[default: the model's published number]")] = None,
+    trials: Annotated[int, typer.Option(help="Tune with this many random trials, judged on validation.")] = 0,
     device: DeviceOption = "auto",
     out: Annotated[
         Path | None, typer.Option(metavar="CHECKPOINT", help="[default: into the workspace]")
@@ -67,7 +68,7 @@ def train(
     with progress_bar() as progress:
         training = evaluation.train(
             manifest, rig=rig, progress=progress, model=model, hold_out=hold_out, protocol=protocol, seeds=seeds,
-            epochs=epochs, device=device, healthy=healthy, sensor=sensor, window_s=window_s, rate_hz=rate_hz,
+            epochs=epochs, trials=trials, device=device, healthy=healthy, sensor=sensor, window_s=window_s, rate_hz=rate_hz,
             fft_size=fft_size, low_hz=low_hz, high_hz=high_hz,
         )  # fmt: skip
     training.save(out)
@@ -93,9 +94,13 @@ def evaluate(
 
 
 def _show_scores(scorecard: "Scorecard", card: "ModelCard", path: Path, as_json: bool) -> None:
+    from diag_core.evaluation.statistics import accuracy_interval, interval_sentence, tally
+
     result: dict[str, Any] = {
         **scorecard.scores,
         **scorecard.model_dump(exclude={"origins", "runs", "notes"}),
+        "train_seconds": scorecard.train_seconds,
+        "accuracy_interval": accuracy_interval(tally([scorecard]), scorecard.scores["accuracy"]),
         "model": card.model,
         "parameters": card.parameters,
         "checkpoint": path,
@@ -103,5 +108,5 @@ def _show_scores(scorecard: "Scorecard", card: "ModelCard", path: Path, as_json:
         "runs": scorecard.run_rows,
     }
     runs = scorecard.run_rows if len(scorecard.runs) > 1 else []
-    answer = f"{scorecard.headline}\n{scorecard.held_out}\nCheckpoint ({card.model}): {path}"
+    answer = f"{scorecard.headline}\n{scorecard.held_out} {interval_sentence(scorecard)}\nCheckpoint ({card.model}): {path}"
     show(result, as_json, answer=answer, tables=[[scorecard.scores], runs], notes=scorecard.cautions)

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -22,8 +23,8 @@ class Origin(BaseModel):
 
     model_config = ConfigDict(frozen=True)
     name: str
-    stored_as: str
-    """The last part of its path, which in a workspace is the record's id."""
+    stored_as: tuple[str, ...]
+    """The last part of each clip's path, which in a workspace is the record's id."""
     label: str
     acquisition: str
     conditions: dict[str, str]
@@ -73,6 +74,13 @@ class Dataset:
     def by_window(self, by_origin: Sequence[object] | np.ndarray) -> np.ndarray:
         return np.asarray(by_origin)[self.origin]
 
+    def of_origins(self, kept: np.ndarray) -> "Dataset":
+        """The data set of the origins where the mask ``kept`` is true."""
+        windows = kept[self.origin]
+        origins = tuple(compress(self.origins, kept))
+        origin = (np.cumsum(kept) - 1)[self.origin[windows]]
+        return replace(self, origins=origins, signals=self.signals[windows], origin=origin)
+
 
 def open_sources(entries: Sequence[Entry], progress: Progress = silent) -> list[Source]:
     """Open labelled entries."""
@@ -92,7 +100,9 @@ def open_sources(entries: Sequence[Entry], progress: Progress = silent) -> list[
 def build_dataset(sources: Sequence[Source], spec: InputSpec, progress: Progress = silent) -> Dataset:
     """Cut every source into windows. A copy of another and one too short for a window are left out."""
     if spec.kind == "cycles":
-        sources = [Source(source.entry, (clip,)) for source in sources for clip in source.clips]
+        sources = [
+            Source((entry,), (clip,)) for s in sources for entry, clip in zip(s.entries, s.clips, strict=True)
+        ]
     kept: dict[str, tuple[Source, Windows]] = {}
     short, copies, samples = [], [], 0
     for done, source in enumerate(sources):
@@ -127,7 +137,7 @@ def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: l
     origins = tuple(
         Origin(
             name=source.clips[0].name,
-            stored_as=source.entry.path.name,
+            stored_as=tuple(entry.path.name for entry in source.entries),
             label=source.entry.label,
             acquisition=source.entry.acquisition,
             conditions=dict(source.entry.conditions),

@@ -16,10 +16,14 @@ MIN_WINDOW_S = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """One record, or a run of consecutive clips under the first one's entry."""
+    """One record, or a run of consecutive clips."""
 
-    entry: Entry
+    entries: tuple[Entry, ...]
     clips: tuple[Record, ...]
+
+    @property
+    def entry(self) -> Entry:
+        return self.entries[0]
 
     @property
     def duration_s(self) -> float:
@@ -27,7 +31,7 @@ class Source:
 
 
 def open_source(entries: Sequence[Entry]) -> Source:
-    return Source(entries[0], tuple(replace(read_record(e.path, e.rig), name=e.name) for e in entries))
+    return Source(tuple(entries), tuple(replace(read_record(e.path, e.rig), name=e.name) for e in entries))
 
 
 def clip_runs(entries: Sequence[Entry]) -> list[list[Entry]]:

@@ -34,14 +34,18 @@ class Split:
     """The windows that the saved model is fitted on, where that is no single fold's model."""
 
 
-def hold_out_acquisitions(data: Dataset, seed: int) -> Split:
-    """Hold out about 30% of each class's acquisitions. A class with only one is split in time, with a gap."""
-    groups = acquisition_groups(data)
+def hold_out_acquisitions(data: Dataset, seed: int, among: np.ndarray | None = None) -> Split:
+    """Hold out about 30% of each class's acquisitions. A class with only one is split in time, with a gap.
+
+    ``among`` confines the split to some windows.
+    """
+    among = np.arange(len(data)) if among is None else np.sort(among)
+    groups, labels = acquisition_groups(data)[among], data.labels[among]
     holds = np.zeros((groups.max() + 1, len(data.classes)), bool)
-    holds[groups, data.labels] = True
+    holds[groups, labels] = True
     total = holds.sum(axis=0)
     wanted, held = np.maximum(1, np.round(TEST_SHARE * total)), np.zeros_like(total)
-    test = np.zeros(len(data), bool)
+    test = np.zeros(len(among), bool)
     for group in np.random.default_rng(seed).permutation(np.unique(groups)):
         has = holds[group]
         if (held[has] < wanted[has]).any() and (held[has] + 1 < total[has]).all():
@@ -54,9 +58,9 @@ def hold_out_acquisitions(data: Dataset, seed: int) -> Split:
             f"{len(np.unique(groups[test]))} of {len(np.unique(groups))} acquisitions were held out whole: "
             "the model saw no part of them. "
         )
-    lone = np.flatnonzero(held == 0)
+    lone = np.flatnonzero((held == 0) & (total > 0))
     for label in lone:
-        gap, end = _split_in_time(data, label)
+        gap, end = _split_in_time(np.flatnonzero(labels == label), data.classes[label])
         train[gap] = train[end] = False
         test[end] = True
     if lone.size:
@@ -64,17 +68,17 @@ def hold_out_acquisitions(data: Dataset, seed: int) -> Split:
             f"There is no second recording to hold out for {_listed([data.classes[label] for label in lone])}, "
             "so its end tested what its start taught, with a gap between."
         )
-    fold = checked_fold(data, "held out", np.flatnonzero(train), np.flatnonzero(test))
+    fold = checked_fold(data, "held out", among[train], among[test])
     return Split(
         "within-recording" if lone.size else "acquisition", (fold,), description.strip(), lone.size > 0
     )
 
 
-def _split_in_time(data: Dataset, label: int) -> tuple[np.ndarray, np.ndarray]:
-    windows = np.flatnonzero(data.labels == label)
+def _split_in_time(windows: np.ndarray, label: str) -> tuple[np.ndarray, np.ndarray]:
+    """The gap and the test part."""
     if len(windows) < 3:
         raise CrankscopeError(
-            f"class '{data.classes[label]}' has one recording of {len(windows)} window(s), too few to split",
+            f"class '{label}' has one recording of {len(windows)} window(s), too few to split",
             "Add a second recording of it, or a longer one",
         )
     tested, gap = (max(1, round(share * len(windows))) for share in (TEST_SHARE, GAP_SHARE))

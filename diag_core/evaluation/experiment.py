@@ -1,9 +1,8 @@
 """From labelled records to a checkpoint and its held-out scores."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -15,23 +14,23 @@ from diag_core.datasets import open_entries
 from diag_core.datasets.dataset import Dataset, build_dataset, open_sources
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.recordings import common_sensors, plan_input
-from diag_core.datasets.splits import Split
+from diag_core.datasets.splits import Fold, Split
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about, suggest
+from diag_core.evaluation.embedding import with_embedding
 from diag_core.evaluation.options import TrainOptions
 from diag_core.evaluation.protocols import make_split, seed_values
-from diag_core.evaluation.scorecard import Run, Scorecard
+from diag_core.evaluation.runs import OnLosses, Plan, fit_plans, score
+from diag_core.evaluation.scorecard import Scorecard
 from diag_core.models import ModelSpec, get_model
 from diag_core.models.checkpoint import Checkpoint, ModelCard, save_checkpoint
 from diag_core.progress import Progress, part, silent
 
 if TYPE_CHECKING:
-    from diag_core.training import Fit
+    from diag_core.training import Fit, FitJob
 
 Records = str | Path | Sequence[Entry]
 """A manifest, a folder or a zip; or entries, such as a workspace gives."""
-OnLosses = Callable[[str, list[float]], None]
-"""Called during each fit with its name and the mean loss of its epochs so far."""
 
 PREPARING_SHARE = 0.05
 
@@ -94,74 +93,74 @@ def run_experiment(
     model: ModelSpec, data: Dataset, options: TrainOptions, progress: Progress, on_losses: OnLosses
 ) -> Training:
     """Fit and score each fold with each seed."""
-    from diag_core.training import available_devices, fit, pick_device, predict, recipe_for
+    from diag_core.training import available_devices, pick_device
 
-    device, recipe = pick_device(options.device), recipe_for(model, options.epochs)
-    healthy = _healthy_class(data, options.healthy)
+    device, healthy = pick_device(options.device), _healthy_class(data, options.healthy)
     splits = {
         seed: make_split(data, seed, hold_out=options.hold_out, protocol=options.protocol)
         for seed in seed_values(options.seeds, options.protocol)
     }
-    first_seed, first = next(iter(splits.items()))
-    folds = [(seed, fold) for seed, split in splits.items() for fold in split.folds]
-    sizes = [len(fold.train) for _, fold in folds] + ([] if first.refit is None else [len(first.refit)])
-    marks = np.cumsum([0, *sizes]) / sum(sizes)
-
-    def fit_one(number: int, name: str, windows: np.ndarray, seed: int) -> "Fit":
-        def on_step(fraction: float, losses: list[float]) -> None:
-            on_losses(name, losses)
-            message = (
-                f"Fit {number + 1} of {len(sizes)} ({name}), epoch {min(len(losses) + 1, recipe.epochs)}"
-            )
-            part(progress, *marks[number : number + 2])(fraction, f"{message} of {recipe.epochs}")
-
-        features, labels = data.features[windows], data.labels[windows]
-        return fit(
-            model, features, labels, len(data.classes), recipe, seed=seed, device=device, on_step=on_step
+    first = next(iter(splits.values()))
+    plans = [
+        Plan(
+            model,
+            data,
+            fold,
+            seed,
+            options.epochs,
+            augment=options.protocol == "bigrut",
+            trials=options.trials,
         )
-
-    runs, train_seconds = [], 0.0
-    for number, (seed, fold) in enumerate(folds):
-        start = time.perf_counter()
-        fitted = fit_one(
-            number, fold.name + (f", seed {seed}" if options.seeds > 1 else ""), fold.train, seed
-        )
-        train_seconds += time.perf_counter() - start
-        predicted = predict(fitted.model, data.features[fold.test], device).argmax(axis=1)
-        runs.append(Run.of(data, fold.test, predicted, fold=fold.name, seed=seed, losses=fitted.losses))
-        if number == 0:
-            saved, seen = fitted, fold.train
+        for seed, split in splits.items()
+        for fold in split.folds
+    ]
     if first.refit is not None:
-        saved, seen = fit_one(len(folds), "the saved model", first.refit, first_seed), first.refit
-
-    scorecard = Scorecard(
-        classes=data.classes,
-        origins=data.origins,
-        runs=tuple(runs),
-        split=first.kind,
-        held_out=first.description,
-        within_recording=any(split.within_recording for split in splits.values()),
-        simulated=any(origin.simulated for origin in data.origins),
-        window_s=data.window_s if np.isfinite(data.window_s) else None,
-        train_seconds=train_seconds,
-        device=available_devices()[str(device)],
+        plans.append(replace(plans[0], fold=Fold("the saved model", first.refit, first.refit[:0])))
+    runs = []
+    for plan, job, fit in fit_plans(plans, device, progress, on_losses):
+        if len(plan.fold.test):
+            run = score(plan, fit, None, device)
+            first_seed = plan.seed == plans[0].seed
+            runs.append(
+                with_embedding(run, fit.model, data.features[plan.fold.test], device) if first_seed else run
+            )
+        if plan is plans[0] or not len(plan.fold.test):
+            saved = plan, job, fit
+    scorecard = Scorecard.of(
+        data,
+        splits.values(),
+        runs,
+        device=available_devices()[str(device)] if model.recipe else "CPU",
         notes=(*data.notes, *_notes(model, data, first, options)),
     )
+    return Training(_checkpoint(*saved, healthy, scorecard), scorecard)
+
+
+def _checkpoint(
+    plan: Plan, job: "FitJob", fit: "Fit", healthy: str | None, scorecard: Scorecard
+) -> Checkpoint:
+    data = plan.data
     card = ModelCard(
-        model=model.name,
+        model=plan.model.name,
         classes=data.classes,
         healthy=healthy,
         input=data.spec,
-        shape=data.features.shape[1:],
-        recipe=asdict(recipe),
-        parameters=sum(weights.numel() for weights in saved.model.parameters()),
+        shape=job.features.shape[1:],
+        settings=dict(job.settings),
+        recipe=job.recipe and asdict(job.recipe),
+        parameters=fit.parameters,
         simulated=scorecard.simulated,
-        trained_on=tuple(data.origins[index].digest for index in np.unique(data.origin[seen])),
+        trained_on=tuple(data.origins[index].digest for index in np.unique(data.origin[plan.train])),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions={name: version(name) for name in ("crankscope", "torch", "numpy")},
+        versions=versions(),
         scores=scorecard.model_dump(mode="json"),
     )
-    return Training(Checkpoint(card, saved.model.cpu()), scorecard)
+    return Checkpoint(card, fit.model)
+
+
+def versions() -> dict[str, str]:
+    """Of what a result depends on."""
+    return {name: version(name) for name in ("crankscope", "torch", "numpy", "scipy", "scikit-learn")}
 
 
 def _healthy_class(data: Dataset, named: str | None) -> str | None:
@@ -172,6 +171,8 @@ def _healthy_class(data: Dataset, named: str | None) -> str | None:
 
 
 def _notes(model: ModelSpec, data: Dataset, split: Split, options: TrainOptions) -> Iterator[str]:
+    if model.recipe is None and (options.epochs or options.device not in ("auto", "cpu")):
+        yield f"{model.title} has no epochs and runs on the CPU, so those settings were ignored."
     if model.input == "cycles" and options.sets_log_mel:
         yield f"{model.title} takes one cycle a window, so the window and log-mel settings were ignored."
     if model.input == "cycles" and len(data.spec.sensors) == 1:

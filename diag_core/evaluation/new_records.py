@@ -8,8 +8,10 @@ import numpy as np
 
 from diag_core.datasets.dataset import build_dataset, open_sources
 from diag_core.datasets.entry import Entry, is_healthy
+from diag_core.datasets.splits import Split
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError
+from diag_core.evaluation.embedding import with_embedding
 from diag_core.evaluation.experiment import Records, entries_of
 from diag_core.evaluation.scorecard import Run, Scorecard
 from diag_core.models.checkpoint import Checkpoint, ModelCard, load_checkpoint
@@ -40,15 +42,13 @@ def evaluate(
     held_out = f"None of these {len(data.origins)} records was used in training."
     if seen:
         held_out = f"{seen} of these {len(data.origins)} records were used to train this model."
-    return Scorecard(
+    run = Run.of(data, np.arange(len(data)), predicted, fold="new records", seed=0)
+    return Scorecard.of(
+        data,
+        [Split("within-recording" if seen else "new-records", (), held_out, seen > 0)],
+        [with_embedding(run, checkpoint.model, data.features, chosen)],
         classes=(*card.classes, *untaught),
-        origins=data.origins,
-        runs=(Run.of(data, np.arange(len(data)), predicted, fold="new records", seed=0),),
-        split="within-recording" if seen else "new-records",
-        held_out=held_out,
-        within_recording=seen > 0,
         simulated=card.simulated or any(origin.simulated for origin in data.origins),
-        window_s=data.window_s if np.isfinite(data.window_s) else None,
         device=available_devices()[str(chosen)],
         notes=(
             *data.notes,

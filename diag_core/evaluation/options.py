@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from diag_core.errors import CrankscopeError, suggest
+from diag_core.errors import CrankscopeError, check_range, suggest
 from diag_core.evaluation.protocols import PROTOCOLS
 from diag_core.signals.mel import MelSettings
 
-MAX_SEEDS = 100
+MAX_SEEDS, MAX_TRIALS, MAX_EPOCHS = 100, 1000, 10_000
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class TrainOptions:
     protocol: str | None = None
     seeds: int = 1
     epochs: int | None = None
+    trials: int = 0
+    """Of random search, judged on validation; 0 keeps the published settings."""
     device: str = "auto"
     healthy: str | None = None
     sensor: str | None = None
@@ -34,8 +36,10 @@ class TrainOptions:
             )
         if self.protocol and self.hold_out:
             raise CrankscopeError("a protocol and a held-out column are two different splits", "Choose one")
-        if not 1 <= self.seeds <= MAX_SEEDS:
-            raise CrankscopeError(f"{self.seeds} seeds were asked for", f"Use 1 to {MAX_SEEDS}")
+        check_range("seeds", self.seeds, 1, MAX_SEEDS)
+        check_range("trials", self.trials, 0, MAX_TRIALS)
+        if self.epochs is not None:
+            check_range("epochs", self.epochs, 1, MAX_EPOCHS)
 
     @property
     def mel(self) -> MelSettings:

@@ -1,11 +1,13 @@
 """What a model answered on held-out windows, from which every score follows."""
 
+from collections.abc import Collection, Sequence
 from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from diag_core.datasets.dataset import Dataset, Origin
+from diag_core.datasets.splits import Split
 from diag_core.evaluation.metrics import METRICS, confusion_matrix, scores
 
 WITHIN_RECORDING = (
@@ -25,6 +27,12 @@ class Run(BaseModel):
     place: list[int]
     predicted: list[int]
     losses: list[float] = []
+    train_windows: int = 0
+    train_seconds: float = 0.0
+    test_seconds: float = 0.0
+    parameters: int = 0
+    embedding: list[tuple[int, float, float]] = []
+    """For a sample of the test windows: its index in the lists above, and its place in a plane."""
 
     @classmethod
     def of(cls, data: Dataset, windows: np.ndarray, predicted: np.ndarray, **about: Any) -> Self:
@@ -43,9 +51,28 @@ class Scorecard(BaseModel):
     within_recording: bool
     simulated: bool
     window_s: float | None
-    train_seconds: float = 0.0
     device: str
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, data: Dataset, splits: Collection[Split], runs: Sequence[Run], **given: Any) -> Self:
+        """The scorecard of ``runs`` on ``data``, which was split in these ways, one a seed."""
+        first = max(splits, key=lambda split: split.within_recording)
+        known = {
+            "classes": data.classes,
+            "origins": data.origins,
+            "split": first.kind,
+            "held_out": first.description,
+            "within_recording": first.within_recording,
+            "simulated": any(origin.simulated for origin in data.origins),
+            "window_s": data.window_s if np.isfinite(data.window_s) else None,
+        }
+        return cls(runs=tuple(runs), **known | given)
+
+    @property
+    def train_seconds(self) -> float:
+        """The wall time of the fits behind the scores."""
+        return sum(run.train_seconds for run in self.runs)
 
     def truth(self, run: Run) -> np.ndarray:
         """(window,): the true class of each of a run's test windows."""

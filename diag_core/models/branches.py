@@ -1,14 +1,20 @@
 """The two convolutional branches of the CDCFN paper (its Table 1), on which its models are built."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import nn
 
 from diag_core.models.network import CamLayer, Network
-from diag_core.models.registry import Shape
+from diag_core.models.registry import ModelSpec, Shape, register
 
 FIRST_KERNEL = 32
+
+Fusion = Callable[[int], nn.Module]
+"""``fusion(channels)`` maps a vibration and a sound map to two of the same shapes."""
+Head = Callable[[int, int], nn.Module]
+"""``head(classes, length)`` maps the two last maps to log-probabilities."""
 
 
 class Block(nn.Sequential):
@@ -34,21 +40,23 @@ class Block(nn.Sequential):
         return self[4]
 
 
-class DualBranch(Network):
-    """Three blocks a sensor, a ``fusion`` of both after each block, and a ``head`` that decides.
+class DenseHead(nn.Linear):
+    """One dense layer on every position of both maps."""
 
-    ``fusion(channels)`` maps (vibration, sound) to the same two shapes, and ``head(classes, length)`` maps
-    them to log-probabilities. With one sensor, both branches take it.
+    def __init__(self, classes: int, length: int) -> None:
+        super().__init__(2 * classes * length, classes)
+
+    def forward(self, *maps: torch.Tensor) -> torch.Tensor:
+        return super().forward(torch.cat(maps, dim=1).flatten(1)).log_softmax(dim=1)
+
+
+class DualBranch(Network):
+    """Three blocks a sensor, a fusion of both after each block, and a head that decides.
+
+    With one sensor, both branches take it.
     """
 
-    def __init__(
-        self,
-        shape: Shape,
-        classes: int,
-        *,
-        fusion: Callable[[int], nn.Module] | None,
-        head: Callable[[int, int], nn.Module],
-    ) -> None:
+    def __init__(self, shape: Shape, classes: int, *, fusion: Fusion | None, head: Head) -> None:
         super().__init__()
         widths = [(1, 32, 4, FIRST_KERNEL), (4, 8, 8, 3), (8, classes, classes, 3)]
         self.vibration = nn.ModuleList(Block(*width) for width in widths)
@@ -70,3 +78,15 @@ class DualBranch(Network):
             first += step * ((block.kernel - 1) / 2 - 1)  # the first convolution, padded by 1
             first, step = first + step / 2, 2 * step  # the pool; the second convolution is centred
         return [CamLayer(branch[-1].last_convolution, first, step) for branch in (self.vibration, self.sound)]
+
+    @property
+    def decider(self) -> nn.Module:
+        return self.head
+
+
+def register_dual_branch(name: str, title: str, summary: str, fusion: Fusion | None, head: Head) -> None:
+    """Register a model on these branches, with the CDCFN paper's recipe."""
+    build = partial(DualBranch, fusion=fusion, head=head)
+    register(
+        ModelSpec(name, title, summary, "cycles", build, "cdcfn", space={"peak_learning_rate": (0.01, 0.2)})
+    )

@@ -1,4 +1,4 @@
-"""A trained model in one zip: what it is as JSON, and its weights as safetensors. Never a pickle."""
+"""A trained model in one zip: what it is as JSON, and its weights as safetensors or skops. Never a pickle."""
 
 import json
 import zipfile
@@ -14,15 +14,18 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from diag_core.datasets.inputs import InputSpec
 from diag_core.errors import CrankscopeError, about
 from diag_core.files import replacing
+from diag_core.models.classical import Classical
 from diag_core.models.registry import get_model
 
 if TYPE_CHECKING:
-    from diag_core.models.network import Network
+    from diag_core.models.network import Model
 
 FORMAT_VERSION = 1
 SUFFIX = ".ckpt"
 MAX_BYTES = 1 << 30
-_CARD, _WEIGHTS = "crankscope.json", "weights.safetensors"
+_CARD, _WEIGHTS, _PIPELINE = "crankscope.json", "weights.safetensors", "pipeline.skops"
+_TRUSTED = ["sklearn.tree._tree.Tree"]
+"""What our classical models hold beyond the types that skops trusts by itself."""
 
 
 class ModelCard(BaseModel):
@@ -35,7 +38,9 @@ class ModelCard(BaseModel):
     healthy: str | None
     input: InputSpec
     shape: tuple[PositiveInt, PositiveInt]
-    recipe: dict[str, Any]
+    settings: dict[str, Any]
+    """What tuning chose for the model itself, instead of its defaults."""
+    recipe: dict[str, Any] | None
     parameters: int
     simulated: bool
     """Whether any training record was simulated."""
@@ -50,16 +55,24 @@ class ModelCard(BaseModel):
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     card: ModelCard
-    model: "Network"
+    model: "Model"
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
-    from safetensors.torch import save
-
-    weights = {name: tensor.detach().cpu().clone() for name, tensor in checkpoint.model.state_dict().items()}
     with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
         archive.writestr(_CARD, checkpoint.card.model_dump_json(), zipfile.ZIP_DEFLATED)
-        archive.writestr(_WEIGHTS, save(weights))
+        archive.writestr(*model_bytes(checkpoint.model))
+
+
+def model_bytes(model: "Model") -> tuple[str, bytes]:
+    """What a trained model has learnt, and its name in the zip."""
+    if isinstance(model, Classical):
+        from skops.io import dumps
+
+        return _PIPELINE, dumps(model.pipeline)
+    from safetensors.torch import save
+
+    return _WEIGHTS, save({name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()})
 
 
 def read_card(path: str | Path) -> ModelCard:
@@ -81,9 +94,14 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
     from safetensors.torch import load
 
     with _opened(path, SafetensorError) as archive:
-        model = get_model(card.model).build(card.shape, len(card.classes))
-        model.load_state_dict(load(archive.read(_WEIGHTS)))
-    return Checkpoint(card, model.eval())
+        model = get_model(card.model).build(card.shape, len(card.classes), **card.settings)
+        if isinstance(model, Classical):
+            from skops.io import loads
+
+            model.pipeline = loads(archive.read(_PIPELINE), trusted=_TRUSTED)
+        else:
+            model.eval().load_state_dict(load(archive.read(_WEIGHTS)))
+    return Checkpoint(card, model)
 
 
 @contextmanager

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
+from diag_core.models.classical import Classical
+
 
 @dataclass(frozen=True)
 class CamLayer:
@@ -25,16 +27,26 @@ class Network(nn.Module):
         """Where LayerCAM looks: a layer a branch for cycles, or one whose output is the log-mel's shape."""
         raise NotImplementedError
 
+    @property
+    def decider(self) -> nn.Module:
+        """The last stage. What goes into it is the network's picture of a window."""
+        raise NotImplementedError
+
+
+Model = Network | Classical
+
 
 class MelNetwork(Network):
     """A network on (batch, band, frame). It standardises each band by the training part's statistics."""
 
+    classifier: nn.Module
     band_mean: torch.Tensor
     band_spread: torch.Tensor
 
-    def __init__(self, bands: int) -> None:
+    def __init__(self, bands: int, width: int, classes: int, dropout: float) -> None:
         super().__init__()
         self.spectrogram = nn.Identity()
+        self.classifier = nn.Sequential(nn.Dropout(dropout), nn.Linear(width, classes))
         self.register_buffer("band_mean", torch.zeros(bands, 1))
         self.register_buffer("band_spread", torch.ones(bands, 1))
 
@@ -45,12 +57,16 @@ class MelNetwork(Network):
         self.band_spread.copy_(spread[:, None].clamp(min=0.01))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return self.logits((self.spectrogram(features) - self.band_mean) / self.band_spread).log_softmax(
-            dim=1
-        )
+        standardised = (self.spectrogram(features) - self.band_mean) / self.band_spread
+        return self.classifier(self.encode(standardised)).log_softmax(dim=1)
 
-    def logits(self, standardised: torch.Tensor) -> torch.Tensor:
+    def encode(self, standardised: torch.Tensor) -> torch.Tensor:
+        """(batch, width), for the dense classifier."""
         raise NotImplementedError
 
     def cam_layers(self) -> list[CamLayer]:
         return [CamLayer(self.spectrogram)]
+
+    @property
+    def decider(self) -> nn.Module:
+        return self.classifier

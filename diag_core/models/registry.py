@@ -20,10 +20,12 @@ class ModelSpec:
     summary: str
     input: Literal["cycles", "log-mel"]
     build: Callable[..., Any]
-    """``build(shape, classes)`` gives an untrained `Network`."""
-    recipe: str
-    """The name of its training recipe."""
+    """``build(shape, classes, **settings)`` gives an untrained `Network` or `Classical` model."""
+    recipe: str | None
+    """The name of a network's training recipe. A classical model has none."""
     recipe_changes: Mapping[str, Any] = field(default_factory=dict)
+    space: Mapping[str, list[Any] | tuple[float, float]] = field(default_factory=dict)
+    """What tuning may vary, of the recipe or of ``build``: a list of choices, or a range on a log scale."""
 
 
 _MODELS: dict[str, ModelSpec] = {}
@@ -36,7 +38,7 @@ def register(spec: ModelSpec) -> ModelSpec:
 
 def all_models() -> list[ModelSpec]:
     _import_families()
-    return list(_MODELS.values())
+    return sorted(_MODELS.values(), key=lambda spec: (spec.input, spec.recipe is None))
 
 
 def get_model(name: str) -> ModelSpec:

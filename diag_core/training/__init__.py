@@ -1,7 +1,20 @@
 """The one training loop, its recipes and its devices."""
 
 from diag_core.training.devices import available_devices, pick_device
-from diag_core.training.loop import Fit, fit, predict
+from diag_core.training.inference import embed, predict
+from diag_core.training.job import Fit, FitJob
+from diag_core.training.loop import fit, fit_many
 from diag_core.training.recipes import Recipe, recipe_for
 
-__all__ = ["Fit", "Recipe", "available_devices", "fit", "pick_device", "predict", "recipe_for"]
+__all__ = [
+    "Fit",
+    "FitJob",
+    "Recipe",
+    "available_devices",
+    "embed",
+    "fit",
+    "fit_many",
+    "pick_device",
+    "predict",
+    "recipe_for",
+]

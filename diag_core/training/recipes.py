@@ -6,7 +6,6 @@ from typing import Literal
 
 import torch
 
-from diag_core.errors import CrankscopeError
 from diag_core.models import ModelSpec
 
 
@@ -43,9 +42,9 @@ RECIPES = {
 }
 
 
-def recipe_for(model: ModelSpec, epochs: int | None = None) -> Recipe:
-    """The model's published recipe, with another number of epochs if that is given."""
-    if epochs is not None and epochs < 1:
-        raise CrankscopeError(f"{epochs} epochs were asked for", "Train for one or more")
+def recipe_for(model: ModelSpec, epochs: int | None = None) -> Recipe | None:
+    """The model's published recipe, with another number of epochs if given. A classical model has none."""
+    if model.recipe is None:
+        return None
     recipe = replace(RECIPES[model.recipe], **model.recipe_changes)
     return replace(recipe, epochs=epochs or recipe.epochs)

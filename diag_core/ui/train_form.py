@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from diag_core.evaluation.options import MAX_SEEDS
+from diag_core.evaluation.options import MAX_EPOCHS, MAX_SEEDS, MAX_TRIALS
 from diag_core.models import all_models
 from diag_core.training import available_devices
 from diag_core.ui.widgets import choose
@@ -47,8 +47,9 @@ def _expert_options(records: pd.DataFrame) -> dict[str, Any]:
     with st.expander("Expert settings"):
         with st.container(horizontal=True):
             options: dict[str, Any] = {
-                "epochs": st.number_input("Epochs", 1, 10_000, None, placeholder="As published"),
+                "epochs": st.number_input("Epochs", 1, MAX_EPOCHS, None, placeholder="As published"),
                 "seeds": st.number_input("Seeds", 1, MAX_SEEDS, 1),
+                "trials": st.number_input("Tuning trials", 0, MAX_TRIALS, 0),
                 "sensor": st.selectbox(
                     "Sensor", ["vibration", "sound"], None, placeholder="All that the model takes"
                 ),

@@ -1,5 +1,9 @@
-"""BiGRUT, from "Fault Diagnosis in Internal Combustion Engines Using Artificial Intelligence Predictive
-Models". docs/methods.md says what is published and what is our reading."""
+"""BiGRUT and its deep comparisons, from "Fault Diagnosis in Internal Combustion Engines Using Artificial
+Intelligence Predictive Models". Defaults are its Table 1; docs/methods.md says what is our reading."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
@@ -13,7 +17,9 @@ class FrameEncoder(nn.Module):
 
     positions: torch.Tensor
 
-    def __init__(self, shape: Shape, width: int = 128, heads: int = 4, feed_forward: int = 128) -> None:
+    def __init__(
+        self, shape: Shape, width: int, layers: int = 1, heads: int = 4, feed_forward: int = 128
+    ) -> None:
         super().__init__()
         bands, frames = shape
         self.projection = nn.Linear(bands, width)
@@ -21,28 +27,105 @@ class FrameEncoder(nn.Module):
         self.register_buffer(
             "positions", torch.stack([phase.sin(), phase.cos()], 2).flatten(1), persistent=False
         )
-        self.transformer = nn.TransformerEncoderLayer(
-            width, heads, feed_forward, dropout=0.0, batch_first=True
-        )
+        layer = partial(nn.TransformerEncoderLayer, width, heads, feed_forward, dropout=0.0, batch_first=True)
+        self.transformer = nn.Sequential(*(layer() for _ in range(layers)))
 
     def forward(self, spectrogram: torch.Tensor) -> torch.Tensor:
         return self.transformer(self.projection(spectrogram.mT) + self.positions)
 
 
 class BiGRUT(MelNetwork):
-    def __init__(self, shape: Shape, classes: int, width: int = 128, dropout: float = 0.2) -> None:
-        super().__init__(shape[0])
-        self.encoder = FrameEncoder(shape, width)
+    def __init__(
+        self, shape: Shape, classes: int, width: int = 128, dropout: float = 0.2, **encoder: int
+    ) -> None:
+        super().__init__(shape[0], 2 * width, classes, dropout)
+        self.encoder = FrameEncoder(shape, width, **encoder)
         self.recurrent = nn.GRU(width, width, batch_first=True, bidirectional=True)
-        self.classifier = nn.Sequential(nn.Dropout(dropout), nn.Linear(2 * width, classes))
 
-    def logits(self, standardised: torch.Tensor) -> torch.Tensor:
+    def encode(self, standardised: torch.Tensor) -> torch.Tensor:
         _, final_states = self.recurrent(self.encoder(standardised))
-        return self.classifier(final_states.transpose(0, 1).flatten(1))
+        return final_states.transpose(0, 1).flatten(1)
 
+
+class Transformer(MelNetwork):
+    def __init__(
+        self, shape: Shape, classes: int, width: int = 128, dropout: float = 0.2, **encoder: int
+    ) -> None:
+        super().__init__(shape[0], width, classes, dropout)
+        self.encoder = FrameEncoder(shape, width, **encoder)
+
+    def encode(self, standardised: torch.Tensor) -> torch.Tensor:
+        return self.encoder(standardised).mean(dim=1)
+
+
+class Recurrent(MelNetwork):
+    """A GRU or an LSTM over the frames. Its last output decides."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        classes: int,
+        *,
+        cell: Callable[..., nn.Module],
+        dropout: float,
+        width: int = 128,
+        layers: int = 1,
+    ) -> None:
+        super().__init__(shape[0], width, classes, dropout)
+        self.recurrent = cell(shape[0], width, layers, batch_first=True)
+
+    def encode(self, standardised: torch.Tensor) -> torch.Tensor:
+        return self.recurrent(standardised.mT)[0][:, -1]
+
+
+class CNN(MelNetwork):
+    def __init__(
+        self,
+        shape: Shape,
+        classes: int,
+        width: int = 32,
+        dropout: float = 0.2,
+        layers: int = 3,
+        kernel: int = 3,
+    ) -> None:
+        super().__init__(shape[0], width, classes, dropout)
+        self.convolutions = nn.Sequential()
+        for inputs in [1] + [width] * (layers - 1):
+            convolution = nn.Conv2d(inputs, width, kernel, padding=kernel // 2)
+            self.convolutions.extend([convolution, nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()])
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def encode(self, standardised: torch.Tensor) -> torch.Tensor:
+        return self.convolutions(standardised[:, None]).mean(dim=(2, 3))
+
+
+_SPACE: dict[str, Any] = {
+    "layers": [1, 2, 3],
+    "width": [32, 64, 128, 256],
+    "dropout": [0.0, 0.1, 0.2, 0.3],
+    "batch": [64, 128],
+    "epochs": [20, 30],
+    "learning_rate": (1e-4, 5e-3),
+}
+_ATTENTION_SPACE = _SPACE | {"heads": [2, 4], "feed_forward": [32, 64, 128, 256]}
+_spec = partial(ModelSpec, input="log-mel", recipe="bigrut", space=_SPACE)
 
 register(
-    ModelSpec(
-        "bigrut", "BiGRUT", "Sound alone, as a log-mel; needs no crank signal", "log-mel", BiGRUT, "bigrut"
+    _spec("bigrut", "BiGRUT", "Sound alone; needs no crank signal", build=BiGRUT, space=_ATTENTION_SPACE)
+)
+register(
+    _spec("transformer", "Transformer", "BiGRUT without its GRU", build=Transformer, space=_ATTENTION_SPACE)
+)
+register(_spec("gru", "GRU", "A GRU on the log-mel", build=partial(Recurrent, cell=nn.GRU, dropout=0.2)))
+register(
+    _spec(
+        "lstm",
+        "LSTM",
+        "An LSTM on the log-mel",
+        build=partial(Recurrent, cell=nn.LSTM, dropout=0.1),
+        recipe_changes={"learning_rate": 0.0032},
     )
+)
+register(
+    _spec("cnn", "CNN", "Three convolutions on the log-mel", build=CNN, space=_SPACE | {"kernel": [3, 5]})
 )

@@ -1,4 +1,4 @@
-"""CDCFN, from "A Conditional Dual-Branch Cross-Fusion Network with Cross-Modal Attention for
+"""CDCFN and its ablations, from "A Conditional Dual-Branch Cross-Fusion Network with Cross-Modal Attention for
 Vibro-Acoustic Engine Fault Diagnosis". docs/methods.md says what is published and what is our reading."""
 
 import math
@@ -8,8 +8,7 @@ import torch
 from torch import nn
 
 from diag_core.models.attention import ChannelGate, TemporalGate
-from diag_core.models.branches import DualBranch
-from diag_core.models.registry import ModelSpec, register
+from diag_core.models.branches import DenseHead, register_dual_branch
 
 
 class MCAM(nn.Module):
@@ -42,10 +41,9 @@ class CMCD(nn.Module):
 
 _AV, _VA = partial(CMCD, vibration_asks=True), partial(CMCD, vibration_asks=False)
 
-for _name, _title, _summary, _fusion, _head in [
-    ("cdcfn-av", "CDCFN A/V", "Vibration and sound in crank angle; vibration gives the queries", MCAM, _AV),
-    ("cdcfn-va", "CDCFN V/A", "Vibration and sound in crank angle; sound gives the queries", MCAM, _VA),
-]:
-    register(
-        ModelSpec(_name, _title, _summary, "cycles", partial(DualBranch, fusion=_fusion, head=_head), "cdcfn")
-    )
+register_dual_branch("cdcfn-av", "CDCFN A/V", "Vibration and sound; vibration gives the queries", MCAM, _AV)
+register_dual_branch("cdcfn-va", "CDCFN V/A", "Vibration and sound; sound gives the queries", MCAM, _VA)
+register_dual_branch("dcfn", "DCFN", "CDCFN with a dense classifier instead of CMCD", MCAM, DenseHead)
+register_dual_branch("mcnn", "MCNN", "CDCFN with neither MCAM nor CMCD", None, DenseHead)
+register_dual_branch("mcnncd-av", "MCNNCD A/V", "CDCFN A/V without MCAM", None, _AV)
+register_dual_branch("mcnncd-va", "MCNNCD V/A", "CDCFN V/A without MCAM", None, _VA)

@@ -1,0 +1,34 @@
+"""White noise at a stated signal-to-noise ratio."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from diag_core.datasets.inputs import InputSpec
+
+Snr = float | Mapping[str, float] | None
+"""In dB: one for all sensors, one for each role that is named, or None for no noise."""
+
+AUGMENT_SNR_DB = (10.0, 30.0)
+"""The range of a noisy copy's SNR. The BiGRUT paper gives none, so this is our reading."""
+
+
+def add_noise(signals: np.ndarray, snr_db: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """``signals`` (window, sensor, sample) with noise drawn apart for each window and sensor.
+
+    ``snr_db`` broadcasts to (window, sensor, 1). The signal's power is the window's own, without its offset.
+    """
+    spread = signals.std(axis=-1, keepdims=True) * 10 ** (-snr_db / 20)
+    return signals + spread.astype(np.float32) * generator.standard_normal(signals.shape, np.float32)
+
+
+def with_noise(signals: np.ndarray, snr: Snr, spec: InputSpec, generator: np.random.Generator) -> np.ndarray:
+    if snr is None:
+        return signals
+    levels = [snr.get(sensor.role, np.inf) if isinstance(snr, Mapping) else snr for sensor in spec.sensors]
+    return add_noise(signals, np.array(levels, float)[:, None], generator)
+
+
+def noisy_copies(signals: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """A copy of each window, at its own random SNR."""
+    return add_noise(signals, generator.uniform(*AUGMENT_SNR_DB, (len(signals), 1, 1)), generator)

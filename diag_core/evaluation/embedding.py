@@ -1,0 +1,33 @@
+"""A picture of how a model sees the test windows."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from diag_core.evaluation.scorecard import Run
+
+if TYPE_CHECKING:
+    import torch
+
+    from diag_core.models.network import Model
+
+MAX_POINTS = 400
+
+
+def with_embedding(run: Run, model: "Model", features: np.ndarray, device: "torch.device") -> Run:
+    """``run`` with the first two principal components of what the model's last stage is given.
+
+    ``features`` are the run's test windows, of which an even sample is taken.
+    """
+    from diag_core.training import embed
+
+    sample = np.linspace(0, len(features) - 1, min(len(features), MAX_POINTS)).round().astype(int)
+    seen = embed(model, features[sample], device)
+    seen -= seen.mean(axis=0)
+    variances, directions = np.linalg.eigh(seen @ seen.T)
+    points = np.zeros((len(sample), 2))
+    points[:, : len(sample)] = (directions * np.sqrt(np.maximum(variances, 0)))[:, :-3:-1]
+    embedding = [
+        (int(at), float(f"{x:.4g}"), float(f"{y:.4g}")) for at, (x, y) in zip(sample, points, strict=True)
+    ]
+    return run.model_copy(update={"embedding": embedding})

@@ -1,0 +1,153 @@
+"""One run: a fold's training part becomes a job, and its test part scores the fit."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from diag_core.datasets.dataset import Dataset
+from diag_core.datasets.inputs import features
+from diag_core.datasets.noise import Snr, noisy_copies, with_noise
+from diag_core.datasets.splits import Fold, hold_out_acquisitions
+from diag_core.evaluation.scorecard import Run
+from diag_core.models import ModelSpec
+from diag_core.progress import Progress, part, silent
+
+if TYPE_CHECKING:
+    import torch
+
+    from diag_core.training import Fit, FitJob
+
+OnLosses = Callable[[str, list[float]], None]
+"""Called during each fit with its name and the mean loss of its epochs so far."""
+
+JOBS_AT_ONCE = {"cuda": 40}
+"""How many fits to hand over together, where a device can run them as one."""
+_TRAIN, _VALIDATION, _TEST = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    model: ModelSpec
+    data: Dataset
+    fold: Fold
+    seed: int
+    epochs: int | None = None
+    snr: Snr = None
+    """Of the training part."""
+    per_class: int | None = None
+    """Train on at most this many windows a class."""
+    augment: bool = False
+    """Add a noisy copy of each training window."""
+    trials: int = 0
+    """Of tuning."""
+
+    def generator(self, side: int) -> np.random.Generator:
+        """Each side of the split draws its own noise."""
+        return np.random.default_rng([self.seed, side])
+
+    @property
+    def train(self) -> np.ndarray:
+        """The windows to train on."""
+        if self.per_class is None:
+            return self.fold.train
+        drawn = np.random.default_rng(self.seed).permutation(self.fold.train)
+        labels = self.data.labels[drawn]
+        return np.concatenate([drawn[labels == label][: self.per_class] for label in np.unique(labels)])
+
+    def features(self, windows: np.ndarray, snr: Snr, side: int) -> np.ndarray:
+        data = self.data
+        if snr is None:
+            return data.features[windows]
+        return features(with_noise(data.signals[windows], snr, data.spec, self.generator(side)), data.spec)
+
+
+def untuned_job(plan: Plan) -> "FitJob":
+    from diag_core.training import FitJob, recipe_for
+
+    data, train = plan.data, plan.train
+    inputs, labels = plan.features(train, plan.snr, _TRAIN), data.labels[train]
+    if plan.augment:
+        generator = plan.generator(_TRAIN)
+        copies = noisy_copies(with_noise(data.signals[train], plan.snr, data.spec, generator), generator)
+        inputs, labels = np.concatenate([inputs, features(copies, data.spec)]), np.tile(labels, 2)
+    return FitJob(
+        plan.model, inputs, labels, len(data.classes), recipe_for(plan.model, plan.epochs), plan.seed
+    )
+
+
+def make_job(plan: Plan, device: "torch.device", progress: Progress = silent) -> "FitJob":
+    """The job of a plan, tuned if that is asked.
+
+    Tuning is judged on the fold's validation part, or else on acquisitions held out of its training part.
+    """
+    if not (plan.trials and plan.model.space):
+        return untuned_job(plan)
+    from diag_core.training.tuning import best_choices, with_choices
+
+    inner, validation = plan, plan.fold.validation
+    if validation is None or not len(validation):
+        (fold,) = hold_out_acquisitions(plan.data, plan.seed, among=plan.train).folds
+        inner, validation = replace(plan, fold=fold), fold.test
+    space = {
+        name: values for name, values in plan.model.space.items() if not (name == "epochs" and plan.epochs)
+    }
+    judge = plan.features(validation, plan.snr, _VALIDATION), plan.data.labels[validation]
+    return with_choices(
+        untuned_job(plan), best_choices(untuned_job(inner), space, *judge, plan.trials, device, progress)
+    )
+
+
+def fit_plans(
+    plans: Sequence[Plan], device: "torch.device", progress: Progress, on_losses: OnLosses
+) -> Iterator[tuple[Plan, "FitJob", "Fit"]]:
+    """Fit each plan, in order."""
+    from diag_core.training import fit_many
+
+    work = np.cumsum([0, *(len(plan.fold.train) for plan in plans)])
+    for first in range(0, len(plans), at_once := JOBS_AT_ONCE.get(device.type, 1)):
+        group = plans[first : first + at_once]
+        whole = part(progress, work[first] / work[-1], work[first + len(group)] / work[-1])
+        tuning = group[0].trials / (group[0].trials + 1)
+        marks = np.linspace(0, tuning, len(group) + 1)
+        jobs = [make_job(plan, device, part(whole, *marks[at : at + 2])) for at, plan in enumerate(group)]
+        on_step = _reporter(plans, first, len(group), part(whole, tuning, 1), on_losses)
+        yield from zip(group, jobs, fit_many(jobs, device, on_step), strict=True)
+
+
+def _reporter(
+    plans: Sequence[Plan], first: int, count: int, progress: Progress, on_losses: OnLosses
+) -> Callable[[int, float, list[float]], None]:
+    done = np.zeros(count)
+    seeded = len({plan.seed for plan in plans}) > 1
+
+    def on_step(index: int, fraction: float, losses: list[float]) -> None:
+        plan, done[index] = plans[first + index], fraction
+        name = f"{plan.fold.name}, seed {plan.seed}" if seeded else plan.fold.name
+        on_losses(name, losses)
+        progress(done.mean(), f"Fit {first + index + 1} of {len(plans)} ({name}), {len(losses)} epochs done")
+
+    return on_step
+
+
+def score(plan: Plan, fit: "Fit", snr: Snr, device: "torch.device") -> Run:
+    """The fit's answers on the fold's test part, with noise at ``snr``."""
+    from diag_core.training import predict
+
+    inputs = plan.features(plan.fold.test, snr, _TEST)
+    start = time.perf_counter()
+    predicted = predict(fit.model, inputs, device).argmax(axis=1)
+    return Run.of(
+        plan.data,
+        plan.fold.test,
+        predicted,
+        test_seconds=time.perf_counter() - start,
+        fold=plan.fold.name,
+        seed=plan.seed,
+        losses=fit.losses,
+        train_windows=len(plan.train),
+        train_seconds=fit.seconds,
+        parameters=fit.parameters,
+    )

@@ -1,0 +1,136 @@
+"""Intervals and paired tests. They count acquisitions, because windows of one recording are not
+independent."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from diag_core.datasets.dataset import linked
+from diag_core.evaluation.scorecard import Scorecard
+
+LEVEL = 0.05
+MIN_FOR_INTERVAL = 4
+MIN_FOR_TEST = 6
+"""With fewer acquisitions, no sign-flip test can reach `LEVEL`."""
+
+Tally = dict[str, tuple[float, float]]
+"""For each acquisition: its test windows named correctly, and all of them. Repeats are averaged."""
+
+
+def tally(scorecards: Sequence[Scorecard]) -> Tally:
+    """Count by acquisition. Acquisitions that overlap count as one, under the first one's name."""
+    counts: dict[str, list[tuple[float, float]]] = {}
+    for scorecard in scorecards:
+        names = [origin.acquisition for origin in scorecard.origins]
+        groups = linked(range(len(names)), names, [origin.overlap for origin in scorecard.origins])
+        for run in scorecard.runs:
+            group, right = groups[run.origin], scorecard.truth(run) == run.predicted
+            for number in np.unique(group):
+                name = names[int(np.argmax(groups == number))]
+                counts.setdefault(name, []).append((right[group == number].sum(), (group == number).sum()))
+    return {name: tuple(np.mean(repeats, axis=0)) for name, repeats in counts.items()}
+
+
+def accuracy_interval(counts: Tally, accuracy: float) -> tuple[float, float] | None:
+    """A 95% interval around ``accuracy``, or None with too few acquisitions.
+
+    It is Wilson's, with Student's t, on as many independent windows as the scatter between acquisitions
+    allows: never more than there are windows, and one an acquisition where all are right or all wrong.
+    """
+    from scipy.special import stdtrit
+
+    if len(counts) < MIN_FOR_INTERVAL:
+        return None
+    right, windows = np.array(list(counts.values())).T
+    pooled, number = right.sum() / windows.sum(), len(counts)
+    variance = number / (number - 1) * np.sum((right - pooled * windows) ** 2) / windows.sum() ** 2
+    effective = np.clip(pooled * (1 - pooled) / max(variance, 1e-12), number, windows.sum())
+    ratio = stdtrit(number - 1, 1 - LEVEL / 2) ** 2 / effective
+    half = np.sqrt(ratio * accuracy * (1 - accuracy) + ratio**2 / 4)
+    return float((accuracy + ratio / 2 - half) / (1 + ratio)), float(
+        (accuracy + ratio / 2 + half) / (1 + ratio)
+    )
+
+
+def interval_sentence(scorecard: Scorecard) -> str:
+    counts = tally([scorecard])
+    interval = accuracy_interval(counts, scorecard.scores["accuracy"])
+    if interval is None:
+        return f"{len(counts)} acquisition(s) were tested: too few for an interval, which needs {MIN_FOR_INTERVAL}."
+    return f"Accuracy lies from {interval[0]:.0%} to {interval[1]:.0%} (95%, counting {len(counts)} acquisitions)."
+
+
+@dataclass(frozen=True)
+class Comparison:
+    first: str
+    second: str
+    acquisitions: int
+    difference: float
+    """The first one's accuracy less the second's, averaged over the acquisitions that both were tested on."""
+    p_value: float | None
+    """Corrected for all comparisons made (Holm). None with too few acquisitions."""
+
+    @property
+    def winner(self) -> str | None:
+        if self.p_value is None or self.p_value > LEVEL:
+            return None
+        return self.first if self.difference > 0 else self.second
+
+    @property
+    def verdict(self) -> str:
+        if self.p_value is None:
+            return f"too few acquisitions to tell: {MIN_FOR_TEST} are needed"
+        return f"{self.winner} is better" if self.winner else "no difference shown"
+
+
+def compare(families: Sequence[Mapping[str, Tally]]) -> list[list[Comparison]]:
+    """Paired sign-flip tests between the models of each family, corrected over all families together."""
+    pairs = [
+        (index, first, second, _differences(family[first], family[second]))
+        for index, family in enumerate(families)
+        for first, second in combinations(family, 2)
+    ]
+    testable = [at for at, pair in enumerate(pairs) if len(pair[3]) >= MIN_FOR_TEST]
+    flips = max(10_000, round(20 * len(testable) / LEVEL))
+    corrected = dict(zip(testable, holm([sign_flip_p(pairs[at][3], flips) for at in testable]), strict=True))
+    results: list[list[Comparison]] = [[] for _ in families]
+    for at, (index, first, second, differences) in enumerate(pairs):
+        mean = float(differences.mean()) if len(differences) else float("nan")
+        results[index].append(Comparison(first, second, len(differences), mean, corrected.get(at)))
+    return results
+
+
+def sign_flip_p(differences: np.ndarray, flips: int = 10_000) -> float:
+    """The two-sided p-value of paired ``differences``; exact where there are at most ``flips`` sign patterns."""
+    from scipy.stats import permutation_test
+
+    result = permutation_test(
+        (differences,),
+        lambda values, axis: np.abs(values.sum(axis=axis)),
+        permutation_type="samples",
+        alternative="greater",
+        n_resamples=flips,
+        batch=20_000,
+        vectorized=True,
+        rng=0,
+    )
+    return float(result.pvalue)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order = np.argsort(p_values)
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1).tolist()
+
+
+def _differences(first: Tally, second: Tally) -> np.ndarray:
+    return np.array(
+        [
+            first[name][0] / first[name][1] - second[name][0] / second[name][1]
+            for name in first
+            if name in second
+        ]
+    )

@@ -1,0 +1,46 @@
+"""What a fit is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from diag_core.models import ModelSpec
+from diag_core.models.classical import Classical
+from diag_core.models.network import Model
+from diag_core.training.recipes import Recipe
+
+OnStep = Callable[[float, list[float]], None]
+"""Called at each step with the fraction done and the mean loss of each finished epoch."""
+
+
+@dataclass(frozen=True, eq=False)
+class FitJob:
+    """The training part alone, so that nothing of the test can reach the model."""
+
+    spec: ModelSpec
+    features: np.ndarray
+    labels: np.ndarray
+    classes: int
+    recipe: Recipe | None
+    """None for a classical model."""
+    seed: int
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def build(self) -> Any:
+        return self.spec.build(self.features.shape[1:], self.classes, **self.settings)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: Model
+    losses: list[float]
+    seconds: float
+    """Wall time, with set-up. Fits that ran as one share theirs equally."""
+
+    @property
+    def parameters(self) -> int:
+        if isinstance(self.model, Classical):
+            return self.model.parameters
+        return sum(weights.numel() for weights in self.model.parameters())

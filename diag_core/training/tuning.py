@@ -1,0 +1,53 @@
+"""Random search with Optuna, judged on a validation part."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from diag_core.progress import Progress, part
+from diag_core.training.inference import predict
+from diag_core.training.job import FitJob
+from diag_core.training.loop import fit
+
+
+def with_choices(job: FitJob, choices: Mapping[str, Any]) -> FitJob:
+    """``job`` with each choice put in its recipe, or else among the model's own settings."""
+    if job.recipe is None:
+        return replace(job, settings=dict(choices))
+    of_recipe = {field.name: choices[field.name] for field in fields(job.recipe) if field.name in choices}
+    settings = {name: value for name, value in choices.items() if name not in of_recipe}
+    return replace(job, recipe=replace(job.recipe, **of_recipe), settings=settings)
+
+
+def best_choices(
+    job: FitJob,
+    space: Mapping[str, list[Any] | tuple[float, float]],
+    features: np.ndarray,
+    labels: np.ndarray,
+    trials: int,
+    device: torch.device,
+    progress: Progress,
+) -> dict[str, Any]:
+    """Of ``trials`` random draws from ``space``, the one whose fit is most accurate on ``features``."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+    def accuracy(trial: optuna.Trial) -> float:
+        choices = {
+            name: trial.suggest_categorical(name, values)
+            if isinstance(values, list)
+            else trial.suggest_float(name, *values, log=True)
+            for name, values in space.items()
+        }
+        report = part(progress, trial.number / trials, (trial.number + 1) / trials)
+        message = f"Tuning, trial {trial.number + 1} of {trials}"
+        fitted = fit(with_choices(job, choices), device, lambda fraction, losses: report(fraction, message))
+        return float((predict(fitted.model, features, device).argmax(axis=1) == labels).mean())
+
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(job.seed))
+    study.optimize(accuracy, trials)
+    return study.best_params
