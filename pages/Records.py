@@ -16,15 +16,15 @@ with page("Records"):
     jobs = board.jobs()
     busy = any(job.active for job in jobs)
     with st.container():
-        job_panel(board, job_outcome, ended=0 if busy else 1)
+        job_panel(board, job_outcome)
     catalog = Catalog.of(workspace())
     empty = catalog.records.empty
     top = st.container()
-    batch = None
+    opened = None
     with st.container(), messages():
-        batch = pending_batch()
-    if batch:
-        confirm_batch(batch)
+        opened = pending_batch()
+    if opened:
+        confirm_batch(*opened)
         st.stop()
     if empty and not busy:
         with top:
@@ -47,6 +47,8 @@ with page("Records"):
     elif view == "Edit labels":
         label_editor(shown)
     else:
-        actions(shown, record_table(shown))
+        with st.container():
+            if st.query_params.get("edit_rig") != "True":  # the form needs the room
+                actions(shown, record_table(shown))
         with st.container(border=True):
             record_detail(shown.records, catalog.records)

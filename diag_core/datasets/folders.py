@@ -7,7 +7,7 @@ from pathlib import Path
 
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.listing import Listing
-from diag_core.engine import Rig, load_rig
+from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError
 from diag_core.records import SUFFIXES
 
@@ -50,11 +50,8 @@ def files_under(folder: Path) -> list[Path]:
 
 def default_rig(folder: Path, listing: Listing) -> Rig | None:
     """The rig that lies in ``folder`` as ``rig.toml``, if one does. Its name is noted in ``listing``."""
-    for path in folder.glob("[Rr][Ii][Gg].[Tt][Oo][Mm][Ll]"):
-        rig = load_rig(path)
-        listing.rig_names.setdefault(rig, folder.absolute().name)
-        return rig
-    return None
+    path = next(folder.glob("[Rr][Ii][Gg].[Tt][Oo][Mm][Ll]"), None)
+    return None if path is None else listing.load_rig(path)
 
 
 def read_folder(folder: Path, files: list[Path], rig: Rig | None = None) -> Listing:
@@ -72,7 +69,7 @@ def read_folder(folder: Path, files: list[Path], rig: Rig | None = None) -> List
         if path.suffix.lower() not in SUFFIXES and not _PAPERWORK.match(path.name)
     ]
     parents = {path.parent: path.parent.relative_to(folder).parts for path in records}
-    top = _wrapping_depth(folder, set(parents.values()))
+    top = _wrapping_depth(folder, set(parents.values()) - {()})
     depth = _label_depth(top, set(parents.values()))
     rigs = {parent: rig or _nearest_rig(folder, parts, listing) for parent, parts in parents.items()}
     own_label = folder.absolute().name if is_healthy(folder.absolute().name) else ""

@@ -10,7 +10,7 @@ from typing import Literal
 from diag_core.datasets.entry import Entry
 from diag_core.datasets.folders import default_rig, files_under
 from diag_core.datasets.listing import Listing
-from diag_core.engine import Rig, load_rig
+from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about, suggest
 from diag_core.records import read_text_table
 
@@ -36,7 +36,9 @@ def read_manifest(path: Path, rig: Rig | None = None, *, within: Path | None = N
             named = row.get("rig", "")
             if named not in rigs:
                 rigs[named] = (
-                    finder.rig(named, listing) if named else rig or default_rig(path.parent, listing)
+                    listing.load_rig(finder.file(named))
+                    if named
+                    else rig or default_rig(path.parent, listing)
                 )
             try:
                 found = finder.file(row["file"])
@@ -108,12 +110,6 @@ class _Finder:
             "Add the file, or correct its row; paths are relative to the manifest",
             name,
         )
-
-    def rig(self, written: str, listing: Listing) -> Rig:
-        path = self.file(written)
-        rig = load_rig(path)
-        listing.rig_names.setdefault(rig, path.stem)
-        return rig
 
     @cached_property
     def _by_name(self) -> defaultdict[str, list[Path]]:

@@ -1,6 +1,7 @@
 """The jobs of the Records page: importing, loading the demo, and checking many records under a new rig."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,21 @@ def import_board(workspace: Workspace) -> JobBoard:
     return JobBoard(workspace.folder, "import")
 
 
+def submit(workspace: Workspace, title: str, task: Callable[..., dict[str, Any]], **arguments: Any) -> None:
+    """Queue a job, and clear away the outcomes of earlier ones."""
+    board = import_board(workspace)
+    for job in board.jobs():
+        if not job.active:
+            board.dismiss(job.id)
+    board.submit(title, task, **arguments)
+
+
 def submit_import(
     workspace: Workspace, title: str, batch: Batch, rig: Rig | None, rig_name: str, label: str
-) -> str:
+) -> None:
     """Queue the import of a batch, whose scratch folder the job removes."""
-    return import_board(workspace).submit(
+    submit(
+        workspace,
         title,
         import_task,
         scratch=str(batch.scratch),
@@ -37,7 +48,12 @@ def import_task(
 ) -> dict[str, Any]:
     try:
         result = import_paths(
-            Workspace(folder), paths, parse_rig(toml) if toml else None, reporter, **options
+            Workspace(folder),
+            paths,
+            parse_rig(toml) if toml else None,
+            reporter,
+            scratch=Path(scratch),
+            **options,
         )
     except CrankscopeError as error:
         error.file = shown_name(error.file, Path(scratch))

@@ -19,6 +19,7 @@ Kind = Literal[
     "no_rate",
     "file",
     "shortcut",
+    "overlap",
 ]
 
 MAX_PLACES = 5

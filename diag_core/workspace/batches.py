@@ -2,10 +2,10 @@
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
@@ -15,11 +15,13 @@ from diag_core.datasets.listing import Listing
 from diag_core.datasets.opening import is_manifest, list_paths
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, about
-from diag_core.progress import Progress, silent
-from diag_core.records import Record, read_record
+from diag_core.progress import Progress, part, silent
+from diag_core.records import Record
 from diag_core.workspace.catalog import Workspace
 from diag_core.workspace.importing import nothing_imported
+from diag_core.workspace.staging import content_id, converted
 
+MAX_NAMED = 12
 MAX_PREVIEW_TRIES = 20
 """Bad files to pass over in search of one to preview."""
 
@@ -40,12 +42,28 @@ class Batch:
         entries = [entry for entry in self.listing.entries if entry.path not in self.listing.own_rig]
         return entries if len({entry.rig for entry in entries} - {None}) <= 1 else []
 
-    @cached_property
-    def preview(self) -> Record | None:
-        """The first readable record that is open to a rig, as its file has it."""
-        for entry in self.open_to_a_rig[:MAX_PREVIEW_TRIES]:
-            with suppress(CrankscopeError):  # the import lists it with its reason
-                return read_record(entry.path)
+    def describe(self) -> str:
+        entries = self.listing.entries
+        labels = Counter(entry.label for entry in entries if entry.label)
+        lists = {
+            "Labels": [f"{label} ({count:,})" for label, count in labels.items()],
+            "Conditions": list(dict.fromkeys(name for entry in entries for name in entry.conditions)),
+            "Rigs": [] if self.open_to_a_rig else list(self.listing.rig_names.values()),
+        }
+        return f"{len(entries):,} file{'' if len(entries) == 1 else 's'} to import." + "".join(
+            f" {what}: {', '.join(names[:MAX_NAMED])}{', and more' if names[MAX_NAMED:] else ''}."
+            for what, names in lists.items()
+            if names
+        )
+
+    def preview(self, progress: Progress = silent) -> Record | None:
+        """The first readable record, of the commonest kind that is open to a rig, as its file has it."""
+        paths = [entry.path for entry in self.open_to_a_rig]
+        kinds = Counter(path.suffix.lower() for path in paths)
+        for path in sorted(paths, key=lambda path: -kinds[path.suffix.lower()])[:MAX_PREVIEW_TRIES]:
+            with suppress(CrankscopeError), about(path):  # the import lists it with its reason
+                store = self.scratch / content_id(path, part(progress, 0, 0.1))
+                return converted(path, store, part(progress, 0.1, 1))
         return None
 
     def discard(self) -> None:
@@ -57,7 +75,7 @@ def open_uploads(
 ) -> Batch:
     """Uploaded files, each with the name that the browser gave: records, zips, rig files, a manifest."""
     with _new_scratch(workspace) as scratch:
-        folder = scratch / "upload"
+        folder = scratch / "uploaded"
         folder.mkdir()
         saved = [_save(name, content, folder) for name, content in files]
         manifests = list(filter(is_manifest, saved))

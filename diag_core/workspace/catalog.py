@@ -107,20 +107,24 @@ class Workspace:
     def entries(self, ids: Iterable[str]) -> list[Entry]:
         """The records ``ids``, for training and scoring."""
         with self.transaction() as db:
-            rigs = _rigs(db)
-            return [
-                Entry(
-                    path=self.store_path(row["id"]),
-                    name=row["name"],
-                    label=row["label"],
-                    acquisition=row["acquisition"],
-                    rig=rigs.get(row["rig"]),
-                    conditions=json.loads(row["conditions"]),
-                    split=row["split"] or None,
-                    clip=row["clip"],
-                )
-                for row in (record_row(db, record_id) for record_id in ids)
-            ]
+            return self.entries_in(db, ids)
+
+    def entries_in(self, db: sqlite3.Connection, ids: Iterable[str]) -> list[Entry]:
+        """`entries`, within a transaction."""
+        rigs = _rigs(db)
+        return [
+            Entry(
+                path=self.store_path(row["id"]),
+                name=row["name"],
+                label=row["label"],
+                acquisition=row["acquisition"],
+                rig=rigs.get(row["rig"]),
+                conditions=json.loads(row["conditions"]),
+                split=row["split"] or None,
+                clip=row["clip"],
+            )
+            for row in (record_row(db, record_id) for record_id in ids)
+        ]
 
     def open_record(self, record_id: str) -> Record:
         """A stored record with its rig. Its samples stay on disk."""
@@ -130,16 +134,7 @@ class Workspace:
     def findings(self, record_id: str) -> list[Finding]:
         """What the quality checks found in a record, and which records hold the same signal."""
         with self.transaction() as db:
-            own = db.execute("SELECT findings FROM examinations WHERE id = ?", (record_id,)).fetchone()
-            shared = db.execute(
-                "SELECT duplicate, share, name FROM overlaps JOIN records ON records.id = other"
-                " WHERE overlaps.id = ? ORDER BY position",
-                (record_id,),
-            ).fetchall()
-        return [Finding(**finding) for finding in json.loads(own[0] if own else "[]")] + [
-            Finding("overlap", None, Overlap(0, 1, bool(duplicate), share).describe(name))
-            for duplicate, share, name in shared
-        ]
+            return stored_findings(db, record_id)
 
     def delete(self, ids: Sequence[str]) -> None:
         """Remove records and their stored samples. The files that they were imported from are not touched."""
@@ -173,6 +168,19 @@ def record_row(db: sqlite3.Connection, record_id: str) -> sqlite3.Row:
             f"the workspace has no record '{record_id}'", "Choose another, or import it again"
         )
     return row
+
+
+def stored_findings(db: sqlite3.Connection, record_id: str) -> list[Finding]:
+    own = db.execute("SELECT findings FROM examinations WHERE id = ?", (record_id,)).fetchone()
+    shared = db.execute(
+        "SELECT duplicate, share, name FROM overlaps JOIN records ON records.id = other"
+        " WHERE overlaps.id = ? ORDER BY position",
+        (record_id,),
+    )
+    return [Finding(**finding) for finding in json.loads(own[0] if own else "[]")] + [
+        Finding("overlap", None, Overlap(0, 1, bool(duplicate), share).describe(name))
+        for duplicate, share, name in shared
+    ]
 
 
 def _rigs(db: sqlite3.Connection) -> dict[str, Rig]:

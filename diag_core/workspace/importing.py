@@ -4,25 +4,20 @@ import json
 import shutil
 import sqlite3
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import xxhash
-
-from diag_core.datasets.clips import number_clips, read_duration_s
-from diag_core.datasets.entry import Entry
-from diag_core.datasets.listing import Listing
+from diag_core.datasets.listing import Listing, name_of_rig
 from diag_core.datasets.opening import list_paths
 from diag_core.engine import Rig, load_rig
-from diag_core.errors import CrankscopeError, about
+from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, part, silent
 from diag_core.quality import Finding
-from diag_core.records import write_store
-from diag_core.workspace.catalog import ID_DIGITS, Workspace, open_stored
+from diag_core.workspace.catalog import Workspace, stored_findings
 from diag_core.workspace.editing import keep_rig, unused_name
-from diag_core.workspace.examining import Examination, examine, save_examination, save_overlaps, shortcuts
-
-_HASH_CHUNK_BYTES = 2**20
+from diag_core.workspace.examining import save_examination, save_overlaps, shortcuts
+from diag_core.workspace.staging import Staged, stage
 
 
 @dataclass(frozen=True)
@@ -59,14 +54,6 @@ class ImportResult:
         return f"Imported {len(self.imported):,} record{'' if len(self.imported) == 1 else 's'}{rest}."
 
 
-@dataclass(frozen=True)
-class _Staged:
-    id: str
-    entry: Entry
-    examination: Examination | None
-    """None where the catalog or the batch already has the same file, and this adds no new rig."""
-
-
 def import_paths(
     workspace: Workspace,
     paths: Sequence[str | Path],
@@ -76,22 +63,24 @@ def import_paths(
     label: str = "",
     rig_name: str = "rig",
     confined: bool = False,
+    scratch: Path | None = None,
 ) -> ImportResult:
     """Import records, folders, zips and manifests. ``rig`` and ``label`` serve records that have none.
 
     A bad file is skipped with its reason, and it is an error only if all are bad. After an error or a
-    cancellation the workspace is as it was. ``confined`` is `list_folder`'s.
+    cancellation the workspace is as it was. ``confined`` is `list_folder`'s, and ``scratch`` is a `Batch`'s,
+    where its preview has been converted already.
     """
     if isinstance(rig, str | Path):
-        rig, rig_name = load_rig(rig), Path(rig).stem
-    with workspace.scratch() as scratch:
+        rig_name, rig = name_of_rig(Path(rig)), load_rig(rig)
+    with nullcontext(scratch) if scratch else workspace.scratch() as scratch:
         listing = list_paths(
             map(Path, paths), rig, scratch / "unpacked", part(progress, 0, 0.05), confined=confined
         )
         listing.entries = [replace(entry, label=entry.label or label.strip()) for entry in listing.entries]
         if rig:
             listing.rig_names[rig] = rig_name
-        staged = _stage_all(workspace, listing, scratch, part(progress, 0.05, 0.97))
+        staged = stage(workspace, listing, scratch, part(progress, 0.05, 0.97))
         problems = listing.problems + listing.left_out
         if not staged:
             raise nothing_imported(problems, paths)
@@ -111,66 +100,6 @@ def load_demo(workspace: Workspace, progress: Progress = silent) -> ImportResult
         return import_paths(workspace, [manifest], progress=part(progress, 0.7, 1))
 
 
-def _content_id(path: Path, progress: Progress) -> str:
-    digest = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        size_bytes = path.stat().st_size
-        while chunk := file.read(_HASH_CHUNK_BYTES):
-            digest.update(chunk)
-            progress(file.tell() / size_bytes, "")
-    return digest.hexdigest()[:ID_DIGITS]
-
-
-def _stage_all(workspace: Workspace, listing: Listing, scratch: Path, progress: Progress) -> list[_Staged]:
-    """Convert and examine what is new. Files that fail join the listing's problems."""
-    with workspace.transaction() as db:
-        ids = [row["id"] for row in db.execute("SELECT id FROM records")]
-    stored = dict(zip(ids, workspace.entries(ids), strict=True))
-    staged: dict[Path, _Staged] = {}
-    seen: set[str] = set()
-    sizes_bytes = [1 + (entry.path.stat().st_size if entry.path.exists() else 0) for entry in listing.entries]
-    done_bytes, total_bytes = 0, sum(sizes_bytes)
-    for entry, size_bytes in zip(listing.entries, sizes_bytes, strict=True):
-        step = _saying(
-            entry.name, part(progress, done_bytes / total_bytes, (done_bytes + size_bytes) / total_bytes)
-        )
-        done_bytes += size_bytes
-        try:
-            with about(entry.name):
-                record_id = _content_id(entry.path, part(step, 0, 0.1))
-                examination = None
-                if record_id not in seen:
-                    examination = _stage(entry, stored.get(record_id), scratch / record_id, step)
-        except CrankscopeError as error:
-            error.file = entry.name
-            listing.problems.append(error)
-        else:
-            seen.add(record_id)
-            staged.setdefault(entry.path, _Staged(record_id, entry, examination))
-
-    def duration_s(entry: Entry) -> float | None:
-        examination = staged[entry.path].examination
-        return examination.columns["duration_s"] if examination else read_duration_s(entry)
-
-    joined = number_clips([item.entry for item in staged.values()], listing.loose, duration_s)
-    return [replace(staged[entry.path], entry=entry) for entry in joined]
-
-
-def _saying(name: str, progress: Progress) -> Progress:
-    return lambda fraction, _: progress(fraction, f"Importing {name}")
-
-
-def _stage(entry: Entry, stored: Entry | None, folder: Path, progress: Progress) -> Examination | None:
-    if stored is None:
-        shutil.rmtree(folder, ignore_errors=True)  # from a copy of this file that its rig did not fit
-        write_store(entry.path, folder, part(progress, 0.1, 0.7))
-    elif entry.rig in (None, stored.rig):
-        return None
-    return examine(
-        open_stored(replace(entry, path=stored.path if stored else folder)), part(progress, 0.7, 1)
-    )
-
-
 def nothing_imported(problems: list[CrankscopeError], paths: Sequence[str | Path]) -> CrankscopeError:
     """The one error that stands for a batch with no good file."""
     if not problems:
@@ -188,20 +117,22 @@ def nothing_imported(problems: list[CrankscopeError], paths: Sequence[str | Path
     )
 
 
-def _commit(workspace: Workspace, staged: list[_Staged], listing: Listing, scratch: Path) -> ImportResult:
+def _commit(workspace: Workspace, staged: list[Staged], listing: Listing, scratch: Path) -> ImportResult:
     result = ImportResult()
-    new: list[_Staged] = []
+    new: list[Staged] = []
     try:
         with workspace.transaction(write=True) as db:
             rigs = dict.fromkeys(item.entry.rig for item in staged if item.examination)
-            names = {rig: rig and keep_rig(db, rig, listing.rig_names.get(rig, "rig")) for rig in rigs}
+            names: dict[Rig | None, str] = {
+                rig: keep_rig(db, rig, listing.rig_names[rig]) for rig in rigs if rig
+            }
             acquisitions = _acquisitions(db, staged)
             for item in staged:
                 row = db.execute("SELECT * FROM records WHERE id = ?", (item.id,)).fetchone()
                 if row:
                     result.skipped.append(_update(db, row, item, names.get(item.entry.rig)))
                 elif item.examination and (scratch / item.id).exists():
-                    _insert(db, item, acquisitions[item.entry.acquisition], names[item.entry.rig])
+                    _insert(db, item, acquisitions[item.entry.acquisition], names.get(item.entry.rig))
                     save_examination(db, item.id, item.examination)
                     new.append(item)
                 else:
@@ -211,16 +142,17 @@ def _commit(workspace: Workspace, staged: list[_Staged], listing: Listing, scrat
             if any(item.examination for item in staged):
                 save_overlaps(db)
             for item in new:
+                findings = stored_findings(db, item.id)
+                result.imported.append(Imported(item.id, item.entry.name, item.entry.label, findings))
                 shutil.rmtree(workspace.store_path(item.id), ignore_errors=True)
                 (scratch / item.id).rename(workspace.store_path(item.id))
     except BaseException:
         workspace.remove_unlisted()
         raise
-    result.imported = [Imported(i.id, i.entry.name, i.entry.label, workspace.findings(i.id)) for i in new]
     return result
 
 
-def _acquisitions(db: sqlite3.Connection, staged: list[_Staged]) -> dict[str, str]:
+def _acquisitions(db: sqlite3.Connection, staged: list[Staged]) -> dict[str, str]:
     """The batch's acquisitions, renamed where one is named after a file whose namesake is stored."""
     rows = db.execute("SELECT id, acquisition, clip FROM records").fetchall()
     ids = {row["id"] for row in rows}
@@ -236,7 +168,7 @@ def _acquisitions(db: sqlite3.Connection, staged: list[_Staged]) -> dict[str, st
     return names
 
 
-def _insert(db: sqlite3.Connection, item: _Staged, acquisition: str, rig_name: str | None) -> None:
+def _insert(db: sqlite3.Connection, item: Staged, acquisition: str, rig_name: str | None) -> None:
     entry = item.entry
     db.execute(
         "INSERT INTO records (id, name, label, acquisition, clip, split, conditions, rig)"
@@ -254,7 +186,7 @@ def _insert(db: sqlite3.Connection, item: _Staged, acquisition: str, rig_name: s
     )
 
 
-def _update(db: sqlite3.Connection, row: sqlite3.Row, item: _Staged, rig_name: str | None) -> Skipped:
+def _update(db: sqlite3.Connection, row: sqlite3.Row, item: Staged, rig_name: str | None) -> Skipped:
     """A file that is stored already takes the rig that it came with now, and any label it lacked."""
     entry = item.entry
     reason = f"it is already stored as '{row['name']}'"

@@ -1,5 +1,7 @@
 """The list of stored records: filtering it, and changing or deleting many at once."""
 
+from typing import Any
+
 import pandas as pd
 import streamlit as st
 
@@ -11,10 +13,10 @@ from diag_core.workspace.tables import Catalog, changed_cells
 
 MAX_FILTERS = 5
 MAX_FILTER_VALUES = 200
-_HEADINGS = {
+_HEADINGS: dict[str, Any] = {
     "name": st.column_config.TextColumn("Record", pinned=True),
     "label": "Label",
-    "rig": "Rig",
+    "rig": st.column_config.TextColumn("Rig", width=120),
     "roles": "Signals",
     "duration_s": st.column_config.NumberColumn("Length (s)", format="%.4g"),
     "rate_hz": st.column_config.NumberColumn("Rate (Hz)", format="localized"),

@@ -36,7 +36,7 @@ _KEYS = {
     ),
     "missing": Field("Missing", "integer", "Teeth in the one gap: 2 for a 60-2 wheel.", "0", 85),
     "missing_at": Field(
-        "Missing at", "integers", "Positions, for a wheel with several gaps.", "17, 34, 35", 105
+        "Missing at", "integers", "Positions, for a wheel with several gaps.", "17, 34, 35", 125
     ),
     "tdc_after_mark_deg": Field(
         "TDC after mark (°)",
@@ -115,7 +115,7 @@ def _row(row: ChannelRow, key: str, in_angle: bool) -> dict[str, Any]:
             fields = {name: _KEYS[name] for name in _KEYS if name in uses or name in kept}
             values = inputs(fields, start, key)
         if row.reason:
-            st.caption(plain(f"Proposed as {start['role']}: {row.reason}"))
+            st.caption(plain(f"Proposed as {start['role']}. {row.reason}"))
     return kept | place | values
 
 

@@ -8,6 +8,8 @@ import streamlit as st
 
 from diag_core.errors import CrankscopeError
 
+_LISTS = ("integers", "numbers")
+
 
 @dataclass(frozen=True)
 class Field:
@@ -27,9 +29,7 @@ def inputs(fields: dict[str, Field], start: dict[str, Any], key: str) -> dict[st
 def given(values: dict[str, Any], fields: dict[str, Field]) -> dict[str, Any]:
     """The values that are not empty, with typed lists read. Call it once all is drawn, since it may raise."""
     return {
-        name: _list(value, fields[name])
-        if name in fields and fields[name].kind in ("integers", "numbers")
-        else value
+        name: _list(value, fields[name]) if name in fields and fields[name].kind in _LISTS else value
         for name, value in values.items()
         if value not in (None, "")
     }
@@ -40,6 +40,8 @@ def _input(field: Field, value: Any, key: str) -> Any:
     if field.kind == "flag":
         return st.checkbox(field.label, bool(value), **shared)
     shared["placeholder"] = field.placeholder
+    if field.kind in _LISTS:
+        shared["placeholder"] = f"e.g. {field.placeholder}"
     if isinstance(field.kind, tuple):
         index = field.kind.index(value) if value in field.kind else None
         return st.selectbox(field.label, field.kind, index, **shared)

@@ -1,11 +1,15 @@
 """Bringing records in: an upload or a path, a look at the batch with its proposed rig, and one confirmation."""
 
-from collections import Counter
+import time
+from collections.abc import Sequence
+from typing import BinaryIO, NamedTuple
 
 import streamlit as st
 
 from diag_core.engine import Rig
-from diag_core.jobs.imports import demo_task, import_board, submit_import
+from diag_core.jobs.board import REPORT_EVERY_S
+from diag_core.jobs.imports import demo_task, submit, submit_import
+from diag_core.records import Record
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.records.preview import preview
 from diag_core.ui.records.rig_form import Filled, download_rig, rig_form
@@ -13,8 +17,13 @@ from diag_core.ui.widgets import answer
 from diag_core.workspace import set_rig
 from diag_core.workspace.batches import Batch, open_path, open_uploads
 
-MAX_LISTED = 12
+MAX_LISTED = 200
 _PROPOSED = "Proposed from the file"
+
+
+class Opened(NamedTuple):
+    batch: Batch
+    preview: Record | None
 
 
 def welcome() -> None:
@@ -31,11 +40,11 @@ def demo_button(*, prominent: bool) -> None:
         "Load the simulated demo",
         icon=":material/play_arrow:",
         type="primary" if prominent else "tertiary",
-        on_click=lambda: import_board(workspace()).submit("Simulated demo", demo_task),
+        on_click=lambda: submit(workspace(), "Simulated demo", demo_task),
     )
 
 
-def pending_batch() -> Batch | None:
+def pending_batch() -> Opened | None:
     """Draw the upload box and the path box, and open what they hold."""
     turn = st.session_state.get("intake:turn", 0)
     left, right = st.columns([3, 2])
@@ -54,52 +63,51 @@ def pending_batch() -> Batch | None:
     if st.session_state.get("intake:source") != source:
         _discard()
         if source:
-            with st.spinner("Opening the files"):
-                files = [(upload.name, upload) for upload in uploads]
-                batch = open_uploads(workspace(), files) if files else open_path(workspace(), typed)
-            st.session_state["intake:batch"] = batch
+            st.session_state["intake:opened"] = _open([(upload.name, upload) for upload in uploads], typed)
         st.session_state["intake:source"] = source
-    return st.session_state.get("intake:batch")
+    return st.session_state.get("intake:opened")
 
 
-def confirm_batch(batch: Batch) -> None:
-    entries = batch.listing.entries
-    if not entries:
+def _open(files: Sequence[tuple[str, BinaryIO]], typed: str) -> Opened:
+    """Any click stops the script at the next step of progress, so the button only has to empty the boxes."""
+    place = st.empty()
+    with place.container(horizontal=True, vertical_alignment="center"):
+        bar = st.progress(0.0, "Opening")
+        st.button("Cancel", on_click=_start_over)
+    drawn_at = 0.0
+
+    def progress(fraction: float, message: str) -> None:
+        nonlocal drawn_at
+        if time.monotonic() - drawn_at > REPORT_EVERY_S:
+            drawn_at = time.monotonic()
+            bar.progress(min(fraction, 1.0), plain(message))
+
+    try:
+        batch = (
+            open_uploads(workspace(), files, progress) if files else open_path(workspace(), typed, progress)
+        )
+        st.session_state["intake:opened"] = Opened(batch, None)  # for `_discard`, if the preview is stopped
+        return Opened(batch, batch.preview(progress))
+    finally:
+        place.empty()
+
+
+def confirm_batch(batch: Batch, record: Record | None) -> None:
+    if not batch.listing.entries:
         _offer_rigs(batch)
         return
-    answer(_describe(batch))
+    answer(batch.describe())
     problems = batch.listing.problems + batch.listing.left_out
     if problems:
         with st.expander(f"{len(problems):,} will be skipped", icon=":material/warning:"):
-            st.text("\n".join(map(str, problems[:200])))
-    actions = st.container()
-    with st.spinner("Reading the first record"):
-        record = batch.preview
-    filled, rig_name = _choose_rig(batch) if record else (Filled(), "")
-    with actions:
-        filled.show_error()
-        _buttons(batch, filled, rig_name)
+            st.text("\n".join(map(str, problems[:MAX_LISTED])))
+    filled, rig_name = _choose_rig(batch, record) if record else (Filled(), "")
+    filled.show_error()
+    _buttons(batch, filled, rig_name)
 
 
-def _describe(batch: Batch) -> str:
-    entries = batch.listing.entries
-    labels = Counter(entry.label for entry in entries if entry.label)
-    listed = ", ".join(f"{label} ({count:,})" for label, count in list(labels.items())[:MAX_LISTED])
-    sentences = [
-        f"{len(entries):,} files to import." if len(entries) > 1 else f"{entries[0].name} is ready to import."
-    ]
-    if labels:
-        sentences.append(f"Labels: {listed}{', …' if len(labels) > MAX_LISTED else ''}.")
-    if conditions := dict.fromkeys(name for entry in entries for name in entry.conditions):
-        sentences.append(f"Conditions: {', '.join(conditions)}.")
-    if not batch.open_to_a_rig:
-        sentences.append(f"Rigs: {', '.join(batch.listing.rig_names.values())}.")
-    return " ".join(sentences)
-
-
-def _choose_rig(batch: Batch) -> tuple[Filled, str]:
+def _choose_rig(batch: Batch, record: Record) -> tuple[Filled, str]:
     """The preview, and the form for the batch's rig; with the name to store that under."""
-    assert batch.preview is not None
     key = f"intake:{batch.scratch.name}"
     names = batch.listing.rig_names
     brought = {entry.rig for entry in batch.open_to_a_rig if entry.rig} - set(batch.rigs.values())
@@ -117,13 +125,13 @@ def _choose_rig(batch: Batch) -> tuple[Filled, str]:
         )
         name, start = starts[chosen]
         if name in ("", "rig"):
-            name = f"{batch.preview.name.rpartition('.')[0]} rig"
+            name = f"{record.name.rpartition('.')[0]} rig"
         name = st.text_input("Store the rig as", name, key=f"{key}:{chosen}:name", width=300)
-    filled = rig_form(start, batch.preview, key)
+    with st.expander("Engine and channels", expanded=start is None):
+        filled = rig_form(start, record, key)
     with picture:
-        st.caption(plain(f"Preview of {batch.preview.name}"))
-        preview(filled.wired or batch.preview, key, row_px=70)
-    return filled, name
+        preview(filled.wired or record, key, row_px=70)
+    return filled, name or "rig"
 
 
 def _buttons(batch: Batch, filled: Filled, rig_name: str) -> None:
@@ -135,14 +143,14 @@ def _buttons(batch: Batch, filled: Filled, rig_name: str) -> None:
             some = " for those without" if any(entry.label for entry in entries) else ""
             label = st.text_input(f"Label{some}", placeholder="optional, such as healthy", width=220)
         confirmed = st.button("Import", type="primary", disabled=filled.error is not None)
-        bare = filled.error and not any(entry.rig for entry in batch.open_to_a_rig)
-        if confirmed or (bare and st.button("Store without a rig", help="A rig can be given later.")):
-            submit_import(workspace(), title, batch, filled.rig, rig_name, label)
-            del st.session_state["intake:batch"]
+        optional = rig_name and not any(entry.rig for entry in batch.open_to_a_rig)
+        if confirmed or (optional and st.button("Store without a rig", help="A rig can be given later.")):
+            del st.session_state["intake:opened"]  # the job owns its files now
+            submit_import(workspace(), title, batch, filled.rig if confirmed else None, rig_name, label)
             _start_over()
-        if st.button("Discard"):
-            _start_over()
-        if batch.preview:
+            st.rerun()
+        st.button("Discard", on_click=_start_over)
+        if rig_name:
             download_rig(filled.rig, "intake")
 
 
@@ -152,16 +160,16 @@ def _offer_rigs(batch: Batch) -> None:
         for name, rig in batch.rigs.items():
             st.query_params.update(show="Rigs", rig=set_rig(workspace(), [], rig, name))
         _start_over()
+        st.rerun()
 
 
 def _discard() -> None:
     st.session_state.pop("intake:source", None)
-    if batch := st.session_state.pop("intake:batch", None):
-        batch.discard()
+    if opened := st.session_state.pop("intake:opened", None):
+        opened.batch.discard()
 
 
 def _start_over() -> None:
     """Empty both boxes. Streamlit does that only for a widget with a new key."""
     _discard()
     st.session_state["intake:turn"] = st.session_state.get("intake:turn", 0) + 1
-    st.rerun()

@@ -11,6 +11,7 @@ from diag_core.ui.page import messages
 from diag_core.ui.records.channel_form import ChannelRow, channel_form, proposed_rows, rig_rows
 from diag_core.ui.records.engine_form import engine_form
 from diag_core.ui.records.fields import Field, given, inputs
+from diag_core.ui.widgets import notes
 from diag_core.workspace.examining import require_clock
 
 _RATE = {
@@ -43,6 +44,7 @@ def rig_form(start: Rig | None, record: Record | None, key: str) -> Filled:
     rate = inputs(_RATE, values, key)
     try:
         rig = Rig.parse({**given(rate, _RATE), "engine": engine(), "channel": channels()})
+        _note_tdc(rig)
         if record is None:
             return Filled(rig)
         wired = wire(record, rig)
@@ -57,6 +59,12 @@ def download_rig(rig: Rig | None, key: str) -> None:
         "Download rig.toml", rig_to_toml(rig) if rig else "", "rig.toml", key=f"{key}:download",
         icon=":material/download:", type="tertiary", on_click="ignore", disabled=rig is None,
     )  # fmt: skip
+
+
+def _note_tdc(rig: Rig) -> None:
+    marks = [spec.tdc_after_mark_deg for spec in rig.channel if spec.role in ("crank", "cam")]
+    if marks and all(mark is None for mark in marks):
+        notes(["Angles will be relative until a crank channel has its TDC after mark."])
 
 
 def _rows(start: Rig | None, record: Record | None, key: str) -> list[ChannelRow]:

@@ -6,7 +6,7 @@ import streamlit as st
 from diag_core.engine import Rig, parse_rig, rig_to_toml
 from diag_core.errors import about
 from diag_core.files import decode
-from diag_core.jobs.imports import import_board, rig_task
+from diag_core.jobs.imports import rig_task, submit
 from diag_core.records import Record
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.records.rig_form import download_rig, rig_form
@@ -62,7 +62,7 @@ def apply_rig(rig: Rig, name: str, ids: list[str] | None) -> None:
     records = records[records["rig"] == name if ids is None else records.index.isin(ids)]
     samples = (records["duration_s"] * records["rate_hz"] * records["channels"]).sum()
     if len(records) > MAX_AT_ONCE_RECORDS or samples > MAX_AT_ONCE_SAMPLES:
-        import_board(workspace()).submit(f"Rig {name}", rig_task, toml=rig_to_toml(rig), name=name, ids=ids)
+        submit(workspace(), f"Rig {name}", rig_task, toml=rig_to_toml(rig), name=name, ids=ids)
     else:
         with st.spinner("Checking the records"):
             name = (
