@@ -16,11 +16,11 @@ SOFT_PILE_UP, MIN_SOFT_CLIPPED = 6, 30
 def rails(raw: np.ndarray, low: float, high: float, role: Role | None, scale: float) -> tuple[float, float]:
     """The raw values at or beyond which a slice is clipped, below and above; infinite where it is not.
 
-    Pressure and lift rest on their lowest value by nature, so only their highest is judged.
+    Pressure, lift and slow signals may rest on their lowest value, so only their highest is judged.
     """
     if role in ("crank", "cam", "speed") or not high > low:
         return -np.inf, np.inf
-    rests = role in ("pressure", "valve_lift")
+    rests = role in ("pressure", "valve_lift", None)
     span = high - low
     below = -np.inf if rests and scale > 0 else _rail(raw, low, span)
     above = np.inf if rests and scale < 0 else _rail(raw, high, -span)

@@ -21,7 +21,7 @@ REACH = 256
 PROBES = 3 + 5 * np.arange(48)
 """Where, after a mark, the signal is asked whether it rises."""
 MAX_MARKS = 2**16
-"""A channel keeps no more than this, those with the lowest keys, so that every record keeps the same ones."""
+"""A longer channel keeps only the tallest mark in each of about so many blocks."""
 MIN_MARKS = 3
 MIN_AGREEMENT = 0.3
 """Of the marks in the stretch that two records would share. Rounding to a coarser format spoils some."""
@@ -50,7 +50,7 @@ class Overlap:
 
 
 def fingerprint(record: Record, progress: Progress = silent) -> bytes:
-    """What `find_overlaps` needs of a record: about 2% of its size, and at most 1 MB a channel.
+    """What `find_overlaps` needs of a record: 16 bytes for about 500 samples, up to 1 MB a channel.
 
     Crank, cam, speed and lift channels are left out, since different recordings can have the same ones.
     """
@@ -75,26 +75,26 @@ def _marks(channel: Channel, progress: Progress) -> np.ndarray:
         rising = raw[1:] > raw[:-1]
         digest.update(np.packbits(rising).tobytes())
         rises += int(np.count_nonzero(rising))
-        peaks = _peaks(raw)
+        peaks = _peaks(raw, max(REACH, min(len(channel) // MAX_MARKS, len(raw) // 4)))
         pattern = rising[peaks[:, None] + PROBES]
         lively = pattern.sum(axis=1) >= len(PROBES) / 6
         keys.append(pattern[lively] @ _KEY_WEIGHTS)
         positions.append(peaks[lively] + first)
     # A key that recurs in one record comes from a periodic pattern, which other recordings may have too.
     key, index, times = np.unique(np.concatenate(keys), return_index=True, return_counts=True)
-    kept = np.flatnonzero(times == 1)[:MAX_MARKS]
+    kept = np.flatnonzero(times == 1)
     marks = np.empty(len(kept) + 1, _MARK)
     marks[0] = int.from_bytes(digest.digest(), "little"), _WHOLE
     marks["key"][1:], marks["at"][1:] = key[kept], np.concatenate(positions)[index[kept]]
     return marks if rises >= len(PROBES) else marks[:0]
 
 
-def _peaks(raw: np.ndarray) -> np.ndarray:
-    """The samples that are the first greatest within `REACH` on both sides."""
+def _peaks(raw: np.ndarray, block: int) -> np.ndarray:
+    """The samples that are the first greatest in their block, and within `REACH` on both sides."""
     if len(raw) <= 2 * REACH:
         return np.empty(0, int)
-    blocks = len(raw) // REACH
-    peaks = raw[: blocks * REACH].reshape(blocks, REACH).argmax(axis=1) + REACH * np.arange(blocks)
+    blocks = len(raw) // block
+    peaks = raw[: blocks * block].reshape(blocks, block).argmax(axis=1) + block * np.arange(blocks)
     peaks = peaks[(peaks >= REACH) & (peaks < len(raw) - REACH)]
     return peaks[sliding_window_view(raw, 2 * REACH + 1)[peaks - REACH].argmax(axis=1) == REACH]
 

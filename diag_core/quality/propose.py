@@ -11,7 +11,7 @@ from diag_core.engine import ChannelSpec, Role
 from diag_core.quality.angle_table import AngleTable, angle_table
 from diag_core.quality.reading import excerpts
 from diag_core.quality.roles import EXCERPT, Guess, guess_role, valve_named, words_of
-from diag_core.quality.wheels import name_pulses, pattern_of
+from diag_core.quality.wheels import NOMINAL_RATE_HZ, name_pulses, pattern_of
 from diag_core.records import Channel, Record
 from diag_core.records.units import factor
 
@@ -87,7 +87,7 @@ def _plain(channel: Channel, guess: Guess, in_audio: bool, alone: bool) -> Sugge
 def _has_impacts(channel: Channel) -> bool:
     for _, values in excerpts(channel, EXCERPT, 1):
         standard = (values - values.mean()) / (values.std() or 1)
-        pitch_hz = np.diff(standard).std() * (channel.rate_hz or np.inf) / (2 * np.pi)
+        pitch_hz = np.diff(standard).std() * (channel.rate_hz or NOMINAL_RATE_HZ) / (2 * np.pi)
         return bool(np.mean(np.square(standard**2)) > IMPACT_KURTOSIS and pitch_hz > IMPACT_HZ)
     return False
 

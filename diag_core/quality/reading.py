@@ -7,6 +7,8 @@ import numpy as np
 from diag_core.records import Channel, Record
 
 SLICE = 2**19
+LARGEST = 1e15
+"""Anything larger is no measurement: instruments write 9.9e37 for an overload."""
 
 
 def slices(length: int) -> Iterator[tuple[int, int]]:
@@ -18,12 +20,12 @@ def slices(length: int) -> Iterator[tuple[int, int]]:
 
 def excerpts(channel: Channel, length: int, most: int) -> Iterator[tuple[int, np.ndarray]]:
     """Up to ``most`` stretches spread over a channel, each with its start. Gaps hold the stretch's mean."""
-    length = min(length, len(channel))
-    parts = min(most, len(channel) // max(length, 1))
+    length = max(min(length, len(channel)), 1)
+    parts = min(most, len(channel) // length)
     for part in range(parts):
         start = len(channel) * (2 * part + 1) // (2 * parts) - length // 2
         values = channel.read(start, start + length)
-        finite = np.isfinite(values)
+        finite = np.abs(values) < LARGEST
         if finite.all():
             yield start, values
         elif finite.any():

@@ -9,7 +9,7 @@ from diag_core.progress import Progress
 from diag_core.quality.clipping import rails
 from diag_core.quality.finding import Finding, Place, count, finding_at, gather, merge
 from diag_core.quality.flats import MIN_FLAT, can_go_flat, faulty_flats, flat_runs, level_of
-from diag_core.quality.reading import runs_of, slices
+from diag_core.quality.reading import LARGEST, runs_of, slices
 from diag_core.records import Channel
 
 LAST_BITS = 4
@@ -35,7 +35,7 @@ def sample_faults(channel: Channel, role: Role | None, progress: Progress) -> li
             "nan",
             channel,
             place,
-            f"lacks a number in {count(place.samples, 'sample')} (NaN, infinite or empty) <place>. "
+            f"lacks a number in {count(place.samples, 'sample')} (NaN, overload or empty) <place>. "
             "Export the record again, or cut that stretch out.",
         )
         for place in merge(scan.missing)
@@ -50,8 +50,8 @@ def _scan(channel: Channel, role: Role | None, progress: Progress) -> _Scan:
         first = max(start - 1, 0)
         raw = channel.samples[first:stop]
         low, high = float(raw.min()), float(raw.max())
-        if not np.isfinite(high - low):
-            finite = np.isfinite(raw)
+        if not -LARGEST < low <= high < LARGEST:
+            finite = np.abs(raw) < LARGEST
             starts, stops = runs_of(~finite[start - first :])
             scan.missing += gather(starts + start, stops + start)
             raw = np.where(finite, raw, np.nan)

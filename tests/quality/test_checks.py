@@ -132,7 +132,9 @@ def test_a_steady_speed_is_not_dead():
 @given(
     start=st.integers(SLICE - 40, SLICE + 3) | st.integers(100, SLICE),
     length=st.integers(20, 60) | st.integers(20, SLICE + 9),
-    fault=st.sampled_from([("dropout", 0.0), ("stuck", 0.25), ("nan", np.nan), ("nan", np.inf)]),
+    fault=st.sampled_from(
+        [("dropout", 0.0), ("stuck", 0.25), ("nan", np.nan), ("nan", np.inf), ("nan", 9.9e37)]
+    ),
 )
 def test_a_bad_stretch_is_found_to_the_sample_wherever_slices_end(bare, start, length, fault):
     samples = noise(3 * SLICE)

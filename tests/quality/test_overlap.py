@@ -91,3 +91,12 @@ def test_short_duplicates_and_no_records(bare):
 
 def test_many_copies_make_a_chain_of_pairs_not_every_pair(bare):
     assert len(find_overlaps([fingerprint(bare(noise(16_000)))] * 500)) == 499
+
+
+def test_records_too_long_to_keep_every_mark_still_overlap(bare, monkeypatch):
+    monkeypatch.setattr("diag_core.quality.overlap.MAX_MARKS", 500)
+    signal = noise(3 * SLICE)
+    parts = signal[: 2 * SLICE], signal[SLICE + 1000 :], signal[50_000:80_000], noise(2 * SLICE, 1)
+    prints = [fingerprint(bare(part)) for part in parts]
+    assert overlap_groups(prints) == [0, 0, 0, 1]
+    assert len(prints[0]) <= 16 * 501
