@@ -1,9 +1,10 @@
-"""What the Cycle page's views cost on the server, from the stored record to the figure's JSON.
+"""What the Cycle page's views cost on the server, and how long a zoom takes from click to picture.
 
 python benchmarks/cycle_views.py [--gigabytes 2]
 """
 
 import argparse
+import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,16 +16,26 @@ from timing import print_table, side_by_side
 
 from diag_core.plots.cycle import cycle_figure, frequency_row, image_row, over_engine, ripple_row
 from diag_core.plots.spectra import order_map_figure, spectrum_figure
-from diag_core.plots.trace import trace_figure
-from diag_core.records import write_store
 from diag_core.signals import align
 from diag_core.signals.orders import order_map
 from diag_core.signals.spectra import MAP_CYCLES, angle_frequency_map, spectrum
 from diag_core.signals.speed import speed_ripple
 from diag_core.signals.synchronous import cycle_image, sample_cycles, take_cycles, with_envelopes
 from diag_core.simulation import Scenario, simulate
+from diag_core.workspace import Workspace, import_paths
+from tests.browser.driver import Tab, chromium, serving
 
 RATE_HZ, CHANNELS, BLOCK = 51_200, 4, 1 << 20
+CLICK_AND_WAIT = """async button => {
+    const plot = () => document.querySelector(".js-plotly-plot");
+    const start = () => plot()?._fullLayout?.xaxis.range[0];
+    const frame = () => new Promise(requestAnimationFrame);
+    const [before, clicked] = [start(), performance.now()];
+    document.querySelector(`.st-key-${button} button`).click();
+    while ([before, undefined].includes(start())) await frame();
+    await frame();
+    return [performance.now() - clicked, plot()._fullData.map(trace => Math.max(...trace.y))];
+}"""
 
 
 def milliseconds(draw: Callable[[], go.Figure]) -> str:
@@ -57,27 +68,35 @@ def angle_views() -> Iterator[tuple[str, str]]:
 
 
 def zooms(folder: Path, gigabytes: float) -> Iterator[tuple[str, str, bool]]:
-    """Four channels of noise with one loud sample in the middle, zoomed in on by fours."""
-    blocks = max(2, round(gigabytes * 1e9 / (4 * CHANNELS * BLOCK)))
+    """Four channels of noise with one loud sample in the middle, zoomed in on by fours in Chromium."""
+    blocks = 2 * max(1, round(gigabytes * 1e9 / (8 * CHANNELS * BLOCK)))
     noise = np.random.default_rng(0).uniform(-0.1, 0.1, (BLOCK, CHANNELS)).astype(np.float32)
     with soundfile.SoundFile(folder / "long.wav", "w", RATE_HZ, CHANNELS, "FLOAT") as file:
         for block in range(blocks):
             noise[0] = 1 if block == blocks // 2 else 0
             file.write(noise)
-    record = write_store(folder / "long.wav", folder / "store")
-    impact_s, length_s = blocks // 2 * BLOCK / RATE_HZ, blocks * BLOCK / RATE_HZ
-    while length_s > 0.001:
-        span = (impact_s - length_s / 2, impact_s + length_s / 2)
-        kept = all(trace.y.max() == 1 for trace in trace_figure(record, span=span).data)
-        yield f"{length_s:.4g}", milliseconds(lambda span=span: trace_figure(record, span=span)), kept
-        length_s /= 4
+    import_paths(Workspace(folder / "workspace"), [folder / "long.wav"])
+    with serving(folder / "workspace") as address, chromium() as browser:
+        tab = Tab(browser, address).open("Cycle")
+        tab.trace_names()
+        length_s = blocks * BLOCK / RATE_HZ
+        while length_s > 0.005:
+            times = []
+            for button in ("zoom_in", "zoom_out", "zoom_in", "zoom_out", "zoom_in"):
+                elapsed_ms, peaks = tab.settle().page.evaluate(CLICK_AND_WAIT, button)
+                times.append(elapsed_ms)
+            length_s /= 4
+            yield f"{length_s:.4g}", f"{statistics.median(times[::2]):.0f}", peaks == [1] * CHANNELS
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=2)
     size = parser.parse_args().gigabytes
-    print_table(["View of 30 s, simulated", "ms"], angle_views())
+    print_table(["View of 30 s, simulated", "Record to figure (ms)"], angle_views())
     print()
     with tempfile.TemporaryDirectory() as scratch:
-        print_table([f"Span of a {size:g} GB record (s)", "ms", "Impact kept"], zooms(Path(scratch), size))
+        print_table(
+            [f"Span of a {size:g} GB record (s)", "Click to picture (ms)", "Impact kept"],
+            zooms(Path(scratch), size),
+        )

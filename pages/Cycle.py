@@ -3,7 +3,7 @@
 import streamlit as st
 
 from diag_core.ui.cycle import maps, overlay, timeline
-from diag_core.ui.cycle.frame import Selection, View, in_angle
+from diag_core.ui.cycle.frame import Selection, View, in_angle, in_time
 from diag_core.ui.page import page, workspace
 from diag_core.ui.pickers import pick_record, stored_records
 from diag_core.ui.widgets import choose
@@ -17,9 +17,9 @@ VIEWS: dict[str, tuple[str, View]] = {
     "frequency": ("Angle–frequency", in_angle(maps.angle_frequency)),
     "orders": ("Orders", in_angle(maps.orders)),
     "speed": ("Speed", in_angle(maps.speed)),
-    "time": ("Time trace", timeline.time_trace),
-    "spectrum": ("Spectrum", timeline.power_spectrum),
-    "mel": ("Log-mel", timeline.mel_spectrogram),
+    "time": ("Time trace", in_time(timeline.time_trace)),
+    "spectrum": ("Spectrum", in_time(timeline.power_spectrum)),
+    "mel": ("Log-mel", in_time(timeline.mel_spectrogram)),
 }
 
 with page("Cycle"):

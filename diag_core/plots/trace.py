@@ -14,7 +14,7 @@ from diag_core.signals.spans import Span, fit_span, has_clock, sample_range, sam
 if TYPE_CHECKING:
     from diag_core.quality import Finding
 
-POINTS = 3000
+POINTS = 2400
 """The most that a trace holds. Beyond that it keeps the least and greatest sample of each stretch."""
 DOTTED_BELOW = 300
 MAX_ROWS = 8

@@ -1,8 +1,34 @@
 """Crank angle, resampling, spectra, combustion and event timing."""
 
 from diag_core.signals.alignment import align
+from diag_core.signals.anchor import Anchor, Mark, anchor_cycles
 from diag_core.signals.cycles import POINTS, Cycles, Dropped, cut_cycles
+from diag_core.signals.envelope import envelope
 from diag_core.signals.export import save_cycles
+from diag_core.signals.orders import order_map
+from diag_core.signals.spectra import angle_frequency_map, spectrum
+from diag_core.signals.speed import cylinder_contributions, speed_ripple
+from diag_core.signals.synchronous import sample_cycles, with_envelopes
 from diag_core.signals.track import AngleTrack, Gap
 
-__all__ = ["POINTS", "AngleTrack", "Cycles", "Dropped", "Gap", "align", "cut_cycles", "save_cycles"]
+__all__ = [
+    "POINTS",
+    "Anchor",
+    "AngleTrack",
+    "Cycles",
+    "Dropped",
+    "Gap",
+    "Mark",
+    "align",
+    "anchor_cycles",
+    "angle_frequency_map",
+    "cut_cycles",
+    "cylinder_contributions",
+    "envelope",
+    "order_map",
+    "sample_cycles",
+    "save_cycles",
+    "spectrum",
+    "speed_ripple",
+    "with_envelopes",
+]

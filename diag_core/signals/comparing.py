@@ -53,7 +53,7 @@ def compare(records: Mapping[str, Cycles], keys: Iterable[str]) -> Comparison:
         key: {
             name: cycles.mean(channel.key)[0]
             for name, cycles in records.items()
-            if (channel := _counterpart(cycles, first, first.record.channel(key))) is not None
+            if (channel := counterpart(cycles, first, first.record.channel(key))) is not None
         }
         for key in keys
     }
@@ -69,7 +69,7 @@ def require_same_cycle(cycles: Cycles, first: Cycles) -> None:
         )
 
 
-def _counterpart(cycles: Cycles, first: Cycles, channel: Channel) -> Channel | None:
+def counterpart(cycles: Cycles, first: Cycles, channel: Channel) -> Channel | None:
     """The channel of ``cycles`` that can share an axis with ``first``'s: one of the same role and unit,
     with the same name unless each record has only one such."""
     alike, own = (

@@ -46,7 +46,7 @@ def kernel_envelope(channel: Channel, kernel: np.ndarray) -> Channel:
 
 def default_band_hz(rate_hz: float) -> tuple[float, float]:
     """The band in which impacts ring, as far as ``rate_hz`` carries it."""
-    return min(LOW_HZ, rate_hz / 8), TOP_FRACTION * rate_hz
+    return min(max(LOW_HZ, rate_hz / 10_000), rate_hz / 8), TOP_FRACTION * rate_hz
 
 
 def _analytic_kernel(low: float, high: float) -> np.ndarray:

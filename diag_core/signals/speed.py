@@ -12,6 +12,8 @@ WINDOW_DEG = 12.0
 TEETH_A_FIRING = 4
 """The fewest teeth from one firing to the next that show the speed between them."""
 STEP_DEG = 1.0
+CLEAR_ERRORS = 4
+"""Standard errors by which a cylinder must lie below the average to count as weak."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,13 @@ class Contributions:
         if len(self.gain_rpm) < 2:
             return np.full(len(self.cylinders), np.nan)
         return self.gain_rpm.std(axis=0, ddof=1) / np.sqrt(len(self.gain_rpm))
+
+    @property
+    def weak(self) -> np.ndarray:
+        """(cylinder,): which lie clearly below the average, and at least half as far as the weakest."""
+        return self.even & (
+            self.mean_rpm < np.minimum(-CLEAR_ERRORS * self.error_rpm, self.mean_rpm.min() / 2)
+        )
 
 
 def speed_ripple(cycles: Cycles) -> SpeedRipple:
@@ -81,7 +90,7 @@ def _tooth_pitch_deg(cycles: Cycles) -> float:
     needed = int(np.ceil(TEETH_A_FIRING * max(engine.cylinders * 360 / engine.cycle_deg, 2)))
     if teeth < needed or not cycles.track.clocked:
         raise MissingSettingError(
-            f"the angle comes from {cycles.reference}, which does not measure speed within a cycle",
+            f"the angle comes from the {cycles.reference}, which does not measure speed within a cycle",
             f"Record an encoder or a wheel of at least {needed} teeth, and give it the role 'crank'",
         )
     return 360 / teeth

@@ -52,24 +52,23 @@ def test_no_speed_is_taken_across_a_gap():
 
 
 @pytest.mark.parametrize(
-    ("engine", "channels", "rpm", "cylinder"),
+    ("engine", "channels", "rpm", "misfiring"),
     [
-        (DIESEL, ("pressure", "encoder", "index"), 1200, 3),
-        (DIESEL, ("wheel", "cam"), (1100, 1400), 6),
-        (PETROL, ("wheel", "cam"), 2500, 2),
-        (V8, ("encoder", "index", "cam"), 1500, 7),
+        (DIESEL, ("pressure", "encoder", "index"), 1200, (3,)),
+        (DIESEL, ("wheel", "cam"), (1100, 1400), (6,)),
+        (PETROL, ("wheel", "cam"), 2500, (2,)),
+        (PETROL, ("wheel", "cam"), 800, (1, 4)),
+        (V8, ("encoder", "index", "cam"), 1500, (7,)),
     ],
 )
-def test_a_misfiring_cylinder_stands_out_and_healthy_ones_do_not(engine, channels, rpm, cylinder):
-    def gains(faults):
+def test_misfiring_cylinders_stand_out_and_healthy_ones_do_not(engine, channels, rpm, misfiring):
+    def contributions(faults):
         scenario = Scenario(engine=engine, rpm=rpm, seconds=1.5, channels=channels, faults=faults)
-        found = cylinder_contributions(align(simulate(scenario).record))
-        return dict(zip(found.cylinders, found.mean_rpm, strict=True))
+        return cylinder_contributions(align(simulate(scenario).record))
 
-    misfiring = gains(Faults(misfiring=(cylinder,)))
-    loss_rpm = -misfiring.pop(cylinder)
-    assert loss_rpm > 3 * np.abs(list(gains(Faults()).values())).max()
-    assert min(misfiring.values()) > -loss_rpm / 3
+    found, healthy = contributions(Faults(misfiring=misfiring)), contributions(Faults())
+    assert sorted(np.array(found.cylinders)[found.weak]) == list(misfiring)
+    assert -found.mean_rpm[found.weak].max() > 10 * np.abs(healthy.mean_rpm).max()
 
 
 def test_a_coarse_reference_and_relative_angles_are_refused():

@@ -1,7 +1,8 @@
 """What every view of the Cycle page is given, and what all the views in crank angle say and offer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import streamlit as st
@@ -11,6 +12,7 @@ from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records import Channel, Record
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.synchronous import MAX_CYCLES, sample_cycles, take_cycles
+from diag_core.ui.anchor import anchored
 from diag_core.ui.page import messages, plain
 from diag_core.ui.pickers import aligned
 from diag_core.ui.widgets import choose, choose_range, notes, table
@@ -37,10 +39,25 @@ def in_angle(view: Callable[[Selection, Cycles], None]) -> View:
         except CrankscopeError as error:
             _explain_refusal(selection, error)
             return
+        with messages(), selection.controls:
+            cycles = anchored(cycles, selection.record_id, selection.records)
         with messages():
             view(selection, cycles)
         notes(cycles.notes)
         _list_dropped(cycles)
+
+    return show
+
+
+def in_time(view: View) -> View:
+    """A view that needs no crank angle. A table in angle is given the clock that its speed implies."""
+
+    def show(selection: Selection) -> None:
+        if selection.record.rig and selection.record.with_role("angle"):
+            with suppress(CrankscopeError):  # the views in angle say why; these can count samples
+                cycles = aligned(selection.record_id)
+                selection = replace(selection, record=cycles.record) if cycles.track.clocked else selection
+        view(selection)
 
     return show
 
@@ -104,7 +121,7 @@ def _explain_refusal(selection: Selection, error: CrankscopeError) -> None:
         "pages/Records.py",
         label="Set this record's rig on the Records page",
         icon=":material/arrow_forward:",
-        query_params={"record": selection.record_id},
+        query_params={"record": selection.record_id, "edit_rig": "True"},
     )
 
 

@@ -17,9 +17,6 @@ from diag_core.ui.page import messages
 from diag_core.ui.pickers import pick_cylinder
 from diag_core.ui.widgets import answer, chart, chart_with_data, choose, notes, switch, table
 
-CLEAR_ERRORS = 4
-"""Standard errors by which a cylinder must lie below the average before it is named."""
-
 
 def all_cycles(selection: Selection, cycles: Cycles) -> None:
     channel = _pick_in_angle(selection, cycles)
@@ -110,20 +107,7 @@ def speed(selection: Selection, cycles: Cycles) -> None:
 
 
 def _contributions(found: Contributions, swing_rpm: float, simulated: bool) -> None:
-    weakest = found.mean_rpm.argmin()
-    loss_rpm, error_rpm = -found.mean_rpm[weakest], found.error_rpm[weakest]
-    if not found.even:
-        answer(
-            "This engine fires unevenly, so equal cylinders gain unequally: compare with a healthy record."
-        )
-    elif loss_rpm > CLEAR_ERRORS * error_rpm:
-        answer(
-            f"Cylinder {found.cylinders[weakest]} contributes least: its power stroke adds "
-            f"{loss_rpm:.1f} ± {error_rpm:.1f} rpm less than the average, "
-            f"which is {loss_rpm / swing_rpm:.0%} of that swing."
-        )
-    else:
-        answer("No cylinder contributes clearly less than the others.")
+    answer(_weakest_words(found, swing_rpm))
     left, right = st.columns([3, 2])
     with left:
         chart(contribution_figure(found, simulated), "contributions")
@@ -135,6 +119,23 @@ def _contributions(found: Contributions, swing_rpm: float, simulated: bool) -> N
             "Standard error": found.error_rpm,
         }
         table(pd.DataFrame(columns).round(2).assign(Simulated=simulated), "contributions")
+
+
+def _weakest_words(found: Contributions, swing_rpm: float) -> str:
+    if not found.even:
+        return "This engine fires unevenly, so equal cylinders gain unequally: compare with a healthy record."
+    if not found.weak.any():
+        return "No cylinder contributes clearly less than the others."
+    *others, last = sorted(np.array(found.cylinders)[found.weak].tolist())
+    weakest = found.mean_rpm.argmin()
+    loss_rpm = -found.mean_rpm[weakest]
+    subject = f"Cylinder {last} contributes least: its power stroke adds"
+    if others:
+        subject = f"Cylinders {', '.join(map(str, others))} and {last} contribute least: they add up to"
+    return (
+        f"{subject} {loss_rpm:.1f} ± {found.error_rpm[weakest]:.1f} rpm less than the average, "
+        f"which is {loss_rpm / swing_rpm:.0%} of that swing."
+    )
 
 
 def _pick_in_angle(selection: Selection, cycles: Cycles) -> Channel:

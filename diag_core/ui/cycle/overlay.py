@@ -37,6 +37,8 @@ SHOWN_CHANNELS = 3
 MAX_CHANNELS = 8
 MAX_OTHERS = 5
 COMPARED_CYCLES = 60
+LOWEST_RATE_HZ = 100
+"""Below it a channel holds no ringing to take the envelope of."""
 
 
 def mean_cycle(selection: Selection, cycles: Cycles) -> None:
@@ -54,17 +56,16 @@ def one_cycle(selection: Selection, cycles: Cycles) -> None:
 
 def side_by_side(selection: Selection, cycles: Cycles) -> None:
     names = record_names(selection.records)
-    others = _pick_others(selection, names)
-    with selection.controls:
-        cylinder = pick_cylinder(cycles)
-        keys = _pick_keys(cycles) + [channel.key for channel in cycles.record.with_role("pressure")[:1]]
-        band_hz = _pick_band(cycles, key="compare_envelope", default=True)
-        apart = switch("A row each", key="apart")
     records = {names[selection.record_id]: cycles}
-    for other in others:
+    for other in _pick_others(selection, names):
         with messages():
             require_same_cycle(aligned(other), cycles)
             records[names[other]] = aligned(other)
+    with selection.controls:
+        cylinder = pick_cylinder(cycles)
+        keys = _pick_keys(cycles) + [channel.key for channel in cycles.record.with_role("pressure")[:1]]
+        band_hz = _pick_band(list(records.values()), key="compare_envelope", default=True)
+        apart = switch("A row each", key="apart")
     samples = {name: sample_cycles(each, COMPARED_CYCLES) for name, each in records.items()}
     found = compare({name: with_envelopes(s, band_hz) if band_hz else s for name, s in samples.items()}, keys)
     sentence = f"Mean cycles of {'; '.join(f'{name} at {running(each)}' for name, each in records.items())}."
@@ -85,7 +86,7 @@ def _overlay(selection: Selection, cycles: Cycles, cycle: int | None, subject: s
     with selection.controls:
         cylinder = pick_cylinder(cycles)
         keys = _pick_keys(cycles)
-        band_hz = _pick_band(cycles, key="envelope", default=False)
+        band_hz = _pick_band([cycles], key="envelope", default=False)
     answer(f"{subject}{_pressure_words(cycles)}. {angle_source(cycles)}", simulated=cycles.record.simulated)
     shown = with_envelopes(cycles, band_hz) if band_hz else cycles
     figure = cycle_figure(shown, keys, cycle, cylinder, suffix="envelope" if band_hz else "")
@@ -144,17 +145,16 @@ def _pick_keys(cycles: Cycles) -> list[str]:
     )
 
 
-def _pick_band(cycles: Cycles, *, key: str, default: bool) -> tuple[int, int] | None:
+def _pick_band(records: list[Cycles], *, key: str, default: bool) -> tuple[int, int] | None:
     """The band of the envelopes, or None for the signals themselves."""
-    rates_hz = [channel.rate_hz or 0 for channel in cycles.record.with_role(*RINGING)]
-    rate_hz = min(rates_hz, default=0)
-    if rate_hz < 16 or not cycles.track.clocked or not switch("Envelope", key=key, default=default):
+    rate_hz = min((c.rate_hz or 0 for each in records for c in each.record.with_role(*RINGING)), default=0)
+    possible = records[0].record.with_role(*RINGING) and all(each.track.clocked for each in records)
+    if not possible or rate_hz < LOWEST_RATE_HZ or not switch("Envelope", key=key, default=default):
         return None
-    step = 10 ** max(int(np.log10(rate_hz / 100)), 0)
-    low, high, top = (int(hz // step * step) for hz in (*default_band_hz(rate_hz), rate_hz / 2))
-    return choose_range(
-        "Band (Hz)", (step, top), key="band", default=(max(low, step), high), step=step, width=170
-    )
+    low_hz, high_hz = default_band_hz(rate_hz)
+    step = 10 ** int(np.log10(low_hz / 5))
+    low, high, top = (int(hz // step * step) for hz in (low_hz, high_hz, rate_hz / 2))
+    return choose_range("Band (Hz)", (step, top), key="band", default=(low, high), step=step, width=170)
 
 
 def _pick_others(selection: Selection, names: dict[str, str]) -> list[str]:
