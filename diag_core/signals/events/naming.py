@@ -1,0 +1,112 @@
+"""Which impact is which event, and which impact of one record is which of another.
+
+Both are settled for all impacts at once, so that an event that has moved cannot take a neighbour's place
+while the neighbour is still there. Scores are in decibels of rise.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from diag_core.engine import VALVES, Event, event_schedule, valve_timing_deg, wrap_deg
+from diag_core.signals.events.bands import WHITENED
+from diag_core.signals.events.onsets import Hearing, Onset
+
+SEATINGS = ("EVS", "IVS")
+MAX_SHIFT_DEG = 32.0
+"""How far a valve's seating is sought from where it is due, or from where the baseline has it."""
+OWN_RISE_DEG = 1.5
+"""A rise in the combustion window this close to another event's onset is that event's."""
+SEATING_HZ = 4000.0
+"""Steel on steel rings above this, and most of combustion below."""
+INJECTION_DEG = (-25.0, -1.5)
+"""Where an injector's needle strikes, from firing TDC."""
+
+
+def name_onsets(hearing: Hearing) -> dict[Event, Onset]:
+    """The clear onset of each scheduled event that has one. Valve openings and injectors compete for the
+    onsets too, so that theirs are not taken for an event that this sensor does not hear."""
+    engine = hearing.cycles.engine
+    onsets = [onset for onset in hearing.onsets if onset.rise_db() >= hearing.clear_db]
+    angles_deg = np.array([onset.angle_deg for onset in onsets])
+    rises_db = np.array([onset.rise_db() for onset in onsets])
+    high_db = np.array([onset.rise_db(_seating_bands(hearing)) for onset in onsets])
+    broad = np.array([len(onset.edges) > 1 for onset in onsets], bool)
+    high_db = np.where(broad, high_db, np.minimum(high_db, hearing.clear_db))  # one band alone may be a beat
+    sensor = hearing.channel.spec.cylinder if hearing.channel.spec else None
+
+    def claim(due_deg: float, worth: np.ndarray, a_degree: float, span_deg: Sequence[float]) -> np.ndarray:
+        late_deg = wrap_deg(angles_deg - due_deg, engine.cycle_deg)
+        return (worth - a_degree * np.abs(late_deg)) * ((span_deg[0] <= late_deg) & (late_deg <= span_deg[1]))
+
+    scores, rivals = {}, []
+    for event in event_schedule(engine):
+        if event.name in SEATINGS:
+            worth = (1.0 if event.cylinder == sensor else 0.55) * high_db + 4
+            scores[event] = claim(event.angle_deg, worth, 0.45, (-MAX_SHIFT_DEG, MAX_SHIFT_DEG))
+        elif event.name == "CS":
+            rivals.append(claim(event.angle_deg, rises_db / 2 + 4, 0.4, (-10, 18)))
+        else:
+            scores[event] = claim(event.angle_deg + 0.5, rises_db / 2 + 4, 2.0, (-5, 10))
+            rivals.append(claim(event.angle_deg, high_db / 2 + 1, 0.1, INJECTION_DEG))
+            for opens_deg in (valve_timing_deg(engine, valve)[0] for valve in VALVES):
+                if opens_deg is not None:
+                    due_deg = opens_deg + engine.offset_deg(event.cylinder)
+                    rivals.append(claim(due_deg, high_db / 2 + 2, 0.3, (-15, 15)))
+    columns = dict(_best_pairs(np.array([*scores.values(), *rivals])))
+    named = {event: onsets[columns[row]] for row, event in enumerate(scores) if row in columns}
+    taken_deg = np.array([onset.angle_deg for onset in named.values()])
+    for event, shock in hearing.shocks.items():
+        if not (np.abs(wrap_deg(taken_deg - shock.angle_deg, engine.cycle_deg)) < OWN_RISE_DEG).any():
+            named[event] = shock
+    return named
+
+
+def follow_onsets(baseline: Hearing, hearing: Hearing) -> dict[Onset, Onset]:
+    """Each of the baseline's onsets, named or not, with the one of ``hearing`` that it has become.
+
+    A pair scores the rise that both show in the same bands. To have moved costs more than noise can score,
+    and less where the old place has fallen quiet.
+    """
+    if not (baseline.onsets and hearing.onsets):
+        return {}
+    bands = [WHITENED, *(hz for hz in baseline.powers if hz in hearing.powers)]
+    before, after = (
+        np.array([[onset.rise_db([hz]) for hz in bands] for onset in each.onsets])
+        for each in (baseline, hearing)
+    )
+    shared_db = np.sort(np.minimum(before[:, None], after), axis=2)[..., -3:].mean(axis=2)
+    (old_deg, old_error), (new_deg, new_error) = (
+        np.array([(onset.angle_deg, onset.error_deg) for onset in each.onsets]).T
+        for each in (baseline, hearing)
+    )
+    moved_deg = np.abs(wrap_deg(new_deg - old_deg[:, None], hearing.cycles.engine.cycle_deg))
+    slack_deg = 1.5 + np.hypot(old_error[:, None], new_error)
+    clear_db = max(baseline.clear_db, hearing.clear_db)
+    moved = 1 - np.exp(-((moved_deg / slack_deg) ** 2))
+    scores = shared_db + 2 - moved * (clear_db + 3) - 0.1 * moved_deg
+    scores += 0.3 * _fallen_db(baseline, hearing, bands[1:])[:, None] * (shared_db > clear_db)
+    scores *= moved_deg <= MAX_SHIFT_DEG
+    return {baseline.onsets[row]: hearing.onsets[column] for row, column in _best_pairs(scores)}
+
+
+def _fallen_db(baseline: Hearing, hearing: Hearing, bands: Sequence[float]) -> np.ndarray:
+    """(onset,): how much quieter each of the baseline's places has become, beyond the usual change."""
+    falls_db = []
+    for onset in baseline.onsets:
+        own = [hz for hz in bands if hz in onset.edges] or bands
+        falls_db.append(baseline.level_db(own, onset.angle_deg) - hearing.level_db(own, onset.angle_deg))
+    return np.clip(falls_db - np.median(falls_db), 0, 20)
+
+
+def _seating_bands(hearing: Hearing) -> list[float]:
+    """The whitened band, and those above `SEATING_HZ` or else the highest that there is."""
+    return [WHITENED, *(hz for hz in hearing.powers if hz >= min(SEATING_HZ, max(hearing.powers)))]
+
+
+def _best_pairs(scores: np.ndarray) -> list[tuple[int, int]]:
+    """The rows and columns, each used once, whose positive scores have the greatest sum."""
+    from scipy.optimize import linear_sum_assignment
+
+    rows, columns = linear_sum_assignment(np.maximum(scores, 0), maximize=True)
+    return [(row, column) for row, column in zip(rows, columns, strict=True) if scores[row, column] > 0]
