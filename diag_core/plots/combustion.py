@@ -76,7 +76,7 @@ def pv_figure(combustion: Combustion, cycle: int | None = None, *, logarithmic: 
 
 def by_cycle_figure(combustion: Combustion) -> go.Figure:
     """The main quantities from cycle to cycle, with a cross on each misfire."""
-    rows = []
+    rows: list[Row] = []
     for quantity, title in BY_CYCLE.items():
         traces: list[Trace] = []
         for index, result in enumerate(combustion.cylinders):

@@ -12,7 +12,8 @@ def by_cycle_table(combustion: Combustion) -> pd.DataFrame:
     tables = [
         pd.DataFrame({"cylinder": result.cylinder, **result.by_cycle}) for result in combustion.cylinders
     ]
-    return pd.concat(tables, ignore_index=True).dropna(axis="columns", how="all")
+    table = pd.concat(tables, ignore_index=True).dropna(axis="columns", how="all")
+    return table.assign(simulated=True) if combustion.cycles.record.simulated else table
 
 
 def combustion_title(combustion: Combustion) -> str:

@@ -54,8 +54,9 @@ def _responses(scenario: Scenario, kind: str, place: int) -> np.ndarray:
 
     travel_s = away * 1.25 * bore_mm / 1000 / WAVE_SPEED_M_S
     since_s = np.maximum(np.arange(round(RESPONSE_S * scenario.rate_hz)) / scenario.rate_hz - travel_s, 0)
-    poles = (2j * np.pi * pitch_hz - decay_per_s).astype(np.complex64)
-    responses = (weights @ np.exp(poles[:, None] * since_s.astype(np.float32))).real
+    fading = np.exp(np.maximum(-np.outer(decay_per_s, since_s), -30), dtype=np.float32)
+    phase = np.outer(2 * np.pi * pitch_hz, since_s).astype(np.float32)
+    responses = weights.real @ (fading * np.cos(phase)) - weights.imag @ (fading * np.sin(phase))
     responses *= -np.expm1(-since_s / 2e-5)
     # A structure that stays where it is has no steady acceleration.
     settling = since_s * np.exp(-since_s / 3e-4)

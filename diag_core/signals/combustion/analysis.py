@@ -195,6 +195,11 @@ def _in_time(indicator: Indicator, block: slice) -> Iterator[tuple[str, np.ndarr
 
 def _doubts(indicator: Indicator, found: dict[str, np.ndarray]) -> Iterator[str]:
     key = indicator.sensor.channel.key
+    if "imep_gross_bar" in found and not indicator.sensor.sees_ripple:
+        yield (
+            "With so few marks a revolution IMEP and the burn angles are approximate: IMEP by about 1% on a "
+            "smooth engine, and by 10% or more on a single cylinder. An encoder or a toothed wheel removes that."
+        )
     if incomplete := len(indicator.sensor.own) - len(found["complete"]):
         yield f"Channel '{key}' lacks samples in {incomplete} of its cycles, which are left out."
     if clipped := int(np.sum(found["flat_deg"] > CLIPPED_OVER_DEG)):

@@ -13,6 +13,7 @@ from diag_core.signals.combustion.work import window
 from diag_core.signals.cycles import Cycles, Index, cut_cycles
 
 TYPICAL_CYCLES = 100
+RIPPLE_TEETH = 8
 NEEDED_DEG = 60.0
 """To either side of TDC."""
 PEAK_AFTER_TDC_DEG = (-10.0, 50.0)
@@ -37,6 +38,12 @@ class Sensor:
     @property
     def in_bar(self) -> bool:
         return self.channel.unit == "bar"
+
+    @property
+    def sees_ripple(self) -> bool:
+        """Whether the angle is measured often enough to follow the speed within a cycle."""
+        teeth = [channel.spec.teeth or 0 for channel in self.own.record.with_role("crank") if channel.spec]
+        return self.own.reference == TABLE or max(teeth, default=0) >= RIPPLE_TEETH
 
     def typical(self) -> np.ndarray:
         """`pressure` in a limited number of cycles, spread over the record, less any with more holes."""

@@ -1,5 +1,6 @@
 """TDC from a motored record, and the rig file that it corrects."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +20,8 @@ USUAL_LOSS_DEG, USUAL_LOSS_WITHIN_DEG = 0.85, 0.5
 CREDIBLE_LOSS_DEG = (-0.2, 2.5)
 SETTLED_DEG = 0.03
 ATTEMPTS = 3
+RIPPLE_DEG, RIPPLE_AT_RPM = 2.5, 1500.0
+"""How far a motored single cylinder strays from even turning, at that speed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,12 +192,20 @@ def _motored_peak(sensor: Sensor) -> MotoredPeak | None:
         len(pressure),
         float(middle_deg + peaks_deg.mean()),
         loss_deg,
-        float(np.hypot(scatter_deg, within_deg)),
+        math.hypot(scatter_deg, within_deg, _ripple_deg(sensor)),
         middle_deg + angle_deg,
         mean - np.nanmin(mean),
         sensor.channel.unit,
         notes,
     )
+
+
+def _ripple_deg(sensor: Sensor) -> float:
+    """A rough bound on the speed ripple left in the angle. More cylinders and more speed smooth it."""
+    if sensor.sees_ripple:
+        return 0.0
+    slowness = max(RIPPLE_AT_RPM / sensor.own.mean_rpm, 0.7)
+    return RIPPLE_DEG * slowness**2 / sensor.own.engine.cylinders**2
 
 
 def _loss(sensor: Sensor, centred: np.ndarray) -> tuple[float, float, tuple[str, ...]]:

@@ -45,6 +45,8 @@ def summary_rows(combustion: Combustion) -> list[dict[str, str]]:
         {"Quantity": label, **{name: _cell(key, summary[key]) for name, summary in summaries.items()}}
         for key, label in SUMMARY_LABELS.items()
     ]
+    if combustion.cycles.record.simulated:
+        rows.append({"Quantity": "Data", **dict.fromkeys(summaries, "simulated")})
     return [row for row in rows if any(row[name] != "–" for name in summaries)]
 
 

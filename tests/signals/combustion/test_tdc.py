@@ -31,6 +31,12 @@ def test_the_rigs_error_is_found_within_the_stated_uncertainty(crank, settings):
     assert abs(found.offset_deg - settings["tdc_error_deg"]) < found.uncertainty_deg < 0.6
 
 
+@pytest.mark.parametrize("rpm", [800, 1500, 3000])
+def test_the_uncertainty_covers_the_ripple_that_one_pulse_a_revolution_misses(rpm):
+    found = find_tdc(recorded("index", engine=PRESETS["Single-cylinder petrol"], rpm=rpm))
+    assert abs(found.offset_deg) < found.uncertainty_deg
+
+
 def test_a_rig_with_no_tdc_and_no_geometry_gets_one_with_the_usual_loss_angle():
     record = recorded(engine=PRESETS["Single-cylinder petrol"], rpm=1500)
     pressure, wheel = record.rig.channel
