@@ -9,6 +9,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +67,8 @@ def write_tdms(path: Path, parts: Blocks) -> None:
             writer.write_segment([ChannelObject("run", *c, {"wf_increment": 1 / RATE_HZ}) for c in columns])
 
 
-def write_csv(path: Path, parts: Blocks) -> None:
+def write_csv(path: Path, parts: Blocks, fixed: bool = True) -> None:
+    """With a fixed number of decimals, as instruments write, or with as few as each value needs."""
     import pyarrow
     import pyarrow.csv
 
@@ -75,6 +77,11 @@ def write_csv(path: Path, parts: Blocks) -> None:
         for block in parts:
             columns = dict(zip(NAMES, block.T.astype(np.float64).round(6), strict=True))
             table = pyarrow.table({**columns, "time": ((done + np.arange(len(block))) / RATE_HZ).round(8)})
+            if fixed:
+                places = {name: pyarrow.decimal128(15, 6) for name in NAMES} | {
+                    "time": pyarrow.decimal128(15, 8)
+                }
+                table = table.cast(pyarrow.schema(places))
             pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=not done))
             done += len(block)
 
@@ -162,13 +169,14 @@ def speed(megabytes: int) -> Iterator[list[str]]:
             write(path := Path(folder) / name, blocks(megabytes * 10**6 // 16))
             ours, bare = side_by_side(converting(path), read_and_write(path, read))
         yield [name, f"{ours:.2f}", f"{bare:.2f}", f"{ours / bare:.2f}", "1.5"]
-    with tempfile.TemporaryDirectory() as folder:
-        write_csv(path := Path(folder) / "a.csv", blocks(megabytes * 10**6 // 44))
-        ours, bare = side_by_side(converting(path), lambda: pd.read_csv(path))
-    yield ["a.csv, against pandas.read_csv", f"{ours:.2f}", f"{bare:.2f}", f"{ours / bare:.2f}", "0.5"]
+    for name, fixed in (("fixed-digits.csv", True), ("fewest-digits.csv", False)):
+        with tempfile.TemporaryDirectory() as folder:
+            write_csv(path := Path(folder) / name, blocks(megabytes * 10**6 // 50), fixed)
+            ours, bare = side_by_side(converting(path), partial(pd.read_csv, path))
+        yield [f"{name}, against pandas.read_csv", f"{ours:.2f}", f"{bare:.2f}", f"{ours / bare:.2f}", "0.5"]
 
 
-LARGE = {"a.wav": (write_sound("PCM_16"), 8), "a.tdms": (write_tdms, 16), "a.csv": (write_csv, 44)}
+LARGE = {"a.wav": (write_sound("PCM_16"), 8), "a.tdms": (write_tdms, 16), "a.csv": (write_csv, 50)}
 """The writer and the bytes a row."""
 
 

@@ -1,7 +1,9 @@
 """What every reader writes to: channels that grow chunk by chunk, in memory or on disk."""
 
 import tempfile
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +20,7 @@ MEMORY_BYTES = 2**27
 _WRITE_BYTES = 2**16
 """Smaller chunks are gathered before they are written."""
 _ARRAY_BYTES = 128
+_WRITES_AHEAD = 12
 
 
 @dataclass(eq=False)
@@ -58,6 +61,12 @@ class Builder:
         self._files: dict[Track, str] = {}
         self._bytes = 0
         self._held_bytes = 0
+        self._writer = ThreadPoolExecutor(1)
+        self._writes: deque[Future[None]] = deque()
+
+    def close(self) -> None:
+        """End all writing, so that the folder may be moved or deleted."""
+        self._writer.shutdown(cancel_futures=True)
 
     def add(self, track: Track) -> Track:
         """Start a channel."""
@@ -78,10 +87,11 @@ class Builder:
         track.length = 0
         track._chunks.clear()
         if self._folder is not None:
+            self._wait()
             self._path(track).unlink(missing_ok=True)
 
     def append(self, track: Track, values: np.ndarray) -> None:
-        """Add samples to a track. They keep the type of its first."""
+        """Add samples to a track. They keep the type of its first, and must not be changed afterwards."""
         if not len(values):
             return
         if values.dtype.kind in "mM":
@@ -97,7 +107,7 @@ class Builder:
             return
         track._chunks.append(values.astype(track.dtype))
         self._held_bytes += values.nbytes + _ARRAY_BYTES
-        if self._held_bytes > (MEMORY_BYTES if self._folder is None else limits.CHUNK_BYTES * 4):
+        if self._held_bytes > (MEMORY_BYTES if self._folder is None else MEMORY_BYTES // 4):
             self._spill()
 
     def append_rows(self, tracks: list[Track], rows: np.ndarray) -> None:
@@ -131,6 +141,7 @@ class Builder:
             samples.flags.writeable = False
             return samples
         self._flush(track)
+        self._wait()
         with self._path(track).open("ab") as file:
             file.writelines(level.data for level in track._pyramid.levels())
         return StoredSamples(self._path(track), track.dtype, track.length, owner=self._temporary)
@@ -153,9 +164,19 @@ class Builder:
         return self._folder / self._files[track]
 
     def _write(self, track: Track, values: np.ndarray) -> None:
-        track._pyramid.add(values)
-        with self._path(track).open("ab") as file:
-            file.write(values.data)
+        """Write on another thread, so that reading and writing overlap."""
+        self._writes.append(self._writer.submit(_store, self._path(track), track._pyramid, values))
+        self._wait(_WRITES_AHEAD)
+
+    def _wait(self, left: int = 0) -> None:
+        while len(self._writes) > left:
+            self._writes.popleft().result()
+
+
+def _store(path: Path, pyramid: PyramidWriter, values: np.ndarray) -> None:
+    pyramid.add(values)
+    with path.open("ab") as file:
+        file.write(values.data)
 
 
 def _storable(dtype: np.dtype) -> np.dtype:

@@ -12,8 +12,8 @@ MAX_CHANNELS = 20_000
 MAX_DEPTH = 32
 """Of groups, structs and cells inside one another."""
 
-CHUNK_BYTES = 2**23
-"""How much is read at a time."""
+CHUNK_BYTES = 2**21
+"""How much is read at a time: little enough to stay in the processor's cache."""
 
 
 def check_size(size: int, limit: int, what: str) -> None:

@@ -3,6 +3,8 @@
 import errno
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 
@@ -81,9 +83,18 @@ def _read(path: Path, folder: Path | None, progress: Progress) -> Record:
         start = file.read(32)
     signed = (module for signature, module in _SIGNATURES.items() if start.startswith(signature))
     reader = import_module(f"diag_core.records.formats.{next(signed, _READERS[path.suffix.lower()])}")
-    builder = Builder(folder, part(progress, 0, 0.95))
+    with closing(Builder(folder, part(progress, 0, 0.95))) as builder:
+        with _blaming_the_file(path):
+            reader.read(path, builder)
+        record = assemble(path.name, builder)
+    progress(1.0, "Reading samples")
+    return record
+
+
+@contextmanager
+def _blaming_the_file(path: Path) -> Iterator[None]:
     try:
-        reader.read(path, builder)
+        yield
     except (CrankscopeError, Cancelled):
         raise
     except Exception as error:
@@ -91,10 +102,7 @@ def _read(path: Path, folder: Path | None, progress: Progress) -> Record:
         if isinstance(error, OSError) and error.errno in _NOT_THE_FILES_FAULT:
             raise
         raise CrankscopeError(
-            f"its {size:,} bytes are cut short, damaged or no {path.suffix.lower()} file "
+            f"its {path.stat().st_size:,} bytes are cut short, damaged or no {path.suffix.lower()} file "
             f"({' '.join(str(error).split())[:160]})",
             "Copy or export it again",
         ) from error
-    record = assemble(path.name, builder)
-    progress(1.0, "Reading samples")
-    return record

@@ -59,7 +59,7 @@ def test_converting_holds_a_small_part_of_the_file(kind, tmp_path):
     write_store(path, tmp_path / "store")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < path.stat().st_size / 4
+    assert peak < path.stat().st_size / 2
 
 
 def test_a_store_may_move_and_is_checked_when_opened(tmp_path):

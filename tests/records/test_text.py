@@ -4,9 +4,15 @@ import re
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from diag_core.errors import CrankscopeError
 from diag_core.records import read_lift_table, read_record, read_text_table
+from diag_core.records.text import compiled
+from diag_core.records.text import rows as row_reader
+from diag_core.records.text.cells import Dialect
+from diag_core.records.text.layout import Layout
 from tests.records.writers import data_channels
 
 TIME = np.arange(200) / 1000
@@ -21,8 +27,11 @@ CLEAN = "time [s],p [bar],vib [m/s²]\n" + rows()
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def saved(tmp_path):
+@pytest.fixture(params=["arrow", "compiled"])
+def saved(tmp_path, request, monkeypatch):
+    if request.param == "compiled":
+        monkeypatch.setattr(row_reader, "COMPILED_BYTES", 0)
+
     def save(text, encoding="utf-8"):
         (tmp_path / "table.csv").write_bytes(text.encode(encoding))
         return tmp_path / "table.csv"
@@ -203,6 +212,19 @@ def test_thousands_separators_beside_decimals(saved):
 def test_what_cannot_be_read_safely_is_named(saved, text, message):
     with pytest.raises(CrankscopeError, match=message):
         read_record(saved(text))
+
+
+@pytest.mark.parametrize("form", ["{!r}", "{:.18e}", "{:.6f}", "{:+.6E}", " {:.9g} ", "{:.0f}"])
+@given(st.integers(0, 1000), st.sampled_from([1, 1e-4, 1e11, 1e-200]))
+def test_the_compiled_parser_rounds_as_python_does(form, seed, scale):
+    cells = [form.format(value) for value in (np.random.default_rng(seed).normal(size=500) * scale).tolist()]
+    (values,) = compiled.parse("\r\n".join([*cells, ""]).encode(), Layout(Dialect(",", "."), 1, (0,)))
+    assert values.tolist() == [float(cell) for cell in cells]
+
+
+@pytest.mark.parametrize("cell", ["1e", "1e999", "-", ".", "1.2.3", "1 2", "0x1", '"1"', "1" * 20, "1,2"])
+def test_the_compiled_parser_gives_up_on_the_rest(cell):
+    assert compiled.parse(f"1,2\n3,{cell}\n".encode(), Layout(Dialect(",", "."), 2, (0, 1))) is None
 
 
 MANIFEST = 'file,label,load\n"a, 1.wav",NA,007\nä.wav,healthy,\n'

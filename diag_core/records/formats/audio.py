@@ -9,7 +9,7 @@ import soundfile
 from diag_core.records.builder import Builder, Track
 from diag_core.records.record import SIMULATED_MARK
 
-_BLOCK_VALUES = 2**19
+_BLOCK_VALUES = 2**18
 _TYPES = {"PCM_S8": "int16", "PCM_U8": "int16", "PCM_16": "int16", "PCM_32": "int32", "DOUBLE": "float64"}
 _SHORT_DATA = re.compile(r"(?:data|SSND) : (\d+) \(should be (\d+)\)")
 _UNKNOWN_FRAMES = 2**62
@@ -33,6 +33,7 @@ def read(path: Path, out: Builder) -> None:
         try:
             while len(rows := file.read(out=block)):
                 out.append_rows(tracks, rows)
+                block = np.empty_like(block)
                 out.report(tracks[0].length, file.frames)
         except soundfile.LibsndfileError:
             out.append_rows(tracks, block[: max(file.tell() - tracks[0].length, 0)])

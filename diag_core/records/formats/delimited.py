@@ -33,15 +33,14 @@ def read(path: Path, out: Builder, group: str = "", settings: Sequence[tuple[str
     rows = RowReader(source, layout)
     empty = set(layout.spare)
     latest_s = dict.fromkeys(layout.stamps, 0.0)
-    for chunk in source.chunks(skip_lines=len(layout.header)):
-        for block in rows.read(chunk):
-            for (at, track), values in zip(tracks.items(), block, strict=True):
-                if at in latest_s and len(values):
-                    values = np.unwrap([latest_s[at] or values[0], *values], period=_DAY_S)[1:]
-                    latest_s[at], track.unit = values[-1], "s"
-                if at in empty and not np.isnan(values).all():
-                    empty.remove(at)
-                out.append(track, values)
+    for block in rows.read_all():
+        for (at, track), values in zip(tracks.items(), block, strict=True):
+            if at in latest_s and len(values):
+                values = np.unwrap(np.append(latest_s[at] or values[0], values), period=_DAY_S)[1:]
+                latest_s[at], track.unit = values[-1], "s"
+            if at in empty and not np.isnan(values).all():
+                empty.remove(at)
+            out.append(track, values)
         out.report(source.position, source.size)
     found, declared = tracks[layout.columns[0]].length, stated_count(settings)
     for at in empty:

@@ -25,13 +25,13 @@ def read(path: Path, out: Builder) -> None:
             unpacked = sum(member.file_size for member in archive.infolist())
         limits.check_size(unpacked, limits.MAX_WHOLE_BYTES, "the unpacked workbook")
     with (
-        CalamineWorkbook.from_path(path, load_merged_cells=False) as workbook,
+        CalamineWorkbook.from_path(path) as workbook,
         tempfile.TemporaryDirectory() as folder,
     ):
         heights, texts = {}, {}
         for at, name in enumerate(workbook.sheet_names):
             out.report(0, 1)
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             has_numbers = any(re.match(r"[-+]?\d", str(cell)) for row in rows[-_FEW_ROWS:] for cell in row)
             heights[name], texts[name] = len(rows) * has_numbers, Path(folder) / f"{at}.tsv"
             with texts[name].open("w", encoding="utf-8", newline="") as file:

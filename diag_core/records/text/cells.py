@@ -16,6 +16,7 @@ _NUMBERS = {
     ".": re.compile(_NUMBER.format(group=",", point=r"\."), re.IGNORECASE | re.ASCII),
     ",": re.compile(_NUMBER.format(group=".", point=","), re.IGNORECASE | re.ASCII),
 }
+_PLAIN = re.compile(r"[+-]?\d+\.?\d*(?:[eE][+-]?\d+)?", re.ASCII)
 _TYPOGRAPHY = str.maketrans("−–\u00a0\u202f\u2009", "--   ", "\u200b\ufeff")
 _TO_PYTHON = {".": str.maketrans("dD", "ee", ",' ’"), ",": str.maketrans(",dD", ".ee", ".' ’")}
 _INFINITE = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "∞": math.inf, "-∞": -math.inf}
@@ -41,7 +42,9 @@ class Dialect:
 
     def number(self, cell: str) -> float | None:
         """The number in a cell, NaN if it says that there is none, or None if it holds something else."""
-        cell = cell.translate(_TYPOGRAPHY).strip()
+        if self.decimal == "." and _PLAIN.fullmatch(cell):
+            return float(cell)
+        cell = cell.strip() if cell.isascii() else cell.translate(_TYPOGRAPHY).strip()
         if _NUMBERS[self.decimal].fullmatch(cell):
             return float(cell.translate(_TO_PYTHON[self.decimal]))
         return math.nan if cell in MISSING else _INFINITE.get(cell.lower())

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 
 from diag_core.errors import CrankscopeError
 from diag_core.records import limits
@@ -64,10 +65,11 @@ def _has_numbers(row: list[str], dialect: Dialect) -> bool:
 def _find_dialect(sample: list[str]) -> Dialect:
     """The dialect in which most of the text reads as numbers; the earlier of two that do as well."""
 
+    @cache
     def score(dialect: Dialect) -> int:
-        cells = [cell for line in sample for cell in dialect.split(line)[:40] if _is_value(cell, dialect)]
         if dialect.delimiter != SPACES and not any(dialect.delimiter in line for line in sample):
             return 0
+        cells = [cell for line in sample for cell in dialect.split(line)[:40] if _is_value(cell, dialect)]
         return sum(sum(map(str.isdigit, cell)) for cell in cells)
 
     sample = [line[:2000] for line in sample]

@@ -1,8 +1,12 @@
-"""The rows of a text table as numbers: by Arrow where they are regular, else line by line."""
+"""The rows of a text table as numbers: compiled or by Arrow where they are regular, else line by line."""
 
 import csv
 import math
+import os
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
 import pyarrow
@@ -11,8 +15,10 @@ import pyarrow.csv
 from diag_core.errors import CrankscopeError
 from diag_core.records.text.cells import MISSING, SPACES
 from diag_core.records.text.layout import STAMP, Layout
-from diag_core.records.text.source import MAX_LINE_BYTES, TextSource
+from diag_core.records.text.source import TextSource
 
+COMPILED_BYTES = 2**23
+_WORKERS = min(os.cpu_count() or 1, 6)
 _LINE_BY_LINE_BYTES = 2**14
 
 
@@ -25,6 +31,24 @@ class RowReader:
         self._source = source
         self._layout = layout
         self._footer: tuple[str, int] | None = None
+
+    def read_all(self) -> Iterator[list[np.ndarray]]:
+        """Every row below the header. A large file is parsed ahead, on several cores."""
+        chunks = self._source.chunks(skip_lines=len(self._layout.header))
+        if self._source.size < COMPILED_BYTES:
+            for chunk in chunks:
+                yield from self.read(chunk)
+            return
+        from diag_core.records.text.compiled import parse
+
+        with ThreadPoolExecutor(_WORKERS) as pool:
+            jobs = ((chunk, pool.submit(parse, chunk, self._layout)) for chunk in chunks)
+            ahead = deque(islice(jobs, 2 * _WORKERS))
+            while ahead:
+                chunk, job = ahead.popleft()
+                ahead.extend(islice(jobs, 1))
+                block = job.result()
+                yield from self.read(chunk) if block is None or self._footer else [block]
 
     def read(self, chunk: bytes) -> Iterator[list[np.ndarray]]:
         """The rows of the next chunk, in blocks of a float64 array a column."""
@@ -55,7 +79,7 @@ class RowReader:
         try:
             table = pyarrow.csv.read_csv(
                 pyarrow.BufferReader(chunk),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_LINE_BYTES),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**19, 4 * len(first))),
                 pyarrow.csv.ParseOptions(delimiter=dialect.delimiter),
                 pyarrow.csv.ConvertOptions(
                     column_types=types,

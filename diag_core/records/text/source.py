@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from diag_core.errors import CrankscopeError
 from diag_core.files import decode
@@ -63,7 +64,7 @@ class TextSource:
                         "Save a column a channel and a row a sample",
                     )
                 continue
-            chunk, rest = b"".join([rest, memoryview(block)[:end]]), block[end:]
+            chunk, rest = rest + block[:end], block[end:]
             if skip_lines:
                 *skipped, chunk = chunk.split(b"\n", skip_lines)
                 skip_lines -= len(skipped)
@@ -77,7 +78,16 @@ class TextSource:
         with self.path.open("rb") as file:
             if file.read(3) != codecs.BOM_UTF8:
                 file.seek(0)
-            while block := file.read(size):
+            while block := file.read(_to_line_end(file, size)):
                 self.position = file.tell()
                 block = wide.decode(block).encode() if wide else block
                 yield block.replace(b"\r", b"\n") if self._bare_returns else block
+
+
+def _to_line_end(file: BinaryIO, size: int) -> int:
+    """``size`` and the rest of that line, so that most blocks are whole lines without being copied."""
+    start = file.tell()
+    file.seek(size, 1)
+    rest = file.readline(2**16)
+    file.seek(start)
+    return size + len(rest)
