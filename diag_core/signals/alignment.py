@@ -9,6 +9,7 @@ from diag_core.engine.channels import SPEED_OF_SOUND_M_S
 from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.records.record import Channel, Record
+from diag_core.signals.anchor import Anchor, anchor_cycles
 from diag_core.signals.angle_table import clock_table
 from diag_core.signals.crank import decode_cam, decode_crank, decode_pressure, settle_phase
 from diag_core.signals.cycles import MEASURED_ROLES, POINTS, Cycles, cut_cycles
@@ -17,16 +18,18 @@ from diag_core.signals.speed_track import track_speed
 from diag_core.signals.track import AngleTrack
 
 SPEED_AGREES = 0.03
-SPEED_DRIFT_DEG = 10.0
+SPEED_DRIFT_DEG = 15.0
 """A speed channel that drifts further than this from the engine's own signals gives way to them."""
 
 
-def align(record: Record, *, points: int = POINTS, progress: Progress = silent) -> Cycles:
+def align(
+    record: Record, *, points: int = POINTS, anchor: Anchor | None = None, progress: Progress = silent
+) -> Cycles:
     """Cut a wired record into cycles of ``points`` crank angles.
 
     The angle comes from the first of these that the record has: an angle column, crank channels, a cam,
     a speed channel, pressure, vibration, sound. A crank channel that is dead or contradicts the rig is
-    refused, never passed over.
+    refused, never passed over. An ``anchor`` makes relative angles absolute: see `anchor_cycles`.
     """
     with about(record.name):
         if record.with_role("angle"):
@@ -41,7 +44,9 @@ def align(record: Record, *, points: int = POINTS, progress: Progress = silent) 
                 step = part(progress, 0.8 + 0.2 * n / len(sensors), 0.8 + 0.2 * (n + 1) / len(sensors))
                 track = replace(track, gaps=(*track.gaps, *sample_holes(channel, step)))
         cycles = cut_cycles(record, track, points)
-        return replace(cycles, track=replace(track, notes=(*track.notes, *_cautions(cycles))))
+        if anchor is not None:
+            cycles = anchor_cycles(cycles, anchor)
+        return replace(cycles, track=replace(cycles.track, notes=(*cycles.notes, *_cautions(cycles))))
 
 
 def _track(record: Record, progress: Progress) -> AngleTrack:
@@ -88,9 +93,12 @@ def _track_sensor(record: Record, channel: Channel, progress: Progress) -> Angle
 
 def _steadier(integral: AngleTrack, sensed: AngleTrack) -> AngleTrack:
     """A speed channel's track, unless it drifts from a sensor's that confirms its speed."""
-    time_s = np.linspace(*sensed.time_s[[0, -1]].clip(*integral.time_s[[0, -1]]), 200)
+    breaks_s = [time_s for gap in (*sensed.gaps, *integral.gaps) for time_s in (gap.start_s, gap.stop_s)]
+    start_s, stop_s = sensed.time_s[[0, -1]].clip(*integral.time_s[[0, -1]])
+    spans_s = np.sort(np.clip([start_s, stop_s, *breaks_s], start_s, stop_s)).reshape(-1, 2)
+    time_s = np.linspace(*spans_s[np.diff(spans_s).argmax()], 200)
     turned_deg = sensed.angle_at(time_s)
-    drift_deg = np.ptp(integral.angle_at(time_s) - turned_deg)
+    drift_deg = np.ptp((integral.angle_at(time_s) - turned_deg).reshape(5, -1).mean(axis=1))
     if not SPEED_DRIFT_DEG < drift_deg < SPEED_AGREES * np.ptp(turned_deg):
         return integral
     note = f"The speed channel confirms the speed but drifts by {drift_deg:.0f}°, so it is not the reference."
@@ -104,6 +112,9 @@ def _cautions(cycles: Cycles) -> Iterator[str]:
             f"The speed of {cycles.mean_rpm:.0f} rpm is outside the rig's {low:g} to {high:g} rpm. "
             "Check teeth and the sample rate."
         )
+    for channel in cycles.record.with_role("pressure") if cycles.engine.cylinders > 1 else ():
+        if channel.spec and channel.spec.cylinder is None:
+            yield f"'{channel.key}' has no cylinder, so it is taken to be in the reference cylinder."
     for channel in cycles.record.with_role("sound") if cycles.absolute and cycles.track.clocked else ():
         if channel.spec and channel.spec.delay_s is None:
             yield (

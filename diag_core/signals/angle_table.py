@@ -11,6 +11,7 @@ from diag_core.records.time_axis import elapsed_s
 from diag_core.signals.crank.decode import spec_of
 from diag_core.signals.crank.phase import settle_phase
 from diag_core.signals.crank.turning import Run, Turning
+from diag_core.signals.crank.witnesses import firing_tdc_deg, pressure_witness
 from diag_core.signals.track import AngleTrack
 
 REFERENCE = "angle table"
@@ -40,11 +41,12 @@ class Unrolled:
     def __getitem__(self, index: slice) -> np.ndarray:
         start, stop, step = index.indices(len(self))
         points, rows = len(self.grid_deg), len(self.row_deg)
+        used = int(np.searchsorted(self.row_deg, self.row_deg[0] + self.cycle_deg - 1e-6))
         parts = [np.empty(0)]
         for cycle in range(start // points, -(-stop // points)):
             first = cycle * rows % len(self.channel)
-            values = self.channel.read(first, first + rows)
-            values = np.interp(self.grid_deg, self.row_deg, values, period=self.cycle_deg)
+            values = self.channel.read(first, first + used)
+            values = np.interp(self.grid_deg, self.row_deg[:used], values, period=self.cycle_deg)
             parts.append(np.where(self.covered, values, np.nan))
         return np.concatenate(parts)[start % points :][: max(stop - start, 0) : step]
 
@@ -54,43 +56,59 @@ def clock_table(record: Record) -> tuple[Record, AngleTrack]:
     engine, (axis,) = record.engine, record.with_role("angle")
     spec = spec_of(axis)
     angle_deg, wrap_deg = _unwrapped(axis, engine)
-    tdc_deg = engine.tdc_deg + engine.offset_deg(spec.cylinder or engine.reference_cylinder)
-    shift_deg = 0.0 if spec.firing_tdc_deg is None else tdc_deg - spec.firing_tdc_deg
-    time = next(iter(record.with_role("time")), None)
-    time_s = None if time is None else elapsed_s(time)[:]
+    if spec.firing_tdc_deg is not None:
+        angle_deg += engine.tdc_deg + engine.offset_deg(spec.cylinder or engine.reference_cylinder)
+        angle_deg -= spec.firing_tdc_deg
+    time_s = next((elapsed_s(time)[:] for time in record.with_role("time")), None)
     rpm = _rpm(record, angle_deg, time_s)
-    deg_per_s = 6 * (rpm or STAND_IN_RPM)
     channels = [c for c in record.channels if c.spec and c.role not in ("angle", "time")]
+    if not channels:
+        raise CrankscopeError(
+            "the rig file lists no channel beside the angle", "Add the table's signals to it"
+        )
     if rpm is None and any(channel.delay_s for channel in channels):
         raise MissingSettingError("a delay cannot be removed with no speed", "Add rpm under [engine]")
     notes = [] if rpm else ["The table has no clock: give rpm under [engine] for times and frequencies."]
-
-    rows = _rows_a_cycle(angle_deg, engine.cycle_deg, wrap_deg, looped=time is None)
-    if rows:
-        channels, whole = _unrolled(channels, angle_deg[:rows] + shift_deg, engine.cycle_deg, deg_per_s)
-        if not whole:
-            notes.append("The table covers only a part of the cycle. The rest has no values.")
-        track_deg = np.array([0, round((channels[0].duration_s or 0) * deg_per_s / engine.cycle_deg)])
-        track_deg = track_deg * engine.cycle_deg
-        track_s = track_deg / deg_per_s
+    deg_per_s = 6 * (rpm or STAND_IN_RPM)
+    if rows := _rows_a_cycle(angle_deg, engine.cycle_deg, wrap_deg, looped=time_s is None):
+        channels, run, whole = _unrolled(channels, angle_deg[:rows], engine.cycle_deg, deg_per_s)
+        notes += [] if whole else ["The table covers only a part of the cycle. The rest has no values."]
     else:
-        track_s = (angle_deg - angle_deg[0]) / deg_per_s if time_s is None else time_s
-        track_deg, rate_hz = angle_deg + shift_deg, (len(track_s) - 1) / track_s[-1]
-        even = np.allclose(np.diff(track_s) * rate_hz, 1, atol=0.01)
-        channels = [replace(c, rate_hz=rate_hz, time_s=None if even else track_s) for c in channels]
-        # The last row stands for one step, like every other.
-        track_s, track_deg = (np.r_[knots, 2 * knots[-1] - knots[-2]] for knots in (track_s, track_deg))
+        time_s = (angle_deg - angle_deg[0]) / deg_per_s if time_s is None else time_s
+        channels, run = _continuous(channels, angle_deg, time_s)
     timed = replace(record, channels=tuple(channels))
 
-    if wrap_deg == 360 < engine.cycle_deg:
-        first_deg = spec.firing_tdc_deg
-        runs = [Run(track_s, track_deg - shift_deg, "")]
-        track = settle_phase(timed, Turning(runs, 360.0, REFERENCE, first_deg, notes=tuple(notes)))
-        return timed, replace(track, clocked=rpm is not None)
     if spec.firing_tdc_deg is None:
-        notes.insert(0, "Angles are relative. The rig file gives no firing_tdc_deg for the angle channel.")
-    absolute = spec.firing_tdc_deg is not None
-    return timed, AngleTrack(track_s, track_deg, REFERENCE, absolute, (), tuple(notes), rpm is not None)
+        doubt = "The rig file gives no firing_tdc_deg for the angle channel."
+    elif wrap_deg == 360 < engine.cycle_deg:
+        turning = Turning([run], 360.0, REFERENCE, firing_tdc_deg(engine, 1) or 0, notes=tuple(notes))
+        return timed, replace(settle_phase(timed, turning), clocked=rpm is not None)
+    else:
+        witnesses = (pressure_witness(channel, [run], engine) for channel in timed.with_role("pressure"))
+        doubt = next(
+            (w.objection(0, 0, engine) for w in witnesses if w.placed and None not in w.shifts_deg), ""
+        )
+    notes = [f"Angles are relative. {doubt}", *notes] if doubt else notes
+    return timed, AngleTrack(
+        run.time_s, run.angle_deg, REFERENCE, not doubt, (), tuple(notes), rpm is not None
+    )
+
+
+def _continuous(
+    channels: list[Channel], angle_deg: np.ndarray, time_s: np.ndarray
+) -> tuple[list[Channel], Run]:
+    """The channels of a table whose rows run on through many cycles, on the clock ``time_s``."""
+    if any(len(channel) != len(angle_deg) for channel in channels):
+        raise CrankscopeError(
+            "the angle column spans several cycles, but a channel has a column a cycle",
+            "With cycle_columns, give an angle column of one cycle; check strokes",
+        )
+    rate_hz = (len(time_s) - 1) / time_s[-1]
+    even = np.allclose(np.diff(time_s) * rate_hz, 1, atol=0.01)
+    channels = [replace(c, rate_hz=rate_hz, time_s=None if even else time_s) for c in channels]
+    # The last row stands for one step, like every other.
+    time_s, angle_deg = (np.r_[knots, 2 * knots[-1] - knots[-2]] for knots in (time_s, angle_deg))
+    return channels, Run(time_s, angle_deg, "")
 
 
 def _unwrapped(axis: Channel, engine: Engine) -> tuple[np.ndarray, float | None]:
@@ -127,8 +145,8 @@ def _rpm(record: Record, angle_deg: np.ndarray, time_s: np.ndarray | None) -> fl
 
 def _rows_a_cycle(angle_deg: np.ndarray, cycle_deg: float, wrap_deg: float | None, looped: bool) -> int:
     """The rows of a table that is one cycle, or whole cycles on the same angles; 0 for any other."""
-    if wrap_deg is None:
-        return len(angle_deg) if angle_deg[-1] - angle_deg[0] < 1.5 * cycle_deg else 0
+    if angle_deg[-1] - angle_deg[0] < 1.5 * cycle_deg:
+        return len(angle_deg)
     rows = int(np.argmax(angle_deg >= angle_deg[0] + cycle_deg - 1e-6))
     for count in (rows, rows + 1) if rows and looped and wrap_deg == cycle_deg else ():
         if len(angle_deg) % count == 0 and np.allclose(angle_deg[count:] - angle_deg[:-count], cycle_deg):
@@ -138,12 +156,8 @@ def _rows_a_cycle(angle_deg: np.ndarray, cycle_deg: float, wrap_deg: float | Non
 
 def _unrolled(
     channels: list[Channel], row_deg: np.ndarray, cycle_deg: float, deg_per_s: float
-) -> tuple[list[Channel], bool]:
-    """The channels as even samples of successive cycles, and whether the rows cover the whole cycle."""
-    if not channels:
-        raise CrankscopeError(
-            "the rig file lists no channel beside the angle", "Add the table's signals to it"
-        )
+) -> tuple[list[Channel], Run, bool]:
+    """The channels as even samples of successive cycles, their run, and whether the rows cover a cycle."""
     step_deg = np.diff(row_deg)
     fine = step_deg[step_deg < 1.5 * np.quantile(step_deg, 0.05)]
     points = min(round(cycle_deg / fine.mean()), MAX_ROWS_A_CYCLE)
@@ -159,7 +173,7 @@ def _unrolled(
                 f"channel '{channel.key}' has {len(channel) / len(row_deg):g} cycles and another has {cycles}",
                 "Give every channel the same number of cycle_columns",
             )
-    return [
+    channels = [
         replace(
             channel,
             samples=Unrolled(channel, row_deg, grid_deg, cycle_deg, cycles, covered),
@@ -169,4 +183,6 @@ def _unrolled(
             offset=0.0,
         )
         for channel in channels
-    ], whole
+    ]
+    knots_deg = np.arange(cycles + 1) * cycle_deg
+    return channels, Run(knots_deg / deg_per_s, knots_deg, ""), whole

@@ -10,12 +10,14 @@ from diag_core.records.record import Channel
 from diag_core.signals.crank.crossings import crossings
 from diag_core.signals.crank.decode import follow_cycle_marks
 from diag_core.signals.crank.edges import CHUNK, MARGIN, read_finite, resolution_s, sample_times_s
+from diag_core.signals.crank.sliding import sliding_max
 from diag_core.signals.crank.turning import Turning
 
 RATE_HZ = 8000
 """Pressure is averaged down to about this rate, which removes knock and noise."""
 FLANK, FLANK_BAND = 0.18, 0.06
 """The part of the usual peak at which compression is timed, low enough to come before ignition."""
+LESSER = 0.6
 DRIFT_S = 1.0
 
 
@@ -23,6 +25,8 @@ DRIFT_S = 1.0
 class Compressions:
     flank_s: np.ndarray
     peak_s: np.ndarray
+    main: np.ndarray
+    """False for lesser peaks that alternate with the others, as gas exchange makes at light load."""
 
 
 def find_compressions(channel: Channel, start: int, stop: int) -> Compressions:
@@ -30,7 +34,7 @@ def find_compressions(channel: Channel, start: int, stop: int) -> Compressions:
     group = max(int(1 / resolution_s(channel) / RATE_HZ), 1)
     samples = read_finite(channel, start, stop)
     trace = samples[: len(samples) // group * group].reshape(-1, group).mean(axis=1)
-    none = Compressions(np.empty(0), np.empty(0))
+    none = Compressions(np.empty(0), np.empty(0), np.empty(0, bool))
     if len(trace) < 16:
         return none
     parts = np.array_split(trace, max(int(len(samples) * resolution_s(channel) / DRIFT_S), 1))
@@ -45,9 +49,14 @@ def find_compressions(channel: Channel, start: int, stop: int) -> Compressions:
     peaks = [
         int(rise) + trace[int(rise) : int(fall) + 2].argmax() for rise, fall in zip(rises, falls, strict=True)
     ]
-    return Compressions(
-        *(sample_times_s(channel, start + (np.asarray(at) + 0.5) * group - 0.5) for at in (rises, peaks))
+    flank_s, peak_s = (
+        sample_times_s(channel, start + (np.asarray(at) + 0.5) * group - 0.5) for at in (rises, peaks)
     )
+    lesser = (
+        trace[peaks] < LESSER * sliding_max(trace[peaks], 3) if len(peaks) > 1 else np.zeros(len(peaks), bool)
+    )
+    alternate = np.count_nonzero(lesser) > 0.3 * len(peaks) and np.all(trace[peaks][lesser] < LESSER * high)
+    return Compressions(flank_s, peak_s, ~(lesser & alternate))
 
 
 def decode_pressure(channel: Channel, engine: Engine, progress: Progress) -> Turning:
@@ -55,7 +64,8 @@ def decode_pressure(channel: Channel, engine: Engine, progress: Progress) -> Tur
     flanks = []
     for start in range(0, len(channel), CHUNK):
         progress(start / len(channel), f"Finding the compression strokes of '{channel.key}'")
-        flank_s = find_compressions(channel, max(start - MARGIN, 0), start + CHUNK + MARGIN).flank_s
+        found = find_compressions(channel, max(start - MARGIN, 0), start + CHUNK + MARGIN)
+        flank_s = found.flank_s[found.main]
         bounds_s = sample_times_s(channel, np.array([start, min(start + CHUNK, len(channel) - 1)]))
         flanks.append(flank_s[slice(*np.searchsorted(flank_s, bounds_s))])
     return follow_cycle_marks(channel, np.concatenate(flanks), engine, None)

@@ -87,7 +87,7 @@ def find_rises(
     if pitch_deg < 180:
         ways += [(_quantile_levels, HYSTERESIS / 3, 1), (second, HYSTERESIS, 1)]
     size = min(max(int(BLOCK_S * rate_hz), 32), len(samples))
-    reach = int(pitch_deg / 6 / SLOWEST_RPM * rate_hz / size) + 1
+    reach = int(min(pitch_deg / 6 / SLOWEST_RPM * rate_hz, len(samples)) / size) + 1
     tried = []
     while ways:
         measure, hysteresis, width = ways.pop(0)

@@ -25,7 +25,8 @@ def is_edge_log(channel: Channel) -> bool:
     """Whether the channel lists level changes: the rig says so, or two levels come at uneven times."""
     if channel.spec and channel.spec.edges:
         return True
-    return channel.time_s is not None and len(np.unique(channel.read(0, MARGIN))) <= 2
+    uneven_pulses = channel.time_s is not None and channel.role in ("crank", "cam", None)
+    return uneven_pulses and len(np.unique(channel.read(0, MARGIN))) <= 2
 
 
 def resolution_s(channel: Channel) -> float:

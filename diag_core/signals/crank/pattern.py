@@ -12,6 +12,7 @@ from diag_core.signals.crank.edges import CHUNK, edges_between, resolution_s
 
 MAX_GUESSED_TEETH = 400
 MAX_GUESSED_GAP = 8
+FASTEST_LONE_HZ = 500.0
 RUNT_LEVEL = 0.1
 """The part of the swing at which a second look is taken, for teeth too small to reach mid-level."""
 
@@ -86,7 +87,9 @@ def guess_teeth(channel: Channel) -> ToothGuess | None:
 
     A steady tone is such a train too: a caller that may meet one also looks at the signal's shape.
     """
-    guess = _guess_at(channel, 6.0, 0.5) or _guess_at(channel, 360.0, 0.5)
+    guess = _guess_at(channel, 6.0, 0.5)
+    if guess is None or (guess.teeth is None and guess.pulse_rate_hz < FASTEST_LONE_HZ):
+        guess = _guess_at(channel, 360.0, 0.5) or guess
     if guess and guess.teeth and guess.missing != 1:
         with_runts = _guess_at(channel, 6.0, RUNT_LEVEL)
         if with_runts and with_runts.teeth == guess.teeth and with_runts.lacking < guess.lacking:

@@ -17,7 +17,7 @@ from diag_core.signals.track import Gap
 
 BATCH_EDGES = 1 << 19
 OVERLAP_DEG = 8 * 360
-MAX_KNOTS = 12_000_000
+MAX_KNOTS = 10_000_000
 """A longer track keeps every second knot, or third, so that memory stays bounded."""
 MAX_RPM = 30_000
 LOST_TEETH = 4

@@ -39,7 +39,7 @@ class Witness:
             return ""
         return (
             f"'{self.channel.key}' puts firing TDC about {abs(off_deg):.0f}° "
-            f"{'later' if off_deg > 0 else 'earlier'} than the rig file does. Check tdc_after_mark_deg, "
+            f"{'later' if off_deg > 0 else 'earlier'} than the rig file does. Check its TDC, "
             "the firing order and the sensor's cylinder."
         )
 
@@ -68,26 +68,26 @@ def pressure_witness(channel: Channel, runs: list[Run], engine: Engine) -> Witne
         span_deg = middle_deg + CYCLES_LOOKED_AT * engine.cycle_deg * np.array([-0.5, 0.5])
         span_s = np.interp(span_deg, run.angle_deg, run.time_s) + channel.delay_s
         start, stop = sample_positions(channel, span_s).clip(0, len(channel)).astype(int).tolist()
-        peaks_deg = run.angle_at(find_compressions(channel, start, min(stop, start + 4 * CHUNK)).peak_s)
-        _check_spacing(channel, peaks_deg, engine)
+        found = find_compressions(channel, start, min(stop, start + 4 * CHUNK))
+        peaks_deg = run.angle_at(found.peak_s[found.main])
+        if _wrong_spacing(peaks_deg, engine) and _wrong_spacing(run.angle_at(found.peak_s), engine):
+            raise CrankscopeError(
+                f"the pressure in '{channel.key}' peaks every {np.diff(peaks_deg).mean():.0f}° of the angle "
+                f"that the rig file gives, not every {engine.cycle_deg:.0f}°",
+                "Correct teeth or strokes in the rig file",
+            )
         peak_deg = _common_deg(peaks_deg, engine.cycle_deg)
         due_deg = (tdc_deg or engine.tdc_deg) + PEAK_AFTER_TDC_DEG
         shifts.append(None if peak_deg is None else due_deg - peak_deg)
     return Witness(channel, shifts, tdc_deg is not None)
 
 
-def _check_spacing(channel: Channel, peaks_deg: np.ndarray, engine: Engine) -> None:
-    """Refuse an angle along which pressure peaks regularly, but not once a cycle."""
-    if len(peaks_deg) < 4:
-        return
-    apart_deg = (peaks_deg[-1] - peaks_deg[0]) / (len(peaks_deg) - 1)
-    regular = np.ptp(np.diff(peaks_deg)) < 0.2 * apart_deg
-    if regular and abs(apart_deg - engine.cycle_deg) * (len(peaks_deg) - 1) > PEAK_DOUBT_DEG:
-        raise CrankscopeError(
-            f"the pressure in '{channel.key}' peaks every {apart_deg:.0f}° of the angle that the rig file "
-            f"gives, not every {engine.cycle_deg:.0f}°",
-            "Correct teeth or strokes in the rig file",
-        )
+def _wrong_spacing(peaks_deg: np.ndarray, engine: Engine) -> bool:
+    """Whether pressure peaks regularly, but not once a cycle."""
+    apart_deg = np.diff(peaks_deg)
+    if len(apart_deg) < 3 or np.ptp(apart_deg) > 0.2 * apart_deg.mean():
+        return False
+    return bool(abs(np.sum(apart_deg - engine.cycle_deg)) > PEAK_DOUBT_DEG)
 
 
 def cam_witness(channel: Channel, runs: list[Run], engine: Engine, progress: Progress) -> Witness:
