@@ -8,6 +8,7 @@ PAGES = {
     "Combustion": "local_fire_department",
     "Train": "model_training",
     "Evaluate": "fact_check",
+    "Studies": "grid_on",
     "Explain": "hearing",
 }
 

@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from diag_core.commands import align, combustion, explain, import_, inspect, learning, serve, simulate, tdc
+from diag_core.commands import (
+    align,
+    combustion,
+    explain,
+    import_,
+    inspect,
+    learning,
+    serve,
+    simulate,
+    study,
+    tdc,
+)
 from diag_core.commands.shared import WorkspaceOption
 from diag_core.errors import CrankscopeError
 
@@ -26,6 +37,7 @@ app.command("align")(align.align)
 app.command("models")(learning.models)
 app.command("train")(learning.train)
 app.command("evaluate")(learning.evaluate)
+app.command("study")(study.study)
 app.command("explain")(explain.explain)
 app.command("combustion")(combustion.combustion)
 app.command("tdc")(tdc.tdc)

@@ -1,6 +1,5 @@
 """Reading users' text, and writing files whole or not at all."""
 
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,13 +35,3 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-
-
-def check_writable(path: Path) -> None:
-    """Refuse a path that cannot be written, before long work that ends by writing it."""
-    with about(path):
-        if path.is_dir():
-            raise CrankscopeError("this is a folder", "Give the path of a file")
-        tempfile.TemporaryFile(
-            dir=next(folder for folder in path.absolute().parents if folder.exists())
-        ).close()

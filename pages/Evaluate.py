@@ -10,6 +10,7 @@ from diag_core.ui.models import available_models, describe_model, manage_model, 
 from diag_core.ui.page import page, workspace
 from diag_core.ui.scores import show_scorecard
 from diag_core.ui.selection import select_records
+from diag_core.ui.siblings import show_siblings
 from diag_core.ui.widgets import choose
 
 VIEWS = {"held-out": "Held out in training", "new": "On new records"}
@@ -27,7 +28,9 @@ with page("Evaluate"):
         view = choose("Scores", list(VIEWS), key="view", describe=VIEWS.__getitem__, buttons=True)
         manage_model(model)
     if view == "held-out":
-        show_scorecard(Scorecard.model_validate(model.card.scores), model.id)
+        scorecard = Scorecard.model_validate(model.card.scores)
+        show_scorecard(scorecard, model.id)
+        show_siblings(model, scorecard, models)
     else:
         records, _ = select_records()
         board = JobBoard(workspace().folder, "score")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from diag_core.commands.shared import JsonOption, RigOption, WorkspaceOption, progress_bar, show
+from diag_core.commands.shared import JsonOption, RigOption, WorkspaceOption, check_output, progress_bar, show
 
 if TYPE_CHECKING:
     from diag_core.evaluation import Scorecard
@@ -59,17 +59,16 @@ def train(
 ) -> None:
     """Train a model, and score it on recordings that it never saw."""
     from diag_core import evaluation
-    from diag_core.files import check_writable
     from diag_core.workspace import Workspace
     from diag_core.workspace.models import new_model_path
 
     out = out or new_model_path(Workspace(), model or "model")
-    check_writable(out)
+    check_output(out, *filter(None, (manifest, rig)))
     with progress_bar() as progress:
         training = evaluation.train(
-            manifest, rig=rig, progress=progress, model=model, hold_out=hold_out, protocol=protocol, seeds=seeds,
-            epochs=epochs, trials=trials, device=device, healthy=healthy, sensor=sensor, window_s=window_s, rate_hz=rate_hz,
-            fft_size=fft_size, low_hz=low_hz, high_hz=high_hz,
+            manifest, rig=rig, progress=progress, model=model, hold_out=hold_out, protocol=protocol,
+            seeds=seeds, epochs=epochs, trials=trials, device=device, healthy=healthy, sensor=sensor,
+            window_s=window_s, rate_hz=rate_hz, fft_size=fft_size, low_hz=low_hz, high_hz=high_hz,
         )  # fmt: skip
     training.save(out)
     _show_scores(training.scorecard, training.checkpoint.card, out, as_json)
@@ -108,5 +107,12 @@ def _show_scores(scorecard: "Scorecard", card: "ModelCard", path: Path, as_json:
         "runs": scorecard.run_rows,
     }
     runs = scorecard.run_rows if len(scorecard.runs) > 1 else []
-    answer = f"{scorecard.headline}\n{scorecard.held_out} {interval_sentence(scorecard)}\nCheckpoint ({card.model}): {path}"
+    answer = "\n".join(
+        [
+            scorecard.headline,
+            scorecard.held_out,
+            interval_sentence(scorecard),
+            f"Checkpoint ({card.model}): {path}",
+        ]
+    )
     show(result, as_json, answer=answer, tables=[[scorecard.scores], runs], notes=scorecard.cautions)

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, about
 from diag_core.progress import Progress
 
 
@@ -33,10 +34,16 @@ ReportOption = Annotated[Path | None, typer.Option("--report", metavar="FILE", h
 
 
 def check_output(path: Path | None, *inputs: Path) -> None:
-    """Refuse, before any work, to write a result over a folder or over one of the command's inputs."""
-    if path is not None and (path.is_dir() or path.resolve() in [given.resolve() for given in inputs]):
+    """Refuse, before any work, a result that cannot be written, or that would replace an input."""
+    if path is None:
+        return
+    if path.is_dir() or path.resolve() in [given.resolve() for given in inputs]:
         cause = "this is a folder" if path.is_dir() else "this is an input, which the result would replace"
         raise CrankscopeError(cause, "Give the name of a new file", path)
+    with about(path):
+        tempfile.TemporaryFile(
+            dir=next(folder for folder in path.absolute().parents if folder.exists())
+        ).close()
 
 
 def show(

@@ -15,6 +15,8 @@ from diag_core.signals.mel import RANGE_DB, MelSettings, log_mel
 
 SENSOR_ROLES: tuple[Role, ...] = ("vibration", "sound")
 MEL_WINDOW_S = 2.0
+FLOOR_DB = -40.0
+"""White noise of unit variance lies at 14 dB, and a pure tone near 36."""
 MAX_WINDOW_BYTES = 8 << 30
 """The most that one record's windows, or one data set's, may take in memory."""
 
@@ -129,16 +131,18 @@ def cut_windows(clips: Sequence[Record], spec: InputSpec) -> Windows:
 def features(signals: np.ndarray, spec: InputSpec) -> np.ndarray:
     """What the model sees. Each window is scaled by itself alone, so neither gain nor offset gets through.
 
-    Cycles give (window, sensor, point) from -1 to 1. A log-mel gives (window, band, frame), from 0 at
-    80 dB below the window's loudest cell to 1 at that cell.
+    Cycles give (window, sensor, point) from -1 to 1. A log-mel is taken at unit variance, and gives
+    (window, band, frame) as the part of 80 dB by which each cell is above `FLOOR_DB`.
     """
-    low, high = signals.min(axis=-1, keepdims=True), signals.max(axis=-1, keepdims=True)
-    scaled = signals - (high + low) / 2
-    scaled /= np.where(high > low, (high - low) / 2, 1)
     if spec.kind == "cycles":
+        low, high = signals.min(axis=-1, keepdims=True), signals.max(axis=-1, keepdims=True)
+        scaled = signals - (high + low) / 2
+        scaled /= np.where(high > low, (high - low) / 2, 1)
         return scaled
-    level_db = log_mel(scaled[:, 0] - scaled[:, 0].mean(axis=-1, keepdims=True), spec.mel)
-    return 1 + (level_db - level_db.max(axis=(1, 2), keepdims=True)) / RANGE_DB
+    centred = signals[:, 0] - signals[:, 0].mean(axis=-1, keepdims=True)
+    spread = centred.std(axis=-1, keepdims=True)
+    centred /= np.where(spread > 0, spread, 1)
+    return np.maximum(log_mel(centred, spec.mel) - FLOOR_DB, 0) / RANGE_DB
 
 
 def check_size(samples: int) -> None:

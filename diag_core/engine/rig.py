@@ -1,13 +1,12 @@
 """The rig file: an engine and how it was wired, in TOML."""
 
-import tomllib
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ConfigDict, PositiveFloat, model_validator
 
 from diag_core.engine.channels import ChannelSpec
-from diag_core.engine.schema import Table
+from diag_core.engine.schema import Table, parse_toml
 from diag_core.engine.spec import Engine
 from diag_core.errors import CrankscopeError, about
 from diag_core.files import read_text, replacing
@@ -41,20 +40,7 @@ class Rig(Table):
 
 def parse_rig(text: str) -> Rig:
     """The rig that TOML ``text`` describes."""
-    try:
-        values = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise CrankscopeError(
-            f"this is not valid TOML: {error}",
-            "Correct that line; decimals take a point, and text takes straight quotes",
-        ) from error
-    version = values.pop("format", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise CrankscopeError(
-            f"the rig file has format {version!r}, and this version reads format {FORMAT_VERSION}",
-            "Upgrade Crankscope",
-        )
-    return Rig.parse(values)
+    return Rig.parse(parse_toml(text, FORMAT_VERSION))
 
 
 def load_rig(path: str | Path) -> Rig:

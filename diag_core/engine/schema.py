@@ -1,5 +1,6 @@
-"""The base of every table in a rig file: immutable, strict about keys, and plain about what is wrong."""
+"""The base of every table in a rig or study file: immutable, strict about keys, and plain about what is wrong."""
 
+import tomllib
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -36,12 +37,28 @@ class Table(BaseModel):
             first = error.errors()[0]
             key = " ".join(f"#{at + 1}" if isinstance(at, int) else at for at in first["loc"])
             if first["type"] == "missing":
-                raise CrankscopeError(f"'{key}' is missing", "Add it to the rig file") from error
+                raise CrankscopeError(f"'{key}' is missing", "Add it to the file") from error
             raise CrankscopeError(f"'{key}' is {first['input']!r}", first["msg"]) from error
 
     def changed(self, **changes: Any) -> Self:
         """A validated copy with some values replaced."""
         return self.parse({**self.model_dump(exclude_defaults=True), **changes})
+
+
+def parse_toml(text: str, version: int) -> dict[str, Any]:
+    """The values in TOML ``text``, less its ``format``, which must be ``version`` where it is given."""
+    try:
+        values = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise CrankscopeError(
+            f"this is not valid TOML: {error}",
+            "Correct that line; decimals take a point, and text takes straight quotes",
+        ) from error
+    if (given := values.pop("format", version)) != version:
+        raise CrankscopeError(
+            f"the file has format {given!r}, and this version reads format {version}", "Upgrade Crankscope"
+        )
+    return values
 
 
 def _place(table: type[Table]) -> str:
@@ -50,6 +67,6 @@ def _place(table: type[Table]) -> str:
 
 def _remedy(name: str, table: type[Table]) -> str:
     for other in Table.__subclasses__():
-        if name in other.model_fields:
+        if name in other.model_fields and other.__module__.split(".")[1] == table.__module__.split(".")[1]:
             return f"It belongs {_place(other)}"
     return suggest(name, table.model_fields)

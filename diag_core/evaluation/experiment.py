@@ -133,11 +133,11 @@ def run_experiment(
         device=available_devices()[str(device)] if model.recipe else "CPU",
         notes=(*data.notes, *_notes(model, data, first, options)),
     )
-    return Training(_checkpoint(*saved, healthy, scorecard), scorecard)
+    return Training(_checkpoint(*saved, options, healthy, scorecard), scorecard)
 
 
 def _checkpoint(
-    plan: Plan, job: "FitJob", fit: "Fit", healthy: str | None, scorecard: Scorecard
+    plan: Plan, job: "FitJob", fit: "Fit", options: TrainOptions, healthy: str | None, scorecard: Scorecard
 ) -> Checkpoint:
     data = plan.data
     card = ModelCard(
@@ -146,6 +146,7 @@ def _checkpoint(
         healthy=healthy,
         input=data.spec,
         shape=job.features.shape[1:],
+        options=asdict(replace(options, model=plan.model.name)),
         settings=dict(job.settings),
         recipe=job.recipe and asdict(job.recipe),
         parameters=fit.parameters,

@@ -1,10 +1,23 @@
 """Choosing the split."""
 
+from typing import Any
+
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.paper_splits import BIGRUT_SEEDS, bigrut_split, cdcfn_split
 from diag_core.datasets.splits import Split, fixed_split, hold_out_acquisitions, hold_out_condition
+from diag_core.errors import CrankscopeError, suggest
 
 PROTOCOLS = {"cdcfn": cdcfn_split, "bigrut": bigrut_split}
+HOLD_OUT = "hold-out:"
+
+
+def split_options(name: str) -> dict[str, Any]:
+    """The `train` keywords of a split's name: ``acquisition``, ``hold-out:COLUMN`` or a protocol."""
+    if name.startswith(HOLD_OUT) and name != HOLD_OUT:
+        return {"hold_out": name.removeprefix(HOLD_OUT)}
+    if name not in (plain := ("acquisition", *PROTOCOLS)):
+        raise CrankscopeError(f"there is no split '{name}'", suggest(name, (*plain, f"{HOLD_OUT}COLUMN")))
+    return {"protocol": name} if name in PROTOCOLS else {}
 
 
 def make_split(

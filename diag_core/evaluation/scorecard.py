@@ -50,6 +50,7 @@ class Scorecard(BaseModel):
     """In plain words."""
     within_recording: bool
     simulated: bool
+    window_kind: str
     window_s: float | None
     device: str
     notes: tuple[str, ...] = ()
@@ -65,6 +66,7 @@ class Scorecard(BaseModel):
             "held_out": first.description,
             "within_recording": first.within_recording,
             "simulated": any(origin.simulated for origin in data.origins),
+            "window_kind": data.spec.kind,
             "window_s": data.window_s if np.isfinite(data.window_s) else None,
         }
         return cls(runs=tuple(runs), **known | given)

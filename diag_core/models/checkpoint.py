@@ -38,6 +38,8 @@ class ModelCard(BaseModel):
     healthy: str | None
     input: InputSpec
     shape: tuple[PositiveInt, PositiveInt]
+    options: dict[str, Any]
+    """What `train` was given."""
     settings: dict[str, Any]
     """What tuning chose for the model itself, instead of its defaults."""
     recipe: dict[str, Any] | None

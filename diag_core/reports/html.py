@@ -10,13 +10,18 @@ from plotly.offline import get_plotlyjs
 
 from diag_core.files import replacing
 
+
+class Preformatted(str):
+    """Text whose lines and spaces are kept."""
+
+
 Block = str | pd.DataFrame | go.Figure
 Sections = Sequence[tuple[str, Sequence[Block]]]
 """Headings, each with its paragraphs, tables and figures. An empty heading is left out."""
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1000px; margin: 2em auto; padding: 0 1em; color: #1c2530 }
-table { border-collapse: collapse; margin: 1em 0; font-size: 13px }
+table { display: block; overflow-x: auto; border-collapse: collapse; margin: 1em 0; font-size: 13px }
 th, td { padding: .25em .7em; border-bottom: 1px solid #d5d9de; text-align: right }
 table, figure { break-inside: avoid } figure { margin: 1em 0 } h2 { break-after: avoid }
 """
@@ -47,4 +52,5 @@ def _render(block: Block) -> str:
         on_paper = go.Figure(block).update_layout(template="plotly_white")
         chart = on_paper.to_html(full_html=False, include_plotlyjs=False, config={"displaylogo": False})
         return f"<figure>{chart}</figure>"
-    return f"<p>{escape(block)}</p>"
+    tag = "pre" if isinstance(block, Preformatted) else "p"
+    return f"<{tag}>{escape(block)}</{tag}>"

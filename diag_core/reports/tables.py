@@ -1,5 +1,6 @@
-"""Tables for spreadsheets."""
+"""Tables for spreadsheets and papers."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,20 @@ def table_to_csv(table: pd.DataFrame) -> bytes:
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].map(_inert)
     return table.rename(columns=_inert).to_csv(index=False).encode("utf-8-sig")
+
+
+def table_to_latex(table: pd.DataFrame) -> str:
+    """A booktabs ``tabular``, in which no text is a command."""
+    table = table.reset_index() if any(table.index.names) else table
+    styled = (
+        table.style.hide()
+        .format(precision=3, na_rep="--", escape="latex")
+        .format_index(escape="latex", axis=1)
+    )
+    # A row that began with a bracket or a star would be read as an option of the line break above it.
+    return re.sub(r"^(?=[\[*])", "{}", styled.to_latex(hrules=True), flags=re.MULTILINE).replace(
+        "±", r"$\pm$"
+    )
 
 
 def _inert(cell: Any) -> Any:

@@ -10,7 +10,7 @@ def available_devices() -> dict[str, str]:
     devices = {f"cuda:{n}": torch.cuda.get_device_name(n) for n in range(torch.cuda.device_count())}
     if torch.backends.mps.is_available():
         devices["mps"] = "Apple GPU"
-    return devices | {"cpu": f"CPU, {torch.get_num_threads()} threads"}
+    return devices | {"cpu": f"CPU, {torch.get_num_threads()} thread(s)"}
 
 
 def pick_device(name: str = "auto") -> torch.device:

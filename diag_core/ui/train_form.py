@@ -6,6 +6,7 @@ import pandas as pd
 import streamlit as st
 
 from diag_core.evaluation.options import MAX_EPOCHS, MAX_SEEDS, MAX_TRIALS
+from diag_core.evaluation.protocols import HOLD_OUT, split_options
 from diag_core.models import all_models
 from diag_core.training import available_devices
 from diag_core.ui.widgets import choose
@@ -17,14 +18,7 @@ def choose_options(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str,
     """Keywords for `train`."""
     models = {_AUTOMATIC: "Automatic: CDCFN for two sensors, BiGRUT for one"}
     models |= {spec.name: f"{spec.title}: {spec.summary}" for spec in all_models()}
-    splits = {"default": "The records marked 'test'" if records["split"].any() else "Whole acquisitions"}
-    splits |= {
-        f"hold_out:{name}": f"Each {name} in turn" for name in conditions if conditions[name].nunique() > 1
-    }
-    splits |= {"protocol:cdcfn": "CDCFN paper's protocol (within-recording)"}
-    splits |= {"protocol:bigrut": "BiGRUT paper's protocol (within-recording)"}
-    devices = available_devices()
-
+    splits = split_titles(records, conditions)
     first, second, third = st.columns([3, 2, 2])
     with first:
         model = choose("Model", list(models), key="architecture", describe=models.__getitem__)
@@ -35,12 +29,29 @@ def choose_options(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str,
             "the load or the day.",
         )  # fmt: skip
     with third:
-        device = choose("Device", list(devices), key="device", describe=devices.__getitem__)
-        gpus = [name for key, name in devices.items() if key != "cpu"]
-        st.caption(f"Found: {', '.join(gpus)}" if gpus else "No GPU was found, so training runs on the CPU.")
-    option, _, value = split.partition(":")
+        device = choose_device()
     chosen = {"model": None if model == _AUTOMATIC else model, "device": device}
-    return chosen | ({option: value} if value else {}) | _expert_options(records)
+    return chosen | split_options(split) | _expert_options(records)
+
+
+def split_titles(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str, str]:
+    """The splits that these records allow, by name."""
+    return {
+        "acquisition": "The records marked 'test'"
+        if (records["split"] != "").any()
+        else "Whole acquisitions",
+        **{HOLD_OUT + name: f"Each {name} in turn" for name in conditions if conditions[name].nunique() > 1},
+        "cdcfn": "CDCFN protocol (within-recording)",
+        "bigrut": "BiGRUT protocol (within-recording)",
+    }
+
+
+def choose_device() -> str:
+    devices = available_devices()
+    device = choose("Device", list(devices), key="device", describe=devices.__getitem__)
+    gpus = [name for key, name in devices.items() if key != "cpu"]
+    st.caption(f"Found: {', '.join(gpus)}" if gpus else "No GPU was found, so training runs on the CPU.")
+    return "auto" if device == next(iter(devices)) else device
 
 
 def _expert_options(records: pd.DataFrame) -> dict[str, Any]:

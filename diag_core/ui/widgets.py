@@ -58,10 +58,18 @@ def chart_with_data(figure: "go.Figure", name: str) -> None:
     download_figure_data(figure, name)
 
 
-def table(rows: "pd.DataFrame", name: str, **options: Any) -> Any:
+def table(rows: "pd.DataFrame", name: str, *, latex: bool = False, **options: Any) -> Any:
     """A table with its download. The name must be unique on its page."""
     shown = st.dataframe(rows, hide_index=not any(rows.index.names), key=f"table:{name}", **options)
-    download(rows, name)
+    with st.container(horizontal=True):
+        download(rows, name)
+        if latex:
+            from diag_core.reports import table_to_latex
+
+            st.download_button(
+                "Download LaTeX", lambda: table_to_latex(rows), f"{name}.tex", key=f"tex:{name}",
+                icon=":material/download:", type="tertiary", on_click="ignore",
+            )  # fmt: skip
     return shown
 
 

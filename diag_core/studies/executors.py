@@ -1,0 +1,105 @@
+"""Where tasks run: in this process, on every core of this machine, or on a Dask cluster."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from diag_core.datasets.dataset import Dataset
+from diag_core.errors import CrankscopeError
+from diag_core.studies.tasks import Outcome, Task, do_tasks
+
+WORKER_BYTES = 1 << 30
+"""What a worker needs beside its copies of the data."""
+CONNECT_S = 15
+
+HELD: dict[str, Dataset] = {}
+"""In a worker: the data sets that it was sent, once, for all its tasks."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    executor: Executor
+    workers: int
+    device_type: str
+
+
+def work(tasks: Sequence[Task]) -> list[Outcome]:
+    """What a worker is asked to do."""
+    return do_tasks(tasks, HELD)
+
+
+def local_workers(datasets: Mapping[str, Dataset]) -> int:
+    """A process a core, as far as memory allows. These small networks gain more from that than from threads."""
+    import loky
+    import psutil
+
+    each = WORKER_BYTES + 4 * sum(data.signals.nbytes for data in datasets.values())
+    return max(1, min(loky.cpu_count(), psutil.virtual_memory().available // each))
+
+
+@contextmanager
+def local_pool(datasets: Mapping[str, Dataset], workers: int) -> Iterator[Pool]:
+    from loky import ProcessPoolExecutor
+    from loky.process_executor import TerminatedWorkerError
+
+    executor = ProcessPoolExecutor(workers, initializer=_start_local, initargs=(datasets, os.getpid()))
+    try:
+        yield Pool(executor, workers, "cpu")
+    except TerminatedWorkerError as error:
+        raise CrankscopeError(
+            "a worker was stopped or ran out of memory", "Run the study again: its finished runs are kept"
+        ) from error
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def _start_local(datasets: Mapping[str, Dataset], parent: int) -> None:
+    import psutil
+
+    def end_with_parent(process: psutil.Process) -> None:
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
+        os._exit(1)
+
+    HELD.update(datasets)
+    threading.Thread(target=end_with_parent, args=(psutil.Process(parent),), daemon=True).start()
+
+
+@contextmanager
+def dask_pool(datasets: Mapping[str, Dataset], scheduler: str, device: str) -> Iterator[Pool]:
+    """The workers of the scheduler at this address. TLS comes from Dask's own configuration."""
+    try:
+        from distributed import Client, KilledWorker
+
+        from diag_core.studies.dask_data import HoldData, device_type
+    except ImportError as error:
+        raise CrankscopeError("Dask is not installed", 'Run pip install ".[dask]" in the checkout') from error
+    try:
+        client = Client(scheduler, timeout=CONNECT_S, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise CrankscopeError(
+            f"no Dask scheduler answers at {scheduler}",
+            "Check the address, its TLS settings and that it runs",
+        ) from error
+    with client:
+        if not client.nthreads():
+            raise CrankscopeError(
+                f"the scheduler at {scheduler} has no workers", "Start one with dask worker"
+            )
+        kinds = client.run(device_type, device)
+        if datasets:
+            client.register_plugin(plugin := HoldData(datasets))
+        try:
+            yield Pool(client.get_executor(pure=False), len(kinds), min(kinds.values()))
+        except KilledWorker as error:
+            raise CrankscopeError(
+                "one run stopped every worker that tried it",
+                "Give the workers more memory, and run the study again",
+            ) from error
+        finally:
+            if datasets:
+                client.unregister_worker_plugin(plugin.name)

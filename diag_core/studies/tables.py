@@ -1,0 +1,143 @@
+"""A study's results as tables."""
+
+import numpy as np
+import pandas as pd
+
+from diag_core.evaluation.metrics import METRICS
+from diag_core.evaluation.statistics import accuracy_interval, compare, tally
+from diag_core.studies.results import Cell, StudyResult
+
+
+def run_table(result: StudyResult) -> pd.DataFrame:
+    """A row a run."""
+    return pd.DataFrame(
+        [
+            {**cell.axes, **row, **run.model_dump(include={"train_windows", "train_seconds"}), **_marks(cell)}
+            for cell in result.cells
+            for row, run in zip(cell.scorecard.run_rows, cell.scorecard.runs, strict=True)
+        ]
+    )
+
+
+def summary_table(result: StudyResult) -> pd.DataFrame:
+    """A row a cell: each metric's mean and standard deviation over seeds, and accuracy's 95% interval."""
+    rows = []
+    for cell in result.cells:
+        by_seed = pd.DataFrame(cell.scorecard.run_rows).groupby("seed")[list(METRICS)].mean()
+        counts = tally([cell.scorecard])
+        low, high = accuracy_interval(counts, by_seed["accuracy"].mean()) or (np.nan, np.nan)
+        interval = {"accuracy_low": low, "accuracy_high": high, "acquisitions": len(counts)}
+        rows.append({**_axes(result, cell), **_mean_and_spread(by_seed), **interval, **_marks(cell)})
+    return pd.DataFrame(rows)
+
+
+def fold_table(result: StudyResult) -> pd.DataFrame:
+    """A row for each cell and fold, such as each load: means and standard deviations over seeds."""
+    return pd.DataFrame(
+        [
+            {**_axes(result, cell), "fold": fold, **_mean_and_spread(runs), **_marks(cell)}
+            for cell in result.cells
+            for fold, runs in pd.DataFrame(cell.scorecard.run_rows).groupby("fold", sort=False)
+        ]
+    )
+
+
+def side_by_side(result: StudyResult) -> pd.DataFrame:
+    """Accuracy in percent with a column a split, so that within-recording stands beside held-out."""
+    summary = summary_table(result)
+    cells = as_printed(summary).assign(
+        split=summary["split"] + np.where(summary["within_recording"], " (within-recording)", "")
+    )
+    rows = [axis for axis in result.axes if axis != "split"]
+    table = cells.pivot_table("accuracy", rows, "split", aggfunc="first", sort=False)
+    return table.rename_axis(columns=None).reset_index()
+
+
+def as_printed(table: pd.DataFrame) -> pd.DataFrame:
+    """A summary or fold table with each metric as ``mean ± deviation`` in percent, as the papers print it."""
+    printed = table.drop(columns=[f"{metric}_sd" for metric in METRICS])
+    for metric in METRICS:
+        spread = table[f"{metric}_sd"].map(lambda sd: "" if np.isnan(sd) else f" ± {100 * sd:.1f}")
+        printed[metric] = (100 * table[metric]).map("{:.1f}".format) + spread
+    for bound in printed.columns.intersection(["accuracy_low", "accuracy_high"]):
+        printed[bound] = (100 * table[bound]).round(1)
+    return printed
+
+
+def cost_table(result: StudyResult) -> pd.DataFrame:
+    """A row a cell: its size and times, as means over its runs."""
+    rows = []
+    for cell in result.cells:
+        runs = pd.DataFrame(
+            [
+                run.model_dump(include={"parameters", "train_windows", "train_seconds"})
+                for run in cell.scorecard.runs
+            ]
+        )
+        test_ms = [1000 * run.test_seconds / len(run.origin) for run in cell.scorecard.runs]
+        sizes = runs[["parameters", "train_windows"]].mean().round().astype(int).to_dict()
+        times = {
+            "train_s": runs["train_seconds"].mean(),
+            "train_s_sd": runs["train_seconds"].std(),
+            "test_ms_a_window": np.mean(test_ms),
+        }
+        rows.append(
+            {**_axes(result, cell), **sizes, **times, **cell.footprint, "device": cell.scorecard.device}
+        )
+    return pd.DataFrame(rows)
+
+
+def comparison_table(result: StudyResult) -> pd.DataFrame:
+    """Paired tests between models under the same settings, corrected for all of them (Holm)."""
+    families: dict[str, dict[str, Cell]] = {}
+    for cell in result.cells:
+        families.setdefault(result.name(cell, without="model"), {})[cell.axes["model"]] = cell
+    tested = compare(
+        [{model: tally([cell.scorecard]) for model, cell in family.items()} for family in families.values()]
+    )
+    return pd.DataFrame(
+        [
+            {"under": name, **vars(pair), "verdict": pair.verdict, **_marks(family[pair.first])}
+            for (name, family), pairs in zip(families.items(), tested, strict=True)
+            for pair in pairs
+        ]
+    )
+
+
+def data_table(result: StudyResult) -> pd.DataFrame:
+    """The records, each with the hash of its windows."""
+    origins = {origin.digest: origin for cell in result.cells for origin in cell.scorecard.origins}
+    rows = [
+        origin.model_dump(include={"name", "label", "acquisition", "simulated", "digest"})
+        for origin in origins.values()
+    ]
+    return pd.DataFrame(rows).rename(columns={"digest": "sha256_of_windows"})
+
+
+def headline(result: StudyResult) -> str:
+    best = result.best
+    where = "within-recording" if best.scorecard.within_recording else "on held-out recordings"
+    sentence = f"The best score {where} is {best.scorecard.scores['accuracy']:.1%}, by {result.name(best)}."
+    pairs = comparison_table(result)
+    if pairs.empty:
+        return sentence
+    if pairs["p_value"].isna().all():
+        return f"{sentence} There are too few acquisitions to say whether models differ."
+    shown = pairs["verdict"].str.endswith("is better").sum()
+    return f"{sentence} {shown} of {len(pairs)} differences between models are beyond chance."
+
+
+def _axes(result: StudyResult, cell: Cell) -> dict[str, str]:
+    return {axis: cell.axes[axis] for axis in result.axes}
+
+
+def _marks(cell: Cell) -> dict[str, bool]:
+    return {"within_recording": cell.scorecard.within_recording, "simulated": cell.scorecard.simulated}
+
+
+def _mean_and_spread(scores: pd.DataFrame) -> dict[str, float]:
+    return {
+        name: value
+        for metric in METRICS
+        for name, value in ((metric, scores[metric].mean()), (f"{metric}_sd", scores[metric].std()))
+    }
