@@ -23,6 +23,8 @@ SPEEDS_A_WINDOW = 87
 WINDOW_S = 0.2
 WINDOW_CYCLES = (4, 12)
 OVERSAMPLING = 4
+RUNGS = 3
+"""Stretches of a window for each factor of e in acceleration."""
 TURN_COST = 0.7
 MOVE_COST = 0.05
 JUMP_COST = 60.0
@@ -89,7 +91,7 @@ def _scores(
     signals = fft.irfft(spectra[:, : int(top_hz * span_s)], size)
     rate_hz = size / span_s
 
-    centres_s = np.linspace(0, time_s[-1], int(time_s[-1] / max(window_s / 3, FRAME_S)) + 2)
+    centres_s = np.linspace(0, time_s[-1], int(time_s[-1] / max(window_s / 2.5, FRAME_S)) + 2)
     reach = int(2 * window_s * rate_hz)
     signals = np.pad(signals, ((0, 0), (reach, reach)))
     centres = reach + (centres_s * rate_hz).astype(np.int32)[:, None]
@@ -101,17 +103,18 @@ def _scores(
         stretched_s = np.log1p(chirp * even_s) / chirp if chirp else even_s
         frames = np.take(signals, centres + np.rint(stretched_s * rate_hz).astype(np.int32), axis=1)
         frames *= taper
-        return np.abs(fft.rfft(frames)[..., : int(top_hz * window_s)]) ** 2
+        return np.square(np.abs(fft.rfft(frames)[..., : int(top_hz * window_s)]))
 
     steady = power(0.0)
-    floor = np.exp(moving_mean(moving_mean(np.log(steady + 1e-4 * steady.mean()), 4 * cycles), 3, axis=1))
+    level = 1.2 + moving_mean(moving_mean(np.log(steady + 1e-4 * steady.mean()), 4 * cycles), 3, axis=1)
+    floor = np.exp(level)  # about twice the noise: weaker lines count by their power, stronger by its log
     comb = _comb(engine, speeds_hz * window_s, steady.shape[-1])
     chirps, nearest, firsts = _chirps(window_s, cycles)
     shares = np.array([1, ENVELOPE_SHARE, ENVELOPE_SHARE], dtype=np.float32)[: len(signals)]
     shares /= np.linalg.norm(shares)
     scores = np.stack(
         [
-            np.tensordot(shares, np.log(1 + (power(chirp) if chirp else steady) / floor * 0.3), 1) @ comb
+            np.tensordot(shares, np.log(floor + (power(chirp) if chirp else steady)) - level, 1) @ comb
             for chirp in chirps
         ],
         axis=1,
@@ -126,12 +129,12 @@ def _scores(
 
 def _chirps(window_s: float, cycles: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rates of log speed that a window tells apart, and each move's nearest and first among them."""
-    scale = 0.48 / cycles / window_s
+    scale = 0.15 * RUNGS / cycles / window_s
     wanted = np.clip(MOVES * SPEED_STEP / FRAME_S, -1.2 / window_s, 1.2 / window_s)
-    rungs = np.rint(4 * np.arcsinh(wanted / scale)).astype(int)
+    rungs = np.rint(RUNGS * np.arcsinh(wanted / scale)).astype(int)
     nearest = rungs - rungs[0]
     firsts = np.r_[0, (nearest[:-1] + nearest[1:] + 1) // 2]
-    return scale * np.sinh(np.arange(rungs[0], rungs[-1] + 1) / 4), nearest, firsts
+    return scale * np.sinh(np.arange(rungs[0], rungs[-1] + 1) / RUNGS), nearest, firsts
 
 
 def _comb(engine: Engine, spacings: np.ndarray, bins: int) -> np.ndarray:
@@ -149,15 +152,19 @@ def _comb(engine: Engine, spacings: np.ndarray, bins: int) -> np.ndarray:
 def _best_path(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Viterbi over ``scores`` (frame, move, speed): the move and the speed of each frame."""
     frames, moves, speeds = scores.shape
-    bend = np.arcsinh(MOVES / 2)
-    turns = (TURN_COST * np.abs(bend[:, None] - bend) + MOVE_COST * np.abs(bend[:, None])).astype(np.float32)
-    totals = scores.copy()
+    bend = np.arcsinh(MOVES / 2, dtype=np.float32)
+    turns = TURN_COST * np.abs(bend[:, None] - bend)
+    totals = scores - MOVE_COST * np.abs(bend[:, None])
     for frame in range(1, frames):
         last = totals[frame - 1]
         last -= last.max()
         reached = np.full((moves, speeds), -JUMP_COST, dtype=np.float32)
-        turned = (last - turns[:, :, None]).max(axis=1)
-        for row, move in enumerate(MOVES):
+        turned = last.copy()
+        for row in range(1, moves):
+            np.maximum(turned[row], turned[row - 1] - turns[row, row - 1], out=turned[row])
+        for row in range(moves - 2, -1, -1):
+            np.maximum(turned[row], turned[row + 1] - turns[row, row + 1], out=turned[row])
+        for row, move in enumerate(MOVES.tolist()):
             span = max(speeds - abs(move), 0)
             reached[row, max(move, 0) :][:span] = turned[row, max(-move, 0) :][:span]
         totals[frame] += np.maximum(reached, -JUMP_COST)

@@ -4,6 +4,7 @@ The phase is carried as ``turns``: cycles done at each sample of the streams.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, linalg, ndimage
 
 from diag_core.signals.tracking.streams import Streams, moving_mean
@@ -52,8 +53,8 @@ def orders(streams: Streams, turns: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def mean_envelopes(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray:
-    """(band, `MAX_POINTS`): each envelope's mean over the cycles where ``trusted`` (sample,) holds."""
-    values, middles = fold(streams, turns, MAX_POINTS)
+    """(band, `SHIFTS`): each envelope's mean over the cycles where ``trusted`` (sample,) holds."""
+    values, middles = fold(streams, turns, SHIFTS)
     return values[np.interp(middles, turns, trusted) > 0.5, 1:].mean(axis=0)
 
 
@@ -176,16 +177,19 @@ def _best_shifts(match: np.ndarray, spread: float, free: np.ndarray | None = Non
     The shift moves by about ``spread`` a cycle. It jumps where the evidence pays for it or it is ``free``.
     """
     jump_cost = max(40.0, float(np.median(match.max(axis=1))))
-    reach = SHIFTS // 16
+    reach = SHIFTS // 32
     steps = np.arange(-reach, reach + 1)
     costs = np.minimum(np.hypot(steps / SHIFTS / spread, 1) * 2 - 2, jump_cost).astype(np.float32)
     sources = (np.arange(SHIFTS) + steps[:, None]) % SHIFTS
     jumps = np.full(len(match), jump_cost) if free is None else np.where(free, 5.0, jump_cost)
     totals = match.astype(np.float32)
+    wrapped = np.empty(SHIFTS + 2 * reach, dtype=np.float32)
+    around, moved = np.arange(-reach, SHIFTS + reach) % SHIFTS, sliding_window_view(wrapped, SHIFTS)
     for cycle in range(1, len(totals)):
         last = totals[cycle - 1]
         last -= last.max()
-        totals[cycle] += np.maximum((last[sources] - costs[:, None]).max(axis=0), -jumps[cycle])
+        wrapped[:] = last[around]
+        totals[cycle] += (moved - costs[:, None]).max(axis=0, initial=-jumps[cycle])
     path = np.full(len(totals), totals[-1].argmax())
     for cycle in range(len(totals) - 2, -1, -1):
         near = sources[:, path[cycle + 1]]

@@ -12,6 +12,7 @@ from diag_core.signals.tracking.multiple import Lines, cycle_options, find_lines
 from diag_core.signals.tracking.streams import Streams, make_streams, moving_mean
 
 DEFAULT_RPM = (250.0, 12000.0)
+USUAL_LOWEST_RPM = 500.0
 MARGIN = 1.1
 """How far beyond ``rpm_range`` the search goes."""
 SLIP_TURNS = 0.05
@@ -59,7 +60,8 @@ def track_piece(
             verdict.check_engine(under.streams, under.turns, under_lines, under_path, under.heard)
         except CrankscopeError:
             raise verdict.no_engine(f"it holds only mains hum at {hum_hz:.0f} Hz") from None
-        if not verdict.hum_followed(under_lines, under.cycle_hz):
+        moved = abs(np.median(under.cycle_hz) / np.median(rough.cycle_hz) - 1) > 0.01
+        if moved and not verdict.hum_followed(under_lines, under.cycle_hz):
             rough, path, lines = under, under_path, under_lines
     verdict.check_engine(rough.streams, rough.turns, lines, path, rough.heard)
 
@@ -100,6 +102,9 @@ def _multiple(
     options = cycle_options(lines, engine)
     low_hz, high_hz = search_hz(engine)
     slow_hz, fast_hz = np.percentile(rough.cycle_hz, [5, 95])
+    if not engine.rpm_range:
+        lowest = USUAL_LOWEST_RPM * 6 / engine.cycle_deg / fast_hz
+        options = {n: evidence - 2 * (n < lowest) for n, evidence in options.items()}
     best = max(options, key=options.__getitem__)
     allowed = [n for n in options if low_hz <= n * slow_hz and n * fast_hz <= high_hz]
     if opening_hz:

@@ -35,7 +35,7 @@ class Streams:
 def make_streams(samples: np.ndarray, rate_hz: float, hum_hz: float | None = None) -> Streams:
     """The streams of ``samples`` (sample,), which are finite and not all equal.
 
-    The harmonics of ``hum_hz`` are cut down to the noise around them.
+    The harmonics of ``hum_hz`` are cut out.
     """
     size = fft.next_fast_len(len(samples) + int(0.1 * rate_hz), real=True)
     centred = samples - samples.mean()
@@ -45,7 +45,7 @@ def make_streams(samples: np.ndarray, rate_hz: float, hum_hz: float | None = Non
     if hum_hz:
         hz = fft.rfftfreq(size, 1 / rate_hz)
         near = np.abs((hz + hum_hz / 2) % hum_hz - hum_hz / 2) < 0.3 + 0.001 * hz + 3 * rate_hz / size
-        spectrum[near] /= np.maximum(np.abs(spectrum[near]), 1)
+        spectrum[near] = 0
     count = fft.next_fast_len(round(size * min(STREAM_RATE_HZ / rate_hz, 1)), real=True)
     stream_rate_hz = count * rate_hz / size
     kept = int(len(samples) * count / size)

@@ -25,7 +25,7 @@ KNOTS = 16
 """Knots of the track in one cycle."""
 
 LOST = "the engine is not heard clearly enough to follow"
-RELATIVE_NOTE = "Angles are relative: nothing here fixes TDC. The loudest event is put mid-cycle."
+RELATIVE_NOTE = "Angles are relative. Sound and vibration alone do not fix TDC."
 REJOIN_NOTE = "After a break the angle could not be matched to what went before, so it may have stepped."
 
 

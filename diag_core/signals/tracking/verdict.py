@@ -69,7 +69,8 @@ def check_engine(
     clatters = np.median(agreement(streams, turns, slice(1, None))) > CLATTER_SIGMAS
     if bends > 1.7 + 9 * max(gliding, 0.6 * clatters) ** 1.5:
         raise no_engine("its pitch jumps about, as in speech or music")
-    if lines.present(1).sum() + lines.present(0.5)[::2].sum() < (2 if gliding > 0.6 else 4):
+    level = lines.at(0.5).max(axis=0)
+    if not clatters and (lines.present(0.5) & (level > level.max() - 7)).sum() < (2 if gliding > 0.6 else 4):
         raise no_engine("it holds a tone and not an engine's series of lines")
     if not clatters and gliding < 0.3 and lines.share_on(0.5) < 0.7:
         raise no_engine("its tones are not the harmonics of one speed")

@@ -11,6 +11,7 @@ from streamlit.delta_generator import DeltaGenerator
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records import Channel, Record
 from diag_core.signals.cycles import Cycles
+from diag_core.signals.spans import require_signal
 from diag_core.signals.synchronous import MAX_CYCLES, sample_cycles, take_cycles
 from diag_core.ui.anchor import anchored
 from diag_core.ui.page import messages, plain
@@ -71,7 +72,9 @@ def pick_channel(selection: Selection, channels: Sequence[Channel]) -> Channel:
             selection.record.name,
         )
     with selection.controls:
-        return by_key[choose("Channel", list(by_key), key="channel", width=170)]
+        channel = by_key[choose("Channel", list(by_key), key="channel", width=170)]
+    require_signal(channel)
+    return channel
 
 
 def pick_cycles(selection: Selection, cycles: Cycles, limit: int = MAX_CYCLES) -> tuple[Cycles, str]:
@@ -101,7 +104,7 @@ def running(cycles: Cycles) -> str:
 
 
 def angle_source(cycles: Cycles) -> str:
-    relative = "" if cycles.absolute else ", and is relative: nothing fixes TDC"
+    relative = "" if cycles.absolute else ", and is relative: firing TDC is not known"
     return f"The angle comes from the {cycles.reference}{relative}."
 
 

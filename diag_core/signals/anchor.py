@@ -1,0 +1,136 @@
+"""Turning relative angles into absolute ones, from a marked event or a record with a known TDC."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from diag_core.engine import EVENT_NAMES, Engine, event_schedule
+from diag_core.errors import CrankscopeError, MissingSettingError, about, suggest
+from diag_core.signals.cycles import Cycles, cut_cycles
+
+MARKS = {"TDC": "firing top dead centre", **EVENT_NAMES}
+MATCH_S = 10.0
+"""How much of each record is compared."""
+OR_MARK = "Use a record with the same sensor in the same place at a similar speed, or mark a known event"
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The user's word that ``event`` of ``cylinder`` lies at the relative angle ``angle_deg``."""
+
+    angle_deg: float
+    event: str = "TDC"
+    cylinder: int | None = None
+    """None for the reference cylinder."""
+
+
+Anchor = Mark | Cycles
+
+
+def anchor_cycles(cycles: Cycles, anchor: Anchor) -> Cycles:
+    """``cycles`` cut again with the reference cylinder's firing TDC mid-cycle, and a note of how it was placed.
+
+    ``anchor`` is a marked event, or the absolute cycles of another record of the same engine and sensor.
+    """
+    with about(cycles.record.name):
+        if cycles.absolute:
+            raise CrankscopeError("its own signals already fix TDC", "Leave out the anchor")
+        shift_deg, note = (
+            _marked(cycles.engine, anchor) if isinstance(anchor, Mark) else _matched(cycles, anchor)
+        )
+        notes = (*(old.removeprefix("Angles are relative. ") for old in cycles.notes), note)
+        track = replace(
+            cycles.track, angle_deg=cycles.track.angle_deg + shift_deg, absolute=True, notes=notes
+        )
+        return cut_cycles(cycles.record, track, cycles.points)
+
+
+def _marked(engine: Engine, mark: Mark) -> tuple[float, str]:
+    """The shift that puts a marked event where it is due, and the note that says so."""
+    name = mark.event.upper()
+    cylinder = engine.reference_cylinder if mark.cylinder is None else mark.cylinder
+    if name not in MARKS:
+        raise CrankscopeError(f"there is no event '{mark.event}' to mark", suggest(mark.event, MARKS))
+    if not (math.isfinite(mark.angle_deg) and 0 <= mark.angle_deg <= engine.cycle_deg):
+        raise CrankscopeError(f"the mark is at {mark.angle_deg:g}°", f"Give 0 to {engine.cycle_deg:g}°")
+    due_deg = {"TDC": (engine.tdc_deg + engine.offset_deg(cylinder)) % engine.cycle_deg}
+    due_deg |= {event.name: event.angle_deg for event in event_schedule(engine, cylinder)}
+    if name not in due_deg:
+        raise MissingSettingError(
+            f"the rig file does not say when {name} is due", "Add the valve timing under [engine.valves]"
+        )
+    return due_deg[name] - mark.angle_deg, (
+        f"Anchored by a mark: cylinder {cylinder}'s {MARKS[name]}, marked at {mark.angle_deg:g}°, is put at "
+        f"{due_deg[name]:g}°. Every angle is only as right as that mark."
+    )
+
+
+def _matched(cycles: Cycles, known: Cycles) -> tuple[float, str]:
+    """The shift that lays the mean envelopes of ``cycles`` on those of ``known``, and the note."""
+    from diag_core.signals.tracking.matching import match_cycles
+
+    name, engine = known.record.name, cycles.engine
+    if not known.absolute:
+        raise CrankscopeError(
+            f"nothing fixes TDC in {name} either", "Anchor against a record with a cam or pressure channel"
+        )
+    if (known.engine.cylinders, known.engine.strokes) != (engine.cylinders, engine.strokes):
+        raise CrankscopeError(f"{name} is of another kind of engine", OR_MARK)
+    ours, theirs = [], []
+    for key, known_key in _shared_sensors(cycles, known):
+        own, other = _mean_envelopes(cycles, key), _mean_envelopes(known, known_key)
+        ours += list(own[: len(other)])
+        theirs += list(other[: len(own)])
+    if not ours:
+        raise CrankscopeError(
+            f"it shares no vibration or sound channel of 2 kHz or more with {name}", OR_MARK
+        )
+
+    match = match_cycles(np.array(ours), np.array(theirs), engine)
+    if not match.similar:
+        raise CrankscopeError(
+            f"its mean cycle is unlike that of {name} (likeness {match.likeness:.2f})", OR_MARK
+        )
+    if not match.certain:
+        raise CrankscopeError(
+            f"its cylinders cannot be told apart against {name}: the likeness is {match.likeness:.2f} at "
+            f"one angle and {match.rival:.2f} at another",
+            OR_MARK,
+        )
+    shift_deg = match.turns * engine.cycle_deg - known.engine.offset_deg(engine.reference_cylinder)
+    return shift_deg, (
+        f"Anchored against {name}: the mean envelopes' likeness is {match.likeness:.2f}, and "
+        f"{match.rival:.2f} at the next best angle. A shift that all events share cannot be seen."
+    )
+
+
+def _shared_sensors(cycles: Cycles, known: Cycles) -> list[tuple[str, str]]:
+    """The keys of the channels that are the same sensor in both records: by name, or the only one of a role."""
+    pairs = []
+    for role in ("vibration", "sound") if cycles.track.clocked and known.track.clocked else ():
+        ours, theirs = cycles.record.with_role(role), known.record.with_role(role)
+        pairs += [
+            (own.key, other.key)
+            for own in ours
+            for other in theirs
+            if own.key == other.key or len(ours) == len(theirs) == 1
+            if own.spec and other.spec and len({own.spec.cylinder, other.spec.cylinder} - {None}) <= 1
+        ]
+    return pairs
+
+
+def _mean_envelopes(cycles: Cycles, key: str) -> np.ndarray:
+    """(band, point): a channel's mean envelopes over the first `MATCH_S` of its kept cycles."""
+    from diag_core.signals.tracking.phase import mean_envelopes
+    from diag_core.signals.tracking.streams import make_streams, read_evenly
+
+    channel = cycles.record.channel(key)
+    first_s, last_s = cycles.track.time_at((cycles.numbers[[0, -1]] + [0, 1]) * cycles.engine.cycle_deg)
+    span = np.array([first_s, min(last_s, first_s + MATCH_S)]) + channel.delay_s
+    samples, start_s, rate_hz = read_evenly(channel, *span)
+    if samples.min() == samples.max():
+        return np.empty((0, 0))
+    streams = make_streams(samples, rate_hz)
+    turns = cycles.track.angle_at(start_s + streams.time_s - channel.delay_s) / cycles.engine.cycle_deg
+    return mean_envelopes(streams, turns, np.isin(np.floor(turns), cycles.numbers))
