@@ -7,6 +7,7 @@ import typer
 from diag_core.commands import (
     align,
     combustion,
+    events,
     explain,
     import_,
     inspect,
@@ -40,6 +41,7 @@ app.command("evaluate")(learning.evaluate)
 app.command("study")(study.study)
 app.command("explain")(explain.explain)
 app.command("combustion")(combustion.combustion)
+app.command("events")(events.events)
 app.command("tdc")(tdc.tdc)
 
 

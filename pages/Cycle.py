@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from diag_core.ui.cycle import maps, overlay, timeline
+from diag_core.ui.cycle import events, maps, overlay, timeline
 from diag_core.ui.cycle.frame import Selection, View, in_angle, in_time
 from diag_core.ui.page import page, workspace
 from diag_core.ui.pickers import pick_record, stored_records
@@ -13,6 +13,7 @@ VIEWS: dict[str, tuple[str, View]] = {
     "mean": ("Mean cycle", in_angle(overlay.mean_cycle)),
     "cycle": ("One cycle", in_angle(overlay.one_cycle)),
     "compare": ("Side by side", in_angle(overlay.side_by_side)),
+    "events": ("Events", in_angle(events.measured_events)),
     "image": ("All cycles", in_angle(maps.all_cycles)),
     "frequency": ("Angle–frequency", in_angle(maps.angle_frequency)),
     "orders": ("Orders", in_angle(maps.orders)),

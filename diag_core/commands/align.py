@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from diag_core.commands import anchoring
 from diag_core.commands.shared import (
     JsonOption,
     RecordArgument,
@@ -16,7 +17,6 @@ from diag_core.commands.shared import (
     progress_bar,
     show,
 )
-from diag_core.errors import CrankscopeError
 from diag_core.progress import part
 
 
@@ -25,22 +25,11 @@ def align(
     rig: RequiredRigOption,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the cycles as NPZ.")] = None,
     points: Annotated[int, typer.Option(metavar="N", help="Angles a cycle.")] = 5120,
-    mark_deg: Annotated[
-        float | None,
-        typer.Option(metavar="DEG", help="Anchor relative angles: an event is seen at this one."),
-    ] = None,
-    mark_event: Annotated[
-        str | None, typer.Option(metavar="NAME", help="That event: TDC (the default), EVS, IVS, PRS or CS.")
-    ] = None,
-    mark_cylinder: Annotated[
-        int | None, typer.Option(metavar="N", help="Its cylinder, if not the reference cylinder.")
-    ] = None,
-    anchor_to: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Anchor relative angles to a record with a known TDC.")
-    ] = None,
-    anchor_rig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="That record's rig file, if it has another.")
-    ] = None,
+    mark_deg: anchoring.MarkDegOption = None,
+    mark_event: anchoring.MarkEventOption = None,
+    mark_cylinder: anchoring.MarkCylinderOption = None,
+    anchor_to: anchoring.AnchorToOption = None,
+    anchor_rig: anchoring.AnchorRigOption = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -49,18 +38,9 @@ def align(
     from diag_core.records import read_record
 
     check_output(out, file, rig, *filter(None, (anchor_to, anchor_rig)))
-    marking = (mark_deg, mark_event, mark_cylinder) != (None, None, None)
-    if (marking and (mark_deg is None or anchor_to)) or (anchor_rig and not anchor_to):
-        raise CrankscopeError(
-            "the anchor is incomplete, or given twice", "Give either --mark-deg or --anchor-to", file
-        )
-    anchor: signals.Anchor | None = None
     with progress_bar() as progress:
-        if mark_deg is not None:
-            anchor = signals.Mark(mark_deg, mark_event or "TDC", mark_cylinder)
-        elif anchor_to:
-            known = read_record(anchor_to, anchor_rig or rig, part(progress, 0, 0))
-            anchor = signals.align(known, progress=part(progress, 0, 0))
+        mark = (mark_deg, mark_event, mark_cylinder)
+        anchor = anchoring.chosen_anchor(file, rig, mark, anchor_to, anchor_rig, part(progress, 0, 0))
         record = read_record(file, rig, part(progress, 0, 0.2))
         cycles = signals.align(
             record, points=points, anchor=anchor, progress=part(progress, 0.2, 0.5 if out else 1)

@@ -41,7 +41,11 @@ def anchor_cycles(cycles: Cycles, anchor: Anchor) -> Cycles:
         )
         notes = (*(old.removeprefix("Angles are relative. ") for old in cycles.notes), note)
         track = replace(
-            cycles.track, angle_deg=cycles.track.angle_deg + shift_deg, absolute=True, notes=notes
+            cycles.track,
+            angle_deg=cycles.track.angle_deg + shift_deg,
+            absolute=True,
+            anchored=True,
+            notes=notes,
         )
         return cut_cycles(cycles.record, track, cycles.points)
 

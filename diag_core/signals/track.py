@@ -34,14 +34,16 @@ class AngleTrack:
     notes: tuple[str, ...] = ()
     clocked: bool = True
     """False for a table in angle with no speed: its times then only put the samples in order."""
+    anchored: bool = False
+    """Whether TDC comes from a mark or from another record, and so is good to a few degrees only."""
 
     def time_at(self, angle_deg: ArrayLike) -> np.ndarray:
         """When the crank passed each unwrapped angle, in seconds."""
-        return np.interp(angle_deg, self.angle_deg, self.time_s)
+        return np.interp(np.asarray(angle_deg), self.angle_deg, self.time_s)
 
     def angle_at(self, time_s: ArrayLike) -> np.ndarray:
         """The unwrapped angle at each time, in degrees."""
-        return np.interp(time_s, self.time_s, self.angle_deg)
+        return np.interp(np.asarray(time_s), self.time_s, self.angle_deg)
 
 
 def gaps_where(bad: np.ndarray, time_s: np.ndarray, reason: str) -> list[Gap]:

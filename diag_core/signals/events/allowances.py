@@ -31,10 +31,14 @@ OTHER_REFERENCE_DEG = (0.8, 3.0)
 """The angle's error at one event, and at all together."""
 LEVEL_DB = 2.0
 """One event's level against the others', from the mount's resonance and the valve's turning on its seat."""
+FAINT_LEVEL_DB = 6.0
+"""The same from a background as strong as the event."""
 GAIN_DB = 3.0
 """All levels together, where too few other events show what that is."""
 LOAD_DEG, LOAD_DB = 1.5, 3.0
 """How unevenly another load moves the cylinders' piston reversal and combustion."""
+PEER_WEIGHT = 12
+"""How many steady seatings' worth of evidence a floor counts as."""
 FLOOR_WEIGHT = 4
 """How many baselines' worth of evidence a floor counts as."""
 
@@ -67,6 +71,8 @@ def allow(found: Mapping[Event, Difference], baseline: Hearing, hearing: Hearing
     one_deg, all_deg = max(
         REFERENCE_DEG.get(each.cycles.reference, OTHER_REFERENCE_DEG) for each in (baseline, hearing)
     )
+    if baseline.cycles.track.anchored or hearing.cycles.track.anchored:
+        all_deg = OTHER_REFERENCE_DEG[1]
     floor_deg = np.linalg.norm([SEATING_DEG, one_deg, hearing.degrees(PATH_S[role])])
     speed_deg = abs(hearing.degrees(TRAVEL_S[role]) - baseline.degrees(TRAVEL_S[role]))
     speed_db = abs(20 * np.log10(hearing.cycles.mean_rpm / baseline.cycles.mean_rpm))
@@ -82,7 +88,7 @@ def allow(found: Mapping[Event, Difference], baseline: Hearing, hearing: Hearing
         others = [raw[other] for other in steady if other != event]
         shifts[event] = _less_common_shift(raw[event], others, float(common_deg))
         gains_db = [found[other].level_db for other in seatings if other != event]
-        levels[event] = _less_gain(each.level_db, gains_db, speed_db)
+        levels[event] = _less_gain(each, gains_db, speed_db)
     for event in [event for event in found if event.name not in SEATINGS]:
         alike = [other for other in paired if other.name == event.name and other != event]
         shifts[event] = _beside_cylinders(
@@ -114,22 +120,27 @@ def _steady(shifts: Mapping[Event, Change], common_deg: float) -> list[Event]:
 
 
 def _less_common_shift(shift: Change, others: Sequence[Change], common_deg: float) -> Change:
-    """``shift`` less what the steady seatings share. Where they scatter more than their errors say, so may it."""
+    """``shift`` less what the steady seatings share. How far they scatter about that scales its error."""
     values, errors = np.array([(0.0, common_deg), *((other.value, other.error) for other in others)]).T
     shared = np.average(values, weights=errors**-2)
-    excess = np.sqrt(np.mean(((values - shared) / errors) ** 2))
-    repeat = np.hypot(shift.repeat, np.sum(errors**-2) ** -0.5) * max(excess, 1)
+    squares = ((values - shared) / errors)[1:] ** 2
+    scale = max(
+        np.sum(squares) / max(len(squares), 1), (PEER_WEIGHT + np.sum(squares)) / (PEER_WEIGHT + len(squares))
+    )
+    repeat = np.hypot(shift.repeat, np.sum(errors**-2) ** -0.5) * np.sqrt(scale)
     return Change(float(shift.value - shared), float(repeat), shift.bias)
 
 
-def _less_gain(level_db: float, others_db: Sequence[float], speed_db: float) -> Change:
+def _less_gain(found: Difference, others_db: Sequence[float], speed_db: float) -> Change:
     """A seating's speed, and so its level, goes with the engine's: ``speed_db`` is that much."""
+    rise_db = min(onset.rise_db() for onset in (found.before, found.after) if onset)
+    own_db = float(np.hypot(LEVEL_DB, FAINT_LEVEL_DB * 10 ** (-rise_db / 20)))
     if len(others_db) < 2:
-        return Change(level_db, float(np.hypot(LEVEL_DB, GAIN_DB)), speed_db)
+        return Change(found.level_db, float(np.hypot(own_db, GAIN_DB)), speed_db)
     gain_db = float(np.median(others_db))
     spread_db = 1.48 * np.median(np.abs(np.subtract(others_db, gain_db))) if len(others_db) > 3 else 0.0
-    repeat_db = max(LEVEL_DB, spread_db) * np.sqrt(1 + 1.5 / len(others_db))
-    return Change(level_db - gain_db, float(repeat_db), speed_db / 3)
+    repeat_db = max(own_db, spread_db) * np.sqrt(1 + 1.5 / len(others_db))
+    return Change(found.level_db - gain_db, float(repeat_db), speed_db / 3)
 
 
 def _beside_cylinders(change: Change, others: Sequence[float], floor: float) -> Change:

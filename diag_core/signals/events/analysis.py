@@ -7,7 +7,7 @@ from statistics import NormalDist, mode
 import numpy as np
 
 from diag_core.engine import Event, event_schedule
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, check_range
 from diag_core.progress import Progress, part, silent
 from diag_core.signals.comparing import counterpart
 from diag_core.signals.cycles import Cycles
@@ -44,12 +44,17 @@ def analyse_events(
     cycles: Cycles, baselines: Sequence[Cycles] = (), progress: Progress = silent
 ) -> EventAnalysis:
     """Find EVS, IVS, PRS and CS of each cylinder, and with healthy ``baselines`` how they have changed."""
-    records = [cycles, *baselines]
-    surveys = [
-        survey(each, part(progress, n / len(records), (n + 1) / len(records)))
-        for n, each in enumerate(records)
-    ]
-    return compare_surveys(surveys[0], surveys[1:])
+    check_baselines(len(baselines))
+    count = len(baselines) + 1
+    record, *healthy = (
+        survey(each, part(progress, n / count, (n + 1) / count), like=cycles if n else None)
+        for n, each in enumerate([cycles, *baselines])
+    )
+    return compare_surveys(record, healthy)
+
+
+def check_baselines(count: int) -> None:
+    check_range("the number of baselines", count, 0, MAX_BASELINES)
 
 
 def compare_surveys(record: Survey, baselines: Sequence[Survey] = ()) -> EventAnalysis:
@@ -61,7 +66,7 @@ def compare_surveys(record: Survey, baselines: Sequence[Survey] = ()) -> EventAn
     candidates: list[Candidate] = []
     for hearing in record.hearings:
         if baselines:
-            healthy = [other for baseline in baselines if (other := _same_sensor(hearing, baseline))]
+            healthy = [other for baseline in baselines if (other := same_sensor(hearing, baseline))]
             candidates += _compared(hearing, healthy, limit)
         else:
             path_deg = hearing.degrees(PATH_S[str(hearing.channel.role)])
@@ -80,7 +85,7 @@ def _require_comparable(record: Survey, baseline: Survey) -> None:
             "Take a healthy record of the same engine, with the same rig",
             name,
         )
-    if not any(_same_sensor(hearing, baseline) for hearing in record.hearings):
+    if not any(same_sensor(hearing, baseline) for hearing in record.hearings):
         raise CrankscopeError(
             "this baseline shares no working vibration or sound channel with the record",
             "Take a healthy record with the same sensors",
@@ -88,7 +93,7 @@ def _require_comparable(record: Survey, baseline: Survey) -> None:
         )
 
 
-def _same_sensor(hearing: Hearing, baseline: Survey) -> Hearing | None:
+def same_sensor(hearing: Hearing, baseline: Survey) -> Hearing | None:
     """The baseline's hearing through the same kind of sensor, on the same cylinder."""
     channel = counterpart(baseline.cycles, hearing.cycles, hearing.channel)
     if (

@@ -16,9 +16,7 @@ SEATINGS = ("EVS", "IVS")
 MAX_SHIFT_DEG = 32.0
 """How far a valve's seating is sought from where it is due, or from where the baseline has it."""
 OWN_RISE_DEG = 1.5
-"""A rise in the combustion window this close to another event's onset is that event's."""
-SEATING_HZ = 4000.0
-"""Steel on steel rings above this, and most of combustion below."""
+"""A rise in the combustion window this close to TDC or to another event's onset is not combustion's."""
 INJECTION_DEG = (-25.0, -1.5)
 """Where an injector's needle strikes, from firing TDC."""
 
@@ -30,7 +28,7 @@ def name_onsets(hearing: Hearing) -> dict[Event, Onset]:
     onsets = [onset for onset in hearing.onsets if onset.rise_db() >= hearing.clear_db]
     angles_deg = np.array([onset.angle_deg for onset in onsets])
     rises_db = np.array([onset.rise_db() for onset in onsets])
-    high_db = np.array([onset.rise_db(_seating_bands(hearing)) for onset in onsets])
+    high_db = np.array([onset.rise_db([WHITENED, *hearing.seating_bands]) for onset in onsets])
     broad = np.array([len(onset.edges) > 1 for onset in onsets], bool)
     high_db = np.where(broad, high_db, np.minimum(high_db, hearing.clear_db))  # one band alone may be a beat
     sensor = hearing.channel.spec.cylinder if hearing.channel.spec else None
@@ -55,7 +53,8 @@ def name_onsets(hearing: Hearing) -> dict[Event, Onset]:
                     rivals.append(claim(due_deg, high_db / 2 + 2, 0.3, (-15, 15)))
     columns = dict(_best_pairs(np.array([*scores.values(), *rivals])))
     named = {event: onsets[columns[row]] for row, event in enumerate(scores) if row in columns}
-    taken_deg = np.array([onset.angle_deg for onset in named.values()])
+    reversals_deg = [event.angle_deg for event in scores if event.name == "PRS"]
+    taken_deg = np.array([*reversals_deg, *(onset.angle_deg for onset in named.values())])
     for event, shock in hearing.shocks.items():
         if not (np.abs(wrap_deg(taken_deg - shock.angle_deg, engine.cycle_deg)) < OWN_RISE_DEG).any():
             named[event] = shock
@@ -97,11 +96,6 @@ def _fallen_db(baseline: Hearing, hearing: Hearing, bands: Sequence[float]) -> n
         own = [hz for hz in bands if hz in onset.edges] or bands
         falls_db.append(baseline.level_db(own, onset.angle_deg) - hearing.level_db(own, onset.angle_deg))
     return np.clip(falls_db - np.median(falls_db), 0, 20)
-
-
-def _seating_bands(hearing: Hearing) -> list[float]:
-    """The whitened band, and those above `SEATING_HZ` or else the highest that there is."""
-    return [WHITENED, *(hz for hz in hearing.powers if hz >= min(SEATING_HZ, max(hearing.powers)))]
 
 
 def _best_pairs(scores: np.ndarray) -> list[tuple[int, int]]:

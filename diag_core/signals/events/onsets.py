@@ -9,6 +9,7 @@ from diag_core.engine import Engine, Event, event_schedule, wrap_deg
 from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel
+from diag_core.signals.anchor import anchor_cycles
 from diag_core.signals.cycles import POINTS, Cycles
 from diag_core.signals.envelope import kernel_envelope
 from diag_core.signals.events.bands import CENTRES_HZ, OVERLAP, TOP_FRACTION, WHITENED, bands_of
@@ -18,6 +19,8 @@ from diag_core.signals.synchronous import RINGING, sample_cycles
 MIN_CYCLES = 5
 STUCK = 1e-3
 """A channel that swings by less than this part of its value is dead."""
+SEATING_HZ = 4000.0
+"""Steel on steel rings above this."""
 COMBUSTION_HZ = 6000.0
 """Combustion is heard below this."""
 SAME_DEG = 1.2
@@ -64,9 +67,19 @@ class Hearing:
     def clear_db(self) -> float:
         return clear_rise_db(len(self.cycles))
 
+    @property
+    def seating_bands(self) -> list[float]:
+        """The bands above `SEATING_HZ`, or else the highest that there is."""
+        return [hz for hz in self.powers if hz >= min(SEATING_HZ, max(self.powers))]
+
     def degrees(self, time_s: float) -> float:
         """How far the crank turns in a time."""
         return 6 * self.cycles.mean_rpm * time_s
+
+    def envelope_db(self, high: bool) -> np.ndarray:
+        """(point,): the RMS over the cycles in the seatings' bands, or in the rest."""
+        power = sum(power for hz, power in self.powers.items() if (hz in self.seating_bands) == high)
+        return 10 * np.log10(power / OVERLAP + np.finfo(float).tiny)
 
     def level_db(self, bands: Iterable[float], start_deg: float, onset: Onset | None = None) -> float:
         """The RMS that ``onset`` adds in ``bands``, in dB re 1 of the channel's unit. For a band in which it
@@ -99,9 +112,14 @@ class Survey:
     """Which sensors were left out, and why."""
 
 
-def survey(cycles: Cycles, progress: Progress = silent) -> Survey:
-    """Listen to each vibration and sound channel, over a sample of the cycles spread through the record."""
+def survey(cycles: Cycles, progress: Progress = silent, *, like: Cycles | None = None) -> Survey:
+    """Listen to each vibration and sound channel, over a sample of the cycles spread through the record.
+
+    Relative angles are anchored to ``like``: a baseline takes its TDC from the record that it is to judge.
+    """
     with about(cycles.record.name):
+        if like is not None and not cycles.absolute:
+            cycles = anchor_cycles(cycles, like)
         _require_angles(cycles)
         sample = replace(sample_cycles(cycles), points=POINTS)
         channels = cycles.record.with_role(*RINGING)
@@ -122,8 +140,8 @@ def _require_angles(cycles: Cycles) -> None:
     if not cycles.absolute:
         raise MissingSettingError(
             "its angles are relative, so no event can be named",
-            "Anchor them on a known event or on a record with a known TDC, or give a crank channel "
-            "tdc_after_mark_deg",
+            "Anchor them on a known event (--mark-deg) or on a record with a known TDC (--anchor-to), or "
+            "give the rig a crank channel with tdc_after_mark_deg and a cam or pressure channel",
         )
     if not cycles.track.clocked:
         raise MissingSettingError("envelopes need time, and this table has none", "Add rpm under [engine]")

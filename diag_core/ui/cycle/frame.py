@@ -8,13 +8,14 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from diag_core.datasets.entry import is_healthy
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records import Channel, Record
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.spans import require_signal
 from diag_core.signals.synchronous import MAX_CYCLES, sample_cycles, take_cycles
 from diag_core.ui.anchor import anchored
-from diag_core.ui.page import messages, plain
+from diag_core.ui.page import messages, plain, workspace
 from diag_core.ui.pickers import aligned
 from diag_core.ui.widgets import choose, choose_range, notes, table
 
@@ -90,6 +91,21 @@ def pick_cycles(selection: Selection, cycles: Cycles, limit: int = MAX_CYCLES) -
     if len(ranged) > limit:
         words = f"a sample of {limit} from {words}"
     return sample_cycles(ranged, limit), words
+
+
+def likest_first(selection: Selection) -> pd.DataFrame:
+    """The other records: those of the same rig first, then healthy ones, then by the conditions they share."""
+    others = selection.records.drop(index=selection.record_id)
+    conditions = workspace().conditions()
+    likeness = pd.DataFrame(
+        {
+            "rig": others["rig"] == selection.records.at[selection.record_id, "rig"],
+            "healthy": others["label"].map(is_healthy),
+            "conditions": (conditions == conditions.loc[selection.record_id]).sum(axis=1),
+        },
+        index=others.index,
+    )
+    return others.loc[likeness.sort_values(list(likeness), ascending=False, kind="stable").index]
 
 
 def running(cycles: Cycles) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from diag_core.datasets.entry import is_healthy
 from diag_core.engine import EVENT_NAMES, VALVES, event_schedule, valve_timing_deg, wrap_deg
 from diag_core.errors import CrankscopeError
 from diag_core.plots.cycle import comparison_figure, cycle_figure
@@ -19,8 +18,8 @@ from diag_core.signals.synchronous import (
     take_cycles,
     with_envelopes,
 )
-from diag_core.ui.cycle.frame import Selection, angle_source, pick_cycles, running
-from diag_core.ui.page import messages, workspace
+from diag_core.ui.cycle.frame import Selection, angle_source, likest_first, pick_cycles, running
+from diag_core.ui.page import messages
 from diag_core.ui.pickers import aligned, pick_cylinder, record_names
 from diag_core.ui.widgets import (
     answer,
@@ -159,25 +158,15 @@ def _pick_band(records: list[Cycles], *, key: str, default: bool) -> tuple[int, 
 
 def _pick_others(selection: Selection, names: dict[str, str]) -> list[str]:
     """The records to compare with: at first the likest, which is healthy if it can be."""
-    others = selection.records.drop(index=selection.record_id)
+    others = likest_first(selection)
     if others.empty:
         raise CrankscopeError("there is no other record to compare with", "Add one on the Records page")
-    conditions = workspace().conditions()
-    likeness = pd.DataFrame(
-        {
-            "rig": others["rig"] == selection.records.at[selection.record_id, "rig"],
-            "healthy": others["label"].map(is_healthy),
-            "conditions": (conditions == conditions.loc[selection.record_id]).sum(axis=1),
-        },
-        index=others.index,
-    )
-    likest = likeness.sort_values(list(likeness), ascending=False, kind="stable").index[0]
     with selection.controls:
         return choose_several(
             "Compare with",
             list(others.index),
             key="with",
-            default=[likest],
+            default=list(others.index[:1]),
             describe=names.__getitem__,
             max_selections=MAX_OTHERS,
             width=330,
