@@ -8,6 +8,7 @@ from diag_core.engine import Valve
 from diag_core.errors import CrankscopeError, about
 from diag_core.records.reading import read_record
 from diag_core.records.record import Channel
+from diag_core.records.time_axis import is_called_angle
 from diag_core.records.units import factor, unit_in_name
 
 MAX_ROWS = 100_000
@@ -33,21 +34,20 @@ def read_lift_table(
     """
     record = read_record(path)
     with about(path):
-        angle, *lifts = sorted([*record.channels, *filter(None, [record.counter])], key=lambda c: c.column)
-        if (
-            record.counter is not None
-            and len(lifts) > 1
-            and lifts[0].key.casefold().startswith(("angle", "crank"))
-        ):
-            angle, *lifts = lifts
+        columns = sorted([*record.channels, *filter(None, [record.counter])], key=lambda c: c.column)
+        angle = next((column for column in columns if is_called_angle(column)), columns[0])
+        lifts = [column for column in columns if column is not angle and column is not record.counter]
         lift = _lift_column(lifts, valve)
         if len(lift) != len(angle) or not 3 <= len(lift) <= MAX_ROWS:
             raise CrankscopeError(
                 f"the table has {len(lift):,} rows", f"Give 3 to {MAX_ROWS:,} of angle and lift"
             )
         rows = np.column_stack([_angle_deg(angle), lift.read()])
-        rows = rows[np.isfinite(rows).all(axis=1)]
-        if len(rows) < 3 or not 20 <= np.ptp(rows[:, 0]) <= cycle_deg + 1:
+        if (gaps := np.flatnonzero(~np.isfinite(rows).all(axis=1))).size:
+            raise CrankscopeError(
+                f"row {gaps[0] + 1} of the numbers has a gap", "Fill it, with 0 for a shut valve"
+            )
+        if not 20 <= np.ptp(rows[:, 0]) <= cycle_deg + 1:
             raise CrankscopeError(
                 "the first column is not the crank angle over at most one cycle",
                 "Give angle in degrees, then lift",

@@ -19,7 +19,8 @@ _Rows = list[tuple[int, list[str]]]
 def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataFrame":
     """A table of stripped strings, indexed by line number, with "" for an empty cell.
 
-    Its heading is the first row that has every ``required`` name. Column names are in lower case.
+    Its heading is the first row that has every ``required`` name. Column names are in lower case. A
+    column of numbers gets decimal points, unless its commas may mark thousands.
     """
     import pandas as pd
 
@@ -46,7 +47,11 @@ def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataF
                 )
     cells = [row + [""] * (len(names) - len(row)) for _, row in rows]
     table = pd.DataFrame(cells, index=[line for line, _ in rows], columns=names, dtype=str)
-    return table.loc[:, [bool(name) for name in names]]
+    table = table.loc[:, [bool(name) for name in names]]
+    for name in set(table) - set(required):
+        if table[name].str.fullmatch(r"([+-]?\d+(,\d{1,2}|,\d{4,})?|[+-]?0,\d+)?").all():
+            table[name] = table[name].str.replace(",", ".")
+    return table
 
 
 def _from_heading(text: str, required: list[str]) -> _Rows:

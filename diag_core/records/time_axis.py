@@ -83,8 +83,12 @@ def _with_role(channel: Channel, role: Role) -> Channel:
 
 
 def _is_axis(channel: Channel, names: re.Pattern[str], unit: str) -> bool:
-    said = factor(channel.unit, unit) if channel.unit else names.fullmatch(channel.key.casefold())
-    return bool(said) and _rises(channel)
+    return _is_called(channel, names, unit) and _rises(channel)
+
+
+def _is_called(channel: Channel, names: re.Pattern[str], unit: str) -> bool:
+    """Whether its unit, or else its name, says that it is such a quantity."""
+    return bool(factor(channel.unit, unit) if channel.unit else names.fullmatch(channel.key.casefold()))
 
 
 def _rises(channel: Channel) -> bool:
@@ -102,12 +106,17 @@ def _is_frequency(channel: Channel) -> bool:
     )
 
 
+def is_called_angle(channel: Channel) -> bool:
+    return _is_called(channel, _ANGLE, "deg")
+
+
 def _is_angle(columns: list[Channel]) -> bool:
     """Whether the first column is the crank angle, and no other is the time."""
     first = columns[0]
-    said = factor(first.unit, "deg") if first.unit else _ANGLE.fullmatch(first.key.casefold())
     steps = np.diff(first.samples[:64])
-    return bool(said and (steps > 0).mean() > 0.9) and not any(_is_axis(c, _TIME, "s") for c in columns)
+    return bool(is_called_angle(first) and (steps > 0).mean() > 0.9) and not any(
+        _is_axis(c, _TIME, "s") for c in columns
+    )
 
 
 def _is_counter(channel: Channel) -> bool:

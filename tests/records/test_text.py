@@ -189,6 +189,14 @@ def test_gaps_keep_their_place_and_a_late_column_is_found(saved):
     )
 
 
+def test_a_spreadsheets_error_is_a_gap_and_a_lost_column_is_named(saved):
+    record = read_record(saved("a,b,c [V],d\n1.5,3 V,,7\n#DIV/0!,4 V,,5\n0.5,2 V,,6\n"))
+    np.testing.assert_array_equal(
+        [channel.read() for channel in record.channels], [[1.5, np.nan, 0.5], [7, 5, 6]]
+    )
+    assert record.notes == ("Left out, as empty: c.", "Left out, as not plain numbers: column 2 ('2 V').")
+
+
 def test_thousands_separators_beside_decimals(saved):
     assert read_record(saved("a;b\n1.234,5;1\n2,5;7\n-1.000,25;3\n")).channels[0].read()[2] == -1000.25
     assert read_record(saved('a,b\n"1,234.5",1\n2.5,7\n-3,3\n')).channels[0].read()[0] == 1234.5
@@ -200,6 +208,7 @@ def test_thousands_separators_beside_decimals(saved):
         (CLEAN.replace(f"0.100,{A[100]}", "0.100,1.2x"), "line 102 has '1.2x' in column 2"),
         (CLEAN.replace(f"0.000,{A[0]}", "0.000,1.2x"), "line 2 has '1.2x' in column 2"),
         (CLEAN.replace(f"0.100,{A[100]}", "0.100,1,5"), "line 102 has 4 cells"),
+        (CLEAN.replace("0.000,", "about 0.000,"), "line 2 has 'about 0.000' in column 1"),
         (CLEAN + CLEAN, r"line 202 has 'time \[s\]'"),
         (CLEAN.replace(".", ","), "both columns and decimals"),
         ("a\tb\n1,234\t5\n987\t6\n2,500\t7\n", "'1,234' may mark decimals or thousands"),

@@ -1,5 +1,6 @@
 """CSV and other text tables, as oscilloscopes, loggers and spreadsheets write them."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,8 +12,11 @@ from diag_core.records.text.header import find_headings, find_settings
 from diag_core.records.text.layout import find_layout
 from diag_core.records.text.rows import RowReader
 from diag_core.records.text.source import TextSource
+from diag_core.records.units import is_unit
 
 _DAY_S = 86_400
+_ALMOST = re.compile(r"[+-]?\d+([.,:]\d+){0,2}( ?[^\d\s]{1,6})|\d+:\d+[.,]\d+")
+"""A number with its unit, or minutes and seconds."""
 
 
 def read(path: Path, out: Builder, group: str = "", settings: Sequence[tuple[str, str]] = ()) -> None:
@@ -45,5 +49,11 @@ def read(path: Path, out: Builder, group: str = "", settings: Sequence[tuple[str
     found, declared = tracks[layout.columns[0]].length, stated_count(settings)
     for at in empty:
         out.discard(tracks[at])
+    out.left_out([tracks[at].name for at in empty if is_unit(tracks[at].unit)], "empty")
+    cells = enumerate(layout.dialect.split(head[-1]))
+    almost = [
+        f"column {at + 1} ('{cell}')" for at, cell in cells if at not in tracks and _ALMOST.fullmatch(cell)
+    ]
+    out.left_out(almost, "not plain numbers")
     if rows.cut_short or found < declared:
         out.cut_short(found, declared if found < declared else None)

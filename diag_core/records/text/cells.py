@@ -4,10 +4,14 @@ import csv
 import math
 import re
 from dataclasses import dataclass
+from unicodedata import normalize
 
 SPACES = " "
 """The delimiter that stands for any run of blanks."""
-MISSING = ("", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "--", "---")
+MISSING = (
+    *("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "null", "NULL", "None", "-", "--", "---"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NV", "#WERT!"),
+)
 _BLANKS = re.compile(r'"([^"]*)"|([^\s()]+|(?<=\s)\([^\s\d()][^\s()]*\))')
 _NUMBER = (
     r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}' ’]\d{{3}})+)(?:{point}\d*)?|{point}\d+)(?:[ed][+-]?\d+)?"
@@ -17,7 +21,7 @@ _NUMBERS = {
     ",": re.compile(_NUMBER.format(group=".", point=","), re.IGNORECASE | re.ASCII),
 }
 _PLAIN = re.compile(r"[+-]?\d+\.?\d*(?:[eE][+-]?\d+)?", re.ASCII)
-_TYPOGRAPHY = str.maketrans("−–\u00a0\u202f\u2009", "--   ", "\u200b\ufeff")
+_TYPOGRAPHY = str.maketrans("−–", "--", "\u200b\ufeff")
 _TO_PYTHON = {".": str.maketrans("dD", "ee", ",' ’"), ",": str.maketrans(",dD", ".ee", ".' ’")}
 _INFINITE = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "∞": math.inf, "-∞": -math.inf}
 
@@ -44,7 +48,11 @@ class Dialect:
         """The number in a cell, NaN if it says that there is none, or None if it holds something else."""
         if self.decimal == "." and _PLAIN.fullmatch(cell):
             return float(cell)
-        cell = cell.strip() if cell.isascii() else cell.translate(_TYPOGRAPHY).strip()
+        cell = cell.strip() if cell.isascii() else normalize("NFKC", cell).translate(_TYPOGRAPHY).strip()
         if _NUMBERS[self.decimal].fullmatch(cell):
             return float(cell.translate(_TO_PYTHON[self.decimal]))
         return math.nan if cell in MISSING else _INFINITE.get(cell.lower())
+
+
+def is_comment(row: list[str]) -> bool:
+    return bool(row) and row[0].startswith("#") and row[0] not in MISSING

@@ -61,7 +61,7 @@ def find_headings(layout: Layout, beside: Sequence[str] = ()) -> list[Heading]:
         units = [cell.strip("[]() ") if _is_unit_cell(cell) or len(table) > 1 else "" for cell in table.pop()]
     split = [split_unit(cell) for cell in (table[-1] if table else blank)]
     names = [name for name, _ in split]
-    units = [unit or own for unit, (_, own) in zip(units, split, strict=True)]
+    units = [own if own and unit in ("", "-") else unit for unit, (_, own) in zip(units, split, strict=True)]
     for row in rows + [layout.dialect.split(line)[:2] for line in beside]:
         label, cells = plain(row[0]) if row else "", _labelled(row, layout)
         if _UNIT_ROWS.fullmatch(label):

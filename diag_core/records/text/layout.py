@@ -7,7 +7,7 @@ from functools import cache
 
 from diag_core.errors import CrankscopeError
 from diag_core.records import limits
-from diag_core.records.text.cells import MISSING, SPACES, Dialect
+from diag_core.records.text.cells import MISSING, SPACES, Dialect, is_comment
 
 _DIALECTS = [
     *(Dialect(delimiter, decimal) for delimiter in "\t;|" for decimal in ".,"),
@@ -127,7 +127,7 @@ def _first_row(
         """Its cells in ``columns``, if it is as wide as a row of data."""
         row = dialect.split(line)
         wide = len(row) > usual[-1] or (len(row) > usual[0] and line.count(dialect.delimiter) >= usual[-1])
-        if not wide or line.lstrip().startswith("#") or (labelled and row[0]):
+        if not wide or is_comment(row) or (labelled and row[0]):
             return []
         return [row[at] for at in columns if at < len(row)]
 
@@ -135,10 +135,17 @@ def _first_row(
         row = cells(line)
         if _has_numbers(row, dialect) and all(cell in MISSING or _is_value(cell, dialect) for cell in row):
             # A spoilt first row is an error to report, not a heading.
-            while start and _has_numbers(cells(lines[start - 1])[:1], dialect):
+            while start and _is_spoilt(cells(lines[start - 1]), dialect):
                 start -= 1
             return start
     raise _no_table()
+
+
+def _is_spoilt(cells: list[str], dialect: Dialect) -> bool:
+    """Whether a line that is not all numbers was meant to be."""
+    if not cells or _is_value(cells[0], dialect):
+        return bool(cells)
+    return bool(re.search(r"\d[.,]\d", cells[0])) and _has_numbers(cells[1:], dialect)
 
 
 def _no_table() -> CrankscopeError:

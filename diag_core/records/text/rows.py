@@ -13,7 +13,7 @@ import pyarrow
 import pyarrow.csv
 
 from diag_core.errors import CrankscopeError
-from diag_core.records.text.cells import MISSING, SPACES
+from diag_core.records.text.cells import MISSING, SPACES, is_comment
 from diag_core.records.text.layout import STAMP, Layout
 from diag_core.records.text.source import TextSource
 
@@ -76,9 +76,12 @@ class RowReader:
         names = [
             str(at) for at in range(len(next(csv.reader([first], delimiter=dialect.delimiter), [])) or 1)
         ]
+        # Arrow's threads let go of their input late, which aborts an exiting process if Python owns it.
+        owned = pyarrow.BufferOutputStream()
+        owned.write(chunk)
         try:
             table = pyarrow.csv.read_csv(
-                pyarrow.BufferReader(chunk),
+                owned.getvalue(),
                 pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**19, 4 * len(first))),
                 pyarrow.csv.ParseOptions(delimiter=dialect.delimiter),
                 pyarrow.csv.ConvertOptions(
@@ -103,7 +106,7 @@ class RowReader:
     def _row(self, line: str, ended: bool) -> list[float] | None:
         layout = self._layout
         row = layout.dialect.split(line)
-        if not row or (row[0].startswith("#") and row[0] not in MISSING):
+        if not row or is_comment(row):
             return None
         values = [self._value(row[at] if at < len(row) else "", at) for at in layout.columns]
         last = max(set(layout.columns) - set(layout.spare), default=0)
