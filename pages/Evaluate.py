@@ -30,7 +30,7 @@ with page("Evaluate"):
     if view == "held-out":
         scorecard = Scorecard.model_validate(model.card.scores)
         show_scorecard(scorecard, model.id)
-        show_siblings(model, scorecard, models)
+        show_siblings(model, models)
     else:
         records, _ = select_records()
         board = JobBoard(workspace().folder, "score")

@@ -37,7 +37,8 @@ def accuracy_interval(counts: Tally, accuracy: float) -> tuple[float, float] | N
     """A 95% interval around ``accuracy``, or None with too few acquisitions.
 
     It is Wilson's, with Student's t, on as many independent windows as the scatter between acquisitions
-    allows: never more than there are windows, and one an acquisition where all are right or all wrong.
+    allows. A few acquisitions easily miss the rare one that fails whole, so the scatter is taken as if one
+    more had been wholly right or wholly wrong.
     """
     from scipy.special import stdtrit
 
@@ -45,13 +46,13 @@ def accuracy_interval(counts: Tally, accuracy: float) -> tuple[float, float] | N
         return None
     right, windows = np.array(list(counts.values())).T
     pooled, number = right.sum() / windows.sum(), len(counts)
-    variance = number / (number - 1) * np.sum((right - pooled * windows) ** 2) / windows.sum() ** 2
-    effective = np.clip(pooled * (1 - pooled) / max(variance, 1e-12), number, windows.sum())
+    unseen = (max(pooled, 1 - pooled) * windows.mean()) ** 2
+    variance = (np.sum((right - pooled * windows) ** 2) + unseen) / windows.sum() ** 2
+    effective = np.clip(pooled * (1 - pooled) / variance, number, windows.sum())
     ratio = stdtrit(number - 1, 1 - LEVEL / 2) ** 2 / effective
     half = np.sqrt(ratio * accuracy * (1 - accuracy) + ratio**2 / 4)
-    return float((accuracy + ratio / 2 - half) / (1 + ratio)), float(
-        (accuracy + ratio / 2 + half) / (1 + ratio)
-    )
+    low, high = np.clip((accuracy + ratio / 2 + np.array([-half, half])) / (1 + ratio), 0, 1)
+    return float(low), float(high)
 
 
 def interval_sentence(scorecard: Scorecard) -> str:

@@ -16,7 +16,7 @@ from diag_core.studies.estimate import Estimate, task_seconds
 from diag_core.studies.file import Study, load_study
 from diag_core.studies.planning import PlannedCell, StudyPlan, plan_study
 from diag_core.studies.results import Cell, StudyResult
-from diag_core.studies.tasks import Task, do_tasks
+from diag_core.studies.tasks import Outcome, Task, do_tasks
 from diag_core.workspace import Workspace
 
 WORTH_PROCESSES_S = 20.0
@@ -87,18 +87,14 @@ def run_plan(
 
 def _here(
     plan: StudyPlan, tasks: Sequence[Task], report: Callable[[float], None]
-) -> Iterator[tuple[list[Task], list]]:
+) -> Iterator[tuple[list[Task], list[Outcome]]]:
     for batch in _batches(tasks, _device_type(plan)):
-        size = len(batch)
-        yield (
-            batch,
-            do_tasks(batch, plan.datasets, lambda fraction, message, size=size: report(size * fraction)),
-        )  # type: ignore[misc]
+        yield batch, do_tasks(batch, plan.datasets, part(lambda done, message: report(done), 0, len(batch)))
 
 
 def _on_pool(
     pool: executors.Pool, tasks: Sequence[Task], report: Callable[[float], None]
-) -> Iterator[tuple[list[Task], list]]:
+) -> Iterator[tuple[list[Task], list[Outcome]]]:
     running = {
         pool.executor.submit(executors.work, batch): batch for batch in _batches(tasks, pool.device_type)
     }
@@ -135,8 +131,9 @@ def _gather(plan: StudyPlan) -> StudyResult:
 
 def _cell(plan: StudyPlan, planned: PlannedCell) -> tuple[Cell | None, list[str]]:
     outcomes = [plan.shelf.outcome(task) for task in planned.tasks]
+    name = ", ".join(planned.axes.values())
     failures = [
-        f"Left out ({', '.join(planned.axes.values())}; {task.fold.name}, seed {task.treatment['seed']}): {outcome.failure}"
+        f"Left out ({name}; {task.fold.name}, seed {task.treatment['seed']}): {outcome.failure}"
         for task, outcome in zip(planned.tasks, outcomes, strict=True)
         if outcome.failure
     ]

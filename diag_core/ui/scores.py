@@ -91,7 +91,11 @@ def _cell_windows(scorecard: Scorecard, label: str, called: str, name: str) -> N
     if record_id not in workspace().records().index:
         st.caption("These records are not in this workspace, so they cannot be opened.")
         return
-    place = {"cycle": str(row["window"])} if scorecard.window_kind == "cycles" else {"view": "mel"}
+    place = (
+        {"view": "cycle", "cycle": str(row["window"])}
+        if scorecard.window_kind == "cycles"
+        else {"view": "mel"}
+    )
     st.page_link(
         "pages/Cycle.py",
         label=plain(f"Open window {row['window']} of {row['record']}"),

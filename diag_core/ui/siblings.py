@@ -12,52 +12,50 @@ from diag_core.ui.widgets import table
 from diag_core.workspace.models import StoredModel
 
 
-def show_siblings(model: StoredModel, scorecard: Scorecard, models: dict[str, StoredModel]) -> None:
-    """List the models of the same records, with paired tests; or offer to measure the within-recording score."""
-    records = _records(model)
-    alike = {
-        name: Scorecard.model_validate(other.card.scores)
-        for name, other in models.items()
-        if _records(other) == records
-    }
+def show_siblings(model: StoredModel, models: dict[str, StoredModel]) -> None:
+    """List the models of the same records, and offer to measure a within-recording score that is missing."""
+    alike = [other for other in models.values() if _records(other) == _records(model)]
     if len(alike) > 1:
         st.subheader("On the same records", anchor=False)
-        rivals = [
-            name for name, other in alike.items() if name != model.id and other.split == scorecard.split
-        ]
-        tests = compare([{model.id: tally([scorecard]), name: tally([alike[name]])} for name in rivals])
-        verdicts = {name: test.verdict for name, (test,) in zip(rivals, tests, strict=True)}
-        rows = [
-            {"checkpoint": name, "model": models[name].card.model, "split": other.split, "accuracy": other.scores["accuracy"],
-             "paired test against this one": verdicts.get(name, ""), "simulated": other.simulated}
-            for name, other in alike.items()
-        ]  # fmt: skip
-        table(
-            pd.DataFrame(rows),
-            "same-records",
-            latex=True,
-            column_config={"accuracy": st.column_config.NumberColumn(format="percent")},
-        )
-    ids = [record_id for origin in scorecard.origins for record_id in origin.stored_as]
-    measured = any(
-        other.within_recording and models[name].card.model == model.card.model
-        for name, other in alike.items()
-    )
-    if (
-        not measured
-        and set(ids) <= set(workspace().records().index)
-        and st.button(
-            "Put the within-recording score beside this one",
-            help="Trains the same model on random windows of these records, as the papers do. The gap shows how much it learns the recording instead of the fault.",
-        )
+        percent = st.column_config.NumberColumn(format="percent")
+        table(_score_table(model, alike), "same-records", latex=True, column_config={"accuracy": percent})
+    if not any(
+        other.card.model == model.card.model and other.card.scores["within_recording"] for other in alike
     ):
+        _offer_within_recording(model)
+
+
+def _score_table(model: StoredModel, alike: list[StoredModel]) -> pd.DataFrame:
+    cards = {other.id: Scorecard.model_validate(other.card.scores) for other in alike}
+    rivals = [
+        name for name, card in cards.items() if name != model.id and card.split == cards[model.id].split
+    ]
+    tests = compare([{model.id: tally([cards[model.id]]), name: tally([cards[name]])} for name in rivals])
+    verdicts = {name: test.verdict for name, (test,) in zip(rivals, tests, strict=True)}
+    return pd.DataFrame(
+        {
+            "checkpoint": other.id,
+            "model": other.card.model,
+            "split": cards[other.id].split,
+            "accuracy": cards[other.id].scores["accuracy"],
+            "paired test against this one": verdicts.get(other.id, ""),
+            "simulated": other.card.simulated,
+        }
+        for other in alike
+    )
+
+
+def _offer_within_recording(model: StoredModel) -> None:
+    ids = [record_id for record_id, _ in _records(model)]
+    why = "Trains the same model on random windows of these records. The gap shows how much it learns the recording."
+    if set(ids) <= set(workspace().records().index) and st.button("Add the within-recording score", help=why):
         options = model.card.options | {"hold_out": None, "protocol": "bigrut", "device": "auto"}
         name = f"{model.card.model} within-recording"
         JobBoard(workspace().folder, "train").submit(name, train_task, ids=ids, name=name, options=options)
         st.switch_page("pages/Train.py")
 
 
-def _records(model: StoredModel) -> set[tuple[str, str]]:
-    return {
+def _records(model: StoredModel) -> list[tuple[str, str]]:
+    return sorted(
         (stored, origin["label"]) for origin in model.card.scores["origins"] for stored in origin["stored_as"]
-    }
+    )

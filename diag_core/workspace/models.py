@@ -13,6 +13,8 @@ from diag_core.models.checkpoint import SUFFIX, ModelCard, load_checkpoint, read
 from diag_core.resources import CHECKPOINTS_FOLDER
 from diag_core.workspace.catalog import Workspace
 
+FIRST_DEMO = "demo-cdcfn-av"
+
 
 @dataclass(frozen=True)
 class StoredModel:
@@ -32,7 +34,8 @@ def stored_models(workspace: Workspace) -> tuple[dict[str, StoredModel], list[Cr
     """The models by id, the newest first and the demo ones last; and why any file could not be read."""
     models, problems = {}, []
     own = sorted((workspace.folder / "models").glob(f"*{SUFFIX}"), key=lambda path: -path.stat().st_mtime)
-    for path in [*own, *sorted(CHECKPOINTS_FOLDER.glob(f"*{SUFFIX}"))]:
+    demos = sorted(CHECKPOINTS_FOLDER.glob(f"*{SUFFIX}"), key=lambda path: (path.stem != FIRST_DEMO, path))
+    for path in [*own, *demos]:
         try:
             models[path.stem] = StoredModel(path, _card(path, path.stat().st_mtime_ns))
         except CrankscopeError as error:
