@@ -6,6 +6,7 @@ All records are simulated.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.signal import resample_poly
@@ -51,7 +52,7 @@ def accuracy_rows(name: str) -> list[list[str]]:
 
 def tones(time_s: np.ndarray, n: int) -> np.ndarray:
     """Channel ``n`` of a signal that is known at every instant, so that both methods' errors are."""
-    return sum(np.sin(2 * np.pi * hz * time_s + n) for hz in TONES_HZ)
+    return np.sum([np.sin(2 * np.pi * hz * time_s + n) for hz in TONES_HZ], axis=0)
 
 
 def by_scipy(record: Record, keys: list[str]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -97,6 +98,9 @@ def speed_rows(run: Simulation) -> list[list[str]]:
         true = tones(run.truth.time_at(turned_deg + offset_deg), 0)
         return f"{np.std(values[0].ravel() - true) / np.std(true):.2%}"
 
+    def alone(key: str) -> np.ndarray:
+        return align(only(run.record, key)).values(key)
+
     ours_s, scipy_s = side_by_side(ours, lambda: by_scipy(record, keys))
     rows = [
         ["Encoder, four channels", "Crankscope", f"{ours_s:.3f}", error(align(record).times(), ours())],
@@ -104,7 +108,7 @@ def speed_rows(run: Simulation) -> list[list[str]]:
         ["", "ratio (target: at least 2)", f"{scipy_s / ours_s:.1f}", ""],
     ]
     for key in ("vibration", "sound"):
-        (taken_s,) = side_by_side(lambda key=key: align(only(run.record, key)).values(key))
+        (taken_s,) = side_by_side(partial(alone, key))
         rows.append(
             [
                 f"{key.capitalize()} alone",

@@ -32,13 +32,6 @@ def pattern_of(channel: Channel) -> ToothGuess | None:
     """A channel's teeth, with or without a clock."""
     channel = _clocked(channel)
     pattern = guess_teeth(channel) if (channel.duration_s or 0) >= MIN_SECONDS else None
-    if pattern and not pattern.teeth and pattern.pulse_rate_hz < FASTEST_TURN_HZ:
-        rises_s = _lone_rises_s(channel)
-        return (
-            replace(pattern, pulse_rate_hz=(len(rises_s) - 1) / np.ptp(rises_s))
-            if len(rises_s) > 1
-            else pattern
-        )
     if pattern and (pattern.teeth, pattern.missing) == (60, 3):
         # No such wheel is made: the first tooth after the gap of a 60-2 is often too small to see.
         return replace(pattern, missing=2)

@@ -11,7 +11,14 @@ from diag_core.progress import Progress, part, silent
 from diag_core.records.record import Channel, Record
 from diag_core.signals.anchor import Anchor, anchor_cycles
 from diag_core.signals.angle_table import clock_table
-from diag_core.signals.crank import decode_cam, decode_crank, decode_pressure, settle_phase
+from diag_core.signals.crank import (
+    PULSE,
+    decode_cam,
+    decode_crank,
+    decode_pressure,
+    settle_phase,
+    with_flywheel,
+)
 from diag_core.signals.cycles import MEASURED_ROLES, POINTS, Cycles, cut_cycles
 from diag_core.signals.holes import sample_holes
 from diag_core.signals.speed_track import track_speed
@@ -53,7 +60,10 @@ def _track(record: Record, progress: Progress) -> AngleTrack:
     engine = record.engine
     if cranks := record.with_role("crank"):
         turning = decode_crank(cranks, engine, part(progress, 0, 0.8))
-        return settle_phase(record, turning, part(progress, 0.8, 1))
+        track = settle_phase(record, turning, part(progress, 0.8, 1))
+        if turning.reference == PULSE and turning.tdc_after_mark_deg is not None:
+            return with_flywheel(record, track, -turning.tdc_after_mark_deg)
+        return track
     if cams := record.with_role("cam"):
         return settle_phase(record, decode_cam(cams[0], engine, progress))
     if speeds := record.with_role("speed"):
@@ -96,7 +106,8 @@ def _steadier(integral: AngleTrack, sensed: AngleTrack) -> AngleTrack:
     breaks_s = [time_s for gap in (*sensed.gaps, *integral.gaps) for time_s in (gap.start_s, gap.stop_s)]
     start_s, stop_s = sensed.time_s[[0, -1]].clip(*integral.time_s[[0, -1]])
     spans_s = np.sort(np.clip([start_s, stop_s, *breaks_s], start_s, stop_s)).reshape(-1, 2)
-    time_s = np.linspace(*spans_s[np.diff(spans_s).argmax()], 200)
+    start_s, stop_s = spans_s[np.diff(spans_s).argmax()]
+    time_s = np.linspace(start_s, stop_s, 200)
     turned_deg = sensed.angle_at(time_s)
     drift_deg = np.ptp((integral.angle_at(time_s) - turned_deg).reshape(5, -1).mean(axis=1))
     if not SPEED_DRIFT_DEG < drift_deg < SPEED_AGREES * np.ptp(turned_deg):

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from diag_core.engine import parse_rig, wrap_deg
+from diag_core.engine import ChannelSpec, parse_rig, wrap_deg
 from diag_core.progress import Cancelled
-from diag_core.records import read_record
+from diag_core.records import Channel, read_record
 from diag_core.signals import align, save_cycles
 from diag_core.signals.crank import guess_teeth
 from diag_core.simulation import Scenario, simulate
@@ -44,6 +44,26 @@ def test_real_analogue_wheel_with_a_runt(real_data, name, rpm, peak_deg):
     assert cycles.mean_rpm == pytest.approx(rpm, rel=0.01)
     assert cycles.angle_deg[cycles.values("column_3").argmax(axis=1)].mean() == pytest.approx(peak_deg, abs=1)
     assert str(guess_teeth(record.channel("column_2"))) == "60 positions with 2 missing"
+
+
+@pytest.mark.parametrize(
+    ("name", "tdc_after_mark_deg"), [("full-load", 0), ("full-load", 180), ("coast-slow", 73)]
+)
+def test_pressure_gives_a_real_single_cylinder_its_speed_between_pulses(real_data, name, tdc_after_mark_deg):
+    record = read_record(real_data / f"gx200/{name}.txt", real_data / "gx200/rig.toml")
+    wheel, pressure = align(record).track, record.channel("column_3")
+    past_deg = wrap_deg(wheel.angle_at(np.arange(len(pressure)) / pressure.rate_hz) + tdc_after_mark_deg, 360)
+    spec = ChannelSpec(name="pulse", role="crank", teeth=1, tdc_after_mark_deg=tdc_after_mark_deg)
+    pulse = Channel("pulse", (past_deg > 0) & (past_deg < 10), pressure.rate_hz, spec=spec)
+    no_geometry = record.rig.changed(engine={"cylinders": 1})
+    modelled, plain = (
+        wrap_deg(wheel.angle_at(cycles.times()) - cycles.angle_deg, 720).std()
+        for cycles in (
+            align(replace(record, channels=(pulse, pressure), rig=rig)) for rig in (record.rig, no_geometry)
+        )
+    )
+    assert modelled < 0.5
+    assert plain > 1
 
 
 def test_real_table_in_angle(real_data):

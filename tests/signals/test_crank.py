@@ -219,6 +219,13 @@ def test_a_long_record_is_the_same_in_pieces(shaft, monkeypatch):
             assert not check(shaft, *channels, shaft.pressure()).dropped
 
 
+def test_a_very_long_record_keeps_fewer_knots(shaft, monkeypatch):
+    monkeypatch.setattr(turning, "MAX_KNOTS", 1000)
+    cycles = check(shaft, shaft.wheel(), shaft.pressure())
+    assert len(cycles.track.time_s) <= 1000
+    assert "1 in 3" in cycles.notes[0]
+
+
 def test_a_speed_channel_is_integrated_unless_it_drifts(shaft):
     speed = Channel("speed", shaft.speed[::512], 100.0, spec=ChannelSpec(name="speed", role="speed"))
     for scale, reference in ((1, "speed"), (1.01, "pressure")):

@@ -88,7 +88,7 @@ def find_rises(
         ways += [(_quantile_levels, HYSTERESIS / 3, 1), (second, HYSTERESIS, 1)]
     size = min(max(int(BLOCK_S * rate_hz), 32), len(samples))
     reach = int(min(pitch_deg / 6 / SLOWEST_RPM * rate_hz, len(samples)) / size) + 1
-    tried = []
+    tried: list[tuple[int, np.ndarray, np.ndarray]] = []
     while ways:
         measure, hysteresis, width = ways.pop(0)
         smooth = sliding_mean(samples, width) if width > 1 else samples
@@ -106,7 +106,7 @@ def find_rises(
             ways.insert(0, (measure, hysteresis, quieter))
         elif (len(rise) > 1 and not even) or (interval[1:] * regular).sum() > 0.7 * len(samples):
             return rise, fall
-        tried.append((3 * np.count_nonzero(regular) - 2 * len(regular), rise, fall))
+        tried.append((3 * int(regular.sum()) - 2 * len(regular), rise, fall))
     return max(tried, key=lambda way: way[0])[1:]
 
 

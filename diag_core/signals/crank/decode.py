@@ -15,6 +15,7 @@ from diag_core.signals.crank.pattern import Pattern
 from diag_core.signals.crank.refusal import CHECK_WIRING, check_count
 from diag_core.signals.crank.turning import Counter, Run, Turning
 
+PULSE = "once-a-revolution pulse"
 MOST_UNMARKED_TEETH = 6
 """Of up to this many even pulses a revolution, pressure or cam can tell which one is the mark."""
 RIPPLE_NOTE = (
@@ -66,7 +67,7 @@ def decode_crank(channels: list[Channel], engine: Engine, progress: Progress) ->
         notes.append(RIPPLE_NOTE)
     if counter.stride > 1:
         notes.append(f"The record is so long that the angle is kept at 1 in {counter.stride} of its knots.")
-    kind = "missing-tooth wheel" if gapped else "encoder" if teeth > 1 else "once-a-revolution pulse"
+    kind = "missing-tooth wheel" if gapped else "encoder" if teeth > 1 else PULSE
     return Turning(runs, repeat_deg, kind, tdc_deg, tuple(counter.gaps), tuple(notes))
 
 

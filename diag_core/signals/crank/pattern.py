@@ -89,7 +89,8 @@ def guess_teeth(channel: Channel) -> ToothGuess | None:
     """
     guess = _guess_at(channel, 6.0, 0.5)
     if guess is None or (guess.teeth is None and guess.pulse_rate_hz < FASTEST_LONE_HZ):
-        guess = _guess_at(channel, 360.0, 0.5) or guess
+        lone = _guess_at(channel, 360.0, 0.5)
+        guess = lone if guess is None or (lone and lone.teeth is None) else guess
     if guess and guess.teeth and guess.missing != 1:
         with_runts = _guess_at(channel, 6.0, RUNT_LEVEL)
         if with_runts and with_runts.teeth == guess.teeth and with_runts.lacking < guess.lacking:

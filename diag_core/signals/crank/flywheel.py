@@ -1,0 +1,127 @@
+"""The speed of a single cylinder between once-a-revolution pulses, from the work of its own gas.
+
+Such an engine gains and loses a large part of its speed in every cycle, which no curve through the
+pulses can follow. The pressure says where; the difference between its two revolutions says how much.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from diag_core.engine import Engine
+from diag_core.engine.geometry import piston_area_m2, piston_slope_m_per_rad, piston_travel_m
+from diag_core.records.record import Channel, Record
+from diag_core.signals.crank.decode import RIPPLE_NOTE
+from diag_core.signals.resample import sample_at
+from diag_core.signals.track import AngleTrack
+
+STEPS = 120
+"""In a revolution."""
+MIN_TURNS, MAX_TURNS = 6, 20_000
+PASSES = 5
+PISTON_KG_M3 = 1300.0
+"""A usual reciprocating mass, over the cube of the bore. Its ripple is small beside that of the gas."""
+LEAST_SHOWN = 0.12
+"""The least part of the speed's swing that the two revolutions must differ by, for it to be scaled."""
+NOTE = "Speed between the pulses is worked out from the cylinder's pressure, not measured."
+
+
+@dataclass(frozen=True, eq=False)
+class Turns:
+    """The whole revolutions between a track's pulses."""
+
+    angle_deg: np.ndarray
+    """(turn, step + 1)"""
+    start_s: np.ndarray
+    taken_s: np.ndarray
+    """NaN for a turn that touches a gap."""
+    lever_m2: np.ndarray
+    """(step + 1,): the piston's travel by crank angle, squared, times its mass."""
+
+
+def with_flywheel(record: Record, track: AngleTrack, mark_deg: float) -> AngleTrack:
+    """The track with the ripple between its pulses, which come at ``mark_deg``; unchanged unless this
+    is a four-stroke single with a pressure channel, its geometry, and revolutions that differ enough."""
+    engine, pressures = record.engine, record.with_role("pressure")
+    known = engine.bore_mm and engine.stroke_mm and engine.rod_mm and pressures and track.absolute
+    numbers = np.arange(
+        np.ceil((track.angle_deg[0] - mark_deg) / 360 - 1e-6), (track.angle_deg[-1] - mark_deg) / 360 - 0.999
+    )
+    if (
+        (engine.cylinders, engine.strokes) != (1, 4)
+        or not known
+        or not MIN_TURNS <= len(numbers) <= MAX_TURNS
+    ):
+        return track
+    turns = _turns(track, mark_deg + 360 * numbers, engine)
+    time_s = first_s = track.time_at(turns.angle_deg)
+    sign = 1 - 2 * (numbers[1:] % 2)
+
+    def jump(speed: np.ndarray) -> float:
+        """How far the speed jumps at each pulse, up at one and down at the next: 0 when it is right."""
+        steps = sign * np.log(speed[1:, 0] / speed[:-1, -1])
+        return float(np.median(steps[np.isfinite(steps)])) if np.isfinite(steps).sum() > 2 else np.nan
+
+    lightness = 0.0
+    for _ in range(PASSES):
+        work_j = _work_j(pressures[0], turns.angle_deg, time_s, engine)
+        nudge = 0.01 * np.nanmin(turns.taken_s**-2) / max(np.nanmax(np.abs(work_j)), 1e-9)
+        here, near = (jump(_speeds(turns, work_j, at)) for at in (lightness, lightness + nudge))
+        lightness -= nudge * here / ((near - here) or np.nan)
+        if not lightness > 0:
+            return track
+        speed = _speeds(turns, work_j, lightness)
+        elapsed = np.cumsum(1 / (speed[:, 1:] + speed[:, :-1]), axis=1)
+        time_s = (
+            turns.start_s[:, None]
+            + np.pad(elapsed / elapsed[:, -1:], ((0, 0), (1, 0))) * turns.taken_s[:, None]
+        )
+        time_s = np.where(np.isfinite(time_s).all(axis=1, keepdims=True), time_s, first_s)
+    swing = np.nanmedian(np.ptp(np.log(np.c_[speed[1:], speed[:-1]]), axis=1))
+    if not abs(jump(_speeds(turns, work_j, 0))) > LEAST_SHOWN * swing:
+        return track
+    time_s, angle_deg = (np.r_[knots[:, :-1].ravel(), knots[-1, -1]] for knots in (time_s, turns.angle_deg))
+    notes = tuple(NOTE if note == RIPPLE_NOTE else note for note in track.notes)
+    return replace(track, time_s=time_s, angle_deg=angle_deg, notes=notes)
+
+
+def _turns(track: AngleTrack, start_deg: np.ndarray, engine: Engine) -> Turns:
+    angle_deg = start_deg[:, None] + np.linspace(0, 360, STEPS + 1)
+    start_s, stop_s = track.time_at(angle_deg[:, [0, -1]]).T
+    taken_s = stop_s - start_s
+    for gap in track.gaps:
+        taken_s[(start_s < gap.stop_s - 1e-9) & (stop_s > gap.start_s + 1e-9)] = np.nan
+    mass_kg = PISTON_KG_M3 * ((engine.bore_mm or 0) / 1000) ** 3
+    return Turns(angle_deg, start_s, taken_s, mass_kg * piston_slope_m_per_rad(engine, angle_deg[0]) ** 2)
+
+
+def _work_j(pressure: Channel, angle_deg: np.ndarray, time_s: np.ndarray, engine: Engine) -> np.ndarray:
+    """(turn, step + 1): the gas's work since each turn began, with the exhaust stroke as the zero of pressure."""
+    pascal = 1e5 * sample_at(pressure, time_s + pressure.delay_s).astype(float)
+    exhaust = (np.abs(angle_deg % 720 - 660) < 30) & np.isfinite(pascal)
+    ended = exhaust.any(axis=1)
+    if not ended.any():
+        return np.zeros_like(pascal)
+    level = np.where(exhaust, pascal, 0).sum(axis=1)[ended] / exhaust.sum(axis=1)[ended]
+    pascal -= np.interp(np.arange(len(pascal)), np.flatnonzero(ended), level)[:, None]
+    swept_m3 = piston_area_m2(engine) * np.diff(piston_travel_m(engine, angle_deg[0]))
+    return np.pad(np.cumsum((pascal[:, 1:] + pascal[:, :-1]) / 2 * swept_m3, axis=1), ((0, 0), (1, 0)))
+
+
+def _speeds(turns: Turns, work_j: np.ndarray, lightness: float) -> np.ndarray:
+    """(turn, step + 1) in rad/s, from the energy of a flywheel whose inertia is 1 / ``lightness``.
+
+    The load takes the cycle's work evenly, less what speeds the engine up, and each turn takes its time.
+    """
+    mean = 2 * np.pi / turns.taken_s
+    turn_j = np.where(np.isfinite(mean), work_j[:, -1], np.nan)
+    before_j, after_j = np.r_[np.nan, turn_j[:-1]], np.r_[turn_j[1:], np.nan]
+    cycle_j = turn_j + (np.fmin(before_j, after_j) + np.fmax(before_j, after_j)) / 2
+    gained = np.nan_to_num(np.pad(mean[2:] ** 2 - mean[:-2] ** 2, 1, mode="edge"))
+    part = np.linspace(0, 0.5, STEPS + 1)
+    squared = 2 * lightness * (work_j - cycle_j[:, None] * part) + gained[:, None] * part
+    squared += (mean**2 - squared.mean(axis=1))[:, None]
+    for _ in range(4):
+        speed = np.sqrt(np.maximum(squared, 0.01 * mean[:, None] ** 2) / (1 + lightness * turns.lever_m2))
+        squared += (mean**2 - np.mean(2 / (speed[:, 1:] + speed[:, :-1]), axis=1) ** -2)[:, None]
+    return speed
