@@ -48,7 +48,7 @@ class Table(BaseModel):
 def parse_toml(text: str, version: int) -> dict[str, Any]:
     """The values in TOML ``text``, less its ``format``, which must be ``version`` where it is given."""
     try:
-        values = tomllib.loads(text)
+        values = tomllib.loads("\n".join(text.replace("\u00a0", " ").splitlines()))
     except tomllib.TOMLDecodeError as error:
         raise CrankscopeError(
             f"this is not valid TOML: {error}",

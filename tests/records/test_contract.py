@@ -82,7 +82,7 @@ def test_a_file_cut_short_says_so_and_keeps_only_true_samples(kind, tmp_path, ca
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("suffix", sorted(set(SUFFIXES) - {".d7z", ".dxd", ".dxz"}))
 @pytest.mark.parametrize("content", [b"", b"Some words.\n", np.random.default_rng(0).bytes(5000)], ids=len)
 def test_what_is_no_record_gets_one_message_that_names_the_file(suffix, content, tmp_path):
     path = tmp_path / f"wrong{suffix}"

@@ -83,6 +83,14 @@ def test_dewesoft_equals_its_library(real_data):
             )
 
 
+def test_a_dewesoft_file_that_crashes_its_library_gets_a_message(real_data, tmp_path):
+    (tmp_path / "a.d7d").write_bytes(
+        (real_data / "formats/dewesoft/Example_Drive01.d7d").read_bytes()[:700_000]
+    )
+    with pytest.raises(CrankscopeError, match="cut short"):
+        read_record(tmp_path / "a.d7d")
+
+
 def test_engine_records_with_their_rigs(real_data):
     record = read_record(real_data / "gx200/full-load.txt", real_data / "gx200/rig.toml")
     (pressure,) = record.with_role("pressure")

@@ -270,6 +270,11 @@ def test_a_wrong_table_of_words(saved, text, message):
         read_text_table(saved(text), ("file", "label"))
 
 
+def test_a_condition_with_decimal_commas_equals_one_with_points(saved):
+    table = read_text_table(saved("file;load;cylinders\n1,5;12,5;1,4,6\nb;25;2\n"), ("file",))
+    assert table.to_numpy().tolist() == [["1,5", "12.5", "1,4,6"], ["b", "25", "2"]]
+
+
 def lift_rows(pattern, step=10):
     angles = range(-360, 361, step)
     return "".join(pattern(angle, max(9 - abs(angle + 250) / 10, 0)) + "\n" for angle in angles)
@@ -285,10 +290,11 @@ def lift_rows(pattern, step=10):
             + lift_rows(lambda angle, lift: f"{angle};{lift / 25.4}").replace(".", ","),
             {},
         ),
+        ("lift,angle\n" + lift_rows(lambda angle, lift: f"{lift},{angle}"), {}),
         (lift_rows(lambda angle, lift: f"{angle},{lift / 10}"), {"unit": "cm"}),
         ("CA,exhaust,intake\n" + lift_rows(lambda angle, lift: f"{angle},1.5,{lift}"), {"valve": "intake"}),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_lift_comes_in_millimetres_with_firing_tdc_at_360(saved, text, options):
     angle, lift = np.array(read_lift_table(saved(text), 0, **options)).T

@@ -1,48 +1,60 @@
-"""Dewesoft data files, through dwdatareader and the maker's library inside it."""
+"""Dewesoft data files, through dwdatareader.
 
-from collections.abc import Iterator
+The maker's library inside it crashes or hangs on a file that is cut short, so it runs in its own process.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from diag_core.errors import CrankscopeError
 from diag_core.records.builder import Builder, Track
+from diag_core.records.formats import dewesoft_export
+from diag_core.records.samples import DiskSamples, slices
 
-_CHUNK = 2**19
+_PATIENCE_S = 20.0
+"""How long the library may give nothing, and a second more for every 20 MB of the file."""
 
 
 def read(path: Path, out: Builder) -> None:
-    try:
-        import dwdatareader
-    except (NotImplementedError, OSError) as error:
-        raise CrankscopeError(
-            "Dewesoft's library runs only on Windows and x86 Linux", "Export the record as MDF, UFF or TDMS"
-        ) from error
-
-    unread = []
-    with dwdatareader.DWFile(str(path)) as file:
-        for at, (name, channel) in enumerate(file.items()):
-            if type(channel) is not dwdatareader.DWChannel or channel.array_size != 1:
-                unread.append(name)
-                continue
-            times = out.add_times()
-            track = out.add(Track(name, channel.unit, channel.sample_rate or None, times=times))
-            try:
-                for times_s, values in _chunks(channel):
-                    out.append(track, values)
-                    out.append(times, times_s)
-                    out.report(at + track.length / channel.number_of_samples, len(file))
-            except dwdatareader.DWError:
-                out.discard(track)
-                unread.append(name)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        _export(path, folder, out)
+        channels = json.loads((folder / "channels.json").read_text())
+        for at, (name, unit, rate_hz) in enumerate(channels):
+            if rate_hz is not None:
+                times = out.add_times()
+                track = out.add(Track(name, unit, rate_hz or None, column=at + 1, times=times))
+                for target, file in ((times, folder / f"{at}.times"), (track, folder / f"{at}.values")):
+                    samples = DiskSamples(file, np.dtype(np.float64), file.stat().st_size // 8)
+                    for part in slices(len(samples)):
+                        out.append(target, samples[part])
+                        out.report(at, len(channels))
+    unread = [name for name, _, rate_hz in channels if rate_hz is None]
     out.left_out(unread, "Dewesoft's library gives no time signal for them")
 
 
-def _chunks(channel: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Times and values. The library slices by time, and only a channel with a rate."""
-    if channel.sample_rate:
-        for start in range(0, channel.number_of_samples, _CHUNK):
-            yield channel.scaled(T1=(start + 0.5) / channel.sample_rate, count=_CHUNK)
-    elif channel.number_of_samples:
-        yield channel.scaled()
+def _export(path: Path, folder: Path, out: Builder) -> None:
+    command = [sys.executable, "-P", dewesoft_export.__file__, str(path.resolve()), str(folder)]
+    patience_s = _PATIENCE_S + path.stat().st_size / 20e6
+    written, since = 0, time.monotonic()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None and time.monotonic() - since < patience_s:
+                out.report(0, 1)
+                time.sleep(0.05)
+                if (size := sum(file.stat().st_size for file in folder.iterdir())) > written:
+                    written, since = size, time.monotonic()
+        finally:
+            process.kill()
+    if process.returncode == dewesoft_export.NO_LIBRARY:
+        raise CrankscopeError(
+            "Dewesoft's library runs only on Windows and x86 Linux", "Export the record as MDF, UFF or TDMS"
+        )
+    if process.returncode:
+        raise ValueError("Dewesoft's library cannot read it")
