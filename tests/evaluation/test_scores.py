@@ -47,8 +47,8 @@ def scorecard(labels, answers):
     )
     origins = [origin(n, label, conditions={"load": str(n // 2)}) for n, label in enumerate(labels)]
     return Scorecard(
-        classes=classes, origins=origins, runs=[run], split="fixed", held_out="", within_recording=False, simulated=True,
-        window_kind="cycles", window_s=1, device="",
+        classes=classes, origins=origins, runs=[run], split="fixed", held_out="", within_recording=False,
+        simulated=True, window_kind="cycles", window_s=1, device="",
     )  # fmt: skip
 
 

@@ -17,8 +17,8 @@ from diag_core.progress import silent
 from diag_core.training import predict
 from tests.tasks import dataset, origin
 
-NAMES = """cdcfn-av cdcfn-va dcfn mcnn mcnncd-av mcnncd-va mja-net smja-net emja-net nlnn visiont cmcnn bigrut transformer
-gru lstm cnn svc random-forest gradient-boosting decision-tree knn mlp"""
+NAMES = """cdcfn-av cdcfn-va dcfn mcnn mcnncd-av mcnncd-va mja-net smja-net emja-net nlnn visiont cmcnn
+bigrut transformer gru lstm cnn svc random-forest gradient-boosting decision-tree knn mlp"""
 CPU = torch.device("cpu")
 
 

@@ -79,6 +79,8 @@ class Recurrent(MelNetwork):
 
 
 class CNN(MelNetwork):
+    """Its last pool averages over time alone, since where a pattern lies in frequency matters."""
+
     def __init__(
         self,
         shape: Shape,
@@ -88,7 +90,7 @@ class CNN(MelNetwork):
         layers: int = 3,
         kernel: int = 3,
     ) -> None:
-        super().__init__(shape[0], width, classes, dropout)
+        super().__init__(shape[0], width * -(-shape[0] // 2**layers), classes, dropout)
         self.convolutions = nn.Sequential()
         for inputs in [1] + [width] * (layers - 1):
             convolution = nn.Conv2d(inputs, width, kernel, padding=kernel // 2)
@@ -96,7 +98,7 @@ class CNN(MelNetwork):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def encode(self, standardised: torch.Tensor) -> torch.Tensor:
-        return self.convolutions(standardised[:, None]).mean(dim=(2, 3))
+        return self.convolutions(standardised[:, None]).mean(dim=3).flatten(1)
 
 
 _SPACE: dict[str, Any] = {
