@@ -31,6 +31,8 @@ RIG = {
         {"column": 4, "role": "crank", "teeth": 1},
     ],
 }
+SMALLER = {"a.uff": 10, "a.xlsx": 100}
+"""These libraries are too slow for the full size."""
 Blocks = Iterable[np.ndarray]
 
 
@@ -95,7 +97,10 @@ def binary_formats() -> dict[str, tuple[Callable[[Path, Blocks], object], Callab
     import asammdf
     import h5py
     import nptdms
+    import pandas as pd
     import pyarrow.parquet
+    import python_calamine
+    import pyuff
     import scipy.io
     import soundfile
 
@@ -122,7 +127,25 @@ def binary_formats() -> dict[str, tuple[Callable[[Path, Blocks], object], Callab
     def read_sound(path: Path) -> Blocks:
         return [soundfile.read(path, dtype="float32")[0]]
 
+    def write_uff(path: Path, parts: Blocks) -> None:
+        fields = {
+            "type": 58,
+            "binary": 1,
+            "func_type": 1,
+            "abscissa_spacing": 1,
+            "orddenom_spec_data_type": 0,
+        }
+        fields |= dict.fromkeys(["rsp_node", "rsp_dir", "ref_node", "ref_dir"], 1)
+        sets = [{**fields, "data": values, "x": [0, 1 / RATE_HZ]} for values in whole(parts).values()]
+        pyuff.UFF(str(path)).write_sets(sets)
+
+    def read_workbook(path: Path) -> Blocks:
+        sheet = python_calamine.load_workbook(path).get_sheet_by_index(0, load_merged_cells=False)
+        return [np.array(sheet.to_python()[1:])]
+
     return {
+        "a.uff": (write_uff, lambda path: [found["data"] for found in pyuff.UFF(str(path)).read_sets()]),
+        "a.xlsx": (lambda path, parts: pd.DataFrame(whole(parts)).to_excel(path, index=False), read_workbook),
         "16-bit.wav": (write_sound("PCM_16"), read_sound),
         "24-bit.wav": (write_sound("PCM_24"), read_sound),
         "float.wav": (write_sound("FLOAT"), read_sound),
@@ -166,7 +189,7 @@ def speed(megabytes: int) -> Iterator[list[str]]:
 
     for name, (write, read) in binary_formats().items():
         with tempfile.TemporaryDirectory() as folder:
-            write(path := Path(folder) / name, blocks(megabytes * 10**6 // 16))
+            write(path := Path(folder) / name, blocks(megabytes * 10**6 // 16 // SMALLER.get(name, 1)))
             ours, bare = side_by_side(converting(path), read_and_write(path, read))
         yield [name, f"{ours:.2f}", f"{bare:.2f}", f"{ours / bare:.2f}", "1.5"]
     for name, fixed in (("fixed-digits.csv", True), ("fewest-digits.csv", False)):

@@ -151,7 +151,7 @@ def _timed_by(time: Channel, others: list[Channel], notes: list[str]) -> dict[Ch
     """What a time column makes of itself and the others; nothing if it turns out to be no time."""
     named = bool(_is_axis(time, _TIME, "s") or _TIME.fullmatch(time.key.casefold()))
     try:
-        axis = _in_stated_unit(time)
+        axis = _in_evident_unit(time)
         clock = measure_clock(axis.samples, seconds_per_unit(axis))
     except CrankscopeError as error:
         notes += [f"Column '{time.key}' gives no rate: {error.cause}."] if named else []
@@ -172,13 +172,16 @@ def _timed_by(time: Channel, others: list[Channel], notes: list[str]) -> dict[Ch
     return {old: replace(new, rate_hz=None) if edges else new for old, new in timed.items()}
 
 
-def _in_stated_unit(time: Channel) -> Channel:
-    """A time column with no unit, given the one that makes it agree with a stated rate."""
-    if time.rate_hz and not time.unit:
-        span = (time.samples[-1:].item() - time.samples[:1].item()) * time.rate_hz / (len(time) - 1)
-        for unit, per_second in (("ms", 1e3), ("us", 1e6), ("ns", 1e9)):
-            if abs(span / per_second - 1) < 0.1:
-                return replace(time, unit=unit)
+def _in_evident_unit(time: Channel) -> Channel:
+    """A time column with no unit, given the one in which it agrees with a stated rate or is a recent date."""
+    if time.unit:
+        return time
+    first = time.samples[:1].item()
+    step = (time.samples[-1:].item() - first) / (len(time) - 1)
+    for unit, per_second in (("ms", 1e3), ("us", 1e6), ("ns", 1e9)):
+        agrees = time.rate_hz and abs(step * time.rate_hz / per_second - 1) < 0.1
+        if agrees or (1e9 < first / per_second < 3e9 and not unit_in_name(time.key, "s")):
+            return replace(time, unit=unit)
     return time
 
 

@@ -94,5 +94,5 @@ def split_unit(heading: str) -> tuple[str, str]:
 
 def unit_in_name(name: str, to: str) -> str:
     """The unit that ends a name such as ``time_ms``, if it is one that turns into ``to``."""
-    last = re.split(r"[\s_/.]+", name.strip())[-1]
+    last = re.split(r"[\s_/.]+|^time", name.strip(), flags=re.IGNORECASE)[-1]
     return last if factor(last, to) else ""

@@ -33,6 +33,15 @@ def test_the_simulators_mark_survives_the_store(tmp_path):
     assert not read_record(writers.written("flac", tmp_path, X, 8000)).simulated
 
 
+@pytest.mark.parametrize("container", ["WAV", "WAVEX", "RF64", "W64", "AIFF", "FLAC"])
+def test_sound_cut_short_gives_both_counts(container, tmp_path):
+    soundfile.write(tmp_path / "a.wav", TONE, 44_100, format=container)
+    data = (tmp_path / "a.wav").read_bytes()
+    (tmp_path / "a.wav").write_bytes(data[: len(data) // 2])
+    record = read_record(tmp_path / "a.wav")
+    assert f"{len(record.channels[0]):,} of the 44,100 samples" in record.notes[0]
+
+
 @pytest.mark.parametrize("suffix", [".mp3", ".ogg"])
 def test_lossy_sound_read_in_blocks_equals_one_read(suffix, tmp_path, monkeypatch):
     monkeypatch.setattr(audio, "_BLOCK_VALUES", 5000)

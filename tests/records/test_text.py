@@ -131,6 +131,11 @@ INSTRUMENTS = {
     "a rate with its unit apart": ("Rate of sampling,x\nSample rate,1,kHz\na,b\n" + rows("{a},{b}\n"), "a "),
     "times with no unit": ("fs = 1000\nt,a,b\n" + rows("{n},{a},{b}\n"), "a "),
     "a counter, then the time": ("n,time_ms,a,state\n" + rows("{n},{n},{a},ok\n"), "a "),
+    "milliseconds since 1970": ("timestamp,a\n" + rows("1700000000{n:03},{a}\n"), "a "),
+    "a unit in the name": ("TimeUS,a\n" + rows("{n}000,{a}\n"), "a "),
+    "numbered columns": (",1,2\n" + rows(), "1 "),
+    "a channel named like a unit": ("Run 3,cold\ntime,rpm\n" + rows("{t},{a}\n"), "rpm "),
+    "only units": ("Second,Volt\n" + rows("{t},{a}\n"), "Volt Volt"),
     "pandas": (",0,1\n" + rows("{t},{a},{b}\n"), "0 "),
     "numpy": ("# time a b\n" + rows("{t:.18e} {a:.18e} {b:.18e}\n"), "a "),
     "Fortran": (rows(" {t:14.6E}{a:14.6E}{b:14.6E}\n").replace("E", "D"), "column_2 "),
@@ -195,6 +200,10 @@ def test_a_spreadsheets_error_is_a_gap_and_a_lost_column_is_named(saved):
         [channel.read() for channel in record.channels], [[1.5, np.nan, 0.5], [7, 5, 6]]
     )
     assert record.notes == ("Left out, as empty: c.", "Left out, as not plain numbers: column 2 ('2 V').")
+
+
+def test_a_first_row_of_0_and_1_may_be_samples(saved):
+    assert read_record(saved("0,1\n0.5,0.9\n1,0.5\n1.5,0.1\n")).channels[1].read(0, 2).tolist() == [1, 0.9]
 
 
 def test_thousands_separators_beside_decimals(saved):

@@ -1,20 +1,23 @@
 """WAV, FLAC, AIFF, OGG and MP3, through libsndfile. Full scale is 1."""
 
+import math
 import re
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
+from diag_core.errors import CrankscopeError
 from diag_core.records.builder import Builder, Track
 from diag_core.records.record import SIMULATED_MARK
 
 _BLOCK_VALUES = 2**18
 _TYPES = {"PCM_S8": "int16", "PCM_U8": "int16", "PCM_16": "int16", "PCM_32": "int32", "DOUBLE": "float64"}
-_SHORT_DATA = re.compile(r"(?:data|SSND) : (\d+) \(should be (\d+)\)")
+_SHORT = re.compile(r"(?:data|SSND|Riff size|riff) : (\d+) \(should be (\d+)\)")
+"""How libsndfile logs a declared size that is past the end of the file."""
+_STREAMED_BYTES = (0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF)
+"""What a recorder declares when it does not know the size."""
 _UNKNOWN_FRAMES = 2**62
-_UNKNOWN_BYTES = 0x7FFFF000
-"""A recorder that streams its file declares at least this much."""
 
 
 class _Stream(soundfile.SoundFile):
@@ -37,15 +40,22 @@ def read(path: Path, out: Builder) -> None:
                 out.report(tracks[0].length, file.frames)
         except soundfile.LibsndfileError:
             out.append_rows(tracks, block[: max(file.tell() - tracks[0].length, 0)])
-        _note_cut(file, tracks[0].length, out)
+        if not tracks[0].length and (size := path.stat().st_size) > 2**12:
+            raise CrankscopeError(
+                f"the file was cut short: none of its {size:,} bytes is declared or can be decoded as sound",
+                "Repair its header, or import it as raw data in an audio editor",
+            )
+        if tracks[0].length:
+            _note_cut(file, tracks[0].length, out)
 
 
 def _note_cut(file: soundfile.SoundFile, found: int, out: Builder) -> None:
-    short = _SHORT_DATA.search(file.extra_info)
-    if short and found and int(short[1]) > int(short[2]):
-        declared = round(int(short[1]) / (round(int(short[2]) / found) or int(short[2]) / found))
-        out.cut_short(found, declared if int(short[1]) < _UNKNOWN_BYTES else None)
+    short = _SHORT.search(file.extra_info)
+    declared_bytes, found_bytes = map(int, short.groups()) if short else (0, 0)
+    if declared_bytes > found_bytes and declared_bytes not in _STREAMED_BYTES:
+        frame_bytes = found_bytes // found or found_bytes / found
+        out.cut_short(found, found + math.ceil((declared_bytes - found_bytes) / frame_bytes))
     elif found < file.frames * (0.98 if file.format == "MP3" else 1) and file.frames < _UNKNOWN_FRAMES:
         out.cut_short(found, file.frames)
-    elif "lacks an end-of-stream" in file.extra_info or "without an End-Of-Stream" in file.extra_info:
+    elif "end-of-stream" in file.extra_info.casefold():
         out.cut_short(found)

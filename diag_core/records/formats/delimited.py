@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,16 @@ _ALMOST = re.compile(r"[+-]?\d+([.,:]\d+){0,2}( ?[^\d\s]{1,6})|\d+:\d+[.,]\d+")
 """A number with its unit, or minutes and seconds."""
 
 
-def read(path: Path, out: Builder, group: str = "", settings: Sequence[tuple[str, str]] = ()) -> None:
-    """Read a table. A workbook calls this for each sheet, with its name and the other sheets' settings."""
+def read(
+    path: Path,
+    out: Builder,
+    group: str = "",
+    settings: Sequence[tuple[str, str]] = (),
+    more: np.ndarray | None = None,
+) -> None:
+    """Read a table. A workbook calls this for each sheet, with its name, the other sheets' settings and
+    any ``more`` rows, (row, column), that follow the text.
+    """
     source = TextSource(path)
     head = source.head()
     layout = find_layout(head)
@@ -37,7 +46,7 @@ def read(path: Path, out: Builder, group: str = "", settings: Sequence[tuple[str
     rows = RowReader(source, layout)
     empty = set(layout.spare)
     latest_s = dict.fromkeys(layout.stamps, 0.0)
-    for block in rows.read_all():
+    for block in chain(rows.read_all(), [] if more is None else [[more[:, at] for at in tracks]]):
         for (at, track), values in zip(tracks.items(), block, strict=True):
             if at in latest_s and len(values):
                 values = np.unwrap(np.append(latest_s[at] or values[0], values), period=_DAY_S)[1:]

@@ -4,8 +4,12 @@ import csv
 import re
 import tempfile
 import zipfile
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from python_calamine import CalamineWorkbook
 
 from diag_core.errors import CrankscopeError
@@ -16,7 +20,18 @@ from diag_core.records.text.cells import Dialect
 from diag_core.records.text.header import find_settings
 
 _FEW_ROWS = 32
-"""A sheet this short, beside a longer one, holds settings and no samples."""
+"""A sheet shorter than this, beside a longer one, holds settings and no samples."""
+_HEAD_ROWS = 50
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    name: str
+    height: int
+    """0 if it holds only words."""
+    text: Path
+    more: np.ndarray | None
+    """The rows after those in `text`, where they are all numbers and need no parsing."""
 
 
 def read(path: Path, out: Builder) -> None:
@@ -24,25 +39,28 @@ def read(path: Path, out: Builder) -> None:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
         limits.check_size(unpacked, limits.MAX_WHOLE_BYTES, "the unpacked workbook")
-    with (
-        CalamineWorkbook.from_path(path) as workbook,
-        tempfile.TemporaryDirectory() as folder,
-    ):
-        heights, texts = {}, {}
+    with CalamineWorkbook.from_path(path) as workbook, tempfile.TemporaryDirectory() as folder:
+        sheets = []
         for at, name in enumerate(workbook.sheet_names):
             out.report(0, 1)
             rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            has_numbers = any(re.match(r"[-+]?\d", str(cell)) for row in rows[-_FEW_ROWS:] for cell in row)
-            heights[name], texts[name] = len(rows) * has_numbers, Path(folder) / f"{at}.tsv"
-            with texts[name].open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file, delimiter="\t").writerows(rows)
-        tables = [
-            name for name, height in heights.items() if height > _FEW_ROWS or height == max(heights.values())
-        ]
-        others = [texts[name].read_text("utf-8") for name in texts if name not in tables]
-        settings = find_settings("\n".join(others).splitlines(), Dialect("\t", "."))
-        for name in tables:
+            sheets.append(_sheet(name, rows, Path(folder) / f"{at}.tsv"))
+        least = min(max(sheet.height for sheet in sheets), _FEW_ROWS)
+        others = "\n".join(sheet.text.read_text("utf-8") for sheet in sheets if sheet.height < least)
+        settings = find_settings(others.splitlines(), Dialect("\t", "."))
+        for sheet in (sheet for sheet in sheets if sheet.height >= least):
             try:
-                delimited.read(texts[name], out, name, settings)
+                delimited.read(sheet.text, out, sheet.name, settings, sheet.more)
             except CrankscopeError as error:
-                raise CrankscopeError(f"in sheet '{name}', {error.cause}", error.remedy) from error
+                raise CrankscopeError(f"in sheet '{sheet.name}', {error.cause}", error.remedy) from error
+
+
+def _sheet(name: str, rows: list[list[Any]], text: Path) -> _Sheet:
+    more = None
+    if len(rows) > 2 * _HEAD_ROWS and all(type(cell) in (int, float) for cell in rows[_HEAD_ROWS]):
+        with suppress(ValueError, TypeError):
+            more = np.array(rows[_HEAD_ROWS:], np.float64)[_HEAD_ROWS:]
+    with text.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter="\t").writerows(rows if more is None else rows[: 2 * _HEAD_ROWS])
+    has_numbers = any(re.match(r"[-+]?\d", str(cell)) for row in rows[-_FEW_ROWS:] for cell in row)
+    return _Sheet(name, len(rows) if has_numbers else 0, text, more)

@@ -57,8 +57,10 @@ def find_headings(layout: Layout, beside: Sequence[str] = ()) -> list[Heading]:
     table = [_under(row, layout) for row in rows if _is_heading(row, layout)][-2:]
     blank = [""] * len(layout.columns)
     units = blank
-    if table and _are_units(table[-1]) and (len(table) == 2 or all(map(_is_unit_cell, table[-1][:1]))):
-        units = [cell.strip("[]() ") if _is_unit_cell(cell) or len(table) > 1 else "" for cell in table.pop()]
+    if len(table) == 2 and _are_units(table[-1]):
+        units = [cell.strip("[]() ") for cell in table.pop()]
+    elif table and _are_units(table[-1]):  # Such as Second,Volt, which are the names as well.
+        units = [cell if is_unit(cell) else "" for cell in table[-1]]
     split = [split_unit(cell) for cell in (table[-1] if table else blank)]
     names = [name for name, _ in split]
     units = [own if own and unit in ("", "-") else unit for unit, (_, own) in zip(units, split, strict=True)]
@@ -127,6 +129,8 @@ def _is_unit_cell(cell: str) -> bool:
 
 def _are_units(cells: list[str]) -> bool:
     """Whether a row holds units. Single letters such as a, h and n are likelier to be names."""
+    if re.match(r"time|zeit|angle|crank|[tx]$", cells[0].casefold()):
+        return False
     filled = [cell for cell in cells if cell]
     units = [cell for cell in filled if _is_unit_cell(cell) and cell.lower() not in ("a", "h", "m", "n")]
     return len(units) >= max(len(filled) / 2, 1) or (bool(filled) and filled[0] in ("s", "ms", "Second"))

@@ -1,5 +1,6 @@
 """Where the numbers are in a text file: its dialect, its first row of data and its numeric columns."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -103,7 +104,7 @@ def _layout(lines: list[str], rows: list[list[str]], dialect: Dialect) -> Layout
     if not columns:
         raise _no_table()
     start = _first_row(lines, dialect, columns, usual, labelled=columns[0] == 1 and 0 not in filled)
-    start += _numbers_the_columns(dialect.split(lines[start]), rows)
+    start += _numbers_the_columns(lines[start : start + 20], dialect)
     widths = [usual[-1] + 1, *(at + 1 for at in filled if filled[at] > len(rows) / 10)]
     separated = 0
     if dialect.delimiter != SPACES:
@@ -152,14 +153,15 @@ def _no_table() -> CrankscopeError:
     return CrankscopeError("no table of numbers was found", "Save a column a channel and a row a sample")
 
 
-def _numbers_the_columns(first: list[str], rows: list[list[str]]) -> bool:
-    """Whether a first row is the 0, 1, 2 that pandas writes above columns without names."""
-    names = first[1:] if first[:1] == [""] else first
-    return (
-        len(first) > 1
-        and names == [str(at) for at in range(len(names))]
-        and not any(row[-1].lstrip("-").isdigit() for row in rows[1:])
-    )
+def _numbers_the_columns(lines: list[str], dialect: Dialect) -> bool:
+    """Whether the first of some rows is the 0, 1, 2 or 1, 2, 3 that stands above columns without names."""
+    first, *rows = (dialect.split(line) for line in lines)
+    names = first[1:] if first[0] == "" else first
+    if len(first) < 2 or not any(names == [str(at + one) for at in range(len(names))] for one in (0, 1)):
+        return False
+    axis = [dialect.number(row[0]) or 0.0 for row in [first, *rows[:2]] if row]
+    in_step = len(axis) == 3 and math.isclose(axis[1] - axis[0], axis[2] - axis[1], rel_tol=0.1)
+    return first[0] == "" or not (in_step or all(row[-1].lstrip("-").isdigit() for row in rows if row))
 
 
 def _has_fractions(rows: list[list[str]]) -> bool:
