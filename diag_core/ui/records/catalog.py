@@ -78,7 +78,7 @@ def actions(catalog: Catalog, ticked: list[str]) -> None:
     count = f"{len(ids):,} record{'' if len(ids) == 1 else 's'}"
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(f"With the {count} {'ticked' if ticked else 'listed'}:", width="content")
-        if st.button("Label", icon=":material/label:"):
+        if st.button("Set label or condition", icon=":material/label:"):
             _label_dialog(ids, count, catalog.choices())
         if st.button("Give a rig", icon=":material/cable:"):
             _rig_dialog(ids, count)
@@ -113,11 +113,11 @@ def label_editor(catalog: Catalog) -> None:
             st.rerun()
         st.caption(
             f"{len(changes):,} changed. Type, paste from a spreadsheet, or drag a cell's corner down. "
-            "To add a condition, use Label under the list."
+            "A new condition is added under the list."
         )
 
 
-@st.dialog("Label")
+@st.dialog("Set a label or a condition")
 def _label_dialog(ids: list[str], count: str, choices: dict[str, list[str]]) -> None:
     names = dict.fromkeys(["label", *(name for name in choices if name != "rig"), "acquisition", "split"])
     name = st.selectbox("What to set", names, accept_new_options=True, help="Type a name to add a condition.")
@@ -127,6 +127,7 @@ def _label_dialog(ids: list[str], count: str, choices: dict[str, list[str]]) -> 
     if st.button(f"Set for {count}", type="primary"):
         with messages():
             edit_records(workspace(), {record_id: {name: value} for record_id in ids})
+            st.toast(f"Set for {count}.")
             st.rerun()
 
 

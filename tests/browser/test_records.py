@@ -1,0 +1,109 @@
+import re
+
+import numpy as np
+import pytest
+
+from diag_core.engine import load_rig, valve_lift
+from diag_core.workspace import Workspace
+from tests.files import RIG, write_tree, zip_folder
+
+
+def upload(tab, *paths):
+    tab.open().page.locator("input[type=file]").first.set_input_files(paths)
+    tab.see("to import.")
+    return tab.settle()
+
+
+def fill(tab, label, value, nth=0):
+    box = tab.page.get_by_label(label, exact=True).nth(nth)
+    box.fill(str(value))
+    box.press("Enter")
+    tab.settle()
+
+
+def peak_deg_and_rpm(tab):
+    tab.click("Import").click("See it in crank angle", role="link")
+    pattern = re.compile(r"at (\d+) rpm.*peaks at (\d+)°")
+    rpm, peak_deg = pattern.search(tab.see(pattern)).groups()
+    return int(peak_deg), int(rpm)
+
+
+def test_a_record_uploaded_with_its_rig_opens_in_crank_angle(tab, real_data):
+    upload(tab, real_data / "gx200/coast-fast.txt", real_data / "gx200/rig.toml")
+    assert peak_deg_and_rpm(tab) == (pytest.approx(359, abs=1), pytest.approx(2407, rel=0.01))
+    assert list(Workspace().rigs().values()) == [load_rig(real_data / "gx200/rig.toml")]
+
+
+def test_the_form_alone_writes_the_rig(tab, real_data):
+    upload(tab, real_data / "gx200/coast-fast.txt")
+    fill(tab, "Cylinders", 1)
+    fill(tab, "TDC after mark (°)", 244.5)
+    tab.page.get_by_text("Valve timing and lift tables").click()
+    tab.page.locator("input[type=file]").nth(1).set_input_files(real_data / "valve-lift/intakeLift.txt")
+    tab.see("outside the intake stroke")
+    fill(tab, "Firing TDC in the file (°)", 0)
+    with tab.page.expect_download() as download:
+        tab.click("Download rig.toml")
+    rig = load_rig(download.value.path())
+    assert [(c.role, c.teeth, c.missing) for c in rig.channel] == [
+        ("time", None, 0),
+        ("crank", 60, 2),
+        ("pressure", None, 0),
+    ]
+    assert valve_lift(rig.engine, "intake", 114.7).lift == pytest.approx(8.89, abs=0.01)
+    assert peak_deg_and_rpm(tab) == (pytest.approx(359, abs=1), pytest.approx(2407, rel=0.01))
+
+
+def test_a_zip_arrives_with_labels_rigs_and_conditions(tab, real_data, tmp_path):
+    upload(tab, zip_folder(real_data / "misfire-cars", tmp_path / "cars.zip", "cars/", ["__MACOSX/._cars"]))
+    tab.click("Import").see("Imported 25 records")
+    records = Workspace().records().join(Workspace().conditions())
+    assert dict(records["label"].value_counts()) == {"misfire": 13, "healthy": 12}
+    assert set(records.query("car == 'car3'")["rig"]) == {"three-cylinder"}
+    tab.open("Records?where_car=car3").see("9 of 25 records")
+    tab.see("is clipped")
+    assert not tab.errors()
+
+
+def test_a_folder_with_no_rate_is_asked_for_one(tab, tmp_path):
+    rng = np.random.default_rng(0)
+    texts = {
+        f"{label}/a.csv": "\n".join(map(str, rng.standard_normal(4000))) for label in ("healthy", "worn")
+    }
+    folder = write_tree(tmp_path / "set", {**texts, "worn/b.csv": "no numbers"})
+    fill(tab.open(), "Or a folder or file on this machine", folder)
+    fill(tab, "Cylinders", 4)
+    tab.see("gives no sample rate")
+    fill(tab, "Sample rate (Hz)", 8000)
+    tab.click("Import").see("Imported 2 records; 1 could not be imported")
+    tab.see("worn/b.csv")
+    assert list(Workspace().records()["duration_s"]) == [0.5, 0.5]
+
+
+def test_uploaded_records_are_labelled_given_a_rig_and_deleted(tab, tmp_path):
+    files = {"healthy/a.wav": None, "worn/b.wav": None, "rig.toml": RIG.format(4)}
+    upload(tab, zip_folder(write_tree(tmp_path / "bench", files), tmp_path / "bench.zip"))
+    tab.click("Import").see("Imported 2 records")
+    tab.open("Records?where_label=worn").click("Set label")
+    fill(tab, "Value", "**loose** <b>")
+    tab.click("Set for 1 record").see("Set for 1 record.")
+    assert list(Workspace().records()["label"]) == ["healthy", "**loose** <b>"]
+
+    fill(tab.open("Records?edit_rig=True"), "Cylinders", 6)
+    tab.click("Save as a new rig").see("Saved the rig")
+    assert [entry.rig.engine.cylinders for entry in Workspace().entries(Workspace().records().index)] == [
+        6,
+        4,
+    ]
+
+    tab.open("Records?search=a.wav").click("Delete")
+    assert len(Workspace().records()) == 2
+    tab.click("Delete 1 record").see("No record passes")
+    assert list(Workspace().records()["name"]) == ["worn/b.wav"]
+
+
+def test_one_click_loads_the_demo_and_one_more_leads_to_explain(tab):
+    tab.open().click("Load the simulated demo").see("Imported 12 records")
+    assert Workspace().records()["simulated"].all()
+    tab.click("See what a model listened to", role="link")
+    tab.page.wait_for_url(re.compile("/Explain"))
