@@ -33,6 +33,7 @@ Records = str | Path | Sequence[Entry]
 """A manifest, a folder or a zip; or entries, such as a workspace gives."""
 
 PREPARING_SHARE = 0.05
+HEALTHY_EXAMPLES, OTHER_EXAMPLES = 12, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +157,17 @@ def _checkpoint(
         versions=versions(),
         scores=scorecard.model_dump(mode="json"),
     )
-    return Checkpoint(card, fit.model)
+    return Checkpoint(card, fit.model, _examples(data, plan.train, healthy))
+
+
+def _examples(data: Dataset, train: np.ndarray, healthy: str | None) -> dict[str, np.ndarray]:
+    """Windows of each class, evenly spread over its records in the training part."""
+    examples = {}
+    for index in np.unique(data.labels[train]):
+        label, own = data.classes[index], np.sort(train[data.labels[train] == index])
+        count = min(len(own), HEALTHY_EXAMPLES if label == healthy else OTHER_EXAMPLES)
+        examples[label] = data.signals[own[(2 * np.arange(count) + 1) * len(own) // (2 * count)]]
+    return examples
 
 
 def versions() -> dict[str, str]:

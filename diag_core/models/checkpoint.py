@@ -3,12 +3,13 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from diag_core.datasets.inputs import InputSpec
@@ -24,6 +25,7 @@ FORMAT_VERSION = 1
 SUFFIX = ".ckpt"
 MAX_BYTES = 1 << 30
 _CARD, _WEIGHTS, _PIPELINE = "crankscope.json", "weights.safetensors", "pipeline.skops"
+_EXAMPLES = "examples.safetensors"
 _TRUSTED = ["sklearn.tree._tree.Tree"]
 """What our classical models hold beyond the types that skops trusts by itself."""
 
@@ -58,12 +60,24 @@ class ModelCard(BaseModel):
 class Checkpoint:
     card: ModelCard
     model: "Model"
+    examples: Mapping[str, np.ndarray]
+    """A few training windows of each class, most of the healthy one: (window, sensor, sample) signals."""
+
+    @property
+    def healthy(self) -> np.ndarray | None:
+        """The healthy class's examples, if there is such a class."""
+        return self.examples.get(self.card.healthy or "")
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
+    from safetensors.numpy import save
+
+    classes = checkpoint.card.classes
+    examples = {str(classes.index(label)): signals for label, signals in checkpoint.examples.items()}
     with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
         archive.writestr(_CARD, checkpoint.card.model_dump_json(), zipfile.ZIP_DEFLATED)
         archive.writestr(*model_bytes(checkpoint.model))
+        archive.writestr(_EXAMPLES, save(examples))
 
 
 def model_bytes(model: "Model") -> tuple[str, bytes]:
@@ -93,6 +107,7 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
     """The trained model, on the CPU and ready to score."""
     card = read_card(path)
     from safetensors import SafetensorError
+    from safetensors.numpy import load as load_arrays
     from safetensors.torch import load
 
     with _opened(path, SafetensorError) as archive:
@@ -103,7 +118,9 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
             model.pipeline = loads(archive.read(_PIPELINE), trusted=_TRUSTED)
         else:
             model.eval().load_state_dict(load(archive.read(_WEIGHTS)))
-    return Checkpoint(card, model)
+        stored = load_arrays(archive.read(_EXAMPLES))
+    examples = {label: stored[key] for at, label in enumerate(card.classes) if (key := str(at)) in stored}
+    return Checkpoint(card, model, examples)
 
 
 @contextmanager
