@@ -18,7 +18,7 @@ PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE rigs (name TEXT PRIMARY KEY, toml TEXT NOT NULL UNIQUE);
 CREATE TABLE records (
-    position INTEGER PRIMARY KEY,
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,
     name TEXT NOT NULL,
     label TEXT NOT NULL,
@@ -48,6 +48,14 @@ CREATE TABLE overlaps (
     PRIMARY KEY (id, other)
 );
 CREATE INDEX overlaps_by_other ON overlaps (other);
+CREATE TABLE bin (
+    kind TEXT NOT NULL,
+    id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    deleted TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    saved TEXT NOT NULL,
+    PRIMARY KEY (kind, id) ON CONFLICT REPLACE
+);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
