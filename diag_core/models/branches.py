@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import nn
 
+from diag_core.models.fused import can_fuse
 from diag_core.models.network import CamLayer, Network
 from diag_core.models.registry import ModelSpec, Shape, register
 
@@ -67,7 +68,13 @@ class DualBranch(Network):
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         vibration, sound = features[:, :1], features[:, -1:]
         for depth in range(len(self.vibration)):
-            vibration, sound = self.vibration[depth](vibration), self.sound[depth](sound)
+            blocks = self.vibration[depth], self.sound[depth]
+            if can_fuse(vibration, *blocks):
+                from diag_core.models.fused.blocks import run_blocks
+
+                vibration, sound = run_blocks(blocks, (vibration, sound))
+            else:
+                vibration, sound = blocks[0](vibration), blocks[1](sound)
             if self.fusions:
                 vibration, sound = self.fusions[depth](vibration, sound)
         return self.head(vibration, sound)
