@@ -2,17 +2,7 @@
 
 import streamlit as st
 
-PAGES = {
-    "Records": "folder_open",
-    "Cycle": "cycle",
-    "Combustion": "local_fire_department",
-    "Train": "model_training",
-    "Evaluate": "fact_check",
-    "Studies": "grid_on",
-    "Explain": "hearing",
-}
+PAGES = ("Records", "Cycle", "Combustion", "Train", "Evaluate", "Studies", "Explain")
 
-st.navigation(
-    [st.Page(f"pages/{name}.py", icon=f":material/{icon}:", url_path=name) for name, icon in PAGES.items()],
-    position="top",
-).run()
+# No Material icons: the browser would fetch each from Google for the tab.
+st.navigation([st.Page(f"pages/{name}.py", url_path=name) for name in PAGES], position="top").run()

@@ -10,7 +10,7 @@ from diag_core.studies import study_to_toml
 from diag_core.ui.jobs import job_panel
 from diag_core.ui.page import page, plain, workspace
 from diag_core.ui.selection import select_records
-from diag_core.ui.study_form import edit_study, starting_study
+from diag_core.ui.study_form import choose_scheduler, edit_study, starting_study
 from diag_core.ui.study_results import show_results
 from diag_core.ui.train_form import choose_device
 from diag_core.ui.widgets import choose
@@ -65,7 +65,8 @@ with page("Studies"):
     left, right = st.columns(2)
     with left:
         device = choose_device()
-    scheduler = right.text_input("Dask scheduler", placeholder="None: run on this machine").strip() or None
+    with right:
+        scheduler = choose_scheduler()
     with st.container(horizontal=True):
         if st.button("Count the runs and time them", type="primary", disabled=records.empty):
             values = study.model_dump(mode="json", exclude_defaults=True)

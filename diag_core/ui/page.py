@@ -9,6 +9,7 @@ from typing import NoReturn
 import streamlit as st
 
 from diag_core.errors import CrankscopeError, MissingSettingError
+from diag_core.ui.sign_in import require_user
 from diag_core.workspace import Workspace
 
 _TIGHTER = "<style>[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem }</style>"
@@ -37,9 +38,10 @@ def messages() -> Iterator[None]:
 
 @contextmanager
 def page(title: str) -> Iterator[None]:
-    st.set_page_config(page_title=f"{title} · Crankscope", page_icon=":material/settings:", layout="wide")
+    st.set_page_config(page_title=f"{title} · Crankscope", page_icon="⚙️", layout="wide")
     st.html(_TIGHTER)
     st.header(title, anchor=False)
+    require_user()
     with messages():
         yield
 

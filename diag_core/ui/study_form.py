@@ -9,6 +9,7 @@ from diag_core.evaluation.options import MAX_EPOCHS, MAX_SEEDS, MAX_TRIALS
 from diag_core.evaluation.protocols import HOLD_OUT
 from diag_core.files import decode
 from diag_core.models import all_models
+from diag_core.sharing import current_sharing
 from diag_core.studies import Study, ready_studies
 from diag_core.studies.file import FORMAT_VERSION, Noise, noise_name
 from diag_core.ui.page import plain
@@ -82,6 +83,21 @@ def edit_study(start: Study, records: pd.DataFrame, conditions: pd.DataFrame) ->
         **changes, **numbers, snr_db=snr_db, test_snr_db=test_snr_db, augment=augment, sensors=sensors,
         per_class=per_class or ["all"], profile=profile, manifest=None, records=list(records.index),
     )  # fmt: skip
+
+
+def choose_scheduler() -> str | None:
+    """Any address; on a shared server, one of those that its owner has named."""
+    sharing = current_sharing()
+    chosen = st.selectbox(
+        "Dask scheduler",
+        sharing.schedulers if sharing else (),
+        None,
+        placeholder="None: run on this machine",
+        accept_new_options=not sharing,
+        help="Type an address, such as tcp://127.0.0.1:8786." if not sharing else None,
+    )
+    # Streamlit passes on whatever a browser sends.
+    return None if sharing and chosen not in sharing.schedulers else chosen
 
 
 _AXES_AT_REST = {"snr_db": "clean", "test_snr_db": (), "sensors": "all", "per_class": "all", "profile": False}

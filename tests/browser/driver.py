@@ -10,18 +10,18 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-WAIT_MS = 120_000
+WAIT_MS = int(os.environ.get("CRANKSCOPE_TEST_WAIT_MS", 90_000))
 expect.set_options(timeout=WAIT_MS)
 
 
 @contextmanager
-def serving(workspace, command=(sys.executable, "-m", "diag_core")):
+def serving(workspace, *options, command=(sys.executable, "-m", "diag_core"), cwd=None):
     """Yield the address of a new server on ``workspace``."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    arguments = ["serve", "--no-browser", "--port", str(port), "--workspace", str(workspace)]
-    server = subprocess.Popen([*command, *arguments], stdout=subprocess.DEVNULL)
+    arguments = ["serve", "--no-browser", "--port", port, "--workspace", workspace, *options]
+    server = subprocess.Popen([*command, *map(str, arguments)], stdout=subprocess.DEVNULL, cwd=cwd)
     try:
         while not _listening(port):
             assert server.poll() is None, "the server did not start"
