@@ -74,6 +74,7 @@ def engine_sound(
     clatter: float = 0.3,
     noise: float = 0.3,
     wind: float = 0.0,
+    wander: float = 0.004,
 ) -> Run:
     """Exhaust pulses and valve clatter through resonances, in road noise and gusts of wind.
 
@@ -81,7 +82,7 @@ def engine_sound(
     between cylinders; with little of it and no clatter only the firing lines are left, as in a cabin.
     """
     rng = np.random.default_rng(seed)
-    angle_deg = crank_angle(rng, profile)
+    angle_deg = crank_angle(rng, profile, wander)
     count = len(angle_deg)
     offsets_deg = np.array(firing_deg or np.arange(cylinders) * cycle_deg / cylinders)
     fired_deg = np.arange(0, angle_deg[-1], cycle_deg)[:, None] + offsets_deg
@@ -97,6 +98,29 @@ def engine_sound(
     gusts = np.maximum(coloured(rng, count, 4, corner_hz=0.5), 0) ** 2
     sound += noise * coloured(rng, count, 1.6) + wind * gusts * coloured(rng, count, 2.5)
     return Run(sound * (np.gradient(angle_deg) * RATE_HZ / 6000) ** 0.7, angle_deg)
+
+
+def cabin_sound(profile: tuple, seed: int = 0, cylinders: int = 4, noise: float = 0.5) -> Run:
+    """Engine orders of random strength through a reverberant cabin, so that each fades in and out.
+
+    A belt-driven accessory, the tyres, a fan and road noise are heard too, and no impacts at all.
+    """
+    rng = np.random.default_rng(seed)
+    angle_deg = crank_angle(rng, profile)
+    phase, count = np.radians(angle_deg) / 2, len(angle_deg)
+    sound = np.zeros(count)
+    for order in range(1, 10 * cylinders + 1):
+        kind = 1 if order % cylinders == 0 else 0.12 if order % 2 == 0 else 0.06
+        size = kind * rng.lognormal(0, 0.6) / max(order / cylinders, 1) ** 1.3
+        sound += size * np.sin(order * phase + rng.uniform(0, 2 * np.pi))
+    for order in (*rng.uniform(1, 9, 3), *(rng.uniform(0.4, 0.7) * np.arange(1, 4))):
+        sound += 0.05 * np.sin(order * phase)
+    echoes = rng.standard_normal(RATE_HZ // 4) * np.exp(-np.arange(RATE_HZ // 4) / (0.025 * RATE_HZ))
+    sound = signal.fftconvolve(sound, echoes)[:count] * np.gradient(angle_deg) ** 0.7
+    fan = np.sin(np.outer([1, 2, 3], 2 * np.pi * rng.uniform(40, 150) * np.arange(count) / RATE_HZ)).sum(
+        axis=0
+    )
+    return Run(sound / sound.std() + 0.03 * fan + noise * coloured(rng, count, 2.2), angle_deg)
 
 
 def compressed(samples: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from diag_core.engine import EVENT_NAMES, VALVES, Event, event_schedule, valve_lift
+from diag_core.errors import MissingSettingError
 from diag_core.plots import theme
 
 if TYPE_CHECKING:
@@ -166,6 +167,11 @@ def angle_stack(
     rows: Sequence[Row], cycles: "Cycles", cylinder: int | None = None, **layout: Any
 ) -> go.Figure:
     """A `stack` over one cycle, with the events of ``cylinder``, or of all for None, where TDC is known."""
+    if not rows:
+        raise MissingSettingError(
+            "the record has no sensor to draw against crank angle",
+            "Give a channel the role vibration, sound, pressure or valve_lift, or see its speed",
+        )
     engine = cycles.engine
     events = event_schedule(engine, cylinder) if cycles.absolute else []
     named = cylinder is None and engine.cylinders > 1

@@ -126,7 +126,8 @@ def _cautions(cycles: Cycles) -> Iterator[str]:
     for channel in cycles.record.with_role("pressure") if cycles.engine.cylinders > 1 else ():
         if channel.spec and channel.spec.cylinder is None:
             yield f"'{channel.key}' has no cylinder, so it is taken to be in the reference cylinder."
-    for channel in cycles.record.with_role("sound") if cycles.absolute and cycles.track.clocked else ():
+    overlaid = cycles.absolute or len(cycles.record.with_role(*MEASURED_ROLES)) > 1
+    for channel in cycles.record.with_role("sound") if overlaid and cycles.track.clocked else ():
         if channel.spec and channel.spec.delay_s is None:
             yield (
                 f"'{channel.key}' has no distance_m or delay_ms, so it is late by about "

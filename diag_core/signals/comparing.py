@@ -1,12 +1,13 @@
 """The mean cycles of several records, on the same axes."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from diag_core.errors import CrankscopeError
 from diag_core.records.record import Channel
+from diag_core.signals.anchor import anchor_cycles
 from diag_core.signals.cycles import Cycles
 
 SMOOTHING_DEG = 3.0
@@ -58,6 +59,18 @@ def compare(records: Mapping[str, Cycles], keys: Iterable[str]) -> Comparison:
         for key in keys
     }
     return Comparison(records, means)
+
+
+def lined_up(cycles: Cycles, first: Cycles) -> Cycles:
+    """``cycles`` ready to compare with ``first``: anchored against it, if only it knows TDC and they match."""
+    require_same_cycle(cycles, first)
+    if cycles.absolute or not first.absolute:
+        return cycles
+    try:
+        return anchor_cycles(cycles, first)
+    except CrankscopeError as error:
+        note = f"It stays relative, since {error.cause}."
+        return replace(cycles, track=replace(cycles.track, notes=(*cycles.notes, note)))
 
 
 def require_same_cycle(cycles: Cycles, first: Cycles) -> None:

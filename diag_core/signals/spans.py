@@ -7,6 +7,8 @@ import math
 
 import numpy as np
 
+from diag_core.errors import CrankscopeError
+from diag_core.records.pyramid import thin
 from diag_core.records.record import Channel, Record
 from diag_core.signals.resample import search_time
 
@@ -40,6 +42,15 @@ def fit_span(record: Record, span: Span | None) -> Span:
     length = min(max(abs(span[1] - span[0]), FEWEST_SAMPLES * (last - first) / densest), last - first)
     start = min(max((span[0] + span[1] - length) / 2, first), last - length)
     return (first, last) if length == last - first else (start, start + length)
+
+
+def require_signal(channel: Channel) -> None:
+    """Refuse a channel that never changes: its peaks would be rounding error. Quick on a stored record."""
+    _, extremes = thin(channel, points=16)
+    if len(np.unique(extremes[np.isfinite(extremes)])) < 2:
+        raise CrankscopeError(
+            f"channel '{channel.key}' never changes", "Choose another, and check this sensor and its cable"
+        )
 
 
 def sample_range(channel: Channel, span: Span | None) -> tuple[int, int]:

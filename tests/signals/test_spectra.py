@@ -7,6 +7,7 @@ from scipy.signal import welch
 from diag_core.errors import CrankscopeError
 from diag_core.records import Channel
 from diag_core.signals.excerpt import MAX_SECONDS, excerpt
+from diag_core.signals.spans import require_signal
 from diag_core.signals.spectra import MAX_SAMPLES, angle_frequency_map, spectrum
 from tests.signals.known_cycles import RATE_HZ, known_cycles, ringing
 
@@ -57,6 +58,14 @@ def test_a_dead_channel_has_no_tone_and_an_empty_one_no_spectrum():
         spectrum(Channel("a", np.full(1000, np.nan), RATE_HZ))
     with pytest.raises(CrankscopeError, match="too few"):
         spectrum(Channel("a", np.ones(1000), RATE_HZ), (3, 4))
+
+
+def test_a_constant_channel_is_refused_and_one_blip_is_not():
+    samples = np.full(100_000, 3.0)
+    with pytest.raises(CrankscopeError, match="never changes"):
+        require_signal(Channel("a", samples, RATE_HZ))
+    samples[54_321] = 4
+    require_signal(Channel("a", samples, RATE_HZ))
 
 
 def test_a_huge_record_is_sampled():

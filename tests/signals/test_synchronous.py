@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError
-from diag_core.signals.comparing import compare
+from diag_core.signals import align
+from diag_core.signals.comparing import compare, lined_up
 from diag_core.signals.synchronous import (
     cycle_image,
     oddest_cycle,
@@ -14,6 +15,7 @@ from diag_core.signals.synchronous import (
     spread_evenly,
     with_envelopes,
 )
+from diag_core.simulation import Faults, Scenario, simulate
 from tests.signals.known_cycles import known_cycles, order, ringing
 
 
@@ -69,6 +71,19 @@ def test_records_differ_most_where_an_impact_grew():
     assert name == "healthy"
     assert angle_deg == pytest.approx(210, abs=1)
     assert change_db == pytest.approx(6.02, abs=0.1)
+
+
+def test_a_record_with_no_crank_signal_is_lined_up_and_its_early_valve_found():
+    loose = Scenario(
+        channels=("vibration", "encoder", "index", "cam"), faults=Faults(intake_clearance_change_mm=0.19)
+    )
+    known, bare = simulate(loose), simulate(Scenario(channels=("vibration",), seed=1))
+    first = align(known.record)
+    records = {"loose": first, "healthy": lined_up(align(bare.record), first)}
+    found = compare({name: with_envelopes(cycles) for name, cycles in records.items()}, ["vibration"])
+    _, angle_deg, change_db = found.largest_change("vibration")
+    assert angle_deg == pytest.approx(known.truth.events_of("IVS", 6)["angle_deg"].mean() % 720, abs=4)
+    assert change_db > 6
 
 
 def test_a_two_stroke_is_not_laid_over_a_four_stroke():

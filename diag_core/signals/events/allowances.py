@@ -35,7 +35,8 @@ FAINT_LEVEL_DB = 6.0
 """The same from a background as strong as the event."""
 GAIN_DB = 3.0
 """All levels together, where too few other events show what that is."""
-LOAD_DEG, LOAD_DB = 1.5, 3.0
+LOAD_DEG = 1.5
+LOAD_DB = {"PRS": 3.5, "CS": 2.0}
 """How unevenly another load moves the cylinders' piston reversal and combustion."""
 PEER_WEIGHT = 12
 """How many steady seatings' worth of evidence a floor counts as."""
@@ -94,7 +95,9 @@ def allow(found: Mapping[Event, Difference], baseline: Hearing, hearing: Hearing
         shifts[event] = _beside_cylinders(
             shifts[event], [shifts[e].value for e in alike], LOAD_DEG + speed_deg
         )
-        levels[event] = _beside_cylinders(levels[event], [levels[e].value for e in alike], LOAD_DB)
+        levels[event] = _beside_cylinders(
+            levels[event], [levels[e].value for e in alike], LOAD_DB[event.name]
+        )
     return Allowed(shifts, levels)
 
 
@@ -104,7 +107,8 @@ def pool(changes: Sequence[Change]) -> Change:
     count = len(changes)
     seen = values.var(ddof=1) if count > 1 else 0.0
     one = (FLOOR_WEIGHT * np.mean(repeats**2) / 2 + (count - 1) * seen) / (FLOOR_WEIGHT + count - 1)
-    return Change(values.mean(), np.sqrt(max(one, seen) * (1 + 1 / count)), biases.mean(), loads.mean())
+    repeat = np.sqrt(max(one, seen) * (1 + 1 / count))
+    return Change(*map(float, (values.mean(), repeat, biases.mean(), loads.mean())))
 
 
 def _steady(shifts: Mapping[Event, Change], common_deg: float) -> list[Event]:
@@ -146,5 +150,6 @@ def _less_gain(found: Difference, others_db: Sequence[float], speed_db: float) -
 def _beside_cylinders(change: Change, others: Sequence[float], floor: float) -> Change:
     """Load moves every cylinder's piston reversal and combustion, so only a departure from theirs counts."""
     load = float(np.median(others)) if len(others) > 1 else np.nan
-    bias = np.linalg.norm([change.bias, floor, np.nan_to_num(load) / 2])
+    spread = np.std(others, ddof=1) if len(others) > 1 else 0.0
+    bias = np.linalg.norm([change.bias, max(floor, spread), np.nan_to_num(load) / 2])
     return Change(change.value, change.repeat, float(bias), load)

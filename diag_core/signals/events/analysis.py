@@ -156,7 +156,7 @@ def _compared(hearing: Hearing, baselines: Sequence[Hearing], limit: float) -> I
                 row,
                 shift_deg=shift.value,
                 shift_interval_deg=limit * shift.error,
-                shift_significant=_significant(shift, limit),
+                shift_significant=bool(before) and _significant(shift, limit),
             ),
         )
 

@@ -50,23 +50,28 @@ def event_level_db(hearing: Hearing, event: Event, onset: Onset) -> float:
 
 
 def _pairs(baseline: Hearing, hearing: Hearing) -> dict[Event, tuple[Onset | None, Onset | None]]:
-    """Follow the baseline's seatings into the record. Then add what the record's other onsets are named."""
+    """Follow the baseline's impacts into the record. Then add what the record's other onsets are named."""
+
+    def near(onset: Onset | None, event: Event) -> bool:
+        cycle_deg = hearing.cycles.engine.cycle_deg
+        return bool(
+            onset and abs(wrap_deg(onset.angle_deg - event.angle_deg, cycle_deg)) <= 2 * DUE_ERROR_DEG
+        )
+
     old, new = name_onsets(baseline), name_onsets(hearing)
-    became = follow_onsets(baseline, hearing)
+    became = follow_onsets(baseline, old.values(), hearing)
     was = {after: before for before, after in became.items() if before not in old.values()}
-    pairs: dict[Event, tuple[Onset | None, Onset | None]] = {
-        event: (onset, became.get(onset) if event.name in SEATINGS else None) for event, onset in old.items()
+    afters = {
+        event: became[onset]
+        for event, onset in old.items()
+        if onset in became and (event.name in SEATINGS or near(became[onset], event))
     }
-    taken = [after for _, after in pairs.values()]
     for event, onset in new.items():
-        late_deg = wrap_deg(onset.angle_deg - event.angle_deg, hearing.cycles.engine.cycle_deg)
-        if onset in taken:
-            continue
-        if event.name not in SEATINGS:
-            pairs[event] = (old.get(event, was.get(onset)), onset)
-        elif event not in old and abs(late_deg) <= 2 * DUE_ERROR_DEG:
-            pairs[event] = (was.get(onset), onset)
-    return pairs
+        free = event not in afters and onset not in afters.values()
+        if free and (event.name not in SEATINGS or (event not in old and near(onset, event))):
+            afters[event] = onset
+    befores = {event: was[onset] for event, onset in afters.items() if onset in was} | old
+    return {event: (befores.get(event), afters.get(event)) for event in old | afters}
 
 
 def _shift_deg(before: Onset, after: Onset, cycle_deg: float) -> tuple[float, float]:

@@ -19,7 +19,7 @@ RUNG_LEADS = np.array([-NormalDist().inv_cdf(rung) for rung in RUNGS])
 """How much earlier than a step its blurred copy passes each rung, in blurs."""
 BUILD_UP_S = 25e-6
 """How far a change of ringing moves the top of an edge, in the sharpest band. Lower rungs move less."""
-LOBE_S = 200e-6
+LOBE_S, SHOCK_LOBE_S = 200e-6, 1.2e-3
 """How far the next lobe of the ringing lies. The less an edge rises, the likelier it is that one."""
 BLUR_DEG = 0.4
 """The least smoothing with which edges are sought."""
@@ -31,6 +31,7 @@ LEVEL_S = 1e-3
 """The time after an edge over which its level is taken."""
 SHOCK_DEG = (-16.0, -8.0, 28.0)
 """From firing TDC: the start and end of the quiet before combustion, and the latest that it peaks."""
+SHOCK_RUNGS = np.linspace(0.25, 0.75, 11)
 FAINT_DB = 1.5
 """How far below `clear_rise_db` an edge is still noted, so that another record's can be paired with it."""
 
@@ -88,8 +89,8 @@ def find_edges(envelopes: np.ndarray, band: Band, cycle_deg: float, rpm: float) 
     return edges
 
 
-def find_shock(envelopes: np.ndarray, tdc_deg: float, cycle_deg: float) -> Edge | None:
-    """Where ``envelopes`` (cycle, point) pass half the height to which combustion takes them, if it does.
+def find_shock(envelopes: np.ndarray, tdc_deg: float, cycle_deg: float, rpm: float) -> Edge | None:
+    """The middle of the climb of ``envelopes`` (cycle, point) to combustion's peak, if there is one.
 
     Combustion builds up over many degrees, behind the injector and the piston, so it has no first arrival.
     """
@@ -97,23 +98,20 @@ def find_shock(envelopes: np.ndarray, tdc_deg: float, cycle_deg: float) -> Edge 
     step_deg = cycle_deg / points
     first, quiet, last = np.rint((tdc_deg + np.array(SHOCK_DEG)) / step_deg).astype(int)
     near = envelopes.take(np.arange(first, last), axis=1, mode="wrap")
-    mean, quiet = near.mean(axis=0), quiet - first
-    rise_db = float(20 * np.log10(mean[quiet:].max() / mean[:quiet].max()))
+    before, during = np.split(np.vstack([near.mean(axis=0), near]), [quiet - first], axis=1)
+    rise_db = float(20 * np.log10(during[0].max() / before[0].max()))
     if rise_db < clear_rise_db(count):
         return None
-
-    def passing(envelope: np.ndarray, part: float) -> int:
-        background = envelope[:quiet].mean()
-        return int(
-            quiet + np.argmax(envelope[quiet:] >= background + part * (envelope[quiet:].max() - background))
-        )
-
-    each = np.array([passing(envelope, 0.5) for envelope in near])
-    error = np.hypot(each.std() / np.sqrt(count), (passing(mean, 0.75) - passing(mean, 0.25) + 1) / 4)
-    angle_deg, error_deg, scatter_deg = step_deg * np.array(
-        [first + passing(mean, 0.5), error, _usual(each).std()]
+    background = before.mean(axis=1, keepdims=True)
+    heights = background + SHOCK_RUNGS * (during.max(axis=1, keepdims=True) - background)
+    passings = quiet + (during[:, None] >= heights[..., None]).argmax(axis=2)
+    of_mean, of_each = passings[0], np.median(passings[1:], axis=1)
+    lobe = SHOCK_LOBE_S * 6 * rpm / step_deg * 10 ** (-rise_db / 20)
+    error = np.linalg.norm([of_each.std() / np.sqrt(count), 0.5 * of_mean.std(), lobe])
+    angles_deg, errors_deg = step_deg * np.array([[np.median(of_mean)], [error]])
+    return Edge(
+        angles_deg, errors_deg, float(step_deg * _usual(of_each).std()), rise_db, during[0].max() ** 2
     )
-    return Edge(np.array([angle_deg]), np.array([error_deg]), scatter_deg, rise_db, float(mean.max() ** 2))
 
 
 def _usual(places: np.ndarray) -> np.ndarray:

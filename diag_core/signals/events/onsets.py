@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from diag_core.engine import Engine, Event, event_schedule, wrap_deg
+from diag_core.engine import Event, event_schedule, wrap_deg
 from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel
@@ -180,18 +180,16 @@ def _listen(cycles: Cycles, channel: Channel) -> Hearing:
             rumble += np.square(envelopes) if band.centre_hz < COMBUSTION_HZ else 0
         edges = find_edges(envelopes, band, cycle_deg, rpm)
         _join(groups, edges, band.centre_hz, SAME_DEG + 6 * rpm * band.blur_s, cycle_deg)
-    return Hearing(
-        channel, cycles, tuple(map(Onset, groups)), _shocks(np.sqrt(rumble), cycles.engine), powers
-    )
+    return Hearing(channel, cycles, tuple(map(Onset, groups)), _shocks(np.sqrt(rumble), cycles), powers)
 
 
-def _shocks(envelopes: np.ndarray, engine: Engine) -> dict[Event, Onset]:
-    edges = {
-        event: find_shock(envelopes, engine.tdc_deg + engine.offset_deg(event.cylinder), engine.cycle_deg)
-        for event in event_schedule(engine)
-        if event.name == "CS"
-    }
-    return {event: Onset({COMBUSTION_HZ: edge}) for event, edge in edges.items() if edge}
+def _shocks(envelopes: np.ndarray, cycles: Cycles) -> dict[Event, Onset]:
+    engine, shocks = cycles.engine, {}
+    for event in [event for event in event_schedule(engine) if event.name == "CS"]:
+        tdc_deg = engine.tdc_deg + engine.offset_deg(event.cylinder)
+        if edge := find_shock(envelopes, tdc_deg, engine.cycle_deg, cycles.mean_rpm):
+            shocks[event] = Onset({COMBUSTION_HZ: edge})
+    return shocks
 
 
 def _join(

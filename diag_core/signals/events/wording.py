@@ -12,8 +12,8 @@ from diag_core.signals.events.rows import MeasuredEvent
 SUBJECTS = {
     "EVS": "exhaust valve seats",
     "IVS": "intake valve seats",
-    "PRS": "piston reversal comes",
-    "CS": "combustion shock comes",
+    "PRS": "piston reversal is",
+    "CS": "combustion shock is",
 }
 FINDINGS_TOLD = 3
 OTHER_SPEED = 0.05
@@ -128,7 +128,7 @@ def event_notes(analysis: EventAnalysis) -> Iterator[str]:
 
 def _baseline_notes(analysis: EventAnalysis) -> Iterator[str]:
     count, cycles = len(analysis.baselines), analysis.survey.cycles
-    scatter = f"these {count} baselines' own scatter and " * (count > 1) + "a floor for a remounted sensor"
+    scatter = f"these {count} baselines' own scatter and " * (count > 1) + "a remounted sensor"
     yield (
         f"The intervals allow for {scatter}, and hold all together at 95%. The gain and the small delay "
         "that all seatings share are removed. Later is positive."

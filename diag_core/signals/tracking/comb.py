@@ -23,9 +23,9 @@ SPEEDS_A_WINDOW = 87
 WINDOW_S = 0.2
 WINDOW_CYCLES = (4, 12)
 OVERSAMPLING = 4
-RUNGS = 3
+RUNGS = 4
 """Stretches of a window for each factor of e in acceleration."""
-TURN_COST = 0.7
+TURN_COST = 1.0
 MOVE_COST = 0.05
 JUMP_COST = 60.0
 """What a path pays to change its acceleration, to accelerate at all, and to leap to any other speed."""
@@ -129,7 +129,7 @@ def _scores(
 
 def _chirps(window_s: float, cycles: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rates of log speed that a window tells apart, and each move's nearest and first among them."""
-    scale = 0.15 * RUNGS / cycles / window_s
+    scale = 0.14 * RUNGS / cycles / window_s
     wanted = np.clip(MOVES * SPEED_STEP / FRAME_S, -1.2 / window_s, 1.2 / window_s)
     rungs = np.rint(RUNGS * np.arcsinh(wanted / scale)).astype(int)
     nearest = rungs - rungs[0]

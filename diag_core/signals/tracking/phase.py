@@ -16,8 +16,6 @@ NEIGHBOURS = 33
 SEED_CYCLES = 7
 PARTS = 8
 """Corrections within one cycle."""
-TRUST = 0.5
-"""The bands hear the same impacts, so together they know less than their sum."""
 LEAST_MATCH = 2.0
 """The log likelihood a cycle below which a mean cycle is only noise."""
 
@@ -130,26 +128,31 @@ def polish(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarr
         mean = lines[heard].mean(axis=0)
         probe = fft.irfft(_matched_filter(lines, heard) * turning, norm="ortho") * heard[:, None, None]
         misfit = values - fft.irfft(mean, norm="ortho")
-        pull = TRUST * (probe * misfit).sum(axis=1).reshape(-1, points // PARTS).sum(axis=1)
+        pull = (probe * misfit).sum(axis=1).reshape(-1, points // PARTS).sum(axis=1)
         firmness = (probe * fft.irfft(mean * turning, norm="ortho")).sum(axis=1)
-        firmness = TRUST * np.maximum(firmness.reshape(-1, points // PARTS).sum(axis=1), 0)
+        firmness = np.maximum(firmness.reshape(-1, points // PARTS).sum(axis=1), 0)
         places = middles[0] - 0.5 + (np.arange(len(pull)) + 0.5) / PARTS
         turns = _shifted(turns, places, np.clip(_smoothest_fit(pull, firmness), -0.01, 0.01))
     return turns
 
 
 def _smoothest_fit(pull: np.ndarray, firmness: np.ndarray) -> np.ndarray:
-    """The curve through ``pull / firmness`` whose stiffness makes those measurements likeliest."""
+    """The curve through ``pull / firmness`` whose stiffness makes those measurements likeliest.
+
+    ``firmness`` weighs them against each other; how noisy they are is judged from their misfit.
+    """
+    firmness = firmness + 0.05 * firmness.mean() + 1.0
     bending = np.array([[1.0], [-4.0], [6.0]]) * np.ones(len(pull))
     bending[1, [1, -1]] = -2
     bending[2, [0, 1, -2, -1]] = 1, 5, 5, 1
     fits = []
-    for stiffness in np.logspace(4, 11, 8):
+    for stiffness in firmness.mean() * np.logspace(-2, 4, 7):
         bands = stiffness * bending
-        bands[2] += firmness + 1e3
+        bands[2] += firmness
         factor = linalg.cholesky_banded(bands)
         curve = linalg.cho_solve_banded((factor, False), pull)
-        fits.append((pull @ curve + len(pull) * np.log(stiffness) - 2 * np.log(factor[2]).sum(), curve))
+        misfit = pull @ (pull / firmness - curve) + 1e-12
+        fits.append((len(pull) * np.log(stiffness / misfit) - 2 * np.log(factor[2]).sum(), curve))
     return max(fits, key=lambda fit: fit[0])[1]
 
 

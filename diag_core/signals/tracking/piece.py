@@ -9,7 +9,7 @@ from diag_core.errors import CrankscopeError
 from diag_core.signals.tracking import phase, verdict
 from diag_core.signals.tracking.comb import SpeedPath, find_speed
 from diag_core.signals.tracking.multiple import Lines, cycle_options, find_lines
-from diag_core.signals.tracking.streams import Streams, make_streams, moving_mean
+from diag_core.signals.tracking.streams import Streams, make_streams
 
 DEFAULT_RPM = (250.0, 12000.0)
 USUAL_LOWEST_RPM = 500.0
@@ -71,11 +71,10 @@ def track_piece(
         turns = phase.steady(streams, turns * multiple)
     alike = verdict.agreement(streams, turns)
     if (locked := phase.lock(streams, turns, rough.heard)) is not None:
+        mended = np.abs(np.gradient(locked - turns) / np.gradient(turns)) > SLIP_TURNS
         locked = phase.polish(streams, locked, rough.heard)
         locked_alike = verdict.agreement(streams, locked)
         if np.minimum(locked_alike, 15).mean() > 0.9 * np.minimum(alike, 15).mean():
-            mended = np.abs(np.gradient(locked - turns) / np.gradient(turns)) > SLIP_TURNS
-            mended = moving_mean(mended.astype(float), int(0.02 * streams.rate_hz)) > 0.9
             heard = verdict.where_heard(streams, locked, path, locked_alike)
             return Piece(streams, locked, heard & ~mended, notes)
     return Piece(streams, turns, verdict.where_heard(streams, turns, path, alike), (*notes, DRIFT_NOTE))
@@ -120,4 +119,10 @@ def _multiple(
         )
     if chosen * (rough.turns[-1] - rough.turns[0]) < verdict.FEWEST_CYCLES - 1:
         raise verdict.no_engine(f"it holds fewer than {verdict.FEWEST_CYCLES} cycles")
-    return chosen, (ALIKE_NOTE,) * (len(options) > 1 and chosen == min(options))
+    notes = [ALIKE_NOTE] if len(options) > 1 and chosen == min(options) else []
+    notes += [
+        f"The lines also fit {n / chosen:.2g} times this speed. A narrower rpm_range would rule that out."
+        for n in allowed
+        if n != chosen and options[n] > options[chosen] - 0.7
+    ]
+    return chosen, tuple(notes)

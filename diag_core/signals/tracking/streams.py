@@ -35,17 +35,17 @@ class Streams:
 def make_streams(samples: np.ndarray, rate_hz: float, hum_hz: float | None = None) -> Streams:
     """The streams of ``samples`` (sample,), which are finite and not all equal.
 
-    The harmonics of ``hum_hz`` are cut out.
+    The harmonics of ``hum_hz`` are replaced by noise, since holes in the spectrum would repeat as they did.
     """
     size = fft.next_fast_len(len(samples) + int(0.1 * rate_hz), real=True)
     centred = samples - samples.mean()
-    fade = taper(len(samples), int(FADE_S * rate_hz))
+    fade = taper(len(samples), min(int(rate_hz), len(samples) // 3) if hum_hz else int(FADE_S * rate_hz))
     spectrum = fft.rfft((centred / np.abs(centred).max()).astype(np.float32) * fade, size)
     spectrum /= np.sqrt(smooth_power(spectrum))
     if hum_hz:
         hz = fft.rfftfreq(size, 1 / rate_hz)
         near = np.abs((hz + hum_hz / 2) % hum_hz - hum_hz / 2) < 0.3 + 0.001 * hz + 3 * rate_hz / size
-        spectrum[near] = 0
+        spectrum[near] = np.random.default_rng(0).normal(size=(near.sum(), 2)) @ [1, 1j]
     count = fft.next_fast_len(round(size * min(STREAM_RATE_HZ / rate_hz, 1)), real=True)
     stream_rate_hz = count * rate_hz / size
     kept = int(len(samples) * count / size)

@@ -19,7 +19,7 @@ from diag_core.signals.tracking.verdict import FEWEST_CYCLES
 
 PIECE_S = 40.0
 OVERLAP_S = 3.0
-SHORTEST_S = 0.4
+SHORTEST_S = 0.9
 LOWEST_RATE_HZ = 400.0
 KNOTS = 16
 """Knots of the track in one cycle."""

@@ -6,12 +6,12 @@ from scipy import ndimage
 from diag_core.errors import CrankscopeError
 from diag_core.signals.tracking import phase
 from diag_core.signals.tracking.comb import FRAME_S, SpeedPath
-from diag_core.signals.tracking.multiple import Lines
+from diag_core.signals.tracking.multiple import OFF_GRID, Lines
 from diag_core.signals.tracking.streams import Streams, moving_mean
 
 FEWEST_CYCLES = 6
 SHORTEST_LOCK_S = 1.2
-CLEAR, FAINT = 3.5, 2.2
+CLEAR, FAINT = 3.3, 1.9
 """The comb's score plus the cycles' agreement that starts a lock, and that holds one. Noise gives about 1.3."""
 CLATTER_SIGMAS = 4.0
 """The agreement of the envelopes from which a sound is a machine's, whatever tones are mixed with it."""
@@ -66,23 +66,35 @@ def check_engine(
     A flywheel lets the speed hold or glide. Music steps from note to note, and a voice never settles.
     """
     gliding, bends = _motion(path, streams, heard)
-    clatters = np.median(agreement(streams, turns, slice(1, None))) > CLATTER_SIGMAS
+    clatter = np.median(agreement(streams, turns, slice(1, None)))
+    clatters = clatter > CLATTER_SIGMAS
     if bends > 1.7 + 9 * max(gliding, 0.6 * clatters) ** 1.5:
         raise no_engine("its pitch jumps about, as in speech or music")
     level = lines.at(0.5).max(axis=0)
-    if not clatters and (lines.present(0.5) & (level > level.max() - 7)).sum() < (2 if gliding > 0.6 else 4):
+    fewest, depth = (2, 7.0) if gliding > 0.6 else (4, 5.0)
+    if clatter < CLATTER_SIGMAS / 2 and (lines.present(0.5) & (level > level.max() - depth)).sum() < fewest:
         raise no_engine("it holds a tone and not an engine's series of lines")
     if not clatters and gliding < 0.3 and lines.share_on(0.5) < 0.7:
         raise no_engine("its tones are not the harmonics of one speed")
 
 
 def hum_followed(lines: Lines, cycle_hz: np.ndarray) -> float | None:
-    """The frequency of the mains, if the speeds ``cycle_hz`` hold still and their lines are its harmonics."""
+    """The frequency of the mains, if the speeds ``cycle_hz`` hold still and only its harmonics show.
+
+    An engine on a dynamometer may run at just such a speed, but it has lines between those harmonics too.
+    """
     slow, middle, fast = np.percentile([part.mean() for part in np.array_split(cycle_hz, 6)], [15, 50, 85])
-    found_hz = middle * (1 + np.flatnonzero(lines.present(1)))
-    for mains_hz in MAINS_HZ if fast / slow < 1 + MAINS_TOLERANCE / 2 and len(found_hz) else ():
-        fundamental_hz = found_hz / np.maximum(np.rint(found_hz / mains_hz), 1)
+    level = lines.at(1) - lines.at(OFF_GRID).mean()
+    weight = (level.max(axis=0) * lines.present(1)) ** 2
+    orders_hz = middle * np.arange(1, len(weight) + 1)
+    for mains_hz in MAINS_HZ if fast / slow < 1 + MAINS_TOLERANCE / 2 else ():
+        fundamental_hz = orders_hz / np.maximum(np.rint(orders_hz / mains_hz), 1)
         on = np.abs(fundamental_hz / mains_hz - 1) < MAINS_TOLERANCE
-        if on.mean() > 0.6:
+        if weight[on].sum() <= 0.7 * weight.sum():
+            continue
+        between = level[:, ~on]
+        if between.sum() <= max(
+            3 * lines.scatter * np.sqrt(between.size), 0.15 * level[:, on].mean() * between.size
+        ):
             return float(np.median(fundamental_hz[on]))
     return None

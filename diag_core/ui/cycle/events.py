@@ -49,7 +49,7 @@ def measured_events(selection: Selection, cycles: Cycles) -> None:
     notes(["Stripes are where events are due, and triangles where they were found in this channel."])
     if baselines:
         chart(change_figure(analysis), "event-changes")
-    table(events_table(analysis), "events", height="content", placeholder="–")
+    table(events_table(analysis), "events", height="content", width="content", placeholder="–")
     st.download_button(
         "Download the report",
         lambda: html_report(events_title(analysis), events_sections(analysis), simulated=analysis.simulated),

@@ -133,6 +133,11 @@ def quantity(value: float, unit: str) -> str:
     return f"{float(f'{value:.3g}'):g} {unit}".strip()
 
 
+def labelled(rows: pd.DataFrame, simulated: bool) -> pd.DataFrame:
+    """A table that says so if it is of simulated data, also once downloaded."""
+    return rows.assign(Simulated=True) if simulated else rows
+
+
 def _explain_refusal(selection: Selection, error: CrankscopeError) -> None:
     st.warning(plain(error), icon=":material/sync_problem:")
     st.caption("The time trace, the spectrum and the log-mel need no crank angle.")

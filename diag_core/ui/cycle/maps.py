@@ -12,7 +12,15 @@ from diag_core.signals.orders import MAX_BLOCKS, MAX_ORDER, firing_rate_order, o
 from diag_core.signals.spectra import MAP_CYCLES, WINDOW_DEG, angle_frequency_map
 from diag_core.signals.speed import Contributions, cylinder_contributions, speed_ripple
 from diag_core.signals.synchronous import RINGING, cycle_image, departures, oddest_cycle
-from diag_core.ui.cycle.frame import Selection, degrees, pick_channel, pick_cycles, quantity, running
+from diag_core.ui.cycle.frame import (
+    Selection,
+    degrees,
+    labelled,
+    pick_channel,
+    pick_cycles,
+    quantity,
+    running,
+)
 from diag_core.ui.page import messages
 from diag_core.ui.pickers import pick_cylinder
 from diag_core.ui.widgets import answer, chart, chart_with_data, choose, notes, switch, table
@@ -85,7 +93,7 @@ def orders(selection: Selection, cycles: Cycles) -> None:
         [f"Each spectrum spans {found.block_cycles * cycles.engine.cycle_deg / 360:g} revolutions{sampled}."]
     )
     columns = {"Order": order, "Frequency (Hz)": (order * chosen.mean_rpm / 60).round(2), "RMS": rms}
-    table(pd.DataFrame(columns).assign(Unit=channel.unit, Simulated=simulated), "orders", height=250)
+    table(labelled(pd.DataFrame(columns).assign(Unit=channel.unit), simulated), "orders", height=250)
 
 
 def speed(selection: Selection, cycles: Cycles) -> None:
@@ -118,7 +126,7 @@ def _contributions(found: Contributions, swing_rpm: float, simulated: bool) -> N
             "Gain (rpm)": found.mean_rpm,
             "Standard error": found.error_rpm,
         }
-        table(pd.DataFrame(columns).round(2).assign(Simulated=simulated), "contributions")
+        table(labelled(pd.DataFrame(columns).round(2), simulated), "contributions")
 
 
 def _weakest_words(found: Contributions, swing_rpm: float) -> str:

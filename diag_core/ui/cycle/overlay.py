@@ -8,7 +8,7 @@ import pandas as pd
 from diag_core.engine import EVENT_NAMES, VALVES, event_schedule, valve_timing_deg, wrap_deg
 from diag_core.errors import CrankscopeError
 from diag_core.plots.cycle import comparison_figure, cycle_figure
-from diag_core.signals.comparing import Comparison, compare, require_same_cycle
+from diag_core.signals.comparing import Comparison, compare, lined_up
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.envelope import default_band_hz
 from diag_core.signals.synchronous import (
@@ -58,8 +58,7 @@ def side_by_side(selection: Selection, cycles: Cycles) -> None:
     records = {names[selection.record_id]: cycles}
     for other in _pick_others(selection, names):
         with messages():
-            require_same_cycle(aligned(other), cycles)
-            records[names[other]] = aligned(other)
+            records[names[other]] = lined_up(aligned(other), cycles)
     with selection.controls:
         cylinder = pick_cylinder(cycles)
         keys = _pick_keys(cycles) + [channel.key for channel in cycles.record.with_role("pressure")[:1]]

@@ -14,7 +14,7 @@ from diag_core.signals.excerpt import excerpt
 from diag_core.signals.mel import MelSettings, log_mel
 from diag_core.signals.spans import Span, sample_range, traceable
 from diag_core.signals.spectra import LINES, spectrum
-from diag_core.ui.cycle.frame import Selection, pick_channel, quantity
+from diag_core.ui.cycle.frame import Selection, labelled, pick_channel, quantity
 from diag_core.ui.cycle.zoom import pick_span, span_words, zoomable_chart
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.widgets import (
@@ -91,7 +91,7 @@ def power_spectrum(selection: Selection) -> None:
     method = f"Hann segments averaged: {found.segments}{sampled} over {span_words(selection, span)}."
     notes([f"{method} Lines are {quantity(found.frequency_hz[1], 'Hz')} apart.", *_uneven(channel)])
     tones = pd.DataFrame({"Frequency (Hz)": frequency_hz.round(2), "RMS": rms})
-    table(tones.assign(Unit=channel.unit, Simulated=simulated), "strongest-tones")
+    table(labelled(tones.assign(Unit=channel.unit), simulated), "strongest-tones")
 
 
 def mel_spectrogram(selection: Selection) -> None:

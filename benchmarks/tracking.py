@@ -1,0 +1,149 @@
+"""Crank angle from vibration or sound alone: accuracy and speed.
+
+python -m benchmarks.tracking [FOLDER]    FOLDER holds misfire-cars and mixture-spark, if they are at hand
+"""
+
+import csv
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy import signal
+
+from benchmarks import engine_sounds as sounds
+from benchmarks.timing import print_table, side_by_side
+from diag_core.engine import PRESETS, Engine, wrap_deg
+from diag_core.errors import CrankscopeError
+from diag_core.records import Channel, Record, read_record
+from diag_core.signals import AngleTrack, Cycles, align
+from diag_core.signals.tracking import track_signal
+from diag_core.simulation import Faults, Scenario, simulate
+
+CAR = Engine(cylinders=4, rpm_range=(700, 6000))
+SEEDS = range(100, 105)
+RUN_UPS = {
+    "Six-cylinder truck diesel": ((900, 1800), ()),
+    "Six-cylinder truck diesel, one cylinder dead": ((900, 1800), (1,)),
+    "Four-cylinder petrol car": ((900, 1800), ()),
+    "V8 petrol": ((900, 1800), ()),
+    "Single-cylinder petrol": ((900, 1800), ()),
+    "Single-cylinder petrol, at its working speed": ((2400, 3600), ()),
+}
+LISTENERS: dict[str, Callable[..., sounds.Run]] = {
+    "engine bay": partial(sounds.engine_sound, clatter=1),
+    "phone in wind": lambda profile, seed: on_phone(sounds.engine_sound(profile, seed=seed, noise=1, wind=2)),
+    "cabin": sounds.cabin_sound,
+}
+
+
+def angle_error_deg(cycles: Cycles, true_angle_at: Callable[[np.ndarray], np.ndarray]) -> float:
+    """The RMS error over the kept cycles, less its constant offset."""
+    error = true_angle_at(cycles.times()[:, ::16]) - cycles.angle_deg[::16]
+    return float(np.std(wrap_deg(error - error[0, 0], cycles.engine.cycle_deg)))
+
+
+def speed_errors(track: AngleTrack, run: sounds.Run) -> np.ndarray:
+    """The relative error of the speed over each tenth of a second; infinite where that touches a gap."""
+    step = sounds.RATE_HZ // 10
+    time_s = np.arange(len(run.angle_deg))[::step] / sounds.RATE_HZ
+    errors = np.abs(np.diff(track.angle_at(time_s)) / np.diff(run.angle_deg[::step]) - 1)
+    for gap in track.gaps:
+        errors[(time_s[1:] > gap.start_s) & (time_s[:-1] < gap.stop_s)] = np.inf
+    return errors
+
+
+def firing_rpm(record: Record) -> float:
+    """The speed of a steady record from its firing line, found without the tracker.
+
+    That is the strongest line in the rig's range, as the waveform's and the envelope's spectra together
+    show it, taken at its centre of power.
+    """
+    channel, engine = record.channels[0], record.engine
+    samples, rate_hz = channel.read(), channel.require_rate_hz()
+    high = signal.sosfilt(signal.butter(4, 1500, "high", fs=rate_hz, output="sos"), samples)
+    hz, power = signal.welch(
+        np.array([samples, np.abs(high)]), rate_hz, nperseg=int(rate_hz), nfft=8 * int(rate_hz)
+    )
+    rpm = hz * engine.cycle_deg / 6 / engine.cylinders
+    low_rpm, high_rpm = engine.rpm_range or (0, np.inf)
+    inside = (rpm >= low_rpm) & (rpm <= high_rpm)
+    both = (power / power[:, inside].sum(axis=1, keepdims=True)).sum(axis=0) * inside
+    near = np.abs(hz - hz[both.argmax()]) < 2
+    return float(np.average(rpm[near], weights=both[near] ** 2))
+
+
+def on_phone(run: sounds.Run) -> sounds.Run:
+    return replace(run, samples=sounds.compressed(run.samples))
+
+
+def run_ups() -> Iterator[list[object]]:
+    for name, (rpm, misfiring) in RUN_UPS.items():
+        engine = PRESETS[name.split(",")[0]].model_copy(update={"rpm_range": None})
+        scenario = Scenario(engine=engine, rpm=rpm, seconds=8, faults=Faults(misfiring=misfiring))
+        cells, kept = [], []
+        for role in ("vibration", "sound"):
+            runs = [simulate(replace(scenario, channels=(role,), seed=seed)) for seed in SEEDS[:3]]
+            aligned = [align(run.record) for run in runs]
+            errors = [angle_error_deg(c, run.truth.angle_at) for c, run in zip(aligned, runs, strict=True)]
+            cells.append(f"{max(errors):.2f}°")
+            kept += [len(cycles) / (np.mean(rpm) * 8 / 120) for cycles in aligned]
+        yield [name, f"{rpm[0]} to {rpm[1]}", *cells, f"{min(kept):.0%}"]
+
+
+def cars() -> Iterator[list[object]]:
+    for driving, profile in {"one pull": sounds.SWEEP, "gears": sounds.GEARS, "blips": sounds.BLIPS}.items():
+        for listener, make in LISTENERS.items():
+            runs = [make(profile, seed=seed) for seed in SEEDS]
+            errors = np.array([_car_errors(run) for run in runs])
+            kept = np.isfinite(errors)
+            yield [
+                driving,
+                listener,
+                f"{np.median(errors[kept]):.2%}",
+                f"{kept.mean():.0%} ({kept.mean(axis=1).min():.0%})",
+                f"{np.mean(errors < 0.01):.0%}",
+                f"{np.mean(kept & (errors > 0.05)):.1%}",
+            ]
+
+
+def _car_errors(run: sounds.Run) -> np.ndarray:
+    try:
+        return speed_errors(track_signal(Channel("sound", run.samples, sounds.RATE_HZ), CAR), run)
+    except CrankscopeError:
+        return np.full((len(run.samples) - 1) // (sounds.RATE_HZ // 10), np.inf)
+
+
+def real_records(data: Path) -> Iterator[list[object]]:
+    for folder in (data / "misfire-cars", data / "mixture-spark"):
+        with (folder / "manifest.csv").open() as manifest:
+            records = [read_record(folder / r["file"], folder / r["rig"]) for r in csv.DictReader(manifest)]
+        aligned = [align(record) for record in records]
+        off = max(abs(cycles.mean_rpm / firing_rpm(cycles.record) - 1) for cycles in aligned)
+        kept = min(np.sum(120 / cycles.rpm) / cycles.record.duration_s for cycles in aligned)
+        yield [folder.name, len(aligned), f"{off:.2%}", f"{kept:.0%}"]
+
+
+def speeds() -> Iterator[list[object]]:
+    for rpm_range in ((600, 2200), (700, 6000), None):
+        engine = PRESETS["Six-cylinder truck diesel"].model_copy(update={"rpm_range": rpm_range})
+        record = simulate(Scenario(engine=engine, rpm=(900, 1800), seconds=30, channels=("sound",))).record
+        [seconds] = side_by_side(partial(align, record))
+        yield [rpm_range or "none", f"{seconds:.2f}", f"{30 / seconds:.0f}"]
+
+
+if __name__ == "__main__":
+    print("Simulated 8 s run-ups with no rpm_range, the worst of three\n")
+    print_table(["Engine", "rpm", "Vibration, RMS", "Sound, RMS", "Cycles kept"], run_ups())
+    print("\nSynthetic cars with rpm_range = [700, 6000], five of each\n")
+    print_table(
+        ["Driving", "Heard in", "Median error", "Kept (least)", "Within 1%", "Kept, over 5% off"], cars()
+    )
+    if len(sys.argv) > 1:
+        print("\nReal sound\n")
+        header = ["Set", "Aligned", "Furthest from the firing line", "Least kept"]
+        print_table(header, real_records(Path(sys.argv[1])))
+    print("\n30 s of simulated sound\n")
+    print_table(["rpm_range", "Seconds", "Times real time"], speeds())
