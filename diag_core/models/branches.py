@@ -69,7 +69,7 @@ class DualBranch(Network):
         vibration, sound = features[:, :1], features[:, -1:]
         for depth in range(len(self.vibration)):
             blocks = self.vibration[depth], self.sound[depth]
-            if can_fuse(vibration, *blocks):
+            if can_fuse(vibration, *blocks) and all(type(b[2]) is nn.MaxPool1d for b in blocks):
                 from diag_core.models.fused.blocks import run_blocks
 
                 vibration, sound = run_blocks(blocks, (vibration, sound))
