@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import signal
+from scipy import ndimage, signal
 
 from benchmarks import engine_sounds as sounds
 from benchmarks.timing import print_table, side_by_side
@@ -56,23 +56,23 @@ def speed_errors(track: AngleTrack, run: sounds.Run) -> np.ndarray:
 
 
 def firing_rpm(record: Record) -> float:
-    """The speed of a steady record from its firing line, found without the tracker.
+    """The speed of a steady record from its firing lines, found without the tracker.
 
-    That is the strongest line in the rig's range, as the waveform's and the envelope's spectra together
-    show it, taken at its centre of power.
+    In each second it is the one in the rig's range whose first four firing lines are loudest, in the
+    waveform's and the envelope's spectra together. Seconds far from the median are left out of the mean.
     """
     channel, engine = record.channels[0], record.engine
-    samples, rate_hz = channel.read(), channel.require_rate_hz()
-    high = signal.sosfilt(signal.butter(4, 1500, "high", fs=rate_hz, output="sos"), samples)
-    hz, power = signal.welch(
-        np.array([samples, np.abs(high)]), rate_hz, nperseg=int(rate_hz), nfft=8 * int(rate_hz)
-    )
-    rpm = hz * engine.cycle_deg / 6 / engine.cylinders
-    low_rpm, high_rpm = engine.rpm_range or (0, np.inf)
-    inside = (rpm >= low_rpm) & (rpm <= high_rpm)
-    both = (power / power[:, inside].sum(axis=1, keepdims=True)).sum(axis=0) * inside
-    near = np.abs(hz - hz[both.argmax()]) < 2
-    return float(np.average(rpm[near], weights=both[near] ** 2))
+    samples, rate = channel.read(), int(channel.require_rate_hz())
+    high = signal.sosfilt(signal.butter(4, 1500, "high", fs=rate, output="sos"), samples)
+    slow = signal.resample_poly(np.array([samples, np.abs(high)]), 1000, rate, axis=1)
+    power = signal.spectrogram(slow, 1000, "hann", 1000, 750, nfft=20_000)[2]
+    level = np.log(power).sum(axis=0)
+    level -= ndimage.uniform_filter1d(level, 400, axis=0)
+    rpm = np.arange(*engine.rpm_range or (500, 3500))
+    firing = rpm * 6 * engine.cylinders / engine.cycle_deg * 20
+    found = rpm[sum(level[np.rint(n * firing).astype(int)] for n in (1, 2, 3, 4)).argmax(axis=0)]
+    middle = np.quantile(found, 0.5, method="nearest")
+    return float(found[np.abs(found / middle - 1) < 0.1].mean())
 
 
 def on_phone(run: sounds.Run) -> sounds.Run:

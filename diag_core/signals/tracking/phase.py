@@ -5,7 +5,7 @@ The phase is carried as ``turns``: cycles done at each sample of the streams.
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, linalg, ndimage
+from scipy import fft, interpolate, linalg, ndimage
 
 from diag_core.signals.tracking.streams import Streams, moving_mean
 
@@ -18,6 +18,8 @@ PARTS = 8
 """Corrections within one cycle."""
 LEAST_MATCH = 2.0
 """The log likelihood a cycle below which a mean cycle is only noise."""
+ONE_FURTHER = np.array([9, -3, -5, 3]) / 4
+"""The weights that carry a parabola fitted to four even steps one step beyond the first."""
 
 
 def cycle_points(turns: np.ndarray) -> int:
@@ -115,6 +117,19 @@ def _matched_filter(lines: np.ndarray, used: np.ndarray) -> np.ndarray:
     return others * (np.maximum(1 - 1.5 * scatter / len(chosen) / (np.abs(others) ** 2 + 1e-12), 0) / scatter)
 
 
+def smooth(turns: np.ndarray) -> np.ndarray:
+    """``turns`` through a smooth curve of each cycle's time, less the noise of timing cycles one by one."""
+    middles = np.arange(np.ceil(turns[0] - 0.25), turns[-1] - 0.75) + 0.5
+    places = np.interp(middles, turns, np.arange(len(turns)))
+    trend = np.linspace(places[0], places[-1], len(places))
+    places = trend + _smoothest_fit(places - trend, np.ones(len(places)))
+    places = np.r_[np.dot(ONE_FURTHER, places[:4]), places, np.dot(ONE_FURTHER, places[:-5:-1])]
+    if (np.diff(places) <= 0).any():
+        return turns
+    middles = middles[0] - 1 + np.arange(len(places))
+    return interpolate.PchipInterpolator(places, middles)(np.arange(len(turns)))
+
+
 def polish(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray:
     """``turns`` corrected within each cycle, by least squares against the mean cycle."""
     for _ in range(2):
@@ -131,6 +146,7 @@ def polish(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarr
         pull = (probe * misfit).sum(axis=1).reshape(-1, points // PARTS).sum(axis=1)
         firmness = (probe * fft.irfft(mean * turning, norm="ortho")).sum(axis=1)
         firmness = np.maximum(firmness.reshape(-1, points // PARTS).sum(axis=1), 0)
+        firmness += 0.05 * firmness.mean() + 1.0
         places = middles[0] - 0.5 + (np.arange(len(pull)) + 0.5) / PARTS
         turns = _shifted(turns, places, np.clip(_smoothest_fit(pull, firmness), -0.01, 0.01))
     return turns
@@ -141,7 +157,6 @@ def _smoothest_fit(pull: np.ndarray, firmness: np.ndarray) -> np.ndarray:
 
     ``firmness`` weighs them against each other; how noisy they are is judged from their misfit.
     """
-    firmness = firmness + 0.05 * firmness.mean() + 1.0
     bending = np.array([[1.0], [-4.0], [6.0]]) * np.ones(len(pull))
     bending[1, [1, -1]] = -2
     bending[2, [0, 1, -2, -1]] = 1, 5, 5, 1
@@ -152,7 +167,7 @@ def _smoothest_fit(pull: np.ndarray, firmness: np.ndarray) -> np.ndarray:
         factor = linalg.cholesky_banded(bands)
         curve = linalg.cho_solve_banded((factor, False), pull)
         misfit = pull @ (pull / firmness - curve) + 1e-12
-        fits.append((len(pull) * np.log(stiffness / misfit) - 2 * np.log(factor[2]).sum(), curve))
+        fits.append(((len(pull) - 2) * np.log(stiffness / misfit) - 2 * np.log(factor[2]).sum(), curve))
     return max(fits, key=lambda fit: fit[0])[1]
 
 

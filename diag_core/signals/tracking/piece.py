@@ -72,7 +72,7 @@ def track_piece(
     alike = verdict.agreement(streams, turns)
     if (locked := phase.lock(streams, turns, rough.heard)) is not None:
         mended = np.abs(np.gradient(locked - turns) / np.gradient(turns)) > SLIP_TURNS
-        locked = phase.polish(streams, locked, rough.heard)
+        locked = phase.polish(streams, phase.smooth(locked), rough.heard)
         locked_alike = verdict.agreement(streams, locked)
         if np.minimum(locked_alike, 15).mean() > 0.9 * np.minimum(alike, 15).mean():
             heard = verdict.where_heard(streams, locked, path, locked_alike)

@@ -37,13 +37,17 @@ def where_heard(streams: Streams, turns: np.ndarray, path: SpeedPath, alike: np.
     """(sample,): where the lines are clear, and no cycle's agreement ``alike`` falls far below the rest."""
     time_s = streams.time_s
     cycle = np.minimum((turns - np.floor(turns[0])).astype(int), len(alike) - 1)
-    usual = ndimage.median_filter(alike, max(9, int(len(alike) / time_s[-1])) | 1, mode="mirror")
+    second = max(9, int(len(alike) / time_s[-1])) | 1
+    usual = ndimage.median_filter(alike, second, mode="mirror")
     framed = np.interp(path.time_s, time_s, moving_mean(alike, 3)[cycle])
     clarity = moving_mean(np.minimum(framed, 4) + np.minimum(path.score, 3), int(0.5 / FRAME_S))
     clarity = np.interp(time_s, path.time_s, clarity)
     stretches = ndimage.label((clarity > FAINT) & (alike > 0.3 * usual - 2.5)[cycle])[0]
     clear_s = np.bincount(stretches, (stretches > 0) & (clarity > CLEAR)) / streams.rate_hz
     heard = (clear_s > 0.3)[stretches]
+    sure = (alike > 0.4 * ndimage.maximum_filter1d(usual, second))[cycle]
+    for (span,) in ndimage.find_objects(ndimage.label(heard)[0]):  # smoothing carries a lock past its ends
+        heard[span] = np.maximum.accumulate(sure[span]) & np.maximum.accumulate(sure[span][::-1])[::-1]
     if clear_s.max() < min(SHORTEST_LOCK_S, 0.6 * time_s[-1]) or np.gradient(turns)[heard].sum() < 4:
         raise no_engine("nothing in it keeps repeating from cycle to cycle")
     return heard
