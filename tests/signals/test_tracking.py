@@ -102,7 +102,8 @@ def test_real_records_align_at_the_speed_of_their_firing_lines(real_data, folder
         sound = record.channels[0]
         record = replace(record, channels=(replace(sound, samples=sound.samples[: int(4 * sound.rate_hz)]),))
         cycles = align(record)
-        assert cycles.mean_rpm == pytest.approx(firing_rpm(record), rel=0.01), row["file"]
+        rpm = float(row.get("nominal_rpm") or firing_rpm(record))
+        assert cycles.mean_rpm == pytest.approx(rpm, rel=0.01), row["file"]
         assert len(cycles) >= 0.8 * 4 * cycles.mean_rpm / 120, row["file"]
 
 
