@@ -11,6 +11,7 @@ from diag_core.commands import (
     explain,
     import_,
     inspect,
+    keeping,
     learning,
     serve,
     simulate,
@@ -18,7 +19,7 @@ from diag_core.commands import (
     tdc,
 )
 from diag_core.commands.shared import WorkspaceOption
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, about
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -43,11 +44,17 @@ app.command("explain")(explain.explain)
 app.command("combustion")(combustion.combustion)
 app.command("events")(events.events)
 app.command("tdc")(tdc.tdc)
+app.command("records")(keeping.records)
+app.command("delete")(keeping.delete)
+app.command("bin")(keeping.bin_)
+app.command("backup")(keeping.backup)
+app.command("restore")(keeping.restore)
 
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="crankscope")
+        with about():
+            app(arguments, prog_name="crankscope")
     except CrankscopeError as error:
         print(error, file=sys.stderr)
         sys.exit(2)

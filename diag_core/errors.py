@@ -1,9 +1,26 @@
 """The one exception family: whatever a user can put right."""
 
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+
+DISK_FULL = ("there is no room on the disk, and nothing was saved", "Free some space, or use another disk")
+READ_ONLY = ("this place is read-only, and nothing was saved", "Use a folder that can be written to")
+NO_MEMORY = (
+    "there is not enough memory, and nothing was saved",
+    "Close other programs, or use fewer or shorter records",
+)
+MACHINE_FAULTS = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), DISK_FULL),
+    errno.EROFS: READ_ONLY,
+    errno.ENOMEM: NO_MEMORY,
+    errno.EACCES: ("permission denied", "Get permission to use it, or use another folder"),
+    errno.EMFILE: ("too many files are open", "Raise the limit with ulimit -n"),
+}
+"""The cause and remedy of each system error that says nothing about a file's contents."""
+_TORCH_MEMORY = ("can't allocate memory", "not enough memory", "out of memory")
 
 
 class CrankscopeError(Exception):
@@ -25,16 +42,20 @@ class MissingSettingError(CrankscopeError):
 
 
 @contextmanager
-def about(file: str | Path) -> Iterator[None]:
-    """Name ``file`` in any error inside that names none, and turn its system errors into ours."""
+def about(file: str | Path | None = None) -> Iterator[None]:
+    """Name ``file`` in any error inside that names none, and turn system errors and lack of memory into ours."""
     try:
         yield
     except CrankscopeError as error:
         error.file = error.file or file
         raise
     except OSError as error:
-        cause = (error.strerror or str(error)).lower()
-        raise CrankscopeError(cause, "Check the path, its permissions and the free space", file) from error
+        other = (error.strerror or str(error)).lower(), "Check the path, its permissions and the free space"
+        raise CrankscopeError(*MACHINE_FAULTS.get(error.errno or 0, other), file or error.filename) from error
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not any(words in str(error) for words in _TORCH_MEMORY):
+            raise
+        raise CrankscopeError(*NO_MEMORY, file) from error
 
 
 def suggest(given: str, allowed: Iterable[str]) -> str:
@@ -50,4 +71,6 @@ def suggest(given: str, allowed: Iterable[str]) -> str:
 def check_range(name: str, value: float, lowest: float, highest: float) -> None:
     """Refuse a setting outside its limits, or one that is no number."""
     if not lowest <= value <= highest:
-        raise CrankscopeError(f"{value:g} is not possible for {name}", f"Give a value from {lowest:g} to {highest:g}")
+        raise CrankscopeError(
+            f"{value:g} is not possible for {name}", f"Give a value from {lowest:g} to {highest:g}"
+        )

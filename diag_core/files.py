@@ -1,11 +1,18 @@
-"""Reading users' text, and writing files whole or not at all."""
+"""Reading users' text and zips, and writing files whole or not at all."""
 
+import os
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from diag_core.errors import CrankscopeError, about
+
+PARTIAL_PREFIX = ".crankscope-"
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
+"""What reading a damaged zip raises."""
 
 
 def decode(data: bytes) -> tuple[str, str]:
@@ -24,14 +31,35 @@ def read_text(path: Path) -> str:
         return decode(path.read_bytes())[0]
 
 
+def open_zip(path: str | Path) -> zipfile.ZipFile:
+    """A zip whose members give no more than the sizes that they declare.
+
+    zipfile bounds only deflate: a few kB of bzip2 or LZMA would be unpacked whole, to gigabytes of memory.
+    """
+    archive = zipfile.ZipFile(path)
+    for member in archive.infolist():
+        if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            archive.close()
+            cause = "it has a password" if member.flag_bits & 1 else "it is compressed in an unusual way"
+            raise CrankscopeError(cause, "Unpack it, and give the folder or zip it again in the ordinary way")
+    return archive
+
+
+def partial_beside(path: Path) -> Path:
+    """A hidden name under which to write what will become ``path``."""
+    return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}.partial")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which becomes ``path`` only if the block ends without an error."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = partial_beside(path)
     with about(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())  # or a power cut could leave an empty file under the name
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

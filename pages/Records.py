@@ -6,6 +6,7 @@ from diag_core.ui.page import messages, page, workspace
 from diag_core.ui.records.catalog import actions, filtered, label_editor, record_table
 from diag_core.ui.records.detail import record_detail
 from diag_core.ui.records.intake import confirm_batch, demo_button, pending_batch, welcome
+from diag_core.ui.records.keeping import backup_view, bin_view
 from diag_core.ui.records.outcome import explain_link, job_outcome
 from diag_core.ui.records.rigs import rigs_view
 from diag_core.ui.widgets import choose
@@ -31,7 +32,7 @@ with page("Records"):
             welcome()
 
     with st.container(horizontal=True, vertical_alignment="center"):
-        views = ["List", "Rigs"] if empty else ["List", "Edit labels", "Rigs"]
+        views = ["List", *([] if empty else ["Edit labels"]), "Rigs", "Bin", "Backup"]
         view = choose("Show", views, key="show", buttons=True, label_visibility="collapsed")
         if not catalog.records["simulated"].any():
             if not empty and not busy:
@@ -40,6 +41,10 @@ with page("Records"):
             explain_link()
     if view == "Rigs":
         rigs_view(catalog.records)
+    elif view == "Bin":
+        bin_view()
+    elif view == "Backup":
+        backup_view(empty=empty)
     elif empty:
         st.caption("There are no records yet.")
     elif (shown := filtered(catalog)).records.empty:

@@ -38,3 +38,18 @@ def zip_folder(folder, path, prefix="", extra=()):
         for name in extra:
             archive.writestr(name, "clutter")
     return path
+
+
+def holdings(workspace):
+    """All that a workspace says of its records and rigs, with a checksum of every sample."""
+    table = workspace.records().join(workspace.conditions().add_suffix(" (condition)"))
+    records = [
+        (
+            key,
+            row.dropna().to_dict(),
+            workspace.findings(key),
+            [zlib.crc32(channel.read()) for channel in workspace.open_record(key).channels],
+        )
+        for key, row in table.iterrows()
+    ]
+    return records, workspace.rigs()

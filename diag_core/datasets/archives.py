@@ -2,11 +2,11 @@
 
 import shutil
 import zipfile
-import zlib
 from pathlib import Path, PureWindowsPath
 
 from diag_core.datasets.folders import MAX_FILES, is_clutter
 from diag_core.errors import CrankscopeError, about
+from diag_core.files import ZIP_DAMAGE, open_zip
 from diag_core.progress import Progress, silent
 
 MAX_UNPACKED_BYTES = 200 * 10**9
@@ -20,23 +20,27 @@ _CHUNK_BYTES = 2**22
 _UNPACK_YOURSELF = "If it is sound, unpack it and give the folder"
 
 
-def unpack(path: Path, folder: Path, progress: Progress = silent) -> None:
-    """Unpack a zip into ``folder``. A zip inside it becomes a folder of the same name."""
+def unpack(path: Path, folder: Path, progress: Progress = silent, *, any_size: bool = False) -> None:
+    """Unpack a zip into ``folder``. A zip inside it becomes a folder of the same name.
+
+    With ``any_size`` it is bounded only by its own size and the disk, as a backup must be.
+    """
     with about(path):
-        allowed_bytes = min(MAX_UNPACKED_BYTES, max(FREE_BYTES, MAX_EXPANSION * path.stat().st_size))
+        allowed_bytes = max(FREE_BYTES, MAX_EXPANSION * path.stat().st_size)
+        allowed_bytes = allowed_bytes if any_size else min(allowed_bytes, MAX_UNPACKED_BYTES)
         total_bytes = total_files = 0
         waiting = [(path, folder, 1)]
         while waiting:
             source, target, nesting = waiting.pop()
             try:
-                with zipfile.ZipFile(source) as archive:
+                with open_zip(source) as archive:
                     members = _members(archive, target)
                     size_bytes = sum(info.file_size for info in members.values())
                     total_bytes += size_bytes
-                    total_files += len(members)
+                    total_files += 0 if any_size and nesting == 1 else len(members)
                     _check_limits(nesting, total_files, total_bytes, allowed_bytes)
                     _write(archive, members, target, size_bytes, progress)
-            except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+            except ZIP_DAMAGE as error:
                 raise CrankscopeError(
                     f"{'this zip' if nesting == 1 else source.name} cannot be unpacked ({error})",
                     "Zip the files again, or unpack it and give the folder",
@@ -50,7 +54,7 @@ def _members(archive: zipfile.ZipFile, folder: Path) -> dict[Path, zipfile.ZipIn
     members: dict[Path, zipfile.ZipInfo] = {}
     for info in archive.infolist():
         name = PureWindowsPath(info.filename)  # splits at either slash, and knows drives
-        if name.anchor or ".." in name.parts:
+        if ".." in name.parts or any(PureWindowsPath(part).anchor for part in name.parts):
             raise CrankscopeError(
                 f"'{info.filename}' would unpack outside the zip's folder",
                 "Zip the files with relative paths",
@@ -59,8 +63,6 @@ def _members(archive: zipfile.ZipFile, folder: Path) -> dict[Path, zipfile.ZipIn
             continue
         if len(name.parts) > MAX_FOLDER_DEPTH:
             raise CrankscopeError(f"its folders are more than {MAX_FOLDER_DEPTH} deep", _UNPACK_YOURSELF)
-        if info.flag_bits & 1:
-            raise CrankscopeError("it has a password", "Unpack it and give the folder")
         path = folder.joinpath(*name.parts)
         if path in members or path.exists():
             raise CrankscopeError(f"it holds '{info.filename}' twice", "Zip the files again")
@@ -88,7 +90,6 @@ def _write(
     size_bytes: int,
     progress: Progress,
 ) -> None:
-    """zipfile never gives more of a member than its header declares, so the limits hold."""
     folder.mkdir(parents=True, exist_ok=True)
     if size_bytes > shutil.disk_usage(folder).free:
         raise CrankscopeError(f"its {size_bytes / 1e6:,.0f} MB do not fit in {folder}", "Free some space")

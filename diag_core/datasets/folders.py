@@ -2,9 +2,11 @@
 
 import os
 import re
-from itertools import takewhile
+from collections.abc import Iterator
+from itertools import filterfalse, takewhile
 from pathlib import Path
 
+from diag_core.datasets.access import check_name, check_shared
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.listing import Listing
 from diag_core.engine import Rig
@@ -32,17 +34,33 @@ def natural_key(text: str) -> list[str | int]:
     return [int(run) if n % 2 else run for n, run in enumerate(re.split(r"(\d+)", text.casefold()))]
 
 
-def files_under(folder: Path) -> list[Path]:
-    """Every file below ``folder`` but clutter, in natural order."""
+def files_under(folder: Path, problems: list[CrankscopeError]) -> list[Path]:
+    """Every file below ``folder`` but clutter, in natural order. What cannot be used joins ``problems``."""
+
+    def unreadable(error: OSError) -> None:
+        problems.append(
+            CrankscopeError("this folder cannot be read", "Check its permissions", error.filename)
+        )
+
+    def usable(parent: str, names: list[str]) -> Iterator[Path]:
+        for name in sorted(filterfalse(is_clutter, names), key=natural_key):
+            try:
+                check_name(path := Path(parent, name))
+                if path.is_symlink():
+                    check_shared(path)
+                yield path
+            except CrankscopeError as error:
+                problems.append(error)
+
     found: list[Path] = []
     visited = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=unreadable, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural_key)
-        found += [Path(parent, name) for name in sorted(files, key=natural_key) if not is_clutter(name)]
+        folders[:] = [path.name for path in usable(parent, folders)]
+        found += usable(parent, files)
         if len(found) > MAX_FILES:
             raise CrankscopeError(f"there are more than {MAX_FILES:,} files", "Give a smaller folder", folder)
     return found
@@ -51,6 +69,8 @@ def files_under(folder: Path) -> list[Path]:
 def default_rig(folder: Path, listing: Listing) -> Rig | None:
     """The rig that lies in ``folder`` as ``rig.toml``, if one does. Its name is noted in ``listing``."""
     path = next(folder.glob("[Rr][Ii][Gg].[Tt][Oo][Mm][Ll]"), None)
+    if path and path.is_symlink():
+        check_shared(path)
     return None if path is None else listing.load_rig(path)
 
 

@@ -7,6 +7,7 @@ from os.path import normpath
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from diag_core.datasets.access import check_name, check_shared
 from diag_core.datasets.entry import Entry
 from diag_core.datasets.folders import default_rig, files_under
 from diag_core.datasets.listing import Listing
@@ -98,6 +99,9 @@ class _Finder:
     def file(self, written: str) -> Path:
         name = _posix(written)
         path = Path(normpath(self.folder.absolute() / name))
+        if self.within is None:
+            check_name(path)
+            check_shared(path)
         if (self.within is None or path.is_relative_to(self.within)) and path.is_file():
             return path
         near = self._by_name[name.casefold()]
@@ -114,6 +118,6 @@ class _Finder:
     @cached_property
     def _by_name(self) -> defaultdict[str, list[Path]]:
         paths = defaultdict(list)
-        for path in files_under(self.folder):
+        for path in files_under(self.folder, []):
             paths[path.relative_to(self.folder).as_posix().casefold()].append(path.absolute())
         return paths

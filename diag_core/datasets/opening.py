@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from diag_core.datasets.access import check_name, check_shared
 from diag_core.datasets.archives import unpack
 from diag_core.datasets.clips import number_clips
 from diag_core.datasets.entry import Entry, is_healthy
@@ -59,6 +60,9 @@ def list_paths(
     for n, path in enumerate(paths):
         try:
             with about(path):
+                check_name(path)
+                if not confined:
+                    check_shared(path)
                 path.stat()
                 if path.is_dir():
                     parts.append((path.absolute(), list_folder(path, rig, confined=confined)))
@@ -86,12 +90,12 @@ def list_folder(folder: Path, rig: Rig | None = None, *, confined: bool = False)
 
     A ``confined`` folder came from a zip or an upload, and its manifests may name nothing outside it.
     """
-    files = files_under(folder)
+    listing = Listing()
+    files = files_under(folder, listing.problems)
     manifests: dict[Path, Path] = {}
     for path in sorted(filter(_named_manifest, files), key=lambda path: len(path.parts)):
         if not any(parent in manifests for parent in path.parents):
             manifests[path.parent] = path
-    listing = Listing()
     for parent, path in manifests.items():
         found = read_manifest(path, rig, within=folder.absolute() if confined else None)
         if len(manifests) > 1:

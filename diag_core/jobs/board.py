@@ -3,6 +3,7 @@
 Each lane has its own worker, so an import does not wait for a training.
 """
 
+import shutil
 import subprocess
 import sys
 import time
@@ -15,12 +16,15 @@ from filelock import FileLock, Timeout
 from huey.storage import SqliteStorage
 from pydantic import BaseModel
 
-from diag_core.errors import about
+from diag_core.errors import NO_MEMORY, about
 from diag_core.files import replacing
 from diag_core.progress import Cancelled
 
 REPORT_EVERY_S = 0.4
-WORKER_START_S = 15.0
+WORKER_START_S = 5.0
+MAX_STALLS = 3
+"""A job is given up once its worker has died this often without getting further."""
+_GIVEN_UP = f"The worker was stopped {MAX_STALLS} times at the same place, probably for lack of memory. {NO_MEMORY[1]}."
 
 
 class Job(BaseModel):
@@ -35,6 +39,9 @@ class Job(BaseModel):
     seconds_left: float | None = None
     details: dict[str, Any] = {}
     """What the task has to show while it runs, and its result once done."""
+    furthest: float = 0.0
+    stalls: int = 0
+    """How far it had got when a worker died, and how many have died since it got there."""
 
     @property
     def active(self) -> bool:
@@ -62,21 +69,31 @@ class JobBoard:
             task=f"{task.__module__}:{task.__name__}",
             arguments=arguments,
         )
-        self.save(job)
-        self.queue.enqueue(job.id.encode())
-        self._start_worker()
+        self._queue_up(job)
         return job.id
 
+    def resume(self, job: Job) -> None:
+        """Queue a job that failed or was cancelled, to go on from what it has saved."""
+        (self.folder / f"{job.id}.cancel").unlink(missing_ok=True)
+        self._queue_up(job.model_copy(update={"state": "queued", "message": "Resuming", "stalls": 0}))
+
+    def saves(self, job_id: str) -> Path:
+        """Where a job may keep what it needs to resume. It goes when the job is done or dismissed."""
+        return self.folder / job_id
+
+    def drop_saves(self, job_id: str) -> None:
+        shutil.rmtree(self.saves(job_id), ignore_errors=True)
+
     def jobs(self) -> list[Job]:
-        """All jobs, newest first. Looking also fails a job whose worker died, and starts a missing worker."""
+        """All jobs, newest first. Looking also takes up a job whose worker died, and starts a missing worker."""
         if any(job.active for job in self._read_all()):
             try:
                 with self.worker_lock.acquire(blocking=False):
-                    self.fail_orphans()
+                    recovered = self.recover()
             except Timeout:
                 pass
             else:
-                if self.queue.queue_size() and time.time() - self._started_at() > WORKER_START_S:
+                if recovered or time.time() - self._started_at() > WORKER_START_S:
                     self._start_worker()
         return self._read_all()
 
@@ -90,6 +107,7 @@ class JobBoard:
         """Forget a job that has ended."""
         for suffix in ("json", "cancel"):
             (self.folder / f"{job_id}.{suffix}").unlink(missing_ok=True)
+        self.drop_saves(job_id)
 
     def get(self, job_id: str) -> Job | None:
         try:
@@ -104,20 +122,38 @@ class JobBoard:
         with replacing(self.folder / f"{job.id}.json") as partial:
             partial.write_text(job.model_dump_json(), encoding="utf-8")
 
-    def fail_orphans(self) -> None:
-        """Call this holding the worker's lock, when no job can truly be running."""
+    def recover(self) -> bool:
+        """Queue again, ahead of the rest, what a killed process left. Returns whether there was any.
+
+        Call this holding the worker's lock, when no job can truly be running.
+        """
+        queue, recovered = self.queue, False
+        queued = {bytes(job_id).decode() for job_id in queue.enqueued_items()}
         for job in self._read_all():
             if job.state == "running":
-                job.state = "failed"
-                job.message = "The worker was stopped or ran out of memory. Start the job again."
+                job.stalls = 1 if job.fraction > job.furthest + 0.01 else job.stalls + 1
+                job.furthest, job.seconds_left = max(job.furthest, job.fraction), None
+                job.state, job.message = "queued", "The worker was stopped. Resuming"
+                if job.stalls >= MAX_STALLS:
+                    job.state, job.message = "failed", _GIVEN_UP
                 self.save(job)
+            if job.state == "queued" and job.id not in queued:
+                queue.enqueue(job.id.encode(), priority=1)
+                recovered = True
+        return recovered
+
+    def _queue_up(self, job: Job) -> None:
+        self.save(job)
+        self.queue.enqueue(job.id.encode())
+        self._start_worker()
 
     def _read_all(self) -> list[Job]:
         paths = sorted(self.folder.glob("*.json"), reverse=True)
         return [job for path in paths if (job := self.get(path.stem))]
 
     def _started_at(self) -> float:
-        return (self.folder / "worker.log").stat().st_mtime
+        log_path = self.folder / "worker.log"
+        return log_path.stat().st_mtime if log_path.exists() else 0.0
 
     def _start_worker(self) -> None:
         """A worker that finds another at work on this lane ends at once."""
@@ -135,6 +171,7 @@ class Reporter:
 
     def __init__(self, board: JobBoard, job: Job) -> None:
         self.job = job
+        self.saves = board.saves(job.id)
         self._board = board
         self._marks: list[tuple[float, float]] = []
 

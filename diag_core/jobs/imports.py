@@ -1,4 +1,4 @@
-"""The jobs of the Records page: importing, loading the demo, and checking many records under a new rig."""
+"""The jobs of the Records page: importing, the demo, checking records under a new rig, and backups."""
 
 import shutil
 from collections.abc import Callable
@@ -6,10 +6,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from diag_core.datasets.access import check_shared
 from diag_core.engine import Rig, parse_rig, rig_to_toml
 from diag_core.errors import CrankscopeError
 from diag_core.jobs.board import JobBoard, Reporter
-from diag_core.workspace import ImportResult, Workspace, import_paths, load_demo, replace_rig, set_rig
+from diag_core.workspace import (
+    ImportResult,
+    Workspace,
+    back_up,
+    import_paths,
+    load_demo,
+    replace_rig,
+    restore_backup,
+    set_rig,
+)
 from diag_core.workspace.batches import Batch, shown_name
 
 
@@ -77,6 +87,25 @@ def rig_task(reporter: Reporter, folder: Path, toml: str, name: str, ids: list[s
         else set_rig(workspace, ids, rig, name, reporter)
     )
     return {"answer": f"Saved the rig '{name}', and checked its records again."}
+
+
+def backup_task(reporter: Reporter, folder: Path, path: str) -> dict[str, Any]:
+    contents = back_up(Workspace(folder), path, reporter)
+    return {"answer": f"Backed up {contents.describe()}.", "backup": path}
+
+
+def restore_task(reporter: Reporter, folder: Path, path: str, scratch: str | None) -> dict[str, Any]:
+    """``scratch`` is the folder that an uploaded backup lies in, which the job removes."""
+    try:
+        if scratch is None:
+            check_shared(Path(path))
+        return {"answer": f"Restored {restore_backup(Workspace(folder), path, reporter).describe()}."}
+    except CrankscopeError as error:
+        error.file = "The uploaded file" if scratch else error.file
+        raise
+    finally:
+        if scratch:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _details(result: ImportResult) -> dict[str, Any]:

@@ -15,7 +15,7 @@ def train_task(
     workspace = Workspace(folder)
     curves = reporter.job.details["losses"] = {}
     training = train(workspace.entries(ids), progress=reporter, on_losses=curves.__setitem__, **options)
-    path = new_model_path(workspace, name or training.checkpoint.card.model)
+    path = new_model_path(workspace, name or training.checkpoint.card.model, tag=reporter.job.id[-6:])
     training.save(path)
     scorecard = training.scorecard
     return {"model": path.stem, "headline": scorecard.headline, "simulated": scorecard.simulated}

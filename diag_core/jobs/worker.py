@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, about
 from diag_core.jobs.board import Job, JobBoard, Reporter
 from diag_core.progress import Cancelled
 
@@ -19,7 +19,7 @@ def work(board: JobBoard) -> None:
     while queue.queue_size():
         try:
             with board.worker_lock.acquire(timeout=1):
-                board.fail_orphans()
+                board.recover()
                 while job_id := queue.dequeue():
                     job = board.get(bytes(job_id).decode())
                     if job and job.state == "queued":
@@ -33,7 +33,8 @@ def _run(board: JobBoard, job: Job) -> None:
     board.save(job)
     try:
         task = pkgutil.resolve_name(job.task)
-        job.details |= task(Reporter(board, job), board.workspace_folder, **job.arguments)
+        with about():
+            job.details |= task(Reporter(board, job), board.workspace_folder, **job.arguments)
         job.state, job.fraction = "done", 1.0
     except Cancelled:
         job.state = "cancelled"
@@ -44,6 +45,8 @@ def _run(board: JobBoard, job: Job) -> None:
         job.state = "failed"
         job.message = f"Crankscope itself failed ({error}). {board.folder / 'worker.log'} has the details."
     board.save(job)
+    if job.state == "done":
+        board.drop_saves(job.id)
 
 
 if __name__ == "__main__":

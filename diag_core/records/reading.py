@@ -1,15 +1,14 @@
 """Opening a file of any format as a record, or converting it to a store."""
 
-import errno
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 
 from diag_core.engine import Rig, load_rig
-from diag_core.errors import CrankscopeError, about
+from diag_core.errors import MACHINE_FAULTS, CrankscopeError, about
+from diag_core.files import partial_beside
 from diag_core.progress import Cancelled, Progress, part, silent
 from diag_core.records import limits
 from diag_core.records.assembly import assemble
@@ -36,7 +35,6 @@ _FORMATS = {
 _SIGNATURES = {b"LabVIEW Measurement": "lvm", b"MDF     ": "mdf", b"UnFinMF ": "mdf"}
 """The formats that are also saved under a text file's ending."""
 _READERS = {suffix: module for module, suffixes in _FORMATS.items() for suffix in suffixes}
-_NOT_THE_FILES_FAULT = (errno.EACCES, errno.ENOSPC, errno.EMFILE, errno.EROFS)
 SUFFIXES = tuple(_READERS)
 """The endings of the files that can be read, in lower case and with their dot."""
 
@@ -56,7 +54,7 @@ def read_record(path: str | Path, rig: Rig | str | Path | None = None, progress:
 def write_store(path: str | Path, folder: str | Path, progress: Progress = silent) -> Record:
     """Convert a file to a store in ``folder``, which must be new or empty, whole or not at all."""
     path, folder = Path(path), Path(folder)
-    partial = folder.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = partial_beside(folder)
     with about(folder):
         if folder.exists():
             folder.rmdir()
@@ -95,11 +93,11 @@ def _read(path: Path, folder: Path | None, progress: Progress) -> Record:
 def _blaming_the_file(path: Path) -> Iterator[None]:
     try:
         yield
-    except (CrankscopeError, Cancelled):
+    except (CrankscopeError, Cancelled, MemoryError):
         raise
     except Exception as error:
         # Each library has its own errors for a damaged file, and most let others through as well.
-        if isinstance(error, OSError) and error.errno in _NOT_THE_FILES_FAULT:
+        if isinstance(error, OSError) and error.errno in MACHINE_FAULTS:
             raise
         raise CrankscopeError(
             f"its {path.stat().st_size:,} bytes are cut short, damaged or no {path.suffix.lower()} file "

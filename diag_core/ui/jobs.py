@@ -63,6 +63,8 @@ def _heading(board: JobBoard, job: Job) -> None:
             asked = board.cancel_asked(job.id)
             st.button("Cancel", key=f"cancel:{job.id}", on_click=board.cancel, args=(job.id,), disabled=asked)
         else:
+            if job.state != "done" and any(board.saves(job.id).glob("*")):
+                st.button("Resume", key=f"go-on:{job.id}", on_click=board.resume, args=(job,))
             st.button(
                 "Dismiss", key=f"dismiss:{job.id}", on_click=board.dismiss, args=(job.id,), type="tertiary"
             )

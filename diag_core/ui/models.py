@@ -9,7 +9,8 @@ from diag_core.errors import CrankscopeError
 from diag_core.models.checkpoint import SUFFIX, Checkpoint, load_checkpoint
 from diag_core.ui.page import messages, nothing_yet, plain, workspace
 from diag_core.ui.widgets import choose
-from diag_core.workspace.models import StoredModel, add_model, delete_model, stored_models
+from diag_core.workspace import delete_model
+from diag_core.workspace.models import StoredModel, add_model, stored_models
 
 
 def available_models() -> dict[str, StoredModel]:
@@ -63,6 +64,6 @@ def manage_model(model: StoredModel) -> None:
                     error.file = upload.name
                     raise
             st.rerun()
-        if not model.shipped:
-            sure = st.checkbox("Delete this model for good", key=f"delete:{model.id}")
-            st.button("Delete", on_click=delete_model, args=(model,), disabled=not sure)
+        if not model.shipped and st.button("Move to the bin", help="The bin is on the Records page."):
+            delete_model(workspace(), model.id)
+            st.rerun()

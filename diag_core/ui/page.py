@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import streamlit as st
 
-from diag_core.errors import CrankscopeError, MissingSettingError
+from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.ui.sign_in import require_user
 from diag_core.workspace import Workspace
 
@@ -26,7 +26,8 @@ def plain(text: object) -> str:
 def messages() -> Iterator[None]:
     """Show an error inside as a message in its place, and go on after the block."""
     try:
-        yield
+        with about():
+            yield
     except MissingSettingError as error:
         st.info(plain(error), icon=":material/tune:")
     except CrankscopeError as error:

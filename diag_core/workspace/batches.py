@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
+from diag_core.datasets.access import check_name, check_shared
 from diag_core.datasets.archives import unpack
 from diag_core.datasets.entry import Entry
 from diag_core.datasets.listing import Listing
@@ -100,10 +101,18 @@ def open_uploads(
 
 def open_path(workspace: Workspace, typed: str, progress: Progress = silent) -> Batch:
     """A record, folder, zip or manifest on this machine, as typed or pasted."""
-    path = Path(os.path.expanduser(typed.strip().strip("\"'"))).absolute()  # noqa: PTH111 (never raises)
+    path = typed_path(typed)
     with _new_scratch(workspace) as scratch:
         is_zip = path.suffix.lower() == ".zip" and path.is_file()
         return _batch(scratch, [_unpacked(path, scratch, progress) if is_zip else path], {}, confined=is_zip)
+
+
+def typed_path(typed: str) -> Path:
+    """A path as typed or pasted into a page, if this server may read it."""
+    check_name(Path(typed))
+    path = Path(os.path.expanduser(typed.strip().strip("\"'"))).absolute()  # noqa: PTH111 (never raises)
+    check_shared(path)
+    return path
 
 
 @contextmanager

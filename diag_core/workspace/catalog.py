@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -18,6 +18,8 @@ import platformdirs
 from diag_core.datasets.entry import Entry
 from diag_core.engine import Rig, parse_rig
 from diag_core.errors import CrankscopeError, about
+from diag_core.files import PARTIAL_PREFIX, partial_beside
+from diag_core.models.checkpoint import SUFFIX
 from diag_core.quality import Finding, Overlap
 from diag_core.records import Record, read_record
 from diag_core.workspace import database
@@ -27,9 +29,10 @@ if TYPE_CHECKING:
 
 ID_DIGITS = 16
 ABANDONED_AFTER_S = 24 * 3600
-"""Scratch folders untouched for this long were left by a process that was killed."""
+"""Scratch folders and partial files untouched for this long were left by a process that was killed."""
+_SWEPT = ("scratch", "models", "backups")
 
-_parse_rig = lru_cache(maxsize=256)(parse_rig)
+stored_rig = lru_cache(maxsize=256)(parse_rig)
 
 
 class Workspace:
@@ -38,15 +41,15 @@ class Workspace:
     def __init__(self, folder: str | Path | None = None) -> None:
         folder = folder or os.environ.get("CRANKSCOPE_WORKSPACE") or platformdirs.user_data_dir("crankscope")
         self.folder = Path(folder).expanduser().absolute()
-        self._catalog = self.folder / "catalog.sqlite"
+        self.catalog_path = self.folder / "catalog.sqlite"
         with about(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
-            database.prepare(self._catalog)
+            database.prepare(self.catalog_path, self._stores)
             for name in ("records", "scratch"):
                 (self.folder / name).mkdir(exist_ok=True)
 
     def transaction(self, *, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
-        return database.transaction(self._catalog, write=write)
+        return database.transaction(self.catalog_path, write=write)
 
     def store_path(self, record_id: str) -> Path:
         return self.folder / "records" / record_id
@@ -54,11 +57,11 @@ class Workspace:
     def new_scratch(self) -> Path:
         """A new folder on the workspace's own disk, for whoever asked to remove."""
         with about(self.folder):
-            for old in (self.folder / "scratch").iterdir():
-                with suppress(FileNotFoundError):
+            for old in [path for name in _SWEPT for path in (self.folder / name).glob(f"{PARTIAL_PREFIX}*")]:
+                with suppress(OSError):
                     if time.time() - old.stat().st_mtime > ABANDONED_AFTER_S:
-                        shutil.rmtree(old, ignore_errors=True)
-            return Path(tempfile.mkdtemp(dir=self.folder / "scratch"))
+                        (shutil.rmtree if old.is_dir() else os.unlink)(old)
+            return Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=self.folder / "scratch"))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -136,20 +139,34 @@ class Workspace:
         with self.transaction() as db:
             return stored_findings(db, record_id)
 
-    def delete(self, ids: Sequence[str]) -> None:
-        """Remove records and their stored samples. The files that they were imported from are not touched."""
-        with self.transaction(write=True) as db:
-            db.executemany("DELETE FROM records WHERE id = ?", [(record_id,) for record_id in ids])
-        self.remove_unlisted()
+    def model_path(self, model_id: str) -> Path:
+        return self.folder / "models" / f"{model_id}{SUFFIX}"
+
+    def model_files(self) -> dict[str, Path]:
+        """The checkpoints that are not in the bin, by id, the newest first."""
+        with self.transaction() as db:
+            binned = {row["id"] for row in db.execute("SELECT id FROM bin WHERE kind = 'model'")}
+        paths = [path for path in (self.folder / "models").glob(f"*{SUFFIX}") if path.stem not in binned]
+        return {path.stem: path for path in sorted(paths, key=lambda path: -path.stat().st_mtime)}
+
+    def move_in(self, store: Path) -> None:
+        """Put a store from a scratch folder in its place, within the transaction that lists it."""
+        with suppress(FileNotFoundError):  # one that is in the bin, or that a killed import left
+            store.stat()
+            self.store_path(store.name).rename(partial_beside(store))
+        store.rename(self.store_path(store.name))
 
     def remove_unlisted(self) -> None:
         """Remove stored samples that the catalog does not list. Holding its lock keeps imports out."""
         with self.scratch() as trash, self.transaction(write=True) as db:
-            listed = {row["id"] for row in db.execute("SELECT id FROM records")}
-            for path in (self.folder / "records").glob("[0-9a-f]" * ID_DIGITS):
+            listed = {row["id"] for row in db.execute("SELECT id FROM records UNION SELECT id FROM bin")}
+            for path in self._stores():
                 if path.name not in listed:
                     with suppress(PermissionError):  # Windows, while a page has it open; next time, then
                         path.rename(trash / path.name)
+
+    def _stores(self) -> list[Path]:
+        return list((self.folder / "records").glob("[0-9a-f]" * ID_DIGITS))
 
 
 def open_stored(entry: Entry) -> Record:
@@ -184,4 +201,4 @@ def stored_findings(db: sqlite3.Connection, record_id: str) -> list[Finding]:
 
 
 def _rigs(db: sqlite3.Connection) -> dict[str, Rig]:
-    return {name: _parse_rig(toml) for name, toml in db.execute("SELECT name, toml FROM rigs ORDER BY name")}
+    return {name: stored_rig(toml) for name, toml in db.execute("SELECT name, toml FROM rigs ORDER BY name")}

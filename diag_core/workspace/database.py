@@ -1,17 +1,35 @@
 """The catalog's SQLite file: its tables, its format version and its transactions."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
-from diag_core.errors import CrankscopeError, about
+from diag_core.errors import DISK_FULL, CrankscopeError, about
 
 FORMAT_VERSION = 1
 WAIT_S = 60.0
 """How long to wait for another process that is writing."""
+
+_RESTORE = "Restore a backup into a new folder, given with --workspace"
+_FAULTS = {
+    sqlite3.SQLITE_FULL: DISK_FULL,
+    sqlite3.SQLITE_IOERR: ("the disk is full or failing, and nothing was saved", DISK_FULL[1]),
+    **dict.fromkeys(
+        (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN),
+        (
+            "the workspace cannot be written to",
+            "Get permission, or copy it and give the copy with --workspace",
+        ),
+    ),
+    sqlite3.SQLITE_BUSY: (
+        f"another process has been writing for {WAIT_S:.0f} s",
+        "Try again when it has ended",
+    ),
+    **dict.fromkeys((sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB), ("the catalog is damaged", _RESTORE)),
+}
 
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -61,8 +79,11 @@ COMMIT;
 """
 
 
-def prepare(path: Path) -> None:
-    """Create the catalog if it is new, and refuse one that a later version wrote."""
+def prepare(path: Path, stores: Callable[[], list[Path]]) -> None:
+    """Create the catalog if it is new, and refuse one that a later version wrote.
+
+    A new catalog would disown any ``stores`` of samples that are there, so a lost one is an error.
+    """
     with transaction(path) as db:
         version = _version(db)
     if version > FORMAT_VERSION:
@@ -74,6 +95,10 @@ def prepare(path: Path) -> None:
     if version == 0:
         with FileLock(path.with_suffix(".lock")), transaction(path) as db:
             if _version(db) == 0:
+                if stores():
+                    raise CrankscopeError(
+                        "the catalog is missing or empty, though records are stored", _RESTORE, path
+                    )
                 db.executescript(_SCHEMA)
 
 
@@ -88,10 +113,9 @@ def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connecti
             with db:
                 yield db
     except sqlite3.DatabaseError as error:
+        other = f"the catalog cannot be used ({error})", "Check the free space and the folder's permissions"
         raise CrankscopeError(
-            f"the catalog cannot be used ({error})",
-            "Check the folder's permissions and free space, or choose another with --workspace",
-            path,
+            *_FAULTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, other), path
         ) from error
 
 

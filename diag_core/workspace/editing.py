@@ -2,9 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
+from typing import Protocol
 
 from diag_core.datasets.manifest import parse_split
 from diag_core.engine import Rig, rig_to_toml
@@ -45,6 +46,28 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return next(new for n in count(1) if (new := name if n == 1 else f"{name} ({n})") not in taken)
 
 
+class Placed(Protocol):
+    """An entry or a saved record."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def acquisition(self) -> str: ...
+    @property
+    def clip(self) -> int | None: ...
+
+
+def distinct_acquisitions(db: sqlite3.Connection, new: Iterable[Placed]) -> dict[str, str]:
+    """Another name for each acquisition that is named after a file whose namesake is stored."""
+    places = {tuple(row) for row in db.execute("SELECT acquisition, clip FROM records")}
+    taken = {acquisition for acquisition, _ in places}
+    return {
+        one.acquisition: unused_name(one.acquisition, taken)
+        for one in new
+        if (one.clip is not None or one.acquisition == one.name) and (one.acquisition, one.clip) in places
+    }
+
+
 def keep_rig(db: sqlite3.Connection, rig: Rig, name: str) -> str:
     """The name under which ``rig`` is stored: the one it has already, else ``name``, numbered if taken."""
     toml = rig_to_toml(rig)
@@ -76,15 +99,6 @@ def replace_rig(workspace: Workspace, name: str, rig: Rig, progress: Progress = 
         # Where another rig is now the same, this is ignored and the records move to that one.
         db.execute("UPDATE OR IGNORE rigs SET toml = ? WHERE name = ?", (rig_to_toml(rig), name))
         return _assign(db, examinations, keep_rig(db, rig, name))
-
-
-def delete_rig(workspace: Workspace, name: str) -> None:
-    with workspace.transaction(write=True) as db:
-        if db.execute("SELECT 1 FROM records WHERE rig = ?", (name,)).fetchone():
-            raise CrankscopeError(
-                f"records use the rig '{name}'", "Give them another rig, or delete them first"
-            )
-        db.execute("DELETE FROM rigs WHERE name = ?", (name,))
 
 
 def _examine_with(

@@ -1,7 +1,6 @@
 """Importing: each file is converted and checked aside, then the whole batch enters the catalog at once."""
 
 import json
-import shutil
 import sqlite3
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -15,7 +14,7 @@ from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, part, silent
 from diag_core.quality import Finding
 from diag_core.workspace.catalog import Workspace, stored_findings
-from diag_core.workspace.editing import keep_rig, unused_name
+from diag_core.workspace.editing import distinct_acquisitions, keep_rig
 from diag_core.workspace.examining import save_examination, save_overlaps, shortcuts
 from diag_core.workspace.staging import Staged, stage
 
@@ -97,7 +96,7 @@ def load_demo(workspace: Workspace, progress: Progress = silent) -> ImportResult
 
     with workspace.scratch() as scratch:
         manifest = write_campaign("demo", scratch / "Simulated demo", seed=0, progress=part(progress, 0, 0.7))
-        return import_paths(workspace, [manifest], progress=part(progress, 0.7, 1))
+        return import_paths(workspace, [manifest.parent], progress=part(progress, 0.7, 1), confined=True)
 
 
 def nothing_imported(problems: list[CrankscopeError], paths: Sequence[str | Path]) -> CrankscopeError:
@@ -126,13 +125,15 @@ def _commit(workspace: Workspace, staged: list[Staged], listing: Listing, scratc
             names: dict[Rig | None, str] = {
                 rig: keep_rig(db, rig, listing.rig_names[rig]) for rig in rigs if rig
             }
-            acquisitions = _acquisitions(db, staged)
+            held = {row["id"] for row in db.execute("SELECT id FROM records")}
+            renamed = distinct_acquisitions(db, [item.entry for item in staged if item.id not in held])
             for item in staged:
                 row = db.execute("SELECT * FROM records WHERE id = ?", (item.id,)).fetchone()
                 if row:
                     result.skipped.append(_update(db, row, item, names.get(item.entry.rig)))
                 elif item.examination and (scratch / item.id).exists():
-                    _insert(db, item, acquisitions[item.entry.acquisition], names.get(item.entry.rig))
+                    acquisition = renamed.get(item.entry.acquisition, item.entry.acquisition)
+                    _insert(db, item, acquisition, names.get(item.entry.rig))
                     save_examination(db, item.id, item.examination)
                     new.append(item)
                 else:
@@ -144,32 +145,16 @@ def _commit(workspace: Workspace, staged: list[Staged], listing: Listing, scratc
             for item in new:
                 findings = stored_findings(db, item.id)
                 result.imported.append(Imported(item.id, item.entry.name, item.entry.label, findings))
-                shutil.rmtree(workspace.store_path(item.id), ignore_errors=True)
-                (scratch / item.id).rename(workspace.store_path(item.id))
+                workspace.move_in(scratch / item.id)
     except BaseException:
         workspace.remove_unlisted()
         raise
     return result
 
 
-def _acquisitions(db: sqlite3.Connection, staged: list[Staged]) -> dict[str, str]:
-    """The batch's acquisitions, renamed where one is named after a file whose namesake is stored."""
-    rows = db.execute("SELECT id, acquisition, clip FROM records").fetchall()
-    ids = {row["id"] for row in rows}
-    places = {(row["acquisition"], row["clip"]) for row in rows}
-    taken = {acquisition for acquisition, _ in places}
-    names = {item.entry.acquisition: item.entry.acquisition for item in staged}
-    for entry in (item.entry for item in staged if item.id not in ids):
-        if (entry.clip is not None or entry.acquisition == entry.name) and (
-            entry.acquisition,
-            entry.clip,
-        ) in places:
-            names[entry.acquisition] = unused_name(entry.acquisition, taken)
-    return names
-
-
 def _insert(db: sqlite3.Connection, item: Staged, acquisition: str, rig_name: str | None) -> None:
     entry = item.entry
+    db.execute("DELETE FROM bin WHERE kind = 'record' AND id = ?", (item.id,))
     db.execute(
         "INSERT INTO records (id, name, label, acquisition, clip, split, conditions, rig)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",

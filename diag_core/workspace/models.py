@@ -3,11 +3,13 @@
 import re
 import shutil
 import uuid
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from diag_core.errors import CrankscopeError, about
+from diag_core.errors import CrankscopeError
 from diag_core.files import replacing
 from diag_core.models.checkpoint import SUFFIX, ModelCard, load_checkpoint, read_card
 from diag_core.resources import CHECKPOINTS_FOLDER
@@ -33,7 +35,7 @@ class StoredModel:
 def stored_models(workspace: Workspace) -> tuple[dict[str, StoredModel], list[CrankscopeError]]:
     """The models by id, the newest first and the demo ones last; and why any file could not be read."""
     models, problems = {}, []
-    own = sorted((workspace.folder / "models").glob(f"*{SUFFIX}"), key=lambda path: -path.stat().st_mtime)
+    own = workspace.model_files().values()
     demos = sorted(CHECKPOINTS_FOLDER.glob(f"*{SUFFIX}"), key=lambda path: (path.stem != FIRST_DEMO, path))
     for path in [*own, *demos]:
         try:
@@ -43,10 +45,10 @@ def stored_models(workspace: Workspace) -> tuple[dict[str, StoredModel], list[Cr
     return models, problems
 
 
-def new_model_path(workspace: Workspace, name: str) -> Path:
-    """Where to save a new model. Its id is ``name``, made safe and unique."""
+def new_model_path(workspace: Workspace, name: str, tag: str = "") -> Path:
+    """Where to save a new model. Its id is ``name`` made safe, and ``tag`` or a random one to make it unique."""
     stem = re.sub(r"[^\w-]+", "-", name).strip("-")[:50]
-    return workspace.folder / "models" / f"{stem}-{uuid.uuid4().hex[:6]}{SUFFIX}"
+    return workspace.model_path(f"{stem}-{tag or uuid.uuid4().hex[:6]}")
 
 
 def add_model(workspace: Workspace, path: Path, name: str) -> str:
@@ -58,11 +60,14 @@ def add_model(workspace: Workspace, path: Path, name: str) -> str:
     return target.stem
 
 
-def delete_model(model: StoredModel) -> None:
-    if model.shipped:
-        raise CrankscopeError("the demo models are part of Crankscope", "Delete only your own")
-    with about(model.path):
-        model.path.unlink(missing_ok=True)
+def models_using(workspace: Workspace, ids: Iterable[str]) -> dict[str, list[str]]:
+    """For each of the records ``ids`` that any model was trained or scored on, those models' ids."""
+    wanted, users = set(ids), defaultdict(list)
+    for model in stored_models(workspace)[0].values() if wanted else ():
+        origins = model.card.scores.get("origins", ())
+        for record_id in wanted.intersection(key for origin in origins for key in origin["stored_as"]):
+            users[record_id].append(model.id)
+    return dict(users)
 
 
 @lru_cache(maxsize=256)

@@ -1,10 +1,12 @@
 """The first half of an import: converting and checking each file aside, where a failure costs nothing."""
 
+import stat
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import xxhash
 
+from diag_core.datasets.access import check_shared
 from diag_core.datasets.clips import number_clips, read_duration_s
 from diag_core.datasets.entry import Entry
 from diag_core.datasets.listing import Listing
@@ -26,6 +28,8 @@ class Staged:
 
 
 def content_id(path: Path, progress: Progress) -> str:
+    if not stat.S_ISREG(path.stat().st_mode):  # a pipe or a device would be read for ever
+        raise CrankscopeError("this is not an ordinary file", "Save its contents to a file")
     digest = xxhash.xxh3_128()
     with path.open("rb") as file:
         size_bytes = max(path.stat().st_size, 1)
@@ -56,6 +60,8 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
         done_bytes += size_bytes
         try:
             with about(entry.name):
+                if not entry.path.is_relative_to(scratch.parent):
+                    check_shared(entry.path)  # again, as a link may have taken its place since the listing
                 record_id = content_id(entry.path, part(step, 0, 0.1))
                 old = stored.get(record_id)
                 examination = None

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from diag_core.errors import CrankscopeError
-from diag_core.jobs import JobBoard
+from diag_core.jobs import Job, JobBoard
 
 
 def adding(reporter, folder, first, second):
@@ -23,6 +23,21 @@ def endless(reporter, folder):
         reporter(step / 1200, "Working")
         time.sleep(0.05)
     return {}
+
+
+def dying(reporter, folder, step):
+    """Kills its own worker, until its fifth life."""
+    reporter.saves.mkdir(exist_ok=True)
+    lives = len(list(reporter.saves.iterdir())) + 1
+    (reporter.saves / str(lives)).touch()
+    reporter(step * lives, "Working")
+    if lives < 5:
+        psutil.Process().kill()
+    return {"lives": lives}
+
+
+def greedy(reporter, folder):
+    return {"bytes": bytearray(2**60)}
 
 
 @pytest.fixture
@@ -57,8 +72,24 @@ def test_a_running_job_tells_its_time_left_and_both_it_and_a_queued_one_cancel(b
     assert "sum" not in board.get(queued).details
 
 
-def test_a_killed_worker_fails_its_job_and_the_next_job_runs(board):
-    running = board.submit("Long", endless)
-    psutil.Process(until(board, running, lambda job: job.details).details["process"]).kill()
-    assert "was stopped" in until(board, running).message
-    assert until(board, board.submit("Sum", adding, first=1, second=1)).state == "done"
+def test_a_job_outlives_its_workers_for_as_long_as_it_gets_further(board):
+    job = until(board, board.submit("Climbing", dying, step=0.2))
+    assert (job.state, job.details["lives"]) == ("done", 5)
+    assert not board.saves(job.id).exists()
+
+
+def test_a_job_that_always_kills_its_worker_is_given_up_and_the_next_job_runs(board):
+    stuck, good = board.submit("Stuck", dying, step=0), board.submit("Sum", adding, first=1, second=1)
+    assert "stopped 3 times" in until(board, stuck).message
+    assert until(board, good).state == "done"
+    board.resume(board.get(stuck))
+    assert until(board, stuck).details["lives"] == 5
+
+
+def test_a_job_that_a_killed_process_took_off_the_queue_still_runs(board):
+    board.save(Job(id="1", title="Sum", task=f"{__name__}:adding", arguments={"first": 1, "second": 2}))
+    assert until(board, "1").details["sum"] == 3
+
+
+def test_running_out_of_memory_is_a_message(board):
+    assert "not enough memory" in until(board, board.submit("Greedy", greedy)).message

@@ -1,5 +1,7 @@
 """Files that instruments wrote, against their known answers."""
 
+import locale
+
 import numpy as np
 import pytest
 
@@ -67,7 +69,9 @@ def test_mdf_equals_its_library(real_data):
         np.testing.assert_array_equal(record.channel(signal.name).read(), signal.samples)
 
 
-def test_dewesoft_equals_its_library(real_data):
+def test_dewesoft_equals_its_library(real_data, request):
+    before = locale.setlocale(locale.LC_ALL)
+    request.addfinalizer(lambda: locale.setlocale(locale.LC_ALL, before))  # the library changes it
     import dwdatareader
 
     path = real_data / "formats/dewesoft/Example_Drive01.d7d"

@@ -2,23 +2,17 @@ import pytest
 
 from diag_core.engine import parse_rig
 from diag_core.errors import CrankscopeError
-from diag_core.workspace import Workspace, delete_rig, edit_records, import_paths, replace_rig, set_rig
+from diag_core.workspace import (
+    delete_records,
+    delete_rig,
+    edit_records,
+    replace_rig,
+    set_rig,
+)
 from diag_core.workspace.tables import Catalog, changed_cells
-from tests.files import RIG, write_tree
+from tests.files import RIG
 
 AWKWARD = "../'); DROP TABLE records; --"
-
-
-@pytest.fixture
-def workspace(tmp_path):
-    manifest = "file,label,name\na.wav,healthy,x\nb.wav,misfire,y\nc.wav,misfire,"
-    files = {
-        "manifest.csv": manifest,
-        "rig.toml": RIG.format(4),
-        **dict.fromkeys(["a.wav", "b.wav", "c.wav"]),
-    }
-    import_paths(Workspace(), [write_tree(tmp_path / "bench", files)])
-    return Workspace()
 
 
 def test_labels_and_conditions_are_only_text(workspace):
@@ -70,7 +64,7 @@ def test_changing_a_rig_changes_all_its_records_unless_it_does_not_fit(workspace
 def test_a_rig_can_be_deleted_once_no_record_uses_it(workspace):
     with pytest.raises(CrankscopeError, match="records use"):
         delete_rig(workspace, "bench")
-    workspace.delete(list(workspace.records().index))
+    delete_records(workspace, workspace.records().index)
     delete_rig(workspace, "bench")
     assert workspace.rigs() == {}
     assert Catalog.of(workspace).records.empty

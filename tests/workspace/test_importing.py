@@ -12,7 +12,7 @@ import soundfile
 from diag_core.engine import parse_rig
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Cancelled
-from diag_core.workspace import Workspace, import_paths, importing
+from diag_core.workspace import Workspace, delete_records, import_paths, importing
 from diag_core.workspace.batches import open_path, open_uploads
 from tests.files import RATE_HZ, RIG, write_tree, write_wav, zip_folder
 
@@ -160,9 +160,8 @@ def test_findings_and_overlaps_are_kept_with_their_records(tmp_path):
     assert workspace.findings(gapped.id)[0].start_s == pytest.approx(1, abs=0.01)
     assert "'first.wav'" in other.findings[0].message
     assert "'second.wav'" in workspace.findings(one.id)[0].message
-    workspace.delete([other.id])
+    delete_records(workspace, [other.id])
     assert workspace.findings(one.id) == []
-    assert not workspace.store_path(other.id).exists()
 
 
 def test_uploads_lose_their_folders_and_a_manifest_still_finds_them(tmp_path):

@@ -2,7 +2,6 @@
 
 import math
 import tempfile
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from shutil import copyfileobj
@@ -11,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from diag_core.errors import CrankscopeError
+from diag_core.files import open_zip
 from diag_core.records import limits
 from diag_core.records.builder import Builder
 from diag_core.records.variables import Variables
@@ -67,7 +67,7 @@ def _mapped(path: Path, out: Builder) -> _Mapped:
 
 def _add_archive(path: Path, folder: Path, variables: Variables, out: Builder) -> None:
     pickled = []
-    with zipfile.ZipFile(path) as archive:
+    with open_zip(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         limits.check_size(
             sum(member.file_size for member in members), limits.MAX_FILE_BYTES, "the unpacked file"

@@ -8,7 +8,8 @@ import streamlit as st
 from diag_core.ui.page import messages, plain, workspace
 from diag_core.ui.records.rigs import apply_rig
 from diag_core.ui.widgets import answer, choose_several, download, switch
-from diag_core.workspace import edit_records, shortcuts
+from diag_core.workspace import delete_records, edit_records, shortcuts
+from diag_core.workspace.models import models_using
 from diag_core.workspace.tables import Catalog, changed_cells
 
 MAX_FILTERS = 5
@@ -58,16 +59,18 @@ def record_table(catalog: Catalog) -> list[str]:
     """Draw the table, and return the ids of the rows that are ticked."""
     ids = catalog.records.index
     rows = catalog.rows(_COLUMNS)
-    # A tick is a row's position, so it must not outlive the rows that it was made on.
+    # A tick is a row's position, so when the rows change, as another user may make them, it moves by its id.
     key = f"records:{hash(tuple(ids))}"
+    kept = [at for at in ids.get_indexer(st.session_state.get("records:ticked", [])).tolist() if at >= 0]
 
     def show_ticked() -> None:
-        if len(ticked := st.session_state[key].selection.rows) == 1:
-            st.query_params["record"] = ids[ticked[0]]
+        st.session_state["records:ticked"] = ticked = list(ids[st.session_state[key].selection.rows])
+        if len(ticked) == 1:
+            st.query_params["record"] = ticked[0]
 
     event = st.dataframe(
         rows, key=key, hide_index=True, column_config=_HEADINGS, on_select=show_ticked,
-        height=min(35 * len(rows) + 38, 320), placeholder="",
+        height=min(35 * len(rows) + 38, 320), placeholder="", selection_default={"selection": {"rows": kept}},
     )  # fmt: skip
     return list(ids[event.selection.rows])
 
@@ -101,15 +104,20 @@ def actions(catalog: Catalog, ticked: list[str]) -> None:
 
 def label_editor(catalog: Catalog) -> None:
     """Labels and conditions as a sheet: type, paste from a spreadsheet, or drag a cell down."""
-    before = catalog.rows(["acquisition", "split"])
-    version = int(pd.util.hash_pandas_object(before).sum())
-    after = st.data_editor(
-        before, key=f"labels:{version}", hide_index=True, column_config=_HEADINGS, disabled=["name"]
-    )
+    # The sheet would lose what has been typed if its rows changed, so it keeps them until that is saved.
+    before, key = st.session_state.get("labels:sheet", (None, ""))
+    if not st.session_state.get(key, {}).get("edited_rows"):
+        before = catalog.rows(["acquisition", "split"])
+        key = f"labels:{pd.util.hash_pandas_object(before).sum()}:{st.session_state.get('labels:turn', 0)}"
+        st.session_state["labels:sheet"] = before, key
+    after = st.data_editor(before, key=key, hide_index=True, column_config=_HEADINGS, disabled=["name"])
     changes = changed_cells(before, after)
     with st.container(horizontal=True, vertical_alignment="center"):
-        if st.button("Save changes", type="primary", disabled=not changes):
-            edit_records(workspace(), changes)
+        save = st.button("Save changes", type="primary", disabled=not changes)
+        if st.button("Discard", disabled=not changes) or save:
+            edit_records(workspace(), changes if save else {})
+            del st.session_state["labels:sheet"]
+            st.session_state["labels:turn"] = st.session_state.get("labels:turn", 0) + 1
             st.rerun()
         st.caption(
             f"{len(changes):,} changed. Type, paste from a spreadsheet, or drag a cell's corner down. "
@@ -142,9 +150,12 @@ def _rig_dialog(ids: list[str], count: str) -> None:
 
 @st.dialog("Delete")
 def _delete_dialog(ids: list[str], count: str, names: list[str]) -> None:
-    st.write(f"Delete {count} from the workspace? The files that they came from are not touched.")
+    st.write(f"Move {count} to the bin? The files that they came from are not touched.")
     st.text("\n".join(names) + ("\n…" if len(ids) > len(names) else ""))
+    if users := models_using(workspace(), ids):
+        models = ", ".join(dict.fromkeys(model for used_by in users.values() for model in used_by))
+        st.warning(plain(f"These models used {len(users):,} of them, and will go on working: {models}."))
     if st.button(f"Delete {count}", type="primary"):
         with messages():
-            workspace().delete(ids)
+            delete_records(workspace(), ids)
             st.rerun()

@@ -10,6 +10,7 @@ from diag_core.engine import Rig
 from diag_core.jobs.board import REPORT_EVERY_S
 from diag_core.jobs.imports import demo_task, submit, submit_import
 from diag_core.records import Record
+from diag_core.sharing import current_sharing
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.records.preview import preview
 from diag_core.ui.records.rig_form import Filled, download_rig, rig_form
@@ -53,12 +54,12 @@ def pending_batch() -> Opened | None:
         accept_multiple_files=True,
         key=f"intake:uploads:{turn}",
     )
-    typed = right.text_input(
-        "Or a folder or file on this machine",
-        key=f"intake:path:{turn}",
-        placeholder="Its path, then Enter",
-        help="For files too large to upload. A subfolder a label, or a manifest.csv, labels the records.",
-    ).strip()
+    with right:
+        typed = path_box(
+            "Or a folder or file on this machine",
+            f"intake:path:{turn}",
+            "A subfolder a label, or a manifest.csv, labels the records.",
+        )
     source = [upload.file_id for upload in uploads] or typed
     if st.session_state.get("intake:source") != source:
         _discard()
@@ -66,6 +67,20 @@ def pending_batch() -> Opened | None:
             st.session_state["intake:opened"] = _open([(upload.name, upload) for upload in uploads], typed)
         st.session_state["intake:source"] = source
     return st.session_state.get("intake:opened")
+
+
+def path_box(label: str, key: str, help: str = "") -> str:
+    """A box for a path. On a shared server it names the folders that may be used."""
+    sharing = current_sharing()
+    folders = " or ".join(map(str, sharing.import_folders)) if sharing else ""
+    hint = f"A path in {folders}" if folders else "This server takes uploads only"
+    return st.text_input(
+        label,
+        key=key,
+        placeholder=hint if sharing else "Its path, then Enter",
+        help=f"For files too large to upload. {help}",
+        disabled=bool(sharing and not folders),
+    ).strip()
 
 
 def _open(files: Sequence[tuple[str, BinaryIO]], typed: str) -> Opened:

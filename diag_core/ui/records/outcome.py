@@ -1,5 +1,7 @@
 """What an import did, and where to go from there."""
 
+from pathlib import Path
+
 import pandas as pd
 import streamlit as st
 
@@ -7,6 +9,8 @@ from diag_core.jobs import Job
 from diag_core.ui.page import plain
 from diag_core.ui.widgets import answer, table
 
+MAX_DOWNLOAD_BYTES = 10**9
+"""Streamlit holds a download in memory."""
 _FEW = 3
 
 
@@ -20,6 +24,8 @@ def job_outcome(job: Job) -> None:
             explain_link()
         if "first" in details:
             cycle_link(details["first"])
+        if "backup" in details:
+            _offer_backup(Path(details["backup"]), job.id)
     for message in details.get("shortcuts", ()):
         st.warning(plain(message), icon=":material/warning:")
     skipped = sorted(details.get("skipped", ()), key=lambda item: item["id"] is not None)
@@ -28,6 +34,12 @@ def job_outcome(job: Job) -> None:
     else:
         for item in skipped:
             (st.info if item["id"] else st.warning)(plain(f"{item['file']}: {item['reason']}"))
+
+
+def _offer_backup(path: Path, key: str) -> None:
+    st.text(str(path))
+    if path.exists() and path.stat().st_size <= MAX_DOWNLOAD_BYTES:
+        st.download_button("Download it", path.read_bytes, path.name, key=f"backup:{key}", on_click="ignore")
 
 
 def explain_link() -> None:
