@@ -18,16 +18,18 @@ from diag_core.ui.widgets import choose
 VIEWS = {"new": "New study", "results": "Results"}
 
 
-def start(title: str, arguments: dict[str, Any], replaced: Job, board: JobBoard) -> None:
-    JobBoard(workspace().folder, "study").submit(title, study_task, **arguments)
-    board.dismiss(replaced.id)
+def offer_start(label: str, title: str, job: Job, board: JobBoard) -> None:
+    """A button that runs ``job``'s study in its place, and goes to where the results will be."""
+    if st.button(label, key=f"start:{job.id}", type="primary"):
+        studies.submit(title, study_task, **job.arguments)
+        board.dismiss(job.id)
+        st.switch_page("pages/Studies.py", query_params={"view": "results"})
 
 
 def show_plan(job: Job) -> None:
     if job.state == "done":
         st.markdown(plain(job.details["estimate"]))
-        arguments = (job.arguments["study"].get("title", "Study"), job.arguments, job, plans)
-        st.button("Start the study", key=f"start:{job.id}", type="primary", on_click=start, args=arguments)
+        offer_start("Start the study", job.arguments["study"].get("title", "Study"), job, plans)
 
 
 def show_study(job: Job) -> None:
@@ -39,27 +41,21 @@ def show_study(job: Job) -> None:
     elif job.active:
         st.caption(plain(job.details.get("estimate", "")))
     else:
-        st.button(
-            "Resume", key=f"resume:{job.id}", on_click=start, args=(job.title, job.arguments, job, studies)
-        )
+        offer_start("Resume", job.title, job, studies)
 
 
 with page("Studies"):
     plans, studies = (JobBoard(workspace().folder, lane) for lane in ("plan", "study"))
-    if (
-        choose(
-            "View",
-            list(VIEWS),
-            key="view",
-            describe=VIEWS.__getitem__,
-            buttons=True,
-            label_visibility="collapsed",
-        )
-        == "results"
-    ):
+    options: dict[str, Any] = {
+        "describe": VIEWS.__getitem__,
+        "buttons": True,
+        "label_visibility": "collapsed",
+    }
+    view = choose("View", list(VIEWS), key="view", **options)
+    job_panel(studies, show_study, ended=1)
+    if view == "results":
         show_results()
         st.stop()
-    job_panel(studies, show_study, ended=1)
     records, conditions = select_records()
     study = edit_study(starting_study(), records, conditions)
     left, right = st.columns(2)
