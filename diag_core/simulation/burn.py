@@ -64,6 +64,7 @@ def _diesel(
     pressure_bar, temperature_k = charge.pressure_pa / 1e5 * ratio**1.35, charge.temperature_k * ratio**0.35
     delay_ms = 2.4 * richness**-0.2 * pressure_bar**-1.02 * np.exp(2100 / temperature_k)
     delay_ms *= chance.normal(1, 0.01) * chance.normal(1, 0.025, shape)
+    delay_ms[scenario.clearance_cylinder - 1] += scenario.faults.ignition_delay_change_ms
     premixed = np.clip(1 - 0.926 * richness**0.37 / delay_ms**0.26, 0.08, 0.7)
     start_deg = INJECTION_AFTER_TDC_DEG + np.minimum(delay_ms * 0.006 * rpm, 20)
     since_deg = after_tdc_deg - start_deg - chance.normal(0, 0.1, shape)

@@ -22,8 +22,11 @@ class Faults:
     """The part of the air filter's area that is covered."""
     intake_clearance_change_mm: float = 0.0
     """More clearance seats the valve earlier and harder."""
+    exhaust_clearance_change_mm: float = 0.0
+    ignition_delay_change_ms: float = 0.0
+    """A diesel's poor spray lights later, and then burns more at once."""
     clearance_cylinder: int | None = None
-    """Whose clearance is changed; by default the reference cylinder's."""
+    """Whose clearance or ignition delay is changed; by default the reference cylinder's."""
     tooth_break_mm: float = 0.0
     """The height lost from one tooth of the camshaft's gear."""
     tooth_crack_mm: float = 0.0
@@ -41,6 +44,8 @@ class Faults:
     def __post_init__(self) -> None:
         check_range("filter_blockage", self.filter_blockage, 0, 0.8)
         check_range("intake_clearance_change_mm", self.intake_clearance_change_mm, -0.28, 0.6)
+        check_range("exhaust_clearance_change_mm", self.exhaust_clearance_change_mm, -0.38, 0.6)
+        check_range("ignition_delay_change_ms", self.ignition_delay_change_ms, 0, 2)
         check_range("tooth_break_mm", self.tooth_break_mm, 0, 8)
         check_range("tooth_crack_mm", self.tooth_crack_mm, 0, 5)
         for name in ("belt_slip", "belt_wear", "belt_notch", "misfire_rate"):

@@ -48,8 +48,7 @@ def valve_motion(scenario: Scenario, valve: Valve, cycles: int) -> ValveMotion:
     shape = (engine.cylinders, cycles)
     warmth_mm = chance.normal(0, 0.002) + chance.normal(0, 0.001, (engine.cylinders, 1))
     change_mm = warmth_mm + chance.normal(0, 0.003, shape)
-    if valve == "intake":
-        change_mm[scenario.clearance_cylinder - 1] += scenario.faults.intake_clearance_change_mm
+    change_mm[scenario.clearance_cylinder - 1] += getattr(scenario.faults, f"{valve}_clearance_change_mm")
     speed = _ramp_mm_per_deg(CLEARANCE_MM[valve] + change_mm)
     shortening_deg = (speed - _ramp_mm_per_deg(np.array(CLEARANCE_MM[valve]))) / RAMP_MM_PER_DEG2
     backlash_deg = chance.normal(0, 0.12, shape)
