@@ -30,7 +30,7 @@ class Network(nn.Module):
     @property
     def decider(self) -> nn.Module:
         """The last stage. What goes into it is the network's picture of a window."""
-        raise NotImplementedError
+        return list(self.children())[-1]
 
 
 Model = Network | Classical

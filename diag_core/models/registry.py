@@ -1,13 +1,16 @@
-"""Every model by name. A file in `families` that calls `register` is found by itself."""
+"""Every model by name. A file in `families` that calls `register` is found by itself, and so is one that
+the variable ``CRANKSCOPE_MODELS`` names."""
 
 import importlib
+import os
 import pkgutil
+import runpy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
-from diag_core.errors import CrankscopeError, suggest
+from diag_core.errors import CrankscopeError, about, suggest
 
 Shape = tuple[int, int]
 """Of one window's features: (sensor, point) for cycles, (band, frame) for a log-mel."""
@@ -54,3 +57,6 @@ def _import_families() -> None:
 
     for module in pkgutil.iter_modules(families.__path__, f"{families.__name__}."):
         importlib.import_module(module.name)
+    for path in filter(None, os.environ.get("CRANKSCOPE_MODELS", "").split(os.pathsep)):
+        with about(path):
+            runpy.run_path(path)
