@@ -145,6 +145,15 @@ def test_a_break_is_a_gap_and_the_same_cylinder_is_found_after_it(fill):
     assert worst_error_deg(track, run) < 10
 
 
+@pytest.mark.parametrize("name", ["speech", "white noise"])
+def test_what_is_heard_before_the_engine_is_a_gap(name):
+    run = cabin_sound(((0, 2000), (10, 4000)), seed=5)
+    before = not_engines(seconds=3)[name]
+    samples = np.r_[before / before.std() * run.samples.std(), run.samples[len(before) :]]
+    errors = speed_errors(tracked(samples, CAR), run)
+    assert np.isinf(errors[:28]).all() and np.all(errors[40:] < 0.02)
+
+
 def test_a_splice_is_a_gap():
     run = steady(900, 6)
     keep = np.r_[: 3 * RATE_HZ, 3 * RATE_HZ + 700 : 6 * RATE_HZ]

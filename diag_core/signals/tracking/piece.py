@@ -69,15 +69,16 @@ def track_piece(
     streams, turns = rough.streams, rough.turns
     if not np.isclose(multiple, 1):
         turns = phase.steady(streams, turns * multiple)
-    alike = verdict.agreement(streams, turns)
+    alike, engine_like = verdict.agreement(streams, turns), verdict.moves_like_an_engine(streams, path)
     if (locked := phase.lock(streams, turns, rough.heard)) is not None:
         mended = np.abs(np.gradient(locked - turns) / np.gradient(turns)) > SLIP_TURNS
         locked = phase.polish(streams, phase.smooth(locked), rough.heard)
         locked_alike = verdict.agreement(streams, locked)
         if np.minimum(locked_alike, 15).mean() > 0.9 * np.minimum(alike, 15).mean():
             heard = verdict.where_heard(streams, locked, path, locked_alike)
-            return Piece(streams, locked, heard & ~mended, notes)
-    return Piece(streams, turns, verdict.where_heard(streams, turns, path, alike), (*notes, DRIFT_NOTE))
+            return Piece(streams, locked, heard & engine_like & ~mended, notes)
+    heard = verdict.where_heard(streams, turns, path, alike)
+    return Piece(streams, turns, heard & engine_like, (*notes, DRIFT_NOTE))
 
 
 def search_hz(engine: Engine) -> np.ndarray:

@@ -13,6 +13,10 @@ FEWEST_CYCLES = 6
 SHORTEST_LOCK_S = 1.2
 CLEAR, FAINT = 3.3, 1.9
 """The comb's score plus the cycles' agreement that starts a lock, and that holds one. Noise gives about 1.3."""
+LEAP = 0.1
+"""A step in speed within one frame that no flywheel makes, as a part of the speed."""
+RESTLESS = 10.0
+"""Changes of slope a second. A voice makes about 15, and a car through its gears up to 7."""
 CLATTER_SIGMAS = 4.0
 """The agreement of the envelopes from which a sound is a machine's, whatever tones are mixed with it."""
 MAINS_HZ = (50.0, 60.0)
@@ -45,7 +49,7 @@ def where_heard(streams: Streams, turns: np.ndarray, path: SpeedPath, alike: np.
     stretches = ndimage.label((clarity > FAINT) & (alike > 0.3 * usual - 2.5)[cycle])[0]
     clear_s = np.bincount(stretches, (stretches > 0) & (clarity > CLEAR)) / streams.rate_hz
     heard = (clear_s > 0.3)[stretches]
-    sure = (alike > 0.4 * ndimage.maximum_filter1d(usual, second))[cycle]
+    sure = (alike > 0.4 * ndimage.maximum_filter1d(usual, 3 * second // 2))[cycle]
     for (span,) in ndimage.find_objects(ndimage.label(heard)[0]):  # smoothing carries a lock past its ends
         heard[span] = np.maximum.accumulate(sure[span]) & np.maximum.accumulate(sure[span][::-1])[::-1]
     if clear_s.max() < min(SHORTEST_LOCK_S, 0.6 * time_s[-1]) or np.gradient(turns)[heard].sum() < 4:
@@ -58,8 +62,21 @@ def _motion(path: SpeedPath, streams: Streams, heard: np.ndarray) -> tuple[float
     slope = np.gradient(np.log(path.cycle_hz), FRAME_S)
     near = moving_mean(np.interp(path.time_s, streams.time_s, heard), int(0.5 / FRAME_S)) > 0.4
     gliding = np.abs(ndimage.median_filter(slope, int(0.5 / FRAME_S) | 1)) > 0.025
+    return float(gliding[near].mean()), float(_bends(path)[near].mean())
+
+
+def _bends(path: SpeedPath) -> np.ndarray:
+    """(frame,): how fast the slope of the speed changes, a second."""
     bends = np.diff(np.arcsinh(np.diff(np.log(path.cycle_hz)) / FRAME_S / 0.13))
-    return float(gliding[near].mean()), float(np.abs(bends[near[1:-1]]).mean() / FRAME_S)
+    return np.pad(np.abs(bends), 1) / FRAME_S
+
+
+def moves_like_an_engine(streams: Streams, path: SpeedPath) -> np.ndarray:
+    """(sample,): false where the path has strayed onto a voice, or leaps between the notes of a tune."""
+    leaps = np.pad(np.abs(np.diff(np.log(path.cycle_hz), 2)) > LEAP, 1)
+    runs = ndimage.label(~leaps & (moving_mean(_bends(path), int(1.5 / FRAME_S)) < RESTLESS))[0]
+    lasting = np.bincount(runs, runs > 0) * FRAME_S >= min(SHORTEST_LOCK_S, 0.6 * path.time_s[-1])
+    return np.interp(streams.time_s, path.time_s, lasting[runs]) > 0.5
 
 
 def check_engine(
