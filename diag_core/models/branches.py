@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
 
-from diag_core.models.fused import can_fuse
+from diag_core.models.fused import kernels_for
 from diag_core.models.network import CamLayer, Network
 from diag_core.models.registry import ModelSpec, Shape, register
 
@@ -34,7 +35,12 @@ class Block(nn.Sequential):
             nn.BatchNorm1d(outputs),
             nn.ReLU(),
         )
-        self.kernel = kernel
+        self.kernel, self._kinds = kernel, list(map(type, self))
+
+    @property
+    def is_standard(self) -> bool:
+        """False once a layer has been swapped for another kind, which the kernels would not know."""
+        return type(self) is Block and list(map(type, self)) == self._kinds
 
     @property
     def last_convolution(self) -> nn.Module:
@@ -68,11 +74,9 @@ class DualBranch(Network):
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         vibration, sound = features[:, :1], features[:, -1:]
         for depth in range(len(self.vibration)):
-            blocks = self.vibration[depth], self.sound[depth]
-            if can_fuse(vibration, *blocks) and all(type(b[2]) is nn.MaxPool1d for b in blocks):
-                from diag_core.models.fused.blocks import run_blocks
-
-                vibration, sound = run_blocks(blocks, (vibration, sound))
+            blocks: tuple[Any, Any] = self.vibration[depth], self.sound[depth]
+            if all(block.is_standard for block in blocks) and (kernels := kernels_for(vibration, *blocks)):
+                vibration, sound = kernels.run_blocks(blocks, (vibration, sound))
             else:
                 vibration, sound = blocks[0](vibration), blocks[1](sound)
             if self.fusions:

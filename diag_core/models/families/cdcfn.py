@@ -9,6 +9,8 @@ from torch import nn
 
 from diag_core.models.attention import ChannelGate, TemporalGate
 from diag_core.models.branches import DenseHead, register_dual_branch
+from diag_core.models.fused import kernels_for, unobserved
+from diag_core.models.threads import apart
 
 
 class MCAM(nn.Module):
@@ -20,6 +22,8 @@ class MCAM(nn.Module):
         self.channel_gate = ChannelGate(2 * channels)
 
     def forward(self, vibration: torch.Tensor, sound: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        if kernels := kernels_for(vibration, *self.children()):
+            return kernels.run_mcam(list(self.parameters()), (vibration, sound))
         both = torch.cat([vibration * self.vibration_gate(vibration), sound * self.sound_gate(sound)], dim=1)
         return (both * self.channel_gate(both)).chunk(2, dim=1)
 
@@ -34,7 +38,12 @@ class CMCD(nn.Module):
 
     def forward(self, vibration: torch.Tensor, sound: torch.Tensor) -> torch.Tensor:
         asking, asked = (vibration, sound) if self.vibration_asks else (sound, vibration)
-        scores = self.query(asking) @ self.key(asked).mT / math.sqrt(asking.shape[-1])
+        if asking.is_cpu and unobserved(asking, self.query, self.key):
+            maps = asking.contiguous(), asked.contiguous()
+            queries, keys = apart((self.query, self.key), maps, list(self.parameters()))
+        else:
+            queries, keys = self.query(asking), self.key(asked)
+        scores = queries @ keys.mT / math.sqrt(asking.shape[-1])
         # The mean of soft-maxed rows already sums to one, so its logarithm is the log-probability.
         return scores.log_softmax(dim=2).logsumexp(dim=1) - math.log(scores.shape[1])
 

@@ -1,7 +1,7 @@
 """A SIMD vector of float32 for numba, so that a kernel can keep its sums in registers.
 
 Vectors add, subtract, multiply and compare with each other and with numbers. A comparison gives ones and
-zeros. Loads and stores check no bounds. numba's cache does not see a change to this file: touch kernels.py.
+zeros. Loads and stores check no bounds. numba's cache does not see a change to this file: touch the kernels' files.
 """
 
 import operator
@@ -9,14 +9,18 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 32 if "+avx512f" in get_host_cpu_features() else 8
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 32 if "+avx512f" in _FEATURES else 8
 """As wide as lets twelve sums and their operands stay in registers."""
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+kernel = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+"""Compiles a function that allocates nothing, and lets other threads run meanwhile."""
 
 
 class _VectorType(types.Type):

@@ -1,16 +1,16 @@
 """The loops of a convolution and of batch norm, pool and ReLU, forward and back.
 
 Every map is float32 (sample, channel, column), with its positions from column `MARGIN` on and zeros all
-round them (`rows.empty`), so that no loop has an edge case.
+round them (`Rows`), so that no loop has an edge case.
 """
 
 import numpy as np
-from numba import njit
 
-from diag_core.models.fused.vectors import (
+from diag_core.models.fused.cpu.vectors import (
     LANES,
     add_products,
     first,
+    kernel,
     load,
     splat,
     store,
@@ -20,10 +20,9 @@ from diag_core.models.fused.vectors import (
 )
 
 MARGIN = 32
-_kernel = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
 
-@_kernel
+@kernel
 def convolve(maps: np.ndarray, weights: np.ndarray, padding: int, length: int, out: np.ndarray) -> None:
     """``length`` positions of a convolution with ``weights`` (output, input, tap), four outputs at a time."""
     outputs, inputs, taps = weights.shape
@@ -44,7 +43,7 @@ def convolve(maps: np.ndarray, weights: np.ndarray, padding: int, length: int, o
                     store(out, sample, output, at + LANES, first(right[n], rest - LANES))
 
 
-@_kernel
+@kernel
 def correlate(maps: np.ndarray, slopes: np.ndarray, padding: int, length: int, out: np.ndarray) -> None:
     """Add to ``out`` the gradient of `convolve`'s weights, given ``slopes``, the gradient of its result."""
     outputs, inputs, taps = out.shape
@@ -71,7 +70,7 @@ def correlate(maps: np.ndarray, slopes: np.ndarray, padding: int, length: int, o
                             out[a + n, i, k + tap] += sums[tap]
 
 
-@_kernel
+@kernel
 def measure(maps: np.ndarray, length: int, mean: np.ndarray, variance: np.ndarray) -> None:
     """Each channel's mean and biased variance."""
     samples, end = maps.shape[0], MARGIN + length
@@ -92,7 +91,7 @@ def measure(maps: np.ndarray, length: int, mean: np.ndarray, variance: np.ndarra
         mean[channel], variance[channel] = centre, squared / (samples * length)
 
 
-@_kernel
+@kernel
 def activate(maps: np.ndarray, norm: np.ndarray, pool: int, length: int, out: np.ndarray) -> None:
     """Batch norm, a max-pool of ``pool`` (1 or 2) and ReLU. ``norm`` is rows of mean, scale and shift."""
     for sample in range(maps.shape[0]):
@@ -107,7 +106,7 @@ def activate(maps: np.ndarray, norm: np.ndarray, pool: int, length: int, out: np
                 store(out, sample, channel, MARGIN + at, first(max(value + shift, 0), length // pool - at))
 
 
-@_kernel
+@kernel
 def activate_back(
     maps: np.ndarray,
     slopes: np.ndarray,
@@ -156,3 +155,56 @@ def activate_back(
                     load(out, sample, channel, at) - offset - (load(maps, sample, channel, at) - mean) * tilt
                 )
                 store(out, sample, channel, at, first(slope * scale, MARGIN + length - at))
+
+
+@kernel
+def convolve_and_pool(
+    signal: np.ndarray,
+    weights: np.ndarray,
+    shift: np.ndarray,
+    length: int,
+    out: np.ndarray,
+    taken: np.ndarray,
+) -> None:
+    """``length`` positions of one channel's convolution with ``weights`` (output, tap), pooled, shifted and rectified.
+
+    The unpooled map never leaves the registers. ``taken``, unless it is empty, gets 1 where the even position
+    got through, -1 where the odd one did, and 0 where neither.
+    """
+    outputs, taps = weights.shape
+    for sample in range(signal.shape[0]):
+        for a in range(0, outputs, 4):
+            b, c, d = min(a + 1, outputs - 1), min(a + 2, outputs - 1), min(a + 3, outputs - 1)
+            for at in range(0, length, LANES):
+                zero, column = splat(0), MARGIN + 2 * at - 1
+                left = right = (zero, zero, zero, zero)
+                for k in range(taps):
+                    four = weights[a, k], weights[b, k], weights[c, k], weights[d, k]
+                    left = add_products(left, four, load(signal, sample, 0, column + k))
+                    right = add_products(right, four, load(signal, sample, 0, column + k + LANES))
+                for n in range(4):
+                    output = (a, b, c, d)[n]
+                    even, odd = unweave(left[n], right[n])
+                    value = first(max(max(even, odd) + shift[output], 0), length - at)
+                    store(out, sample, output, MARGIN + at, value)
+                    if taken.shape[0]:
+                        store(taken, sample, output, MARGIN + at, (value > 0) * (1 - 2 * (odd > even)))
+
+
+@kernel
+def unpool(
+    slopes: np.ndarray, taken: np.ndarray, sample: int, length: int, out: np.ndarray, sums: np.ndarray
+) -> None:
+    """One sample's gradient before `convolve_and_pool`'s pool. Each channel's total is added to ``sums``."""
+    for channel in range(slopes.shape[1]):
+        summed = splat(0)
+        for at in range(0, length, LANES):
+            slope, side = (
+                load(slopes, sample, channel, MARGIN + at),
+                load(taken, sample, channel, MARGIN + at),
+            )
+            left, right = weave(slope * (side > 0), slope * (side == -1))
+            store(out, 0, channel, MARGIN + 2 * at, left)
+            store(out, 0, channel, MARGIN + 2 * at + LANES, right)
+            summed += left + right
+        sums[channel] += total(summed)
