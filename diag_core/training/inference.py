@@ -14,10 +14,17 @@ def predict(model: Model, features: np.ndarray, device: torch.device) -> np.ndar
     """(window, class): the probability of each class."""
     if isinstance(model, Classical):
         return model.probabilities(features)
+    return np.exp(log_probabilities(model, features, device))
+
+
+def log_probabilities(model: Model, features: np.ndarray, device: torch.device) -> np.ndarray:
+    """(window, class). A network's are exact where its probabilities round to 0; a tree's 0 becomes 1e-6."""
+    if isinstance(model, Classical):
+        return np.log(model.probabilities(features).clip(1e-6))
     model.to(device).eval()
     with torch.no_grad():
         batches = torch.from_numpy(features).split(BATCH.get(device.type, 512))
-        return torch.cat([model(batch.to(device)) for batch in batches]).exp().cpu().numpy()
+        return torch.cat([model(batch.to(device)) for batch in batches]).cpu().numpy()
 
 
 def embed(model: Model, features: np.ndarray, device: torch.device) -> np.ndarray:
