@@ -1,0 +1,61 @@
+import re
+
+from diag_core.workspace import Workspace, import_paths
+from tests.tasks import tone_manifest
+
+
+def with_tones(workspace, folder):
+    import_paths(Workspace(workspace), [tone_manifest(folder, labels=("healthy", "*whine*"))])
+
+
+def test_a_training_goes_on_through_a_refresh_and_is_scored_and_explained(tab, own_workspace, tmp_path):
+    with_tones(own_workspace, tmp_path / "tones")
+    tab.open("Train").see(re.compile("No GPU was found|Found: "))
+    tab.select("Hold out", "Each day in turn")
+    tab.page.get_by_text("Expert settings").click()
+    tab.page.get_by_label("Epochs").fill("12")
+    tab.click("Start training").see("Cancel")
+    tab.page.reload()
+    tab.see("The model named 100.0% of windows correctly, on recordings that it never saw")
+
+    tab.click("See its scores", role="link").see(re.compile(r"Each day \(0, 1\) was held out in turn"))
+    assert tab.page.get_by_test_id("stMetricValue").all_inner_texts() == ["100.0%"] * 4 + ["1.000"] * 2
+    tab.page.locator(".scatterlayer .point").last.click(force=True)
+    tab.see("Open window 1 of")
+    for detail in ("Recordings", "Mistakes", "Conditions", "Training", "Embedding"):
+        assert tab.click(detail, role="radio").errors() == []
+    assert tab.trace_names() == ["healthy", "*whine*"]
+
+    tab.click("On new records", role="radio").click("Score these records")
+    tab.see("8 of these 8 records were used to train this model")
+
+    tab.open("Explain").see(re.compile(r"evidence for \*whine\*"))
+    assert "LayerCAM" in tab.trace_names() and tab.errors() == []
+
+
+def test_a_training_shows_its_loss_and_time_left_and_cancels(tab, own_workspace, tmp_path):
+    with_tones(own_workspace, tmp_path / "tones")
+    tab.open("Train").page.get_by_text("Expert settings").click()
+    tab.page.get_by_label("Epochs").fill("5000")
+    tab.click("Start training").see(re.compile(r"about \d+ (s|min) left"))
+    assert tab.trace_names() == ["held out"]
+    tab.click("Cancel").see("Cancelled.")
+    assert not list(own_workspace.glob("models/*"))
+
+
+def test_a_study_is_counted_run_and_read(tab, own_workspace, tmp_path):
+    with_tones(own_workspace, tmp_path / "tones")
+    (path := tmp_path / "mine.toml").write_text(
+        'models = ["knn", "svc"]\nsplits = ["hold-out:day", "bigrut"]\nwindow_s = 0.5'
+    )
+    tab.open("Studies?ready=own").page.locator("input[type=file]").set_input_files(path)
+    tab.click("Count the runs and time them").see("6 runs. Expect")
+    with tab.page.expect_download() as saved:
+        tab.click("Download the study file")
+    assert 'splits = ["hold-out:day", "bigrut"]' in saved.value.path().read_text()
+    tab.click("Start the study").click("See the results", role="link").see(
+        "The best score on held-out recordings is 100.0%"
+    )
+    assert tab.trace_names() == ["hold-out:day", "bigrut (within-recording)"]
+    for view in ("Scores", "By fold", "Paired tests", "Time and size", "Every run", "One cell in full"):
+        assert tab.click(view, role="radio").errors() == []
