@@ -83,6 +83,12 @@ class Tab:
         expect(found).to_be_visible()
         return found.inner_text()
 
+    def download(self, button):
+        """Click a download button, and return the path of the file."""
+        with self.page.expect_download() as download:
+            self.page.get_by_role("button", name=button).first.click()
+        return download.value.path()
+
     def errors(self):
         alerts = self.page.locator("[data-testid=stAlertContentError], [data-testid=stException]")
         return alerts.all_inner_texts()

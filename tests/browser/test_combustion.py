@@ -9,12 +9,6 @@ from diag_core.simulation import Scenario, simulate
 from diag_core.workspace import Workspace, import_paths
 
 
-def downloaded(tab, button):
-    with tab.page.expect_download() as download:
-        tab.page.get_by_role("button", name=button).first.click()
-    return download.value.path()
-
-
 def store(workspace, folder, scenario, engine=None):
     record = simulate(scenario).record
     path = folder / "take.wav"
@@ -28,8 +22,8 @@ def test_the_demo_shows_its_burn_its_loops_and_its_cycles(demo_tab):
     tab = demo_tab.open("Combustion")
     assert "Simulated" in tab.see(re.compile(r"Cylinder 2: net IMEP [\d.]+ bar \(COV [\d.]+%\)"))
     assert "burn angles" in tab.trace_names()
-    assert "Simulated data" in downloaded(tab, "Download the report").read_text(encoding="utf-8")
-    assert pd.read_csv(downloaded(tab, "Download every cycle"))["ca50_deg"].between(365, 385).all()
+    assert "Simulated data" in tab.download("Download the report").read_text(encoding="utf-8")
+    assert pd.read_csv(tab.download("Download every cycle"))["ca50_deg"].between(365, 385).all()
     tab.open("Combustion?view=pv&single=True&cycle=3&pegging=intake&intake=1.5&gamma=nonsense")
     assert tab.trace_names(1) == ["Cylinder 2, cycle 3"] and not tab.errors()
     assert tab.click("Cycle by cycle", role="radio").trace_names() == ["Cylinder 2"] * 5

@@ -18,12 +18,6 @@ def plotted(tab, expression):
     return tab.page.locator(".js-plotly-plot").first.evaluate(f"plot => {expression}")
 
 
-def saved(tab, button):
-    with tab.page.expect_download() as download:
-        tab.page.get_by_role("button", name=button).first.click()
-    return pd.read_csv(download.value.path())
-
-
 def test_every_view_of_the_demo_leads_with_its_answer(demo_tab):
     tab = demo_tab.open("Cycle")
     for view, words in {
@@ -41,7 +35,7 @@ def test_every_view_of_the_demo_leads_with_its_answer(demo_tab):
         tab.click(view, role="radio").see(re.compile(words))
         assert "Simulated" in answer(tab)
         assert tab.trace_names() and not tab.errors()
-        assert saved(tab, "Download the figure's data")["simulated"].all()
+        assert pd.read_csv(tab.download("Download the figure's data"))["simulated"].all()
     assert {"vibration", "sound", "pressure, cylinder 2"} < set(tab.trace_names())
     assert sum("valve" in name for name in tab.trace_names()) == 2
 
@@ -98,7 +92,7 @@ def test_a_record_with_no_rig_zooms_to_its_samples_and_says_why_it_has_no_angle(
         expect(tab.page.locator("h5")).not_to_have_text(before)
         tab.settle()
     assert "every one drawn" in answer(tab)
-    time_s, values = saved(tab, "Download the figure's data").to_numpy().T
+    time_s, values = pd.read_csv(tab.download("Download the figure's data")).to_numpy().T
     assert values == pytest.approx(samples[np.rint(time_s * 40_000).astype(int)], abs=1e-7)
     assert values.max() == pytest.approx(0.9) and np.diff(time_s) == pytest.approx(1 / 40_000)
     tab.click("Mean cycle", role="radio").see("has no rig")

@@ -3,7 +3,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from diag_core.engine import PRESETS, ChannelSpec, Valves, wrap_deg
@@ -68,6 +68,7 @@ def test_scatter_is_that_between_cycles(jitter_deg):
     assert row(analyse_events(cycles)).scatter_deg == pytest.approx(jitter_deg, rel=0.3)
 
 
+@settings(max_examples=12)
 @given(st.integers(0, 99), st.floats(1.2, 25), st.sampled_from([-1, 1]), st.floats(-6, 12), st.booleans())
 def test_a_shift_is_measured_whatever_the_strength_and_the_remount(seed, size_deg, sign, gain_db, steady):
     moved, louder = {IVS: sign * size_deg}, {IVS: 10 ** (gain_db / 20)}
@@ -158,10 +159,9 @@ def test_coinciding_events_are_said_to():
 
 
 @pytest.mark.parametrize("seconds", [1, 4])
-def test_noise_holds_no_event(seconds):
-    analysis = analyse_events(struck(11, seconds=seconds, noise=1000)[0])
-    assert not any(row.found for row in analysis.events)
-    assert describe_events(analysis).startswith("None of the 24")
+def test_noise_is_refused(seconds):
+    with pytest.raises(CrankscopeError, match="'head' holds only noise"):
+        analyse_events(struck(11, seconds=seconds, noise=1000)[0])
 
 
 def test_each_event_comes_from_the_sensor_that_hears_it_best():

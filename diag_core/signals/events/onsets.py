@@ -180,7 +180,13 @@ def _listen(cycles: Cycles, channel: Channel) -> Hearing:
             rumble += np.square(envelopes) if band.centre_hz < COMBUSTION_HZ else 0
         edges = find_edges(envelopes, band, cycle_deg, rpm)
         _join(groups, edges, band.centre_hz, SAME_DEG + 6 * rpm * band.blur_s, cycle_deg)
-    return Hearing(channel, cycles, tuple(map(Onset, groups)), _shocks(np.sqrt(rumble), cycles), powers)
+    hearing = Hearing(channel, cycles, tuple(map(Onset, groups)), _shocks(np.sqrt(rumble), cycles), powers)
+    if not hearing.shocks and all(onset.rise_db() < hearing.clear_db for onset in hearing.onsets):
+        raise CrankscopeError(
+            f"'{channel.key}' holds only noise: no impact in it keeps its angle from cycle to cycle",
+            "Check the sensor, its cable and its mounting",
+        )
+    return hearing
 
 
 def _shocks(envelopes: np.ndarray, cycles: Cycles) -> dict[Event, Onset]:
