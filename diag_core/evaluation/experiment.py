@@ -58,6 +58,7 @@ def train(
     records: Records,
     *,
     rig: Rig | str | Path | None = None,
+    resume_dir: str | Path | None = None,
     progress: Progress = silent,
     on_losses: OnLosses = lambda name, losses: None,
     **options: Any,
@@ -65,6 +66,7 @@ def train(
     """Train on labelled records and score on what was held out. ``options`` are those of `TrainOptions`.
 
     With one fold the checkpoint is the first seed's fit. With several it is a refit that carries their scores.
+    Networks keep their last epoch in ``resume_dir``, and the same call goes on from there. The caller deletes it.
     """
     from diag_core.training import pick_device
 
@@ -72,7 +74,7 @@ def train(
     pick_device(chosen.device)
     with entries_of(records, rig) as entries:
         model, data = prepare(entries, chosen, part(progress, 0, PREPARING_SHARE))
-        return run_experiment(model, data, chosen, part(progress, PREPARING_SHARE, 1), on_losses)
+        return run_experiment(model, data, chosen, part(progress, PREPARING_SHARE, 1), on_losses, resume_dir)
 
 
 def prepare(
@@ -91,7 +93,12 @@ def prepare(
 
 
 def run_experiment(
-    model: ModelSpec, data: Dataset, options: TrainOptions, progress: Progress, on_losses: OnLosses
+    model: ModelSpec,
+    data: Dataset,
+    options: TrainOptions,
+    progress: Progress,
+    on_losses: OnLosses,
+    resume_dir: str | Path | None = None,
 ) -> Training:
     """Fit and score each fold with each seed."""
     from diag_core.training import available_devices, pick_device
@@ -111,6 +118,7 @@ def run_experiment(
             options.epochs,
             augment=options.protocol == "bigrut",
             trials=options.trials,
+            resume_dir=Path(resume_dir) if resume_dir else None,
         )
         for seed, split in splits.items()
         for fold in split.folds

@@ -31,8 +31,10 @@ def footprint(model: "Model", job: "FitJob") -> dict[str, float]:
 
 
 def _kept_bytes(model: "Network", job: "FitJob", batch: int) -> int:
-    """Of the tensors that one batch's forward pass keeps for the backward pass."""
+    """Of the tensors that one batch's forward pass in plain PyTorch keeps for the backward pass."""
     import torch
+
+    from diag_core.models.fused import plain_layers
 
     kept = {}
 
@@ -40,6 +42,6 @@ def _kept_bytes(model: "Network", job: "FitJob", batch: int) -> int:
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor
 
-    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+    with plain_layers(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         copy.deepcopy(model).train()(torch.tensor(job.features[:batch]))
     return sum(kept.values())

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,6 +44,7 @@ class Plan:
     """Add a noisy copy of each training window."""
     trials: int = 0
     """Of tuning."""
+    resume_dir: Path | None = None
 
     def generator(self, side: int) -> np.random.Generator:
         """Each side of the split draws its own noise."""
@@ -74,7 +76,13 @@ def untuned_job(plan: Plan) -> "FitJob":
         copies = noisy_copies(with_noise(data.signals[train], plan.snr, data.spec, generator), generator)
         inputs, labels = np.concatenate([inputs, features(copies, data.spec)]), np.tile(labels, 2)
     return FitJob(
-        plan.model, inputs, labels, len(data.classes), recipe_for(plan.model, plan.epochs), plan.seed
+        plan.model,
+        inputs,
+        labels,
+        len(data.classes),
+        recipe_for(plan.model, plan.epochs),
+        plan.seed,
+        resume_dir=plan.resume_dir,
     )
 
 

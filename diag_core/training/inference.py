@@ -1,13 +1,19 @@
 """Running a trained model."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
 from diag_core.models.classical import Classical, band_statistics
-from diag_core.models.network import Model
+from diag_core.models.fused import is_built_in, unobserved
+from diag_core.models.network import Model, Network
+from diag_core.models.threads import in_threads, own_threads
+from diag_core.training.memory import memory_errors
 
-BATCH = {"cpu": 16}
-"""Small on a CPU, so that the maps stay in its cache."""
+BATCH_VALUES = {"cpu": 16 * 10_240, "cuda": 256 * 10_240, "mps": 128 * 10_240}
+"""Of features in a batch; a cycle of two sensors has 10,240. Few on a CPU, so that the maps stay in its cache."""
 
 
 def predict(model: Model, features: np.ndarray, device: torch.device) -> np.ndarray:
@@ -22,9 +28,18 @@ def log_probabilities(model: Model, features: np.ndarray, device: torch.device) 
     if isinstance(model, Classical):
         return np.log(model.probabilities(features).clip(1e-6))
     model.to(device).eval()
-    with torch.no_grad():
-        batches = torch.from_numpy(features).split(BATCH.get(device.type, 512))
-        return torch.cat([model(batch.to(device)) for batch in batches]).cpu().numpy()
+    size = max(1, BATCH_VALUES[device.type] // math.prod(features.shape[1:]))
+    with torch.no_grad(), memory_errors(device):
+        return torch.cat(_answers(model, torch.from_numpy(features).split(size), device)).cpu().numpy()
+
+
+def _answers(model: Network, batches: Sequence[torch.Tensor], device: torch.device) -> list[torch.Tensor]:
+    if device.type == "cuda":  # from pinned memory, a batch is sent while the card works on the one before
+        return [model(batch.pin_memory().to(device, non_blocking=True)) for batch in batches]
+    if device.type != "cpu" or not is_built_in(model):
+        return [model(batch.to(device)) for batch in batches]
+    with own_threads():
+        return in_threads(model, batches) if unobserved(batches[0], model) else list(map(model, batches))
 
 
 def embed(model: Model, features: np.ndarray, device: torch.device) -> np.ndarray:

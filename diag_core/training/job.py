@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from diag_core.models.network import Model
 from diag_core.training.recipes import Recipe
 
 OnStep = Callable[[float, list[float]], None]
-"""Called at each step with the fraction done and the mean loss of each finished epoch."""
+"""Called every step or few with the fraction done and the mean loss of each finished epoch."""
+OnJobStep = Callable[[int, float, list[float]], None]
+"""An `OnStep` that first gets the job's index."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,8 @@ class FitJob:
     """None for a classical model."""
     seed: int
     settings: Mapping[str, Any] = field(default_factory=dict)
+    resume_dir: Path | None = None
+    """Where a network keeps its last epoch, and where the same job looks for one to go on from."""
 
     def build(self) -> Any:
         return self.spec.build(self.features.shape[1:], self.classes, **self.settings)

@@ -1,60 +1,62 @@
-"""The training loop."""
+"""From jobs to trained models."""
 
-import math
+import gc
 import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import torch
-from torch.nn import functional
 
 from diag_core.errors import CrankscopeError
-from diag_core.training.job import Fit, FitJob, OnStep
+from diag_core.training.job import Fit, FitJob, OnJobStep, OnStep
+from diag_core.training.memory import OutOfMemoryError, memory_errors, stack_size
+from diag_core.training.stack import Stack
 
 
 def fit(job: FitJob, device: torch.device, on_step: OnStep = lambda fraction, losses: None) -> Fit:
-    """Train a new model and return the last epoch's. On the CPU, a seed repeats the run exactly."""
-    start, recipe = time.perf_counter(), job.recipe
-    if recipe is None:
-        on_step(0.0, [])
-        classical = job.build()
-        classical.fit(job.features, job.labels, job.seed)
-        return Fit(classical, [], time.perf_counter() - start)
-    inputs, targets = (
-        torch.from_numpy(job.features).to(device),
-        torch.from_numpy(job.labels).long().to(device),
-    )
-    losses: list[float] = []
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(job.seed)
-        model = job.build().to(device).train()
-        model.adapt(inputs)
-        optimiser = recipe.make_optimiser(model.parameters())
-        step, steps = 0, recipe.epochs * math.ceil(len(inputs) / recipe.batch)
-        for epoch in range(recipe.epochs):
-            total = torch.zeros((), device=device)
-            for batch in torch.randperm(len(inputs)).to(device).split(recipe.batch):
-                on_step(step / steps, losses)
-                optimiser.param_groups[0]["lr"] = recipe.rate_at(step)
-                loss = functional.nll_loss(model(inputs[batch]), targets[batch])
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                total += loss.detach() * len(batch)
-                step += 1
-            losses.append(total.item() / len(inputs))
-            if not math.isfinite(losses[-1]):
-                raise CrankscopeError(
-                    f"the loss of {job.spec.title} stopped being a number in epoch {epoch + 1}",
-                    "Train with another seed, fewer epochs or another model",
-                )
-    on_step(1.0, losses)
-    return Fit(model.eval(), losses, time.perf_counter() - start)
+    """Train a new model and return the last epoch's. On one machine, a seed repeats the run exactly."""
+    return next(fit_many([job], device, lambda index, fraction, losses: on_step(fraction, losses)))
 
 
 def fit_many(
-    jobs: Sequence[FitJob], device: torch.device, on_step: Callable[[int, float, list[float]], None]
+    jobs: Sequence[FitJob], device: torch.device, on_step: OnJobStep = lambda index, fraction, losses: None
 ) -> Iterator[Fit]:
-    """The fit of each job, in order. ``on_step`` also gets the job's index, first."""
-    for index, job in enumerate(jobs):
-        yield fit(job, device, partial(on_step, index))
+    """The fit of each job, in order. A GPU trains as many at once as it has room for, and fewer if it runs out."""
+    first, most = 0, len(jobs)
+    while first < len(jobs):
+        networks = list(takewhile(lambda job: job.recipe, jobs[first : first + most]))
+        size = stack_size(networks, device) if networks else 1
+        try:
+            results = _fit_together(jobs, first, size, device, on_step)
+        except OutOfMemoryError:
+            if size == 1:
+                raise
+            results, most = [], size // 2
+        if not results:  # only now has the error let go of the stack's tensors
+            gc.collect()
+            torch.cuda.empty_cache()
+        for result in results:
+            if isinstance(result, CrankscopeError):
+                raise result
+            yield result
+        first += len(results)
+
+
+def _fit_together(
+    jobs: Sequence[FitJob], first: int, size: int, device: torch.device, on_step: OnJobStep
+) -> Sequence[Fit | CrankscopeError]:
+    if jobs[first].recipe is None:
+        on_step(first, 0.0, [])
+        with memory_errors(torch.device("cpu")):
+            return [_fit_in_one_go(jobs[first])]
+    with memory_errors(device):
+        return Stack(
+            jobs[first : first + size], device, lambda place, *news: on_step(first + place, *news)
+        ).train()
+
+
+def _fit_in_one_go(job: FitJob) -> Fit:
+    """A model that has no recipe fits itself."""
+    start, model = time.perf_counter(), job.build()
+    model.fit(job.features, job.labels, job.seed)
+    return Fit(model, [], time.perf_counter() - start)

@@ -1,10 +1,7 @@
 """The papers' training recipes."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
-
-import torch
 
 from diag_core.models import ModelSpec
 
@@ -27,13 +24,6 @@ class Recipe:
         triangle, into = divmod(step, 2 * self.steps_up)
         height = (1 - abs(into / self.steps_up - 1)) / 2**triangle
         return self.learning_rate + (self.peak_learning_rate - self.learning_rate) * height
-
-    def make_optimiser(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
-        if self.optimiser == "sgd":
-            return torch.optim.SGD(
-                parameters, self.learning_rate, self.momentum, weight_decay=self.weight_decay, fused=True
-            )
-        return torch.optim.AdamW(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True)
 
 
 RECIPES = {

@@ -27,6 +27,11 @@ def plain_layers() -> Iterator[None]:
         _PLAIN.reset(token)
 
 
+def is_built_in(model: nn.Module) -> bool:
+    """Whether every layer is ours or PyTorch's. Of a user's own layer nothing is assumed."""
+    return all(type(layer).__module__.startswith(("diag_core.", "torch.")) for layer in model.modules())
+
+
 def unobserved(maps: torch.Tensor, *layers: nn.Module) -> bool:
     """Whether ``layers`` get real values, and no hook or tracer needs to see how they go through."""
     return (
