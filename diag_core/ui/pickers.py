@@ -46,7 +46,7 @@ def pick_record(records: "pd.DataFrame", *, default: str | None = None) -> str:
     return chosen
 
 
-def pick_cylinder(cycles: "Cycles", *, allow_all: bool = True) -> int | None:
+def pick_cylinder(cycles: "Cycles", *, allow_all: bool = True, default: int | None = None) -> int | None:
     """The cylinder whose events to mark, or None for all. There is a choice only where TDC is known."""
     engine = cycles.engine
     if not (cycles.absolute and engine.firing_known and engine.cylinders > 1):
@@ -56,7 +56,7 @@ def pick_cylinder(cycles: "Cycles", *, allow_all: bool = True) -> int | None:
         "Cylinder",
         options,
         key="cylinder",
-        default=engine.reference_cylinder,
+        default=default or engine.reference_cylinder,
         describe=lambda n: str(n or "All"),
         width=100,
     )
