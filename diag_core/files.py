@@ -19,7 +19,8 @@ def decode(data: bytes) -> tuple[str, str]:
     """The text in ``data`` without a byte-order mark, and the name of its encoding."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    matches = from_bytes(data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    match = next((m for m in matches if m.encoding == "utf_8" and b"\0" not in data), matches.best())
     if match is None:
         raise CrankscopeError("this is not text", "Save it as UTF-8")
     return str(match), match.encoding

@@ -49,12 +49,12 @@ def parse_toml(text: str, version: int) -> dict[str, Any]:
     """The values in TOML ``text``, less its ``format``, which must be ``version`` where it is given."""
     try:
         values = tomllib.loads("\n".join(text.replace("\u00a0", " ").splitlines()))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise CrankscopeError(
             f"this is not valid TOML: {error}",
             "Correct that line; decimals take a point, and text takes straight quotes",
         ) from error
-    if (given := values.pop("format", version)) != version:
+    if (given := values.pop("format", version)) not in (version, str(version)):
         raise CrankscopeError(
             f"the file has format {given!r}, and this version reads format {version}", "Upgrade Crankscope"
         )

@@ -51,5 +51,14 @@ def test_encoding_and_letter_case_do_not_matter(tmp_path, encoding):
     assert load_rig(path).channel == (ChannelSpec(name="Kopf", role="vibration", unit="m/s²"),)
 
 
+@pytest.mark.parametrize("name", ["扼磷览怀扼磷览怀扼", "Давление", "Zylinderdruck-ü"])
+def test_a_name_in_any_script_is_kept(tmp_path, name):
+    rig = Rig(engine=PRESETS["Six-cylinder truck diesel"], channel=(ChannelSpec(name=name, role="pressure"),))
+    (path := tmp_path / "rig.toml").write_text(
+        rig_to_toml(rig).replace("format = 1", 'format = "1"'), "utf-8"
+    )
+    assert load_rig(path) == rig
+
+
 def test_sound_takes_2_9_ms_a_metre():
     assert ChannelSpec(column=1, role="sound", distance_m=1).delay_s == pytest.approx(0.0029, abs=2e-5)
