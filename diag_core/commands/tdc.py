@@ -24,14 +24,13 @@ def tdc(
 ) -> None:
     """Find TDC from the pressure of an unfired cylinder. A positive offset is later than the rig says."""
     from diag_core.records import read_record
-    from diag_core.signals.combustion import describe_tdc, find_tdc, write_tdc
+    from diag_core.signals.combustion import describe_tdc, find_tdc, tdc_rows, write_tdc
 
     with progress_bar() as progress:
         record = read_record(file, rig, part(progress, 0, 0.3))
         found = find_tdc(record, part(progress, 0.3, 1))
     if write:
         write_tdc(found, rig)
-    rows = [peak.summary() for peak in found.peaks]
     outcome = (
         f"{rig} now has {found.key} = {found.new_deg:g}." if write else "Only --write changes the rig file."
     )
@@ -44,11 +43,11 @@ def tdc(
             "old_deg": found.old_deg,
             "new_deg": found.new_deg,
             "written": write,
-            "cylinders": rows,
+            "cylinders": [peak.summary() for peak in found.peaks],
             "simulated": record.simulated,
         },
         as_json,
         answer=f"{'Simulated. ' if record.simulated else ''}{describe_tdc(found)} {outcome}",
-        tables=[rows],
+        tables=[tdc_rows(found)],
         notes=found.notes,
     )

@@ -22,10 +22,11 @@ def envelope_figure(analysis: EventAnalysis, key: str, focus: MeasuredEvent | No
     rows = []
     for high in (True, False) if len(hearing.powers) > 1 else (True,):
         traces = [
-            _envelope(other, high, f"baseline {other.cycles.record.name}", theme.GREY, legend=high)
-            for other in healthy
+            _envelope(other, high, f"baseline {other.cycles.record.name}", theme.GREY) for other in healthy
         ]
-        traces.append(_envelope(hearing, high, key, theme.role_colour(hearing.channel.role), legend=high))
+        traces.append(
+            _envelope(hearing, high, key, theme.role_colour(hearing.channel.role), 2 if focus else 1.2)
+        )
         marked = [row for row in analysis.events if row.channel == key and (row.event in SEATINGS) == high]
         traces += _marks(marked, traces[-1])
         title = "Seating band" if high else "Combustion band"
@@ -41,8 +42,8 @@ def envelope_figure(analysis: EventAnalysis, key: str, focus: MeasuredEvent | No
     return figure
 
 
-def _envelope(hearing: Hearing, high: bool, name: str, colour: str, *, legend: bool) -> Trace:
-    return line(hearing.cycles.angle_deg, hearing.envelope_db(high), name, colour, legend=legend)
+def _envelope(hearing: Hearing, high: bool, name: str, colour: str, width: float = 1.2) -> Trace:
+    return line(hearing.cycles.angle_deg, hearing.envelope_db(high), name, colour, legend=high, width=width)
 
 
 def _marks(rows: Sequence[MeasuredEvent], envelope: Trace) -> list[Trace]:

@@ -19,6 +19,7 @@ from diag_core.signals.combustion import (
     describe_tdc,
     find_tdc,
     summary_rows,
+    tdc_rows,
 )
 from diag_core.signals.combustion.settings import GAMMA_LIMITS, INTAKE_LIMITS_BAR
 from diag_core.ui.jobs import progress_bar
@@ -127,13 +128,15 @@ def show_tdc(record_id: str, records: pd.DataFrame) -> None:
     answer(describe_tdc(tdc), simulated=record.simulated)
     notes(tdc.notes)
     chart_with_data(tdc_figure(tdc, simulated=record.simulated), "tdc")
-    table(pd.DataFrame([peak.summary() for peak in tdc.peaks]).round(2), "tdc", width="content")
+    table(pd.DataFrame(tdc_rows(tdc)), "tdc", width="content")
     if tdc.old_deg is None or abs(tdc.new_deg - tdc.old_deg) >= 0.02:
         users = int((records["rig"] == rig_name).sum())
         st.caption(
             plain(f"Nothing changes until you apply it. Records that use the rig '{rig_name}': {users}.")
         )
-        if st.button(plain(f"Set {tdc.key} to {tdc.new_deg:g} in this rig"), type="primary"):
+        agrees = tdc.old_deg is not None and abs(tdc.offset_deg) <= tdc.uncertainty_deg
+        label = plain(f"Set {tdc.key} to {tdc.new_deg:g} in this rig")
+        if st.button(label, type="secondary" if agrees else "primary"):
             with progress_bar() as progress:
                 replace_rig(workspace(), rig_name, tdc.rig, progress)
             st.rerun()

@@ -10,7 +10,7 @@ from diag_core.signals.combustion.indicator import Traces
 from diag_core.signals.combustion.sensor import pressure_channels
 from diag_core.signals.combustion.settings import PEGGINGS, CombustionSettings
 from diag_core.signals.combustion.tdc import MotoredPeak, Tdc, find_tdc, write_tdc
-from diag_core.signals.combustion.wording import describe_combustion, describe_tdc, summary_rows
+from diag_core.signals.combustion.wording import describe_combustion, describe_tdc, summary_rows, tdc_rows
 
 __all__ = [
     "PEGGINGS",
@@ -27,5 +27,6 @@ __all__ = [
     "find_tdc",
     "pressure_channels",
     "summary_rows",
+    "tdc_rows",
     "write_tdc",
 ]

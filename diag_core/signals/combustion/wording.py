@@ -36,6 +36,19 @@ SUMMARY_LABELS = {
     "gamma": "Gamma used",
     "pegging": "Pegging",
 }
+TDC_LABELS = {
+    "cylinder": "Cylinder",
+    "cycles": "Cycles",
+    "peak_deg": "Peak after the rig's TDC (°)",
+    "loss_angle_deg": "Loss angle (°)",
+    "offset_deg": "TDC after the rig's (°)",
+    "uncertainty_deg": "± (°)",
+}
+
+
+def tdc_rows(tdc: Tdc) -> list[dict[str, float]]:
+    """A row for each cylinder, with headings for a reader."""
+    return [{TDC_LABELS[key]: round(value, 2) for key, value in p.summary().items()} for p in tdc.peaks]
 
 
 def summary_rows(combustion: Combustion) -> list[dict[str, str]]:
