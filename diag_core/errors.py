@@ -41,6 +41,10 @@ class MissingSettingError(CrankscopeError):
     """A result needs something that the rig file does not give. Other results may still be possible."""
 
 
+class DiskFullError(CrankscopeError):
+    """No file is at fault, so a batch stops instead of skipping one."""
+
+
 @contextmanager
 def about(file: str | Path | None = None) -> Iterator[None]:
     """Name ``file`` in any error inside that names none, and turn system errors and lack of memory into ours."""
@@ -51,7 +55,10 @@ def about(file: str | Path | None = None) -> Iterator[None]:
         raise
     except OSError as error:
         other = (error.strerror or str(error)).lower(), "Check the path, its permissions and the free space"
-        raise CrankscopeError(*MACHINE_FAULTS.get(error.errno or 0, other), file or error.filename) from error
+        words = MACHINE_FAULTS.get(error.errno or 0, other)
+        raise (DiskFullError if words == DISK_FULL else CrankscopeError)(
+            *words, file or error.filename
+        ) from error
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not any(words in str(error) for words in _TORCH_MEMORY):
             raise

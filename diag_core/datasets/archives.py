@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path, PureWindowsPath
 
 from diag_core.datasets.folders import MAX_FILES, is_clutter
-from diag_core.errors import CrankscopeError, about
+from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.files import ZIP_DAMAGE, open_zip
 from diag_core.progress import Progress, silent
 
@@ -92,7 +92,7 @@ def _write(
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if size_bytes > shutil.disk_usage(folder).free:
-        raise CrankscopeError(f"its {size_bytes / 1e6:,.0f} MB do not fit in {folder}", "Free some space")
+        raise DiskFullError(f"its {size_bytes / 1e6:,.0f} MB do not fit in {folder}", "Free some space")
     done_bytes = 0
     for path, info in members.items():
         path.parent.mkdir(parents=True, exist_ok=True)

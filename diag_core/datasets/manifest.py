@@ -6,6 +6,7 @@ from functools import cached_property
 from os.path import normpath
 from pathlib import Path, PurePosixPath
 from typing import Literal
+from unicodedata import normalize
 
 from diag_core.datasets.access import check_name, check_shared
 from diag_core.datasets.entry import Entry
@@ -89,7 +90,7 @@ def _posix(written: str) -> str:
 
 
 class _Finder:
-    """Finds the files that a manifest names, as Windows would: either slash, and any letter case."""
+    """Finds the files that a manifest names: with either slash, in any letter case, and however accented."""
 
     def __init__(self, manifest: Path, within: Path | None) -> None:
         self.manifest = manifest
@@ -119,5 +120,7 @@ class _Finder:
     def _by_name(self) -> defaultdict[str, list[Path]]:
         paths = defaultdict(list)
         for path in files_under(self.folder, []):
-            paths[path.relative_to(self.folder).as_posix().casefold()].append(path.absolute())
+            paths[normalize("NFC", path.relative_to(self.folder).as_posix()).casefold()].append(
+                path.absolute()
+            )
         return paths

@@ -15,7 +15,7 @@ from diag_core.datasets.folders import files_under, may_hold_record, read_folder
 from diag_core.datasets.listing import Listing
 from diag_core.datasets.manifest import read_manifest
 from diag_core.engine import Rig, load_rig
-from diag_core.errors import CrankscopeError, about
+from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, silent
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -73,6 +73,8 @@ def list_paths(
                 else:
                     entry = Entry(path, path.name, "", path.name, rig)
                     parts.append((path.absolute().parent, Listing([entry], loose={path})))
+        except DiskFullError:
+            raise
         except CrankscopeError as error:
             listing.problems.append(error)
     homes = {home for home, found in parts if found.loose}

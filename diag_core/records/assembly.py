@@ -3,11 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-import numpy as np
-
 from diag_core.errors import CrankscopeError
 from diag_core.records.builder import Builder, Track
-from diag_core.records.clock import Clock, measure_clock
+from diag_core.records.clock import Clock, is_possible, measure_clock
 from diag_core.records.record import Channel, Record, Samples
 from diag_core.records.samples import Elapsed
 from diag_core.records.time_axis import find_axes, seconds_per_unit
@@ -22,7 +20,7 @@ def assemble(name: str, builder: Builder) -> Record:
     clocks: dict[Track, Clock] = {}
     channels = []
     for track, key in zip(tracks, _keys(tracks), strict=True):
-        if track.rate_hz is not None and not 0 < track.rate_hz < np.inf:
+        if track.rate_hz is not None and not is_possible(track.rate_hz):
             track.rate_hz = None
         channel = Channel(
             key,

@@ -11,6 +11,7 @@ from diag_core.records.samples import Elapsed, slices
 JITTER_STEPS = 0.1
 """Times are even if, rounding aside, none is further than this part of a step from its place."""
 _SLICE = 2**15
+_CORRECT = "Correct them, or give rate_hz in the rig file"
 _USUAL_HZ = np.array(
     sorted(
         {base * 2.0**power for base in (1, 100, 1000, 3000, 11025) for power in range(21)}
@@ -33,6 +34,8 @@ def measure_clock(times: Samples, unit_s: float = 1.0) -> Clock:
     span = elapsed[-1:].item()
     if count < 2 or not span > 0:
         raise CrankscopeError("the times do not rise", "Give the role 'time' to the column of sample times")
+    if not is_possible(span * unit_s):
+        raise CrankscopeError(f"the times span {span * unit_s:.3g} s", _CORRECT)
     step = span / (count - 1)
     stray, tilt, misfits, even = 0.0, 0.0, 0, True
     numbers = np.arange(min(count, _SLICE + 1), dtype=np.float64)
@@ -68,6 +71,11 @@ def rate_from_step(step_s: float, rounding_s: float = 0.0) -> float:
     return _simplest_rate(1 / step_s, max(0.505 * rounding_s / step_s, 1e-12))
 
 
+def is_possible(rate_hz: float) -> bool:
+    """Whether this could be a sample rate, or a time in seconds. Any other comes from damage."""
+    return 1e-13 < rate_hz < 1e13
+
+
 def is_usual(rate_hz: float) -> bool:
     """Whether instruments offer this rate, so that it was not derived from a rounded step."""
     return rate_hz in _USUAL_HZ
@@ -75,6 +83,8 @@ def is_usual(rate_hz: float) -> bool:
 
 def _simplest_rate(rate_hz: float, doubt: float) -> float:
     """The likeliest setting of an instrument within a relative ``doubt`` of ``rate_hz``."""
+    if not is_possible(rate_hz):
+        raise CrankscopeError(f"the times give a rate of {rate_hz:.3g} Hz", _CORRECT)
     usual = float(_USUAL_HZ[np.abs(_USUAL_HZ - rate_hz).argmin()])
     if abs(usual - rate_hz) <= doubt * usual:
         return usual

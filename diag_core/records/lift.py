@@ -52,9 +52,12 @@ def read_lift_table(
                 "the first column is not the crank angle over at most one cycle",
                 "Give angle in degrees, then lift",
             )
-        lift_mm = rows[:, 1] * _mm_per_unit(
-            unit or lift.unit or unit_in_name(lift.key, "mm"), rows[:, 1].max()
-        )
+        if -float(rows[:, 1].min()) > rows[:, 1].max():
+            raise CrankscopeError(
+                "the lift is mostly negative", "Give it as positive, with 0 for a shut valve"
+            )
+        peak = float(rows[:, 1].max())
+        lift_mm = rows[:, 1] * _mm_per_unit(unit or lift.unit or unit_in_name(lift.key, "mm"), peak)
     shift_deg = 0.0 if firing_tdc_deg is None else cycle_deg / 2 - firing_tdc_deg
     angle_deg, first = np.unique(np.round(rows[:, 0] + shift_deg, 6) % cycle_deg, return_index=True)
     return list(zip(angle_deg.round(6).tolist(), lift_mm[first].round(6).tolist(), strict=True))
@@ -62,6 +65,10 @@ def read_lift_table(
 
 def _lift_column(lifts: list[Channel], valve: Valve | None) -> Channel:
     names = {"intake": ("intake", "inlet", "einlass"), "exhaust": ("exh", "outlet", "auslass")}
+    if not lifts:
+        raise CrankscopeError(
+            "no column of lift was found", "Give plain numbers, with the unit in the heading only"
+        )
     for words in ((), names[valve] if valve else (), ("lift", "hub")):
         found = [lift for lift in lifts if not words or any(word in lift.key.casefold() for word in words)]
         if len(found) == 1:

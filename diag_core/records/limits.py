@@ -1,5 +1,8 @@
 """How large a record may be. Each limit is far above real use, and is refused at once."""
 
+import io
+from pathlib import Path
+
 from diag_core.errors import CrankscopeError
 
 MAX_FILE_BYTES = 256 * 2**30
@@ -14,6 +17,17 @@ MAX_DEPTH = 32
 
 CHUNK_BYTES = 2**21
 """How much is read at a time: little enough to stay in the processor's cache."""
+
+
+class BoundedFile(io.BufferedReader):
+    """A file that sets no more memory aside than it can fill, whatever length a damaged header gives."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._size = path.stat().st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._size))
 
 
 def check_size(size: int, limit: int, what: str) -> None:

@@ -6,6 +6,8 @@ from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import MACHINE_FAULTS, CrankscopeError, about
 from diag_core.files import partial_beside
@@ -81,9 +83,12 @@ def _read(path: Path, folder: Path | None, progress: Progress) -> Record:
         start = file.read(32)
     signed = (module for signature, module in _SIGNATURES.items() if start.startswith(signature))
     reader = import_module(f"diag_core.records.formats.{next(signed, _READERS[path.suffix.lower()])}")
-    with closing(Builder(folder, part(progress, 0, 0.95))) as builder:
-        with _blaming_the_file(path):
-            reader.read(path, builder)
+    with (
+        closing(Builder(folder, part(progress, 0, 0.95))) as builder,
+        _blaming_the_file(path),
+        np.errstate(all="ignore"),  # the quality checks report what is not finite
+    ):
+        reader.read(path, builder)
         record = assemble(path.name, builder)
     progress(1.0, "Reading samples")
     return record

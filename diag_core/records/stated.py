@@ -1,11 +1,10 @@
 """Settings that a file states beside its samples, under the many names that they go by."""
 
-import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-from diag_core.records.clock import is_usual, rate_from_step
+from diag_core.records.clock import is_possible, is_usual, rate_from_step
 from diag_core.records.units import factor, split_unit
 
 _RATE = re.compile(
@@ -67,7 +66,7 @@ def _quantity(name: str, value: object, names: re.Pattern[str], to: str) -> tupl
     else:
         return None
     scale = factor(unit.strip("[]()") or to, to)
-    if scale is None or not 0 < value < math.inf:
+    if scale is None or not is_possible(value * scale):
         return None
     return value * scale, rounding * scale
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveFloat, TypeAdapter
 
 from diag_core.engine import ChannelSpec
 from diag_core.errors import CrankscopeError
@@ -14,7 +15,12 @@ from diag_core.records.samples import Elapsed
 
 FORMAT_VERSION = 1
 INDEX = "record.json"
-_PLAIN = ("key", "rate_hz", "unit", "column", "scale", "offset", "start_s")
+_PLAIN: dict[str, TypeAdapter[Any]] = {
+    **dict.fromkeys(("key", "unit"), TypeAdapter(str)),
+    **dict.fromkeys(("scale", "offset", "start_s"), TypeAdapter(float)),
+    "rate_hz": TypeAdapter(PositiveFloat | None),
+    "column": TypeAdapter(int),
+}
 
 
 def save_index(record: Record, folder: Path) -> None:
@@ -48,7 +54,7 @@ def open_store(folder: Path) -> Record:
             notes=tuple(index["notes"]),
             counter=index["counter"] and _channel(index["counter"], folder),
         )
-    except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, FileNotFoundError) as error:
         raise CrankscopeError("the stored record is damaged", "Delete it and import it again") from error
 
 
@@ -68,7 +74,7 @@ def _describe_samples(samples: Samples) -> list[Any]:
 def _channel(entry: dict[str, Any], folder: Path) -> Channel:
     time = entry.get("time")
     return Channel(
-        **{name: entry[name] for name in _PLAIN},
+        **{name: kind.validate_python(entry[name]) for name, kind in _PLAIN.items()},
         samples=_samples(folder, *entry["samples"]),
         time_s=time and Elapsed(_samples(folder, *time["samples"]), *time["axis"]),
         spec=entry["role"] and ChannelSpec(column=entry["column"], role=entry["role"]),
@@ -78,6 +84,9 @@ def _channel(entry: dict[str, Any], folder: Path) -> Channel:
 def _samples(folder: Path, file: str, dtype: str, length: int) -> StoredSamples:
     samples = StoredSamples(folder / Path(file).name, np.dtype(dtype), length)
     last = samples.levels()[-1][1]
-    if samples.path.stat().st_size != (last.skip + last.length) * samples.dtype.itemsize:
+    if (
+        samples.dtype.kind not in "iuf"
+        or samples.path.stat().st_size != (last.skip + last.length) * samples.dtype.itemsize
+    ):
         raise ValueError(file)
     return samples

@@ -5,9 +5,11 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 from diag_core.errors import CrankscopeError, about
 from diag_core.files import read_text
+from diag_core.records.units import is_unit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,8 +21,9 @@ _Rows = list[tuple[int, list[str]]]
 def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataFrame":
     """A table of stripped strings, indexed by line number, with "" for an empty cell.
 
-    Its heading is the first row that has every ``required`` name. Column names are in lower case. A
-    column of numbers gets decimal points, unless its commas may mark thousands.
+    Its heading is the first row that has every ``required`` name, and a row of units below that is passed
+    over. Column names are in lower case. A column of numbers gets decimal points, unless its commas may mark
+    thousands.
     """
     import pandas as pd
 
@@ -28,7 +31,7 @@ def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataF
     with about(path):
         if path.stat().st_size > MAX_BYTES:
             raise CrankscopeError("this is too large for a list of files", "Give the manifest, not a record")
-        text = read_text(path)
+        text = normalize("NFC", read_text(path))
         (_, heading), *rows = _from_heading(text, [name.casefold() for name in required])
         if rows and text.count('"') % 2 and "\n" in rows[-1][1][-1]:
             raise CrankscopeError(
@@ -39,6 +42,8 @@ def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataF
             if names.count(name) > 1:
                 raise CrankscopeError(f"the column '{name}' is there twice", "Rename or delete one")
         rows = [(line, row) for line, row in rows if [cell.casefold() for cell in row] != names]
+        if rows and required and _is_units(dict(zip(names, rows[0][1], strict=False)), required):
+            del rows[0]
         for line, row in rows:
             if len(row) > len(names):
                 raise CrankscopeError(
@@ -52,6 +57,12 @@ def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataF
         if table[name].str.fullmatch(r"([+-]?\d+(,\d{1,2}|,\d{4,})?|[+-]?0,\d+)?").all():
             table[name] = table[name].str.replace(",", ".")
     return table
+
+
+def _is_units(row: dict[str, str], required: Sequence[str]) -> bool:
+    """Whether a row has nothing in its ``required`` cells, and only units in the rest."""
+    cells = {name: cell.strip("[]()-") for name, cell in row.items()}
+    return all(not cell or (name not in required and is_unit(cell)) for name, cell in cells.items())
 
 
 def _from_heading(text: str, required: list[str]) -> _Rows:
@@ -82,7 +93,7 @@ def _rows(text: str, delimiter: str) -> _Rows:
     rows = []
     try:
         for raw in reader:
-            row = [cell.strip().strip("\u200b\x1a") for cell in raw]
+            row = [cell.strip().strip("\u200b\x1a\0") for cell in raw]
             while row and not row[-1]:
                 row.pop()
             if row:

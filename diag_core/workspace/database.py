@@ -20,7 +20,7 @@ _FAULTS = {
     **dict.fromkeys(
         (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN),
         (
-            "the workspace cannot be written to",
+            "the workspace is read-only",
             "Get permission, or copy it and give the copy with --workspace",
         ),
     ),
@@ -106,7 +106,7 @@ def prepare(path: Path, stores: Callable[[], list[Path]]) -> None:
 def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
     """One view of the catalog. Changes take effect together, and only if the block ends without an error."""
     try:
-        with about(path.parent), closing(sqlite3.connect(path, timeout=WAIT_S, isolation_level=None)) as db:
+        with about(path.parent), closing(_connect(path)) as db:
             db.row_factory = sqlite3.Row
             db.execute("PRAGMA foreign_keys = ON")
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -117,6 +117,20 @@ def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connecti
         raise CrankscopeError(
             *_FAULTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, other), path
         ) from error
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=WAIT_S, isolation_level=None)
+    try:
+        _version(db)
+    except sqlite3.DatabaseError as error:
+        db.close()
+        if error.sqlite_errorcode not in (sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN):
+            raise
+        # A full disk has no room for the index that readers share. One at a time can still read, and back up.
+        db = sqlite3.connect(path, timeout=WAIT_S, isolation_level=None)
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return db
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -10,7 +10,7 @@ from diag_core.datasets.access import check_shared
 from diag_core.datasets.clips import number_clips, read_duration_s
 from diag_core.datasets.entry import Entry
 from diag_core.datasets.listing import Listing
-from diag_core.errors import CrankscopeError, about
+from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, part
 from diag_core.records import Record, read_record, wire, write_store
 from diag_core.workspace.catalog import ID_DIGITS, Workspace
@@ -74,6 +74,8 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
                     )
         except CrankscopeError as error:
             error.file = entry.name
+            if isinstance(error, DiskFullError):
+                raise
             listing.problems.append(error)
         else:
             seen.add(record_id)

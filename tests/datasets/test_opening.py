@@ -29,6 +29,12 @@ def test_a_manifest_gives_labels_rigs_acquisitions_splits_and_conditions(tmp_pat
     assert (a.rig.engine.cylinders, b.rig.engine.cylinders) == (6, 2)
 
 
+def test_a_manifest_finds_a_name_whose_accent_macos_stored_apart(tmp_path):
+    write_tree(tmp_path, {"zu\u0308ndung.wav": None})
+    (tmp_path / "manifest.csv").write_text("file,label\nz\u00fcndung.wav,x", encoding="utf-8")
+    assert listed(tmp_path)[0].path.name == "zu\u0308ndung.wav"
+
+
 def test_a_rig_beside_the_records_serves_unless_one_is_given(tmp_path):
     write_tree(tmp_path, {"manifest.csv": "file,label\na.wav,x", "a.wav": None})
     assert listed(tmp_path)[0].rig is None
@@ -123,7 +129,9 @@ def test_a_manifest_in_a_zip_names_nothing_outside_it(tmp_path):
         listed(zip_folder(tmp_path / "set", tmp_path / "set.zip"))
 
 
-@pytest.mark.parametrize("name", ["../a.wav", "x/../../a.wav", "..\\a.wav", "/a.wav", "C:\\a.wav"])
+@pytest.mark.parametrize(
+    "name", ["../a.wav", "x/../../a.wav", "..\\a.wav", "/a.wav", "C:\\a.wav", "x/C:a.wav"]
+)
 def test_a_zip_unpacks_only_into_its_folder(tmp_path, name):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr(name, "x")
@@ -139,6 +147,23 @@ def test_a_zip_that_swells_is_refused_before_anything_is_written(tmp_path, monke
     with pytest.raises(CrankscopeError, match="would unpack to 4 MB"):
         archives.unpack(tmp_path / "a.zip", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_compression_that_cannot_be_bounded_is_refused(tmp_path, method):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as archive:
+        archive.writestr("a.csv", "1")
+    with pytest.raises(CrankscopeError, match="unusual way"):
+        archives.unpack(tmp_path / "a.zip", tmp_path / "out")
+
+
+def test_a_link_in_a_zip_becomes_a_plain_file(tmp_path):
+    link = zipfile.ZipInfo("a.wav")
+    link.external_attr = 0o120777 << 16
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr(link, "../b.wav")
+    archives.unpack(tmp_path / "a.zip", tmp_path / "out")
+    assert (tmp_path / "out/a.wav").read_text() == "../b.wav"
 
 
 def test_zips_nest_up_to_the_limit(tmp_path):

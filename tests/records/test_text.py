@@ -202,6 +202,12 @@ def test_a_spreadsheets_error_is_a_gap_and_a_lost_column_is_named(saved):
     assert record.notes == ("Left out, as empty: c.", "Left out, as not plain numbers: column 2 ('2 V').")
 
 
+def test_a_stray_quote_in_a_remark_swallows_no_rows(saved):
+    lines = rows("{t},{a},ok\n").splitlines(keepends=True)
+    lines[10], lines[20] = lines[10].replace("ok", '"knock'), lines[20].replace("ok", 'pipe 5"')
+    np.testing.assert_array_equal(read_record(saved("t,a,remark\n" + "".join(lines))).channels[1].read(), A)
+
+
 def test_a_first_row_of_0_and_1_may_be_samples(saved):
     assert read_record(saved("0,1\n0.5,0.9\n1,0.5\n1.5,0.1\n")).channels[1].read(0, 2).tolist() == [1, 0.9]
 
@@ -218,6 +224,8 @@ def test_thousands_separators_beside_decimals(saved):
         (CLEAN.replace(f"0.000,{A[0]}", "0.000,1.2x"), "line 2 has '1.2x' in column 2"),
         (CLEAN.replace(f"0.100,{A[100]}", "0.100,1,5"), "line 102 has 4 cells"),
         (CLEAN.replace("0.000,", "about 0.000,"), "line 2 has 'about 0.000' in column 1"),
+        ("angle,lift\n10-,0\n5-,0.5\n" + rows("{n},{a}\n"), "line 2 has '10-' in column 1"),
+        ("angle,lift\n(10),0\n(5),0.5\n" + rows("{n},{a}\n"), r"line 2 has '\(10\)' in column 1"),
         (CLEAN + CLEAN, r"line 202 has 'time \[s\]'"),
         (CLEAN.replace(".", ","), "both columns and decimals"),
         ("a\tb\n1,234\t5\n987\t6\n2,500\t7\n", "'1,234' may mark decimals or thousands"),
@@ -252,6 +260,12 @@ MANIFEST = 'file,label,load\n"a, 1.wav",NA,007\nä.wav,healthy,\n'
     ("text", "encoding"),
     [
         (MANIFEST, "utf-8-sig"),
+        (
+            MANIFEST.replace("ä", "a\u0308")
+            .replace("healthy", "healthy\0")
+            .replace("load\n", "load\n-,,[%]\n"),
+            "utf-8",
+        ),
         ("My runs\n\nFile ;LABEL;Load;\r\na, 1.wav; NA;007;\r\n;;;\r\nä.wav;healthy\r\n", "cp1252"),
         ("file\tlabel\tload\na, 1.wav\tNA\t007\nä.wav\thealthy\t\n", "utf-16"),
     ],
@@ -319,8 +333,10 @@ def test_lift_comes_in_millimetres_with_firing_tdc_at_360(saved, text, options):
         ("cam angle,lift\n" + lift_rows(lambda angle, lift: f"{angle / 2},{lift}"), "cam angle"),
         (lift_rows(lambda angle, lift: f"{angle},{lift},{lift}"), "2 columns after the angle"),
         (lift_rows(lambda angle, lift: f"{lift},{angle}"), "not the crank angle"),
+        (lift_rows(lambda angle, lift: f"{angle},{-lift}"), "mostly negative"),
+        (lift_rows(lambda angle, lift: f"{angle};{lift} mm"), "no column of lift"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_doubtful_lift_table_is_refused(saved, text, message):
     with pytest.raises(CrankscopeError, match=message):

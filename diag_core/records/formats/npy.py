@@ -50,7 +50,7 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 
 
 def _mapped(path: Path, out: Builder) -> _Mapped:
-    with path.open("rb") as file:
+    with limits.BoundedFile(path) as file:
         shape, fortran, dtype = _header(file)
         offset = file.tell()
     if dtype.hasobject:

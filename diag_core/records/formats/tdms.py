@@ -11,7 +11,7 @@ from nptdms import TdmsChannel, TdmsFile
 from nptdms.log import log_manager
 
 from diag_core.records.builder import Builder, Track, spectrum_error
-from diag_core.records.limits import CHUNK_BYTES
+from diag_core.records.limits import CHUNK_BYTES, BoundedFile
 from diag_core.records.samples import slices
 from diag_core.records.stated import stated_rate_hz
 from diag_core.records.units import factor
@@ -22,7 +22,7 @@ _PIECE = 2**18
 
 def read(path: Path, out: Builder) -> None:
     # Given a path, npTDMS would trust an index file beside it, which may be of an earlier recording.
-    with path.open("rb") as stream, TdmsFile.open(stream) as file:
+    with BoundedFile(path) as stream, TdmsFile.open(stream) as file:
         channels = [
             c for group in file.groups() for c in group.channels() if len(c) and c.dtype.kind in "biufM"
         ]

@@ -146,7 +146,7 @@ def _is_spoilt(cells: list[str], dialect: Dialect) -> bool:
     """Whether a line that is not all numbers was meant to be."""
     if not cells or _is_value(cells[0], dialect):
         return bool(cells)
-    return bool(re.search(r"\d[.,]\d", cells[0])) and _has_numbers(cells[1:], dialect)
+    return bool(re.search(r"\d[.,]\d|^\(\d+\)$|^\d+-$", cells[0])) and _has_numbers(cells[1:], dialect)
 
 
 def _no_table() -> CrankscopeError:

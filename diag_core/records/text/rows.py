@@ -95,6 +95,8 @@ class RowReader:
             )
         except pyarrow.ArrowInvalid:
             return None
+        if b'"' in chunk and table.num_rows < sum(map(bool, chunk.splitlines())):
+            return None  # a stray quote in a remark has swallowed rows
         may_have_blank_rows = all(column.null_count for column in table.columns)
         return None if may_have_blank_rows else table
 

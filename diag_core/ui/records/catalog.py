@@ -105,7 +105,7 @@ def actions(catalog: Catalog, ticked: list[str]) -> None:
 def label_editor(catalog: Catalog) -> None:
     """Labels and conditions as a sheet: type, paste from a spreadsheet, or drag a cell down."""
     # The sheet would lose what has been typed if its rows changed, so it keeps them until that is saved.
-    before, key = st.session_state.get("labels:sheet", (None, ""))
+    before, key = st.session_state.get("labels:sheet", (None, "labels"))
     if not st.session_state.get(key, {}).get("edited_rows"):
         before = catalog.rows(["acquisition", "split"])
         key = f"labels:{pd.util.hash_pandas_object(before).sum()}:{st.session_state.get('labels:turn', 0)}"
