@@ -29,7 +29,7 @@ def models(as_json: JsonOption = False, workspace: WorkspaceOption = None) -> No
 def train(
     manifest: ManifestArgument,
     model: Annotated[
-        str | None, typer.Option(help="[default: cdcfn-av for two sensors, else bigrut]")
+        str | None, typer.Option(help="One that 'crankscope models' lists. [default: default]")
     ] = None,
     hold_out: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Leave out each value in turn.")

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from diag_core.datasets.entry import Entry
 from diag_core.datasets.inputs import InputSpec, Windows, check_size, cut_windows, features
+from diag_core.datasets.operating import OperatingPoint, operating_point
 from diag_core.datasets.recordings import Source, clip_runs, open_source
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, silent
@@ -34,6 +35,7 @@ class Origin(BaseModel):
     """Of its windows, to know them again."""
     overlap: int
     """The same for records that share samples."""
+    running: OperatingPoint = OperatingPoint()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +49,10 @@ class Dataset:
     origin: np.ndarray
     """(window,): an index into `origins`."""
     window_s: float
-    """The mean length of a window."""
+    """The mean length of a window, or of a pool of them where they are scored together."""
     notes: tuple[str, ...] = ()
+    timing: np.ndarray | None = None
+    """As in `Windows`."""
 
     def __len__(self) -> int:
         return len(self.signals)
@@ -64,12 +68,26 @@ class Dataset:
 
     @cached_property
     def features(self) -> np.ndarray:
-        return features(self.signals, self.spec)
+        return features(self.signals, self.spec, self.timing)
 
     @cached_property
     def place(self) -> np.ndarray:
         """(window,): each window's place within its origin, from 0."""
         return np.arange(len(self)) - np.searchsorted(self.origin, self.origin)
+
+    @cached_property
+    def pool(self) -> np.ndarray:
+        """(window,): a number shared by windows that get one score together."""
+        return pools(self.origin, self.timing, self.spec)
+
+    def timing_of(self, windows: np.ndarray) -> np.ndarray | None:
+        return None if self.timing is None else self.timing[windows]
+
+    def of_windows(self, windows: np.ndarray) -> "Dataset":
+        """Some of the windows, under the same origins and classes."""
+        return replace(
+            self, signals=self.signals[windows], origin=self.origin[windows], timing=self.timing_of(windows)
+        )
 
     def by_window(self, by_origin: Sequence[object] | np.ndarray) -> np.ndarray:
         return np.asarray(by_origin)[self.origin]
@@ -79,7 +97,19 @@ class Dataset:
         windows = kept[self.origin]
         origins = tuple(compress(self.origins, kept))
         origin = (np.cumsum(kept) - 1)[self.origin[windows]]
-        return replace(self, origins=origins, signals=self.signals[windows], origin=origin)
+        return replace(self.of_windows(windows), origins=origins, origin=origin)
+
+
+def pools(origin: np.ndarray, timing: np.ndarray | None, spec: InputSpec) -> np.ndarray:
+    """(window,), rising. The default model's cycles are shared evenly among the fewest pools that last at most
+    ``spec.window_s`` and hold one origin each. Any other window is alone."""
+    if spec.kind != "envelopes" or timing is None:
+        return np.arange(len(origin))
+    numbers: list[np.ndarray] = []
+    for own in np.split(timing[:, 0], np.flatnonzero(np.diff(origin)) + 1):
+        count = -(-len(own) // max(1, int(spec.window_s * own.min())))
+        numbers.append((numbers[-1][-1] + 1 if numbers else 0) + np.arange(len(own)) * count // len(own))
+    return np.concatenate(numbers)
 
 
 def open_sources(entries: Sequence[Entry], progress: Progress = silent) -> list[Source]:
@@ -99,7 +129,7 @@ def open_sources(entries: Sequence[Entry], progress: Progress = silent) -> list[
 
 def build_dataset(sources: Sequence[Source], spec: InputSpec, progress: Progress = silent) -> Dataset:
     """Cut every source into windows. A copy of another and one too short for a window are left out."""
-    if spec.kind == "cycles":
+    if spec.in_angle:
         sources = [
             Source((entry,), (clip,)) for s in sources for entry, clip in zip(s.entries, s.clips, strict=True)
         ]
@@ -145,10 +175,17 @@ def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: l
             simulated=source.clips[0].simulated,
             digest=digest,
             overlap=overlap,
+            running=operating_point(source.clips[0], cut, spec),
         )
-        for digest, source, overlap in zip(kept, sources, _overlaps(sources), strict=True)
+        for digest, source, cut, overlap in zip(kept, sources, cuts, _overlaps(sources), strict=True)
     )
-    if spec.kind == "cycles":
+    origin = np.repeat(np.arange(len(cuts)), [len(cut.signals) for cut in cuts])
+    timing = np.concatenate([cut.timing for cut in cuts])
+    if "usual_timing" not in spec.model_fields_set:
+        usual = tuple(np.median(timing, axis=0).tolist())
+        top_hz = min(spec.top_hz, 0.45 * spec.points * usual[0])
+        spec = spec.model_copy(update={"usual_timing": usual, "top_hz": top_hz})
+    if spec.in_angle:
         spec = spec.model_copy(update={"absolute": all(cut.cycles.absolute for cut in cuts)})
         if not spec.absolute:
             notes.append(
@@ -165,9 +202,10 @@ def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: l
         spec,
         origins,
         np.concatenate([cut.signals for cut in cuts]),
-        np.repeat(np.arange(len(cuts)), [len(cut.signals) for cut in cuts]),
-        float(np.concatenate([cut.duration_s for cut in cuts]).mean()),
+        origin,
+        float(sum(cut.duration_s.sum() for cut in cuts) / (pools(origin, timing, spec)[-1] + 1)),
         (*notes, *(finding.message for finding in shortcuts)),
+        timing,
     )
 
 

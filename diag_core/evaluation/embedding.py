@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from diag_core.datasets.dataset import Dataset
 from diag_core.evaluation.scorecard import Run
 
 if TYPE_CHECKING:
@@ -14,15 +15,16 @@ if TYPE_CHECKING:
 MAX_POINTS = 400
 
 
-def with_embedding(run: Run, model: "Model", features: np.ndarray, device: "torch.device") -> Run:
+def with_embedding(run: Run, model: "Model", data: Dataset, device: "torch.device") -> Run:
     """``run`` with the first two principal components of what the model's last stage is given.
 
-    ``features`` are the run's test windows, of which an even sample is taken.
+    An even sample of the run's windows of ``data`` is taken.
     """
     from diag_core.training import embed
 
-    sample = np.linspace(0, len(features) - 1, min(len(features), MAX_POINTS)).round().astype(int)
-    seen = embed(model, features[sample], device)
+    windows = np.searchsorted(data.origin, run.origin) + run.place
+    sample = np.linspace(0, len(windows) - 1, min(len(windows), MAX_POINTS)).round().astype(int)
+    seen = embed(model, data.features[windows[sample]], device)
     seen -= seen.mean(axis=0)
     variances, directions = np.linalg.eigh(seen @ seen.T)
     points = np.zeros((len(sample), 2))

@@ -13,7 +13,7 @@ import numpy as np
 from diag_core.datasets import open_entries
 from diag_core.datasets.dataset import Dataset, build_dataset, open_sources
 from diag_core.datasets.entry import Entry, is_healthy
-from diag_core.datasets.recordings import common_sensors, plan_input
+from diag_core.datasets.recordings import common_sensors, may_fix_tdc, plan_input
 from diag_core.datasets.splits import Fold, Split
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about, suggest
@@ -24,6 +24,7 @@ from diag_core.evaluation.runs import OnLosses, Plan, fit_plans, score
 from diag_core.evaluation.scorecard import Scorecard
 from diag_core.models import ModelSpec, get_model
 from diag_core.models.checkpoint import Checkpoint, ModelCard, save_checkpoint
+from diag_core.models.registry import DEFAULT_MODEL
 from diag_core.progress import Progress, part, silent
 
 if TYPE_CHECKING:
@@ -81,12 +82,19 @@ def prepare(
     entries: Sequence[Entry], options: TrainOptions, progress: Progress = silent
 ) -> tuple[ModelSpec, Dataset]:
     """The model, and the windows that it takes."""
-    named = get_model(options.model) if options.model else None
+    model = get_model(options.model or DEFAULT_MODEL)
     sources = open_sources(entries, part(progress, 0, 0.3))
-    sensors = common_sensors([clip for source in sources for clip in source.clips], options.sensor)
-    model = named or get_model("cdcfn-av" if len({sensor.role for sensor in sensors}) == 2 else "bigrut")
-    spec = plan_input(model.input, sources, sensors, options.window_s, options.mel)
-    data = build_dataset(sources, spec, part(progress, 0.3, 1))
+    clips = [clip for source in sources for clip in source.clips]
+    sensors = common_sensors(clips, options.sensor)
+
+    def windows_of(kind: str) -> Dataset:
+        spec = plan_input(kind, sources, sensors, options.window_s, options.mel)
+        return build_dataset(sources, spec, part(progress, 0.3, 1))
+
+    if model.input != "any":
+        data = windows_of(model.input)
+    elif not (all(map(may_fix_tdc, clips)) and (data := windows_of("envelopes")).spec.absolute):
+        data = windows_of("orders")
     if len(data.classes) < 2:
         raise CrankscopeError(f"every usable record is '{data.classes[0]}'", "Add records of another class")
     return model, data
@@ -130,9 +138,7 @@ def run_experiment(
         if len(plan.fold.test):
             run = score(plan, fit, None, device)
             first_seed = plan.seed == plans[0].seed
-            runs.append(
-                with_embedding(run, fit.model, data.features[plan.fold.test], device) if first_seed else run
-            )
+            runs.append(with_embedding(run, fit.model, data, device) if first_seed else run)
         if plan is plans[0] or not len(plan.fold.test):
             saved = plan, job, fit
     scorecard = Scorecard.of(

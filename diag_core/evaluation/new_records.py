@@ -27,7 +27,7 @@ def evaluate(
     progress: Progress = silent,
 ) -> Scorecard:
     """Score every window of ``records``. Records that the model learnt from are known again, and named."""
-    from diag_core.training import available_devices, pick_device, predict
+    from diag_core.training import available_devices, log_probabilities, pick_device
 
     chosen = pick_device(device)
     checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
@@ -36,17 +36,17 @@ def evaluate(
         sources = open_sources(_in_known_spelling(entries, card), part(progress, 0, 0.3))
         data = build_dataset(sources, card.input, part(progress, 0.3, 0.9))
     progress(0.9, "Scoring")
-    predicted = predict(checkpoint.model, data.features, chosen).argmax(axis=1)
+    answers = log_probabilities(checkpoint.model, data.features, chosen)
     untaught = [label for label in data.classes if label not in card.classes]
     seen = sum(origin.digest in card.trained_on for origin in data.origins)
     held_out = f"None of these {len(data.origins)} records was used in training."
     if seen:
         held_out = f"{seen} of these {len(data.origins)} records were used to train this model."
-    run = Run.of(data, np.arange(len(data)), predicted, fold="new records", seed=0)
+    run = Run.of(data, np.arange(len(data)), answers, fold="new records", seed=0)
     return Scorecard.of(
         data,
         [Split("within-recording" if seen else "new-records", (), held_out, seen > 0)],
-        [with_embedding(run, checkpoint.model, data.features, chosen)],
+        [with_embedding(run, checkpoint.model, data, chosen)],
         classes=(*card.classes, *untaught),
         simulated=card.simulated or any(origin.simulated for origin in data.origins),
         device=available_devices()[str(chosen)],

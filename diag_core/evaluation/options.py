@@ -12,7 +12,6 @@ MAX_SEEDS, MAX_TRIALS, MAX_EPOCHS = 100, 1000, 10_000
 @dataclass(frozen=True)
 class TrainOptions:
     model: str | None = None
-    """By default CDCFN for two sensors, and BiGRUT for one."""
     hold_out: str | None = None
     protocol: str | None = None
     seeds: int = 1

@@ -63,7 +63,11 @@ class Plan:
         data = self.data
         if snr is None:
             return data.features[windows]
-        return features(with_noise(data.signals[windows], snr, data.spec, self.generator(side)), data.spec)
+        return self.part(windows, snr, side).features
+
+    def part(self, windows: np.ndarray, snr: Snr, side: int) -> Dataset:
+        part = self.data.of_windows(windows)
+        return replace(part, signals=with_noise(part.signals, snr, part.spec, self.generator(side)))
 
 
 def untuned_job(plan: Plan) -> "FitJob":
@@ -71,6 +75,9 @@ def untuned_job(plan: Plan) -> "FitJob":
 
     data, train = plan.data, plan.train
     inputs, labels = plan.features(train, plan.snr, _TRAIN), data.labels[train]
+    if plan.model.learn:
+        part = plan.part(train, plan.snr, _TRAIN)
+        return FitJob(plan.model, inputs, labels, len(data.classes), None, plan.seed, data=part)
     if plan.augment:
         generator = plan.generator(_TRAIN)
         copies = noisy_copies(with_noise(data.signals[train], plan.snr, data.spec, generator), generator)
@@ -142,15 +149,15 @@ def _reporter(
 
 def score(plan: Plan, fit: "Fit", snr: Snr, device: "torch.device") -> Run:
     """The fit's answers on the fold's test part, with noise at ``snr``."""
-    from diag_core.training import predict
+    from diag_core.training import log_probabilities
 
     inputs = plan.features(plan.fold.test, snr, _TEST)
     start = time.perf_counter()
-    predicted = predict(fit.model, inputs, device).argmax(axis=1)
+    answers = log_probabilities(fit.model, inputs, device)
     return Run.of(
         plan.data,
         plan.fold.test,
-        predicted,
+        answers,
         test_seconds=time.perf_counter() - start,
         fold=plan.fold.name,
         seed=plan.seed,

@@ -35,9 +35,13 @@ class Run(BaseModel):
     """For a sample of the test windows: its index in the lists above, and its place in a plane."""
 
     @classmethod
-    def of(cls, data: Dataset, windows: np.ndarray, predicted: np.ndarray, **about: Any) -> Self:
-        origin, place = data.origin[windows].tolist(), data.place[windows].tolist()
-        return cls(origin=origin, place=place, predicted=predicted.tolist(), **about)
+    def of(cls, data: Dataset, windows: np.ndarray, log_probabilities: np.ndarray, **about: Any) -> Self:
+        """From a row for each of ``windows``. Those of one pool get one answer, under the first one's place."""
+        _, first, pool = np.unique(data.pool[windows], return_index=True, return_inverse=True)
+        pooled = np.zeros((len(first), log_probabilities.shape[1]))
+        np.add.at(pooled, pool, log_probabilities)
+        origin, place = data.origin[windows[first]].tolist(), data.place[windows[first]].tolist()
+        return cls(origin=origin, place=place, predicted=pooled.argmax(axis=1).tolist(), **about)
 
 
 class Scorecard(BaseModel):

@@ -12,6 +12,8 @@ from typing import Any, Literal
 
 from diag_core.errors import CrankscopeError, about, suggest
 
+DEFAULT_MODEL = "default"
+
 Shape = tuple[int, int]
 """Of one window's features: (sensor, point) for cycles, (band, frame) for a log-mel."""
 
@@ -21,7 +23,8 @@ class ModelSpec:
     name: str
     title: str
     summary: str
-    input: Literal["cycles", "log-mel"]
+    input: Literal["any", "cycles", "log-mel"]
+    """``any`` is envelopes where TDC is known, and else orders."""
     build: Callable[..., Any]
     """``build(shape, classes, **settings)`` gives an untrained `Network` or `Classical` model."""
     recipe: str | None
@@ -29,6 +32,8 @@ class ModelSpec:
     recipe_changes: Mapping[str, Any] = field(default_factory=dict)
     space: Mapping[str, list[Any] | tuple[float, float]] = field(default_factory=dict)
     """What tuning may vary, of the recipe or of ``build``: a list of choices, or a range on a log scale."""
+    learn: Callable[..., None] | None = None
+    """``learn(model, data, seed)`` fits a model with no recipe that needs the training part's signals."""
 
 
 _MODELS: dict[str, ModelSpec] = {}

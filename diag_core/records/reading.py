@@ -34,6 +34,7 @@ _FORMATS = {
     "parquet": (".parquet", ".pq"),
     "dewesoft": (".d7d", ".d7z", ".dxd", ".dxz"),
 }
+AUDIO_SUFFIXES = (*_FORMATS["audio"], *_FORMATS["phone"])
 _SIGNATURES = {b"LabVIEW Measurement": "lvm", b"MDF     ": "mdf", b"UnFinMF ": "mdf"}
 """The formats that are also saved under a text file's ending."""
 _READERS = {suffix: module for module, suffixes in _FORMATS.items() for suffix in suffixes}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from diag_core.models import ModelSpec
 from diag_core.models.classical import Classical
 from diag_core.models.network import Model
 from diag_core.training.recipes import Recipe
+
+if TYPE_CHECKING:
+    from diag_core.datasets.dataset import Dataset
 
 OnStep = Callable[[float, list[float]], None]
 """Called every step or few with the fraction done and the mean loss of each finished epoch."""
@@ -32,6 +35,8 @@ class FitJob:
     settings: Mapping[str, Any] = field(default_factory=dict)
     resume_dir: Path | None = None
     """Where a network keeps its last epoch, and where the same job looks for one to go on from."""
+    data: "Dataset | None" = None
+    """The training part's signals, for a model that has `ModelSpec.learn`."""
 
     def build(self) -> Any:
         return self.spec.build(self.features.shape[1:], self.classes, **self.settings)

@@ -58,5 +58,8 @@ def _fit_together(
 def _fit_in_one_go(job: FitJob) -> Fit:
     """A model that has no recipe fits itself."""
     start, model = time.perf_counter(), job.build()
-    model.fit(job.features, job.labels, job.seed)
+    if job.spec.learn:
+        job.spec.learn(model, job.data, job.seed)
+    else:
+        model.fit(job.features, job.labels, job.seed)
     return Fit(model, [], time.perf_counter() - start)

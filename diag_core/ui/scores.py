@@ -93,7 +93,7 @@ def _cell_windows(scorecard: Scorecard, label: str, called: str, name: str) -> N
         return
     place = (
         {"view": "cycle", "cycle": str(row["window"])}
-        if scorecard.window_kind == "cycles"
+        if scorecard.window_kind in ("cycles", "envelopes")
         else {"view": "mel"}
     )
     st.page_link(

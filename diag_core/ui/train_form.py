@@ -11,13 +11,10 @@ from diag_core.models import all_models
 from diag_core.training import available_devices
 from diag_core.ui.widgets import choose
 
-_AUTOMATIC = "automatic"
-
 
 def choose_options(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str, Any]:
     """Keywords for `train`."""
-    models = {_AUTOMATIC: "Automatic: CDCFN for two sensors, BiGRUT for one"}
-    models |= {spec.name: f"{spec.title}: {spec.summary}" for spec in all_models()}
+    models = {spec.name: f"{spec.title}: {spec.summary}" for spec in all_models()}
     splits = split_titles(records, conditions)
     first, second, third = st.columns([3, 2, 2])
     with first:
@@ -30,7 +27,7 @@ def choose_options(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str,
         )  # fmt: skip
     with third:
         device = choose_device()
-    chosen = {"model": None if model == _AUTOMATIC else model, "device": device}
+    chosen = {"model": model, "device": device}
     return chosen | split_options(split) | _expert_options(records)
 
 

@@ -1,0 +1,101 @@
+"""The default model's view of a window with no known TDC: numbers that do not depend on where it starts.
+
+An order here is a multiple of the cycle rate. Cylinders that work alike sound only at multiples of the firing
+order, so the lines between those show uneven work on any engine. All features are in dB.
+"""
+
+import numpy as np
+
+from diag_core.datasets.envelopes import unit_variance
+from diag_core.datasets.pace import PADDING, STREAM_HZ, Pace, find_pace, without_clicks
+
+REACHES = ((0.49, 2.0), (2.0, 4.0), (4.0, 6.5))
+"""Spans of the waveform's lines, in multiples of the firing order."""
+SINGLE_ORDERS, TIMBRE_BANDS = 16, 75
+LOWEST, HIGHEST = 0.0125, 0.9375
+"""Of the timbre, as parts of half the sample rate: twelfths of an octave from 100 to 7500 Hz at 16 kHz."""
+
+_SPANS = [f"{low:.2g} to {high:g} times the firing rate" for low, high in REACHES]
+_NAMES = {
+    "evenness": [
+        *(f"the lines between firing orders over the noise, at {span}" for span in _SPANS),
+        *(f"the lines between firing orders against the firing lines, at {span}" for span in _SPANS),
+        "whole orders against half orders",
+    ],
+    "firing": ["the firing lines over the noise"],
+    "rhythm": [
+        f"the {what} of the {band} band's loudness"
+        for what in ("swing below the firing rate", "swing once a cycle", "swing at each firing", "scatter")
+        for band in ("lowest", "second", "third", "highest")
+    ],
+    "orders": [f"the line at {order} times the cycle rate" for order in range(1, SINGLE_ORDERS + 1)],
+    "timbre": [f"the level of timbre band {band}" for band in range(1, TIMBRE_BANDS + 1)],
+}
+NAMES = tuple(name for names in _NAMES.values() for name in names)
+GROUPS = np.array([group for group, names in _NAMES.items() for _ in names])
+"""(feature,): the kind of each of `NAMES`."""
+
+
+def order_features(signals: np.ndarray, timing: np.ndarray, rate_hz: float) -> np.ndarray:
+    """(window, sensor, feature) of ``signals`` (window, sensor, sample). A flat row gives zeros."""
+    found = np.zeros((*signals.shape[:2], len(NAMES)), np.float32)
+    for window, sensor in np.ndindex(signals.shape[:2]):
+        samples = unit_variance(signals[window, sensor])
+        if samples.any():
+            samples = without_clicks(samples, rate_hz)
+            found[window, sensor] = np.r_[
+                _lines(find_pace(samples, rate_hz, timing[window])), _timbre(samples)
+            ]
+    return found
+
+
+def timbre_hz(rate_hz: float) -> np.ndarray:
+    """(band + 1,): the edges of the timbre's bands."""
+    return np.geomspace(LOWEST, HIGHEST, TIMBRE_BANDS + 1) * rate_hz / 2
+
+
+def _lines(pace: Pace) -> np.ndarray:
+    firing = max(pace.cylinders, 2)  # a single cylinder's whole orders stand in for firing orders
+    order = np.arange(1, max(SINGLE_ORDERS, 7 * firing) + 1)
+    line, floor = _line_and_floor_db(pace, len(order))
+    heard, fires = order * pace.cycle_hz < STREAM_HZ / 2, order % firing == 0
+    over = (line - floor)[0]
+
+    def mean(values: np.ndarray, where: np.ndarray) -> float:
+        return float(values[where & heard].mean()) if (where & heard).any() else 0.0
+
+    spans = [(order > low * firing) & (order <= high * firing) for low, high in REACHES]
+    between = ~fires & (order <= 4 * firing)
+    return np.r_[
+        [mean(over, span & ~fires) for span in spans],
+        [mean(line[0], span & ~fires) - mean(line[0], span & fires) for span in spans],
+        mean(over, between & (order % 2 == 0)) - mean(over, between & (order % 2 == 1)),
+        mean(over, fires & (order <= 4 * firing)),
+        10 * np.log10(np.mean(10 ** (line[1:, : firing - 1] / 10), axis=1)),
+        line[1:, 0],
+        line[1:, firing - 1],
+        floor[1:, : 2 * firing].mean(axis=1),
+        over[:SINGLE_ORDERS],
+    ]
+
+
+def _line_and_floor_db(pace: Pace, orders: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each (stream, order): the power within a quarter of an order of it, and in the gaps to either side."""
+    from scipy import fft
+
+    count = pace.streams.shape[1]
+    power = np.abs(fft.rfft(pace.streams * np.hanning(count), PADDING * count) / count) ** 2
+    halves = np.rint(2 * fft.rfftfreq(PADDING * count, 1 / STREAM_HZ) / pace.cycle_hz).astype(int)
+    sums = np.array([np.bincount(halves, row, 2 * orders + 2)[: 2 * orders + 2] for row in power])
+    level = 10 * np.log10(sums + 1e-12)
+    return level[:, 2::2], (level[:, 1:-2:2] + level[:, 3::2]) / 2
+
+
+def _timbre(samples: np.ndarray) -> np.ndarray:
+    """The mean of the spectrum in dB over each band. Unlike a sum of power, it hardly moves with the lines."""
+    from scipy import fft
+
+    level = 10 * np.log10(np.abs(fft.rfft(samples * np.sqrt(np.hanning(len(samples))))) ** 2 + 1e-6)
+    edges = np.rint(timbre_hz(len(samples))).astype(int)
+    bands = np.add.reduceat(level, edges)[:-1] / np.maximum(np.diff(edges), 1)
+    return bands - bands.mean()

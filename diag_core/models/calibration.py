@@ -1,0 +1,40 @@
+"""Making a model's confidence mean what it says."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+FEWEST = 4
+"""Held-out acquisitions that a calibration needs."""
+DOUBT = 0.2
+"""However well they went, this many mistakes are allowed for among the held-out acquisitions."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    temperature: float
+    """What a record's mean log-probabilities are divided by."""
+    acquisitions: int
+    """How many held-out ones showed that."""
+
+
+def calibrate(scores: np.ndarray, labels: np.ndarray) -> Calibration | None:
+    """The temperature under which held-out ``scores`` (acquisition, class) make ``labels`` likeliest.
+
+    With all of them right that would be zero, so it stops where the mean confidence leaves `DOUBT`.
+    """
+    from scipy.special import log_softmax
+
+    if len(labels) < FEWEST or scores.shape[1] < 2:
+        return None
+    temperatures = np.geomspace(1e-3, 1e4, 281)
+    logs = log_softmax(scores / temperatures[:, None, None], axis=2)
+    likelihood = logs[:, np.arange(len(labels)), labels].sum(axis=1)
+    modest = (1 - np.exp(logs.max(axis=2))).sum(axis=1) >= DOUBT
+    return Calibration(float(temperatures[np.where(modest, likelihood, -np.inf).argmax()]), len(labels))
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy, in bins of equal width."""
+    place = np.minimum((confidence * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(place, confidence - right)).sum() / len(right))

@@ -1,0 +1,53 @@
+"""Windows summed up by acquisition, which is the unit that a next recording differs by."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Acquisitions:
+    """One sensor's features. An acquisition that holds two classes has a row for each."""
+
+    means: np.ndarray
+    """(row, feature)"""
+    labels: np.ndarray
+    groups: np.ndarray
+    """(row,): equal for rows that must be held out together."""
+    within: np.ndarray
+    """(feature, feature): the covariance of windows about their own acquisition's mean."""
+
+    @classmethod
+    def of(cls, features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> "Acquisitions":
+        """From (window, feature), and each window's class and acquisition."""
+        keys, row = np.unique(np.c_[groups, labels], axis=0, return_inverse=True)
+        means = np.array([features[row == at].mean(axis=0) for at in range(len(keys))])
+        scatter = features - means[row]
+        return cls(means, keys[:, 1], keys[:, 0], scatter.T @ scatter / max(len(features) - len(keys), 1))
+
+    def only(self, rows: np.ndarray) -> "Acquisitions":
+        return replace(self, means=self.means[rows], labels=self.labels[rows], groups=self.groups[rows])
+
+    @cached_property
+    def taught(self) -> np.ndarray:
+        """The classes that have a row."""
+        return np.unique(self.labels)
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        """(taught class, feature)"""
+        return np.array([self.means[self.labels == label].mean(axis=0) for label in self.taught])
+
+    @cached_property
+    def departures(self) -> np.ndarray:
+        """(row, feature), scaled so that their outer products sum to the covariance between acquisitions."""
+        freedom = max(len(self.means) - len(self.taught), 1)
+        return (self.means - self.centres[np.searchsorted(self.taught, self.labels)]) / freedom**0.5
+
+    def folds(self, most: int) -> np.ndarray:
+        """(row,): which of at most ``most`` folds holds it out. Each class is spread over the folds."""
+        names, first, place = np.unique(self.groups, return_index=True, return_inverse=True)
+        turn = np.empty(len(names), int)
+        turn[np.argsort(self.labels[first], kind="stable")] = np.arange(len(names))
+        return turn[place] % most

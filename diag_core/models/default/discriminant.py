@@ -1,0 +1,76 @@
+"""One sensor's linear discriminant, in closed form."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import linalg, ndimage
+
+from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN
+from diag_core.models.default.acquisitions import Acquisitions
+from diag_core.models.default.nuisance import envelope_nuisance, nearby, order_variance
+
+SCATTER_SHARE, SCATTER_CELLS = 0.25, 7.5
+"""How much of the covariance between cycles counts, and over how many cells it is believed."""
+RIDGE = 0.25
+RELEVANT = 5.0
+"""A cell counts half where the classes differ this many times more than in the mean cell."""
+WEAKEST = 3.0
+"""Directions that part the classes less than this many times the weakest one count for less than half."""
+
+
+@dataclass(frozen=True, eq=False)
+class Discriminant:
+    """The log-likelihood of each taught class is ``features @ weights.T + bias``, but for a constant."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.weights.T + self.bias
+
+
+def fit_envelopes(seen: Acquisitions, cylinders: int, drift: np.ndarray | None = None) -> Discriminant:
+    """A fault shows in few cells and a mounting in all, so the cells where the classes differ most count most.
+
+    ``drift`` (feature,) is one more change to ignore.
+    """
+    mean = seen.centres.mean(axis=0)
+    contrast = np.mean((seen.centres - mean) ** 2, axis=0) + 1e-9
+    smooth = ndimage.gaussian_filter1d(contrast[:PATTERN].reshape(BANDS, CELLS), 1.5, mode="wrap")
+    contrast[:PATTERN] = smooth.ravel()
+    contrast /= smooth.mean()
+    covariance = envelope_nuisance(mean, cylinders) + seen.within * _believed()
+    changes = seen.departures if drift is None else np.r_[seen.departures, drift[None]]
+    covariance += changes.T @ changes
+    ridge = RIDGE * max(seen.within.diagonal().mean(), 0.05) * (1 + 1 / contrast)
+    covariance[np.diag_indices_from(covariance)] += ridge
+    return _solve(seen.centres, covariance, contrast / (contrast + RELEVANT), WEAKEST)
+
+
+def fit_orders(seen: Acquisitions, spreads_db: dict[str, float]) -> Discriminant:
+    between = seen.departures.T @ seen.departures
+    alone = order_variance(spreads_db) + seen.within.diagonal() + between.diagonal() / 2
+    return _solve(seen.centres, between + np.diag(alone), 1.0, 0.0)
+
+
+@cache
+def _believed() -> np.ndarray:
+    return SCATTER_SHARE * nearby(SCATTER_CELLS)
+
+
+def _solve(
+    centres: np.ndarray, covariance: np.ndarray, relevance: np.ndarray | float, weakest: float
+) -> Discriminant:
+    """The nearest centre, within the directions that best part the centres' relevant features."""
+    mean = centres.mean(axis=0)
+    relevant = (centres - mean) * relevance
+    factor = linalg.cho_factor(covariance, overwrite_a=True, check_finite=False)
+    directions = linalg.cho_solve(factor, relevant.T, check_finite=False).astype(float)
+    sizes, turn = np.linalg.eigh(relevant @ directions)
+    kept = np.flatnonzero(sizes[1:] > max(1e-6 * sizes[-1], 1e-12)) + 1
+    directions = directions @ turn[:, kept] / np.sqrt(sizes[kept])
+    places, spans, turn = np.linalg.svd((centres - mean) @ directions, full_matrices=False)
+    trust = spans**2 / (spans**2 + weakest * spans.min(initial=np.inf) ** 2) if len(spans) else spans
+    weights = (places * spans * trust) @ turn @ directions.T
+    return Discriminant(weights, -weights @ mean - (places * spans) ** 2 @ trust / 2)

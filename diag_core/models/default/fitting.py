@@ -1,0 +1,148 @@
+"""Fitting the default model: its discriminants, how far to trust the timbre, and the scale of its scores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+
+from diag_core.datasets.dataset import Dataset
+from diag_core.datasets.envelopes import PATTERN, SPECTRUM
+from diag_core.datasets.inputs import features
+from diag_core.datasets.noise import with_noise
+from diag_core.datasets.orders import GROUPS
+from diag_core.datasets.splits import acquisition_groups
+from diag_core.models.calibration import calibrate
+from diag_core.models.default.acquisitions import Acquisitions
+from diag_core.models.default.discriminant import Discriminant, fit_envelopes, fit_orders
+from diag_core.models.default.network import NEVER, SNRS_DB, Discriminants
+from diag_core.models.default.nuisance import OWN_ENGINE_DB, SPREAD_DB
+
+PORTABLE_ENOUGH = 0.9
+"""Features that carry over between engines lead if they name this part of the held-out windows."""
+
+Fitter = Callable[[Acquisitions], Discriminant]
+
+
+@dataclass(frozen=True)
+class _Effort:
+    snrs_db: tuple[int, ...]
+    noisy_windows: int
+    """For each class and level of noise."""
+    folds: int
+    temperature: float
+    """Where no acquisition can be held out."""
+
+
+_EFFORT = {
+    "envelopes": _Effort(tuple(filter(None, SNRS_DB)), 40, 4, 1.0),
+    "orders": _Effort((-3, -9), 12, 40, 1.0),
+}
+
+
+def fit_default(model: Discriminants, data: Dataset, seed: int) -> None:
+    """Fit ``model`` to all the windows of ``data``. The seed only draws the noise."""
+    groups, effort = acquisition_groups(data), _EFFORT[data.spec.kind]
+    clean = _by_sensor(data.features, data.labels, groups)
+    if data.spec.in_angle:
+        fitter = partial(fit_envelopes, cylinders=round(data.spec.usual_timing[2]))
+        scores = _held_out(data, groups, clean, fitter)
+    else:
+        fitter, scores = _orders_fitter(data, groups, clean)
+    rows = np.unique(np.c_[groups, data.labels][np.isfinite(scores[:, 0])], axis=0)
+    pooled = [scores[(groups == group) & (data.labels == label)].mean(axis=0) for group, label in rows]
+    calibration = calibrate(np.reshape(pooled, (-1, len(data.classes))), rows[:, 1])
+    temperature = calibration.temperature if calibration else effort.temperature
+    model.calibrated_on.fill_(calibration.acquisitions if calibration else 0)
+
+    _store(model, 0, clean, [fitter(seen) for seen in clean], temperature)
+    generator, before = np.random.default_rng(seed), clean
+    for snr_db in effort.snrs_db:
+        drawn = _even_sample(data.labels, effort.noisy_windows)
+        signals = with_noise(data.signals[drawn], snr_db, data.spec, generator)
+        noisy = _by_sensor(
+            features(signals, data.spec, data.timing_of(drawn)), data.labels[drawn], groups[drawn]
+        )
+        # A real level lies between two fitted ones, so part of the way to the last one must not matter.
+        drifts = [
+            {"drift": (now.centres - last.centres).mean(axis=0) / 2} if data.spec.in_angle else {}
+            for now, last in zip(noisy, before, strict=True)
+        ]
+        fitted = [fitter(seen, **drift) for seen, drift in zip(noisy, drifts, strict=True)]
+        _store(model, SNRS_DB.index(snr_db), noisy, fitted, temperature)
+        before = noisy
+
+
+def _by_sensor(inputs: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[Acquisitions]:
+    return [Acquisitions.of(values, labels, groups) for values in inputs.swapaxes(0, 1)]
+
+
+def _even_sample(labels: np.ndarray, count: int) -> np.ndarray:
+    """``count`` windows of each class, evenly spread. A class with fewer repeats them."""
+    return np.concatenate(
+        [
+            own[np.arange(count) * len(own) // count]
+            for own in (np.flatnonzero(labels == label) for label in np.unique(labels))
+        ]
+    )
+
+
+def _held_out(
+    data: Dataset, groups: np.ndarray, sensors: Sequence[Acquisitions], fitter: Fitter
+) -> np.ndarray:
+    """(window, class): scores by a fit without the window's acquisition; NaN where that was its class's only one."""
+    first = sensors[0]
+    folds = first.folds(_EFFORT[data.spec.kind].folds)
+    scores = np.full((len(data), len(data.classes)), np.nan)
+    for fold in np.unique(folds):
+        taught = np.unique(first.labels[folds != fold])
+        test = np.flatnonzero(np.isin(groups, first.groups[folds == fold]) & np.isin(data.labels, taught))
+        if len(test) and len(taught) > 1:
+            scores[test] = NEVER
+            scores[np.ix_(test, taught)] = sum(
+                fitter(seen.only(folds != fold)).scores(data.features[test, sensor])
+                for sensor, seen in enumerate(sensors)
+            )
+    return scores
+
+
+def _orders_fitter(
+    data: Dataset, groups: np.ndarray, sensors: Sequence[Acquisitions]
+) -> tuple["partial[Discriminant]", np.ndarray]:
+    """Timbre tells engines and microphones apart as readily as faults, so it is trusted only where the
+    features that carry over do not part the classes."""
+    tried = []
+    for spreads_db in (SPREAD_DB, OWN_ENGINE_DB):
+        fitter = partial(fit_orders, spreads_db=spreads_db)
+        scores = _held_out(data, groups, sensors, fitter)
+        held = np.isfinite(scores[:, 0])
+        if held.any():
+            accuracy = np.mean(scores[held].argmax(axis=1) == data.labels[held])
+        else:
+            own = sum(fitter(seen).scores(data.features[:, at]) for at, seen in enumerate(sensors))
+            accuracy = np.mean(sensors[0].taught[np.argmax(own, axis=1)] == data.labels)
+        tried.append((accuracy, fitter, scores))
+        if accuracy >= PORTABLE_ENOUGH:
+            break
+    return max(tried, key=lambda trial: trial[0])[1:]
+
+
+def _store(
+    model: Discriminants,
+    level: int,
+    sensors: Sequence[Acquisitions],
+    fitted: Sequence[Discriminant],
+    temperature: float,
+) -> None:
+    """The gate scores each centre by how much nearer it is than silence, which has all features at zero."""
+    for sensor, (seen, found) in enumerate(zip(sensors, fitted, strict=True)):
+        in_angle = seen.centres.shape[1] == PATTERN + SPECTRUM
+        heeded = seen.centres * (np.repeat([1, 0.3], [PATTERN, SPECTRUM]) if in_angle else GROUPS == "timbre")
+        for parameter, values in (
+            (model.gate, heeded),
+            (model.gate_bias, -np.sum(heeded * seen.centres, axis=1) / 2),
+            (model.weights, found.weights / temperature),
+            (model.bias, found.bias / temperature),
+        ):
+            parameter[sensor, level, seen.taught] = torch.tensor(values, dtype=torch.float32)
