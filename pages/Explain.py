@@ -1,55 +1,42 @@
-"""What a model listened to in a record."""
+"""What a model listened to in a record, and whether that is true."""
 
-import pandas as pd
+from collections.abc import Callable
+from functools import partial
+
 import streamlit as st
 
-from diag_core.plots.explanation import overlay_figure, shares_figure
-from diag_core.ui.explaining import explained, first_record
+from diag_core.explain import Explanation
+from diag_core.explain.attention import has_attention
+from diag_core.ui import explanation_views as views
+from diag_core.ui.explaining import explained, first_record, pick_classes
 from diag_core.ui.models import available_models, pick_model
-from diag_core.ui.page import page, plain
-from diag_core.ui.pickers import pick_cylinder, pick_record, stored_records
-from diag_core.ui.widgets import answer, chart, choose, choose_position, notes, table
+from diag_core.ui.page import page
+from diag_core.ui.pickers import pick_record, stored_records
+from diag_core.ui.widgets import choose, notes
 
 with page("Explain"):
     records, models = stored_records(), available_models()
-    first, second, third = st.columns([3, 3, 2])
+    first, second, third = st.columns([3, 4, 4])
     with first:
         model = pick_model(models)
     with second:
         record_id = pick_record(records, default=first_record(records, model.card))
-    with third:
-        classes = [None, *model.card.classes]
-        label = choose(
-            "Evidence for", classes, key="class", describe=lambda name: name or "The class it names"
-        )
+    with third, st.container(horizontal=True):
+        label, against = pick_classes(model.card)
 
-    found = explained(model, record_id, label)
-    cycles = found.windows.cycles
-    answer(found.headline, simulated=found.simulated)
-    st.markdown(plain(found.verdict))
-    unit = "Cycle" if cycles else "Window"
-    with st.container(horizontal=True):
-        maps = {"mean": f"Mean of all {unit.lower()}s", "one": f"This {unit.lower()}"}
-        mean = choose("Map", list(maps), key="map", describe=maps.__getitem__, buttons=True) == "mean"
-        window = choose_position(unit, len(found.maps), key="cycle", width=160)
-        with st.container(width=160):
-            cylinder = pick_cylinder(cycles) if cycles else None
-    chart(overlay_figure(found, window, mean=mean, cylinder=cylinder), "layercam")
-    notes(found.notes)
-
-    if found.shares:
-        st.subheader("Event shares", anchor=False)
-        st.caption(
-            "The part of the mean map in each event's window, beside what an even map would put there."
+    found = explained(model, record_id, label, against)
+    views.lead_with_answer(found)
+    offered: dict[str, Callable[[Explanation], None]] = {
+        "Overlay": views.overlay_view,
+        "Shares": views.shares_view,
+        "Tests": views.tests_view,
+        "Every class": views.gallery_view,
+    }
+    if len(models) > 1:
+        offered["Two models"] = partial(
+            views.two_models_view, model=model, models=models, record_id=record_id
         )
-        left, right = st.columns(2)
-        with left:
-            chart(shares_figure(found), "event-shares")
-        with right:
-            percent = st.column_config.NumberColumn(format="percent")
-            table(
-                pd.DataFrame(found.shares),
-                "event-shares",
-                height=320,
-                column_config={"share": percent, "chance": percent},
-            )
+    if has_attention(found.case.checkpoint.model):
+        offered["Attention"] = views.attention_view
+    offered[choose("View", list(offered), key="view", buttons=True, label_visibility="collapsed")](found)
+    notes(found.case.notes)

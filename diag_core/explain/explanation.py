@@ -1,87 +1,115 @@
-"""A model's answer on one record, and what it listened to."""
+"""A model's answer on one record, what it listened to, and the tests of that. Each part is computed once,
+when it is first asked for."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
-from diag_core.datasets.inputs import Windows, cycle_windows, features, sensor_channels, time_windows
-from diag_core.engine import EVENT_NAMES, Rig
-from diag_core.errors import CrankscopeError, about, suggest
+from diag_core.datasets.inputs import Windows
+from diag_core.engine import Rig
+from diag_core.errors import CrankscopeError, suggest
 from diag_core.evaluation.new_records import known_label
-from diag_core.explain.shares import EventShare, event_shares
+from diag_core.explain.case import Case, windows_to_explain
+from diag_core.explain.faithfulness import Deletion, deletion_curves, randomised_likeness
+from diag_core.explain.folding import Folded, fold
+from diag_core.explain.methods import Map, make_map, settle_choice
+from diag_core.explain.removal import Removal, SensorRemoval, remove_regions, remove_sensors
+from diag_core.explain.shares import Share, leader
+from diag_core.explain.shortcuts import Shortcut, in_colour, in_gaps, in_hum, in_training
+from diag_core.explain.swapping import Swap
 from diag_core.models.checkpoint import Checkpoint, ModelCard, load_checkpoint
-from diag_core.records import Channel, Record, read_record
+from diag_core.records import Record, read_record
+from diag_core.signals import align
 from diag_core.signals.cycles import Cycles
+from diag_core.training import pick_device
 
-MAX_WINDOWS = 300
-"""A longer record is explained on this many windows, evenly spread."""
-NOTABLE_RATIO = 1.5
-"""An event is named only if it has this many times its chance share."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    card: ModelCard
-    record: Record
-    windows: Windows
-    features: np.ndarray
-    probabilities: np.ndarray
-    """(window, class)"""
-    label: str
-    """The class whose evidence the maps show."""
-    maps: np.ndarray
-    """The shape of `features`: (window, sensor, point) or (window, band, frame). Each sums to 1, or is empty."""
-    notes: tuple[str, ...] = ()
-
-    @property
-    def channels(self) -> list[Channel]:
-        return sensor_channels(self.record, self.card.input)
-
-    @property
-    def predicted(self) -> str:
-        return self.card.classes[self.probabilities.mean(axis=0).argmax()]
+    case: Case
+    given: Cycles | None = None
+    """The record in angle, if the caller had it."""
+    _made: dict[tuple[Any, ...], Any] = field(default_factory=dict, repr=False)
 
     @property
     def simulated(self) -> bool:
-        return self.card.simulated or self.record.simulated
+        return self.case.checkpoint.card.simulated or self.case.record.simulated
 
     @cached_property
-    def shares(self) -> list[EventShare]:
-        """Of the mean map. There are none for a log-mel, nor where angles are relative."""
-        cycles = self.windows.cycles
-        if cycles is None or not cycles.absolute:
-            return []
-        return event_shares(self.maps.mean(axis=0), self.channels, cycles.engine)
+    def cycles(self) -> Cycles | None:
+        """The record in crank angle, where it aligns."""
+        with suppress(CrankscopeError):
+            return self.case.windows.cycles or self.given or align(self.case.record)
+        return None
+
+    @cached_property
+    def swap(self) -> Swap:
+        return Swap.of(self.case)
+
+    @cached_property
+    def removal(self) -> Removal:
+        return remove_regions(self.swap, self.swap.speaks and self.doubt is None)
+
+    @cached_property
+    def sensors(self) -> list[SensorRemoval]:
+        return remove_sensors(self.swap)
 
     @property
-    def verdict(self) -> str:
-        agreeing = (self.probabilities.argmax(axis=1) == self.card.classes.index(self.predicted)).sum()
-        unit = "cycles" if self.windows.cycles else "windows"
-        return (
-            f"The model calls this record {self.predicted} ({agreeing} of {len(self.probabilities)} {unit})."
-        )
+    def events(self) -> list[Share]:
+        """By removal, the largest first. There are none unless the model sees angles from a known TDC."""
+        return [row for row in self.removal.shares if row.event]
 
     @property
-    def headline(self) -> str:
-        """Where the evidence for `label` lies, in a sentence."""
-        mean, cycles = self.maps.mean(axis=0), self.windows.cycles
-        if not mean.any():
-            return f"The map for {self.label} is empty: nothing in this record speaks for it."
-        if cycles is None:
-            band_hz = self.card.input.mel.band_hz
-            low, high = band_hz[np.searchsorted(np.cumsum(mean.sum(axis=1)) / mean.sum(), [0.25, 0.75])]
-            return f"The middle half of the evidence for {self.label} lies from {low:.0f} to {high:.0f} Hz."
-        if notable := [row for row in self.shares if row.share > NOTABLE_RATIO * row.chance]:
-            row = notable[0]
-            return (
-                f"{EVENT_NAMES[row.event].capitalize()} ({row.event}) of cylinder {row.cylinder}, on {row.channel}, "
-                f"carries {row.share:.0%} of the evidence for {self.label}, {row.share / row.chance:.1f} times chance."
-            )
-        sensor, point = np.unravel_index(mean.argmax(), mean.shape)
-        where = f"The evidence for {self.label} peaks at {cycles.angle_deg[point]:.0f}° on {self.channels[sensor].key}"
-        return f"{where}; {'no event stands out' if cycles.absolute else 'angles are relative, so no event is named'}."
+    def lead(self) -> Share | None:
+        """The event, gap or band that the removal singles out."""
+        return leader(self.removal.shares)
+
+    @property
+    def doubt(self) -> Shortcut | None:
+        """Why nothing is claimed, if a shortcut is the reason."""
+        return next((found for found in self._suspects if found.decisive), None)
+
+    @property
+    def shortcuts(self) -> list[Shortcut]:
+        return [*self._suspects, *in_gaps(self.removal.shares, self.lead)]
+
+    @cached_property
+    def _suspects(self) -> list[Shortcut]:
+        swap = self.swap
+        return [*in_hum(swap), *in_training(self.case.checkpoint.card), *in_colour(swap)]
+
+    def map(self, method: str | None = None, layer: str | None = None) -> Map:
+        """By default LayerCAM at the deepest layer, or occlusion for a model with no layers."""
+        choice = settle_choice(self.case.checkpoint.model, method, layer)
+        return self._once(make_map, self.swap, *choice)
+
+    def deletion(self, found: Map) -> Deletion | None:
+        return self._once(deletion_curves, self.swap, found)
+
+    def randomised(self, found: Map) -> float | None:
+        """How well the map correlates with that of the same model with randomised weights."""
+        return self._once(randomised_likeness, self.swap, found)
+
+    def folded(self, found: Map) -> Folded | None:
+        """A log-mel's map in crank angle."""
+        framed = found.values.ndim == 4 and found.method != "occlusion"
+        return self._once(fold, found, self.cycles) if framed and self.cycles else None
+
+    def gallery(self, method: str | None = None, layer: str | None = None) -> list[Map]:
+        """For each class, its own map of a training window that the checkpoint keeps."""
+        return self._once(_gallery, self.case, *settle_choice(self.case.checkpoint.model, method, layer))
+
+    def _once(self, make: Callable[..., T], *arguments: Any) -> T:
+        if (key := (make, *arguments)) not in self._made:
+            self._made[key] = make(*arguments)
+        return self._made[key]
 
 
 def explain_record(
@@ -90,69 +118,43 @@ def explain_record(
     *,
     rig: Rig | str | Path | None = None,
     label: str | None = None,
+    against: str | None = None,
     device: str = "auto",
 ) -> Explanation:
-    """LayerCAM of a record's windows for the class ``label``, by default the one that the model names."""
-    from diag_core.explain.layercam import layer_cam, onto_input
-    from diag_core.training import pick_device, predict
-
+    """Why the model calls a record ``label``, by default the class that it names, and not ``against``, by
+    default the healthy class."""
     chosen = pick_device(device)
     checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
-    card, model = checkpoint.card, checkpoint.model
-    if label and not known_label(label, card):
+    label, against = (name and _known(name, checkpoint.card) for name in (label, against))
+    if label and label == against:
+        raise CrankscopeError(f"'{label}' cannot be set against itself", "Choose two classes")
+    given = read_record(record, rig) if isinstance(record, str | Path) else record
+    windows, notes = windows_to_explain(given, checkpoint.card.input)
+    cycles, source = (given, given.record) if isinstance(given, Cycles) else (None, given)
+    return Explanation(Case(checkpoint, source, windows, chosen, label, against, notes), cycles)
+
+
+def leading_event(
+    checkpoint: Checkpoint, record: Record | Cycles, label: str | None = None, device: str = "cpu"
+) -> Share | None:
+    """The event that carries the evidence for ``label``, if one stands every test."""
+    if not checkpoint.card.input.in_angle:
+        return None
+    lead = explain_record(checkpoint, record, label=label, device=device).lead
+    return lead if lead and lead.event else None
+
+
+def _known(label: str, card: ModelCard) -> str:
+    known = known_label(label, card)
+    if known is None:
         raise CrankscopeError(f"the model has no class '{label}'", suggest(label, card.classes))
-    record, windows, notes = _windows(
-        read_record(record, rig) if isinstance(record, str | Path) else record, card
-    )
-    inputs = features(windows.signals, card.input)
-    probabilities = predict(model, inputs, chosen)
-    label = (label and known_label(label, card)) or card.classes[probabilities.mean(axis=0).argmax()]
-    layer_maps = layer_cam(model, inputs, card.classes.index(label), chosen)
-    if windows.cycles is None:
-        (maps,) = layer_maps
-    else:
-        branches = zip(layer_maps, model.cam_layers(), strict=True)
-        maps = np.stack([onto_input(found, layer, inputs.shape[2]) for found, layer in branches], axis=1)
-        maps = maps.sum(axis=1, keepdims=True) if inputs.shape[1] == 1 else maps
-    total = maps.sum(axis=(1, 2), keepdims=True)
-    return Explanation(
-        card, record, windows, inputs, probabilities, label, maps / np.where(total > 0, total, 1), notes
-    )
+    return known
 
 
-def _windows(given: Record | Cycles, card: ModelCard) -> tuple[Record, Windows, tuple[str, ...]]:
-    from diag_core.signals import align
-
-    record, spec = given.record if isinstance(given, Cycles) else given, card.input
-    with about(record.name):
-        channels = sensor_channels(record, spec)
-        if spec.kind == "log-mel":
-            windows = time_windows([record], spec)
-            if not (count := len(windows.signals)):
-                raise CrankscopeError(
-                    f"it is shorter than the model's window of {spec.window_s:g} s", "Record longer"
-                )
-            kept = _spread(count)
-            windows = Windows(windows.signals[kept], windows.start_s[kept], windows.duration_s[kept])
-            notes = ["A log-mel frame spans too much of a cycle to tell events apart, so none is named."]
-        else:
-            cycles = given if isinstance(given, Cycles) else align(record)
-            count = len(cycles)
-            windows = cycle_windows(
-                replace(cycles, numbers=cycles.numbers[_spread(count)], points=spec.points), spec
-            )
-            notes = [
-                f"The travel time of '{channel.key}' is not in the rig, so its events may lie later than marked."
-                for channel in channels
-                if cycles.absolute
-                and channel.role == "sound"
-                and channel.spec
-                and channel.spec.delay_s is None
-            ]
-    if count > MAX_WINDOWS:
-        notes.append(f"{MAX_WINDOWS} of the record's {count} windows were explained, evenly spread.")
-    return record, windows, tuple(notes)
-
-
-def _spread(count: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, MAX_WINDOWS)).round().astype(int)
+def _gallery(case: Case, method: str, layer: str | None) -> list[Map]:
+    maps = []
+    for label, examples in case.checkpoint.examples.items():
+        windows = Windows(examples[:1], np.zeros(1), case.windows.duration_s[:1], cycles=case.windows.cycles)
+        own = replace(case, windows=windows, asked=label, against=None)
+        maps.append(make_map(Swap.of(own, pairs=2), method, layer))
+    return maps

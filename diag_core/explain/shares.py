@@ -1,69 +1,64 @@
-"""How much of a map lies in each engine event's window."""
+"""Each region's part of the evidence, with an interval over cycles."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from diag_core.engine import Engine, Event, event_schedule, wrap_deg
-from diag_core.records import Channel
+from diag_core.explain.regions import Region
 
-COINCIDENT_DEG = 4.0
-"""Events closer than this cannot be told apart by a map."""
+RESAMPLES = 400
+NOTABLE_RATIO = 3.0
+"""A region stands out from this many times its chance share."""
 
 
-@dataclass(frozen=True)
-class EventShare:
-    event: str
-    cylinder: int
-    channel: str
-    angle_deg: float
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Share(Region):
     share: float
-    """The part of the whole map, over all sensors, in this event's window on this channel."""
-    chance: float
-    """The part that an even map would put there."""
+    """The part of the evidence, over all sensors, that lies in this region."""
+    low: float
+    high: float
+    """The 95% interval of `share`, by resampling the cycles."""
+    amount: float
+    """The mean evidence here. Of a removal, it is how far the log-odds fall."""
+    evidence_for: str
+
+    @property
+    def ratio(self) -> float:
+        return self.share / self.chance
+
+    @property
+    def stands_out(self) -> bool:
+        return self.ratio >= NOTABLE_RATIO and self.low > self.chance
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"{self.words}, on {self.channel}, carries {self.share:.0%} of the evidence for "
+            f"{self.evidence_for}, {self.ratio:.{int(self.ratio < 9.95)}f} times chance."
+        )
 
 
-def event_shares(maps: np.ndarray, channels: Sequence[Channel], engine: Engine) -> list[EventShare]:
-    """The shares of ``maps`` (sensor, point) over one cycle with a known TDC, the largest first.
-
-    No angle counts twice, so shares and chances each sum to 1 at most.
-    """
-    angle_deg = np.arange(maps.shape[1]) * engine.cycle_deg / maps.shape[1]
-    total = maps.sum(dtype=float) or 1.0
-    shares = []
-    for values, channel in zip(maps, channels, strict=True):
-        events = distinct_events(engine, channel.spec.cylinder if channel.spec else None)
-        owner = owning_event(angle_deg, events, engine.cycle_deg)
-        for index, event in enumerate(events):
-            inside = owner == index
-            share, chance = values[inside].sum(dtype=float) / total, inside.sum() / maps.size
-            shares.append(
-                EventShare(
-                    event.name, event.cylinder, channel.key, event.angle_deg, float(share), float(chance)
-                )
-            )
-    return sorted(shares, key=lambda row: -row.share)
+def share_out(
+    regions: Sequence[Region], evidence: np.ndarray, evidence_for: str, counted: np.ndarray | bool = True
+) -> list[Share]:
+    """The shares of ``evidence`` (window, region), the largest first. A region whose mean speaks against the
+    class has none, and what lies outside the mask ``counted`` is given to no region."""
+    count = len(evidence)
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    means = np.maximum(np.vstack([np.ones(count), draws]) @ evidence.astype(float), 0)
+    totals = means.sum(axis=1, keepdims=True)
+    parts = counted * means / np.where(totals > 0, totals * (1 + 1e-12), 1)  # rounding must not pass 1
+    lows, highs = np.quantile(parts[1:], [0.025, 0.975], axis=0)
+    rows = [
+        Share(**vars(region), share=share, low=low, high=high, amount=amount, evidence_for=evidence_for)
+        for region, (share, low, high, amount) in zip(
+            regions, np.column_stack([parts[0], lows, highs, evidence.mean(axis=0)]).tolist(), strict=True
+        )
+    ]
+    return sorted(rows, key=lambda row: (-row.share, -row.amount))
 
 
-def distinct_events(engine: Engine, sensor_cylinder: int | None) -> list[Event]:
-    """Every cylinder's events. Of those that coincide, only the one nearest the sensor stays."""
-    near = sensor_cylinder or engine.reference_cylinder
-    kept: list[Event] = []
-    for event in sorted(event_schedule(engine), key=lambda event: abs(event.cylinder - near)):
-        if all(
-            abs(wrap_deg(event.angle_deg - other.angle_deg, engine.cycle_deg)) >= COINCIDENT_DEG
-            for other in kept
-        ):
-            kept.append(event)
-    return kept
-
-
-def owning_event(angle_deg: np.ndarray, events: Sequence[Event], cycle_deg: float) -> np.ndarray:
-    """(point,): the index of the nearest event whose window holds each angle, or -1."""
-    distance = np.full((len(events), len(angle_deg)), np.inf)
-    for row, event in zip(distance, events, strict=True):
-        start, stop = event.window_deg
-        inside = (angle_deg - start) % cycle_deg < stop - start
-        row[inside] = np.abs(wrap_deg(angle_deg[inside] - event.angle_deg, cycle_deg))
-    return np.where(np.isfinite(distance).any(axis=0), distance.argmin(axis=0), -1)
+def leader(shares: Sequence[Share]) -> Share | None:
+    """The largest share that stands out, unless a share twice its size does not."""
+    return next((row for row in shares if row.stands_out and 2 * row.share > shares[0].share), None)

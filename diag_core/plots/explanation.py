@@ -1,87 +1,143 @@
-"""An explanation laid over what it explains."""
+"""A map laid over what it explains."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from diag_core.explain import Explanation
+from diag_core.explain import Explanation, Map
+from diag_core.explain.folding import Folded
 from diag_core.plots import theme
-from diag_core.plots.stack import Row, Trace, angle_stack, lift_rows, line, pressure_rows, stack
-from diag_core.signals.mel import RANGE_DB
+from diag_core.plots.stack import (
+    Row,
+    Trace,
+    angle_stack,
+    image,
+    lift_rows,
+    line,
+    pressure_rows,
+    spread_traces,
+    stack,
+)
+from diag_core.signals.mel import MelSettings, log_mel
 
-ACTIVATION_SCALE = [[0, "rgba(240,180,0,0)"], [0.35, "rgba(240,180,0,0.55)"], [1, "rgba(215,48,31,0.95)"]]
+SHADES = ("#9AA1AB", "#F2C14E", "#F28E2B", "#E4572E", "#C2185B")
+"""From no activation to the most."""
+SHADE_STARTS = (0.12, 0.3, 0.5, 0.75)
+VEIL = [[0, "rgba(242,193,78,0)"], [0.35, "rgba(242,142,43,0.6)"], [1, "rgba(194,24,91,0.95)"]]
+MAP_STRIDE = 4
+"""A map is smooth, so every fourth point draws it."""
 
 
-def overlay_figure(found: Explanation, window: int, *, mean: bool, cylinder: int | None = None) -> go.Figure:
-    """One window's signals under its own map, or under the mean map of all windows."""
-    maps = found.maps.mean(axis=0) if mean else found.maps[window]
-    maps = maps / (maps.max() or 1)
-    cycles = found.windows.cycles
-    if cycles is None:
-        return _mel_overlay(found, found.features.mean(axis=0) if mean else found.features[window], maps)
-    rows = []
-    for index, channel in enumerate(found.channels):
-        signal = found.windows.signals[window, index]
-        heat = _heat(
-            maps[index][None], index == 0, x0=0, dx=cycles.angle_deg[1], y=[signal.min(), signal.max()]
+def overlay_figure(
+    found: Explanation, shown: Map, window: int = 0, *, mean: bool = True, cylinder: int | None = None
+) -> go.Figure:
+    """The signals of the map's ``window``, coloured by the mean map of all windows or by their own."""
+    case, at = shown.case, int(shown.index[window])
+    values = shown.values.mean(axis=0) if mean else shown.values[window]
+    top, cycles, rows = values.max() or 1, case.windows.cycles, []
+    if not (cycles and case.spec.in_angle):
+        for sensor, channel in enumerate(case.channels):
+            rows.append(_mel_row(theme.plain(channel.key), shown, at, sensor, values[sensor] / top, 260))
+        return _mel_stack(rows, found)
+    angle_deg = cycles.angle_deg[::MAP_STRIDE]
+    for sensor, channel in enumerate(case.channels):
+        traces = _coloured(
+            cycles.angle_deg, case.windows.signals[at, sensor], values[sensor] / top, channel.key
         )
-        trace = line(cycles.angle_deg, signal, channel.key, theme.role_colour(channel.role), width=1)
-        rows.append(Row(theme.with_unit(channel.key, channel.unit), [heat, trace]))
-    rows += pressure_rows(cycles, window, cylinder) + lift_rows(cycles, cylinder)
-    return angle_stack(rows, cycles, cylinder)
+        rows.append(Row(theme.channel_title(channel), traces, 130))
+        level, name = values[sensor, ::MAP_STRIDE] / top, f"{shown.title}, {channel.key}"
+        spread = shown.values[:, sensor, ::MAP_STRIDE].std(axis=0) / top
+        traces = spread_traces(angle_deg, level, spread, name, SHADES[3], width=1.6)
+        rows.append(
+            Row("Map", traces if mean else [line(angle_deg, level, name, SHADES[3])], 55, _LEVEL_AXIS)
+        )
+    rows += pressure_rows(cycles, at, cylinder) + lift_rows(cycles, cylinder)
+    return _marked(angle_stack(rows, cycles, cylinder), found)
 
 
-def _mel_overlay(found: Explanation, features: np.ndarray, maps: np.ndarray) -> go.Figure:
-    mel = found.card.input.mel
-    place = {"x0": 0, "dx": mel.hop / mel.rate_hz}
-    level = {"type": "heatmap", "z": (features - 1) * RANGE_DB, "name": "log-mel", **place}
-    coloured = level | {
-        "colorscale": theme.IMAGE_SCALE,
-        "colorbar": {"title": "dB", "len": 0.45, "y": 0.77, "thickness": 12},
-    }
-    faint = level | {"colorscale": [[0, "#FFFFFF"], [1, "#555B63"]], "showscale": False, "hoverinfo": "skip"}
-    heat = _heat(maps, True, **place)
-    heat["colorbar"] |= {"len": 0.45, "y": 0.23, "yanchor": "middle"}
-    rows = [Row("Log-mel (Hz)", [coloured], 220), Row("LayerCAM over it (Hz)", [faint, heat], 220)]
-    figure = stack(rows, {"title": {"text": "Time in the window (s)"}}, simulated=found.simulated)
-    bands = np.linspace(0, mel.bands - 1, 7).round().astype(int)
-    return figure.update_yaxes(tickvals=bands, ticktext=[f"{hz:.0f}" for hz in mel.band_hz[bands]])
+def gallery_figure(
+    found: Explanation, maps: Sequence[Map], sensor: int, cylinder: int | None = None
+) -> go.Figure:
+    """One sensor, with a row for each class under that class's own map."""
+    cycles, rows = found.case.windows.cycles if found.case.spec.in_angle else None, []
+    for shown in maps:
+        label, values = shown.case.label, shown.values[0, sensor] / (shown.values.max() or 1)
+        title = (
+            theme.plain(label if len(label) < 14 else f"{label[:6]}…{label[-6:]}")
+            + "<br>(empty)" * shown.empty
+        )
+        if cycles:
+            signal = shown.case.windows.signals[0, sensor]
+            rows.append(Row(title, _coloured(cycles.angle_deg, signal, values, label), 95))
+        else:
+            rows.append(_mel_row(title, shown, 0, sensor, values, 130))
+    if not cycles:
+        return _mel_stack(rows, found)
+    return _marked(angle_stack([*rows, *lift_rows(cycles, cylinder)], cycles, cylinder), found)
 
 
-def _heat(values: np.ndarray, with_scale: bool, **place: object) -> Trace:
-    return {
-        "type": "heatmap",
-        "name": "LayerCAM",
-        "z": values,
-        "zmin": 0,
-        "zmax": 1,
-        "zsmooth": False,
-        "colorscale": ACTIVATION_SCALE,
-        "showscale": with_scale,
-        "colorbar": {"title": "LayerCAM", "len": 0.55, "y": 1, "yanchor": "top", "thickness": 12},
-        "hovertemplate": "%{z:.2f}",
-        **place,
-    }
+def folded_figure(found: Explanation, shown: Map, folded: Folded, cylinder: int | None = None) -> go.Figure:
+    """The log-mel's departure from each band's mean, and the map, against crank angle."""
+    mel, angle_deg, cycles = found.case.spec.mel, folded.angle_deg, folded.cycles
+    bands, axis = np.arange(mel.bands), _band_axis(mel)
+    swing_db = folded.level_db - folded.level_db.mean(axis=1, keepdims=True)
+    values, by_angle = folded.values / folded.values.max(), folded.values.sum(axis=0)
+    heat = image(angle_deg, bands, values, shown.title, shown.title, zmin=0, zmax=1, colorscale=VEIL)
+    rows = [
+        Row("Log-mel (Hz)", [image(angle_deg, bands, swing_db, "log-mel about its mean", "dB")], 150, axis),
+        Row("Map (Hz)", [heat], 150, axis),
+        Row("Map / mean", [line(angle_deg, by_angle / by_angle.mean(), "all bands", SHADES[3])], 70),
+        *pressure_rows(cycles, None, cylinder),
+        *lift_rows(cycles, cylinder),
+    ]
+    return _marked(angle_stack(rows, cycles, cylinder), found)
 
 
-def shares_figure(found: Explanation, count: int = 8) -> go.Figure:
-    """The largest event shares, each beside what an even map would give it."""
-    rows = found.shares[:count][::-1]
-    names = [theme.plain(f"{row.event} {row.cylinder}, {row.channel}") for row in rows]
-    colours = [theme.EVENT_COLOURS[row.event] for row in rows]
-    bars = go.Bar(
-        y=names,
-        x=[row.share for row in rows],
-        orientation="h",
-        marker_color=colours,
-        showlegend=False,
-        name="share",
+_LEVEL_AXIS = {"rangemode": "nonnegative", "tickvals": [0, 1], "autorangeoptions": {"include": [0, 1]}}
+
+
+def _coloured(angle_deg: np.ndarray, signal: np.ndarray, level: np.ndarray, name: str) -> list[Trace]:
+    """The whole signal in grey, and over it the stretches of each higher ``level`` in that one's shade."""
+    traces, shade = [line(angle_deg, signal, name, SHADES[0], width=1)], np.digitize(level, SHADE_STARTS)
+    for number, colour in enumerate(SHADES[1:], 1):
+        drawn = (shade == number) | np.roll(shade == number, 1)
+        kept = drawn | np.roll(drawn, 1)  # one point more, which breaks the line
+        stretches = line(angle_deg[kept], np.where(drawn, signal, np.nan)[kept], "", colour, width=1.4)
+        traces.append(stretches | {"hoverinfo": "skip"})
+    return traces
+
+
+def _mel_row(title: str, shown: Map, window: int, sensor: int, level: np.ndarray, height_px: int) -> Row:
+    mel = shown.case.spec.mel
+    level_db = log_mel(shown.case.windows.signals[window, sensor], mel)
+    time_s, bands = np.arange(level_db.shape[1]) * mel.hop / mel.rate_hz, np.arange(mel.bands)
+    grey = {"colorscale": [[0, "#FFFFFF"], [1, "#555B63"]], "showscale": False, "hoverinfo": "skip"}
+    level = np.broadcast_to(level, level_db.shape)
+    heat = image(time_s, bands, level, shown.title, shown.title, zmin=0, zmax=1, colorscale=VEIL)
+    heat["hovertemplate"] = "%{z:.2f}"
+    return Row(
+        f"{title} (Hz)",
+        [image(time_s, bands, level_db, "log-mel", "dB", **grey), heat],
+        height_px,
+        _band_axis(mel),
     )
-    mark = {"symbol": "line-ns-open", "size": 18, "color": theme.GREY, "line": {"width": 3}}
-    chance = go.Scatter(y=names, x=[row.chance for row in rows], mode="markers", marker=mark, name="chance")
-    return theme.figure(
-        [bars, chance],
-        height=120 + 28 * len(rows),
-        simulated=found.simulated,
-        xaxis={"title": {"text": "Share of the evidence"}, "tickformat": ".0%"},
-        yaxis={"automargin": True},
-    )
+
+
+def _mel_stack(rows: Sequence[Row], found: Explanation) -> go.Figure:
+    for row in rows[1:]:
+        row.traces[1]["showscale"] = False
+    return stack(rows, {"title": {"text": "Time in the window (s)"}}, simulated=found.simulated)
+
+
+def _band_axis(mel: MelSettings) -> dict[str, Any]:
+    bands = np.linspace(0, mel.bands - 1, 5).round().astype(int)
+    return {"tickvals": bands, "ticktext": [f"{hz:.0f}" for hz in mel.band_hz[bands]]}
+
+
+def _marked(figure: go.Figure, found: Explanation) -> go.Figure:
+    """A real record under a model of simulated ones is marked as simulated too."""
+    if found.simulated and not found.case.record.simulated:
+        figure.add_annotation(theme.figure(simulated=True).layout.annotations[0])
+    return figure

@@ -1,49 +1,96 @@
+"""The gradient maps against plain autograd, and their place on the input."""
+
 import numpy as np
 import pytest
 import torch
 
-from diag_core.explain.layercam import layer_cam, onto_input
+from diag_core.explain import gradients
+from diag_core.explain.layers import layers_of, onto_input, private_copy
 from diag_core.models import get_model
+from diag_core.training import available_devices
 
-CPU = torch.device("cpu")
+NETWORKS = [
+    ("cdcfn-av", (2, 512), "block-3"),
+    ("cdcfn-va", (2, 512), "block-3"),
+    ("cdcfn-av", (2, 512), "block-1"),
+    ("bigrut", (64, 20), "log-mel"),
+    ("lstm", (64, 20), "log-mel"),
+]
 
 
 def network(name, shape):
     torch.manual_seed(0)
     model = get_model(name).build(shape, 5)
     features = torch.rand(3, *shape)
-    for _ in range(20):  # batch norm learns the scale of its input
-        model(features)
+    with torch.no_grad():
+        for _ in range(20):  # batch norm learns the scale of its input
+            model(features)
     return model.eval(), features
 
 
-@pytest.mark.parametrize(
-    ("name", "shape"), [("cdcfn-av", (2, 512)), ("cdcfn-va", (2, 512)), ("bigrut", (64, 20))]
-)
-def test_it_equals_a_direct_autograd_computation(name, shape):
-    model, features = network(name, shape)
-    found = layer_cam(model, features.numpy(), 2, CPU)
+def by_autograd(model, features, layer, score):
+    """Each branch's gradient and activation, in double precision, which no fused kernel takes."""
     activations = []
-    for layer in model.cam_layers():
-        layer.module.register_forward_hook(lambda module, inputs, output: activations.append(output))
-    probability = model(features.requires_grad_())[:, 2].exp()
-    gradients = torch.autograd.grad(probability.logit().sum(), activations)
-    for ours, gradient, activation in zip(found, gradients, activations, strict=True):
-        weighted = gradient.relu() * activation
-        expected = (weighted if name == "bigrut" else weighted.sum(dim=1)).relu().detach().numpy()
-        assert expected.max() > 0
-        np.testing.assert_allclose(ours, expected, atol=1e-3 * expected.max())
+    for module in layers_of(model)[layer].modules:
+        module.register_forward_hook(lambda module, inputs, output: activations.append(output))
+    probabilities = model.double()(features.double().requires_grad_()).exp()
+    return zip(torch.autograd.grad(score(probabilities).sum(), activations), activations, strict=True)
 
 
-@pytest.mark.parametrize("position", [10, 300, 620])
-def test_each_position_lies_at_its_receptive_fields_centre(position):
+def assert_same(ours, expected):
+    expected = torch.stack(expected, 1).relu().detach().numpy()
+    assert expected.max() > 0
+    np.testing.assert_allclose(ours, expected, atol=2e-3 * expected.max())
+
+
+@pytest.mark.parametrize("device", available_devices())
+@pytest.mark.parametrize(("name", "shape", "layer"), NETWORKS)
+def test_both_cams_equal_a_direct_autograd_computation(name, shape, layer, device):
+    model, features = network(name, shape)
+    copy = private_copy(model, torch.device(device))
+    arguments = copy, gradients.log_odds(copy, 2), features.numpy(), layers_of(copy)[layer]
+    pairs = list(by_autograd(model, features, layer, lambda p: p[:, 2].logit()))
+    channels = (lambda x: x) if layer == "log-mel" else (lambda x: x.sum(dim=1))
+    assert_same(gradients.layer_cam(*arguments), [channels(g.relu() * a) for g, a in pairs])
+    assert_same(gradients.grad_cam(*arguments), [channels(g.mean(2, keepdim=True) * a) for g, a in pairs])
+
+
+def test_against_one_class_the_score_is_the_ratio_of_the_two():
+    model, features = network("dcfn", (2, 512))
+    copy = private_copy(model, torch.device("cpu"))
+    ours = gradients.layer_cam(
+        copy, gradients.log_odds(copy, 2, 4), features.numpy(), layers_of(copy)["block-3"]
+    )
+    pairs = by_autograd(model, features, "block-3", lambda p: (p[:, 2] / p[:, 4]).log())
+    assert_same(ours, [(g.relu() * a).sum(dim=1) for g, a in pairs])
+
+
+def test_integrated_gradients_sum_to_the_change_of_the_score():
+    model, features = network("gru", (64, 20))
+    score, baselines = gradients.log_odds(model, 1, 0), features.flip(0) / 2
+    parts = gradients.integrated_gradients(model, score, features.numpy(), baselines.numpy())
+    change = (score(features) - score(baselines)).detach().numpy()
+    np.testing.assert_allclose(parts.sum(axis=(1, 2)), change, rtol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("name", "position", "centre"),
+    [("block-3", 10, 98), ("block-3", 620, 8 * 620 + 18), ("block-2", 300, 1216), ("block-1", 2000, 4015)],
+)
+def test_each_position_lies_at_its_receptive_fields_centre(name, position, centre):
     """The field is measured: with every path open, it is the samples that the position depends on."""
-    model = get_model("mcnn").build((2, 5120), 4).eval()
+    model = get_model("mcnn").build((2, 5120), 4).double().eval()
+    layer, outputs = layers_of(model)[name], []
     for block in model.vibration:
         block[2], block[3], block[6] = torch.nn.AvgPool1d(2), torch.nn.Identity(), torch.nn.Identity()
-    layer, outputs = model.cam_layers()[0], []
-    layer.module.register_forward_hook(lambda module, inputs, output: outputs.append(output))
-    model(features := torch.rand(1, 2, 5120, requires_grad=True))
+    layer.modules[0].register_forward_hook(lambda module, inputs, output: outputs.append(output))
+    model(features := torch.rand(1, 2, 5120, dtype=torch.double, requires_grad=True))
     field = torch.autograd.grad(outputs[0][0, :, position].sum(), features)[0][0, 0].nonzero()
-    placed = onto_input(np.eye(636)[[position]], layer, 5120)[0]
-    assert placed.argmax() == (field.min() + field.max()) / 2 == 8 * position + 18
+    placed = onto_input(np.arange(outputs[0].shape[2]) == position, layer, 5120)
+    assert placed.argmax() == (field.min() + field.max()) / 2 == centre
+    assert layer.field == len(field)
+
+
+def test_a_position_at_either_end_weighs_no_more_than_any_other():
+    layer = layers_of(get_model("mcnn").build((2, 5120), 4))["block-3"]
+    np.testing.assert_allclose(onto_input(np.eye(636), layer, 5120).sum(axis=1), 8)

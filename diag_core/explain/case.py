@@ -1,0 +1,160 @@
+"""The question to be answered: why this model calls these windows one class and not another."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from diag_core.datasets.inputs import (
+    InputSpec,
+    Windows,
+    cycle_windows,
+    features,
+    sensor_channels,
+    time_windows,
+)
+from diag_core.errors import CrankscopeError, about
+from diag_core.explain.regions import Region, angle_regions, band_regions, delay_unknown
+from diag_core.models.checkpoint import Checkpoint
+from diag_core.records import Channel, Record
+from diag_core.signals.cycles import Cycles
+
+if TYPE_CHECKING:
+    import torch
+
+MAX_WINDOWS = 300
+"""A longer record is explained on this many windows, evenly spread."""
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    checkpoint: Checkpoint
+    record: Record
+    windows: Windows
+    device: "torch.device"
+    asked: str | None = None
+    """The class to explain, if not the one that the model names."""
+    against: str | None = None
+    """The class to set it against, if one was chosen."""
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.windows.signals)
+
+    @property
+    def spec(self) -> InputSpec:
+        return self.checkpoint.card.input
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.checkpoint.card.classes
+
+    @property
+    def unit(self) -> str:
+        return "cycle" if self.spec.in_angle else "window"
+
+    @cached_property
+    def channels(self) -> list[Channel]:
+        return sensor_channels(self.record, self.spec)
+
+    @cached_property
+    def log_probabilities(self) -> np.ndarray:
+        """(window, class)"""
+        return self.score(self.windows.signals, np.arange(len(self)))
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """(class,): the mean over windows."""
+        return np.exp(self.log_probabilities).mean(axis=0)
+
+    @property
+    def predicted(self) -> str:
+        return self.classes[self.probabilities.argmax()]
+
+    @cached_property
+    def label(self) -> str:
+        """The class that is explained."""
+        return self.asked or next(name for name in self._ranked if name != self.against)
+
+    @cached_property
+    def reference(self) -> str:
+        """The class whose examples stand in for what is removed: the healthy one, else the runner-up."""
+        choices = [self.against, self.checkpoint.card.healthy, *self._ranked]
+        others = [name for name in choices if name and name != self.label]
+        return next((name for name in others if name in self.checkpoint.examples), others[0])
+
+    @property
+    def evidence_for(self) -> str:
+        usual = self.reference == self.checkpoint.card.healthy and not self.against
+        return self.label if usual else f"{self.label} rather than {self.reference}"
+
+    @property
+    def _ranked(self) -> list[str]:
+        order = np.lexsort([-self.log_probabilities.mean(axis=0), -self.probabilities])
+        return [self.classes[index] for index in order]
+
+    def features(self, signals: np.ndarray, index: np.ndarray) -> np.ndarray:
+        """What the model sees of ``signals``, which stand in the place of the windows ``index``."""
+        timing = self.windows.timing
+        return features(signals, self.spec, None if timing is None else timing[index])
+
+    def score(self, signals: np.ndarray, index: np.ndarray) -> np.ndarray:
+        """(window, class): the log-probabilities of such signals."""
+        from diag_core.training import log_probabilities
+
+        return log_probabilities(self.checkpoint.model, self.features(signals, index), self.device)
+
+    def log_odds(self, log_probabilities: np.ndarray) -> np.ndarray:
+        """Of `label` against `reference`. They go on rising where a probability has stopped at 1."""
+        label, reference = map(self.classes.index, (self.label, self.reference))
+        return log_probabilities[..., label] - log_probabilities[..., reference]
+
+    def regions(self, reach: float = 0.0) -> list[Region]:
+        """The regions of a map whose positions see ``reach`` points to either side."""
+        cycles = self.windows.cycles
+        if cycles and self.spec.in_angle:
+            return angle_regions(cycles, self.channels, reach * cycles.angle_deg[1])
+        return band_regions(self.spec.mel.band_hz, self.channels)
+
+
+def windows_to_explain(given: Record | Cycles, spec: InputSpec) -> tuple[Windows, tuple[str, ...]]:
+    """At most `MAX_WINDOWS` of a record's windows, and what to bear in mind about them."""
+    from diag_core.signals import align
+
+    record = given.record if isinstance(given, Cycles) else given
+    with about(record.name):
+        channels = sensor_channels(record, spec)
+        if spec.in_angle:
+            cycles = given if isinstance(given, Cycles) else align(record)
+            count = len(cycles)
+            kept = cycles.numbers[spread(count, MAX_WINDOWS)]
+            windows = cycle_windows(replace(cycles, numbers=kept, points=spec.points), spec)
+            notes = [
+                f"The rig gives no distance for '{channel.key}', so its events may lie later than marked, "
+                "and their windows are wider."
+                for channel in channels
+                if cycles.absolute and delay_unknown(channel)
+            ]
+            notes += [] if cycles.absolute else ["Angles are relative, so no event is named."]
+        else:
+            windows = time_windows([record], spec)
+            if not (count := len(windows.signals)):
+                raise CrankscopeError(
+                    f"it is shorter than the model's window of {spec.window_s:g} s", "Record longer"
+                )
+            windows = some_windows(windows, spread(count, MAX_WINDOWS))
+            notes = ["This model does not see where in the cycle a sound lies, so no event is named."]
+    if count > MAX_WINDOWS:
+        notes.append(f"{MAX_WINDOWS} of the record's {count} windows were explained, evenly spread.")
+    return windows, tuple(notes)
+
+
+def some_windows(windows: Windows, index: np.ndarray) -> Windows:
+    values = {field.name: getattr(windows, field.name) for field in fields(windows)}
+    return Windows(**values | {name: v[index] for name, v in values.items() if isinstance(v, np.ndarray)})
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """At most ``most`` indices below ``count``, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
