@@ -14,7 +14,6 @@ from diag_core.simulation import write_campaign
 OPTIONS: dict[str, dict[str, Any]] = {
     "default": {},
     "cdcfn-av": {"epochs": 25},
-    "bigrut": {"window_s": 0.5},
 }
 
 if __name__ == "__main__":
