@@ -30,13 +30,19 @@ SPEED_DRIFT_DEG = 15.0
 
 
 def align(
-    record: Record, *, points: int = POINTS, anchor: Anchor | None = None, progress: Progress = silent
+    record: Record,
+    *,
+    points: int = POINTS,
+    anchor: Anchor | None = None,
+    flywheel: bool = True,
+    progress: Progress = silent,
 ) -> Cycles:
     """Cut a wired record into cycles of ``points`` crank angles.
 
     The angle comes from the first of these that the record has: an angle column, crank channels, a cam,
     a speed channel, pressure, vibration, sound. A crank channel that is dead or contradicts the rig is
     refused, never passed over. An ``anchor`` makes relative angles absolute: see `anchor_cycles`.
+    ``flywheel`` lets a single cylinder's pressure give the speed between pulses: see `with_flywheel`.
     """
     with about(record.name):
         if record.with_role("angle"):
@@ -46,7 +52,7 @@ def align(
             for channel in sensors:
                 if channel.time_s is None:
                     channel.require_rate_hz()
-            track = _track(record, part(progress, 0, 0.8))
+            track = _track(record, flywheel, part(progress, 0, 0.8))
             for n, channel in enumerate(sensors):
                 step = part(progress, 0.8 + 0.2 * n / len(sensors), 0.8 + 0.2 * (n + 1) / len(sensors))
                 track = replace(track, gaps=(*track.gaps, *sample_holes(channel, step)))
@@ -56,12 +62,12 @@ def align(
         return replace(cycles, track=replace(cycles.track, notes=(*cycles.notes, *_cautions(cycles))))
 
 
-def _track(record: Record, progress: Progress) -> AngleTrack:
+def _track(record: Record, flywheel: bool, progress: Progress) -> AngleTrack:
     engine = record.engine
     if cranks := record.with_role("crank"):
         turning = decode_crank(cranks, engine, part(progress, 0, 0.8))
         track = settle_phase(record, turning, part(progress, 0.8, 1))
-        if turning.reference == PULSE and turning.tdc_after_mark_deg is not None:
+        if flywheel and turning.reference == PULSE and turning.tdc_after_mark_deg is not None:
             return with_flywheel(record, track, -turning.tdc_after_mark_deg)
         return track
     if cams := record.with_role("cam"):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from diag_core.engine import ChannelSpec, parse_rig, wrap_deg
+from diag_core.engine import PRESETS, ChannelSpec, parse_rig, wrap_deg
 from diag_core.progress import Cancelled
 from diag_core.records import Channel, read_record
 from diag_core.signals import align, save_cycles
@@ -47,7 +47,7 @@ def test_real_analogue_wheel_with_a_runt(real_data, name, rpm, peak_deg):
 
 
 @pytest.mark.parametrize(
-    ("name", "tdc_after_mark_deg"), [("full-load", 0), ("full-load", 180), ("coast-slow", 73)]
+    ("name", "tdc_after_mark_deg"), [("full-load", 0), ("full-load", 100), ("coast-slow", 73)]
 )
 def test_pressure_gives_a_real_single_cylinder_its_speed_between_pulses(real_data, name, tdc_after_mark_deg):
     record = read_record(real_data / f"gx200/{name}.txt", real_data / "gx200/rig.toml")
@@ -64,6 +64,17 @@ def test_pressure_gives_a_real_single_cylinder_its_speed_between_pulses(real_dat
     )
     assert modelled < 0.5
     assert plain > 1
+
+
+@pytest.mark.parametrize(("rpm", "load_pct"), [(3000, 100), ((1500, 2000), 50)])
+def test_a_single_cylinder_under_load_gets_its_flywheel_from_its_cycles(rpm, load_pct):
+    engine, keys = PRESETS["Single-cylinder petrol"], ("pressure", "index")
+    run = simulate(Scenario(engine, rpm=rpm, load_pct=load_pct, channels=keys, seed=1))
+    modelled, plain = (
+        wrap_deg(run.truth.angle_at(cycles.times()) - cycles.angle_deg, 720).std()
+        for cycles in (align(run.record), align(run.record, flywheel=False))
+    )
+    assert modelled < 0.4 and plain > 1.5
 
 
 def test_real_table_in_angle(real_data):

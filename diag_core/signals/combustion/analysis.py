@@ -198,7 +198,8 @@ def _doubts(indicator: Indicator, found: dict[str, np.ndarray]) -> Iterator[str]
     if "imep_gross_bar" in found and not indicator.sensor.sees_ripple:
         yield (
             "With so few marks a revolution IMEP and the burn angles are approximate: IMEP by about 1% on a "
-            "smooth engine, and by 10% or more on a single cylinder. An encoder or a toothed wheel removes that."
+            "smooth engine, and by 5 to 50% on a single cylinder whose speed could not be worked out from "
+            "its pressure. An encoder or a toothed wheel removes that."
         )
     if incomplete := len(indicator.sensor.own) - len(found["complete"]):
         yield f"Channel '{key}' lacks samples in {incomplete} of its cycles, which are left out."

@@ -158,7 +158,7 @@ def _with_tdc(rig: Rig, mark: ChannelSpec, angle_deg: float) -> Rig:
 
 
 def _motored_peaks(record: Record, progress: Progress) -> tuple[tuple[MotoredPeak, ...], tuple[str, ...]]:
-    cycles = align(record, progress=progress)
+    cycles = align(record, flywheel=False, progress=progress)  # its model would absorb an error in TDC
     sensors = [place_sensor(cycles, channel, on_peak=True) for channel in pressure_channels(cycles.record)]
     found = [_motored_peak(sensor) for sensor in sensors]
     peaks = tuple(filter(None, found))

@@ -1,9 +1,11 @@
 """The speed of a single cylinder between once-a-revolution pulses, from the work of its own gas.
 
 Such an engine gains and loses a large part of its speed in every cycle, which no curve through the
-pulses can follow. The pressure says where; the difference between its two revolutions says how much.
+pulses can follow. The pressure says where. How much is said by the difference between its cycles,
+or else by that between its two revolutions.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,11 +20,14 @@ from diag_core.signals.track import AngleTrack
 STEPS = 120
 """In a revolution."""
 MIN_TURNS, MAX_TURNS = 6, 20_000
-PASSES = 5
+PASSES = 8
+STEADY_TURNS = 21
 PISTON_KG_M3 = 1300.0
 """A usual reciprocating mass, over the cube of the bore. Its ripple is small beside that of the gas."""
 LEAST_SHOWN = 0.12
 """The least part of the speed's swing that the two revolutions must differ by, for it to be scaled."""
+MOST_DOUBT = 0.1
+"""The greatest standard error of the flywheel's size, as a part of it, that the cycles' scatter may leave."""
 NOTE = "Speed between the pulses is worked out from the cylinder's pressure, not measured."
 
 
@@ -39,9 +44,13 @@ class Turns:
     """(step + 1,): the piston's travel by crank angle, squared, times its mass."""
 
 
+Step = Callable[[Turns, np.ndarray, float, float], tuple[float, bool]]
+"""A Newton step towards the reciprocal of the flywheel's inertia, and whether the data settle it."""
+
+
 def with_flywheel(record: Record, track: AngleTrack, mark_deg: float) -> AngleTrack:
     """The track with the ripple between its pulses, which come at ``mark_deg``; unchanged unless this
-    is a four-stroke single with a pressure channel, its geometry, and revolutions that differ enough."""
+    is a four-stroke single with a pressure channel, its geometry, and revolutions or cycles that differ."""
     engine, pressures = record.engine, record.with_role("pressure")
     known = engine.bore_mm and engine.stroke_mm and engine.rod_mm and pressures and track.absolute
     numbers = np.arange(
@@ -54,35 +63,64 @@ def with_flywheel(record: Record, track: AngleTrack, mark_deg: float) -> AngleTr
     ):
         return track
     turns = _turns(track, mark_deg + 360 * numbers, engine)
-    time_s = first_s = track.time_at(turns.angle_deg)
-    sign = 1 - 2 * (numbers[1:] % 2)
-
-    def jump(speed: np.ndarray) -> float:
-        """How far the speed jumps at each pulse, up at one and down at the next: 0 when it is right."""
-        steps = sign * np.log(speed[1:, 0] / speed[:-1, -1])
-        return float(np.median(steps[np.isfinite(steps)])) if np.isfinite(steps).sum() > 2 else np.nan
-
-    lightness = 0.0
-    for _ in range(PASSES):
-        work_j = _work_j(pressures[0], turns.angle_deg, time_s, engine)
-        nudge = 0.01 * np.nanmin(turns.taken_s**-2) / max(np.nanmax(np.abs(work_j)), 1e-9)
-        here, near = (jump(_speeds(turns, work_j, at)) for at in (lightness, lightness + nudge))
-        lightness -= nudge * here / ((near - here) or np.nan)
-        if not lightness > 0:
-            return track
-        speed = _speeds(turns, work_j, lightness)
-        elapsed = np.cumsum(1 / (speed[:, 1:] + speed[:, :-1]), axis=1)
-        time_s = (
-            turns.start_s[:, None]
-            + np.pad(elapsed / elapsed[:, -1:], ((0, 0), (1, 0))) * turns.taken_s[:, None]
-        )
-        time_s = np.where(np.isfinite(time_s).all(axis=1, keepdims=True), time_s, first_s)
-    swing = np.nanmedian(np.ptp(np.log(np.c_[speed[1:], speed[:-1]]), axis=1))
-    if not abs(jump(_speeds(turns, work_j, 0))) > LEAST_SHOWN * swing:
+    first_s = track.time_at(turns.angle_deg)
+    fits = (_fitted_times(turns, first_s, pressures[0], engine, step) for step in (_by_cycles, _by_turns))
+    if (time_s := next((fit for fit in fits if fit is not None), None)) is None:
         return track
     time_s, angle_deg = (np.r_[knots[:, :-1].ravel(), knots[-1, -1]] for knots in (time_s, turns.angle_deg))
     notes = tuple(NOTE if note == RIPPLE_NOTE else note for note in track.notes)
     return replace(track, time_s=time_s, angle_deg=angle_deg, notes=notes)
+
+
+def _fitted_times(
+    turns: Turns, first_s: np.ndarray, pressure: Channel, engine: Engine, step: Step
+) -> np.ndarray | None:
+    """(turn, step + 1): when each angle is passed, or None if ``step`` cannot settle the flywheel's size."""
+    time_s, lightness, sure = first_s, 0.0, False
+    for _ in range(PASSES):
+        work_j = _work_j(pressure, turns.angle_deg, time_s, engine)
+        nudge = 0.01 * np.nanmin(turns.taken_s**-2) / max(np.nanmax(np.abs(work_j)), 1e-9)
+        lightness, sure = step(turns, work_j, lightness, nudge)
+        if not lightness > 0:
+            return None
+        speed = _speeds(turns, work_j, lightness)
+        elapsed = np.cumsum(1 / (speed[:, 1:] + speed[:, :-1]), axis=1)
+        done = np.pad(elapsed / elapsed[:, -1:], ((0, 0), (1, 0)))
+        time_s = turns.start_s[:, None] + done * turns.taken_s[:, None]
+        time_s = np.where(np.isfinite(time_s).all(axis=1, keepdims=True), time_s, first_s)
+    return time_s if sure else None
+
+
+def _jumps(speed: np.ndarray) -> np.ndarray:
+    """(turn - 1,): how far the log of the speed jumps at each pulse, which is 0 when the flywheel is right."""
+    return np.log(speed[1:, 0] / speed[:-1, -1])
+
+
+def _by_turns(turns: Turns, work_j: np.ndarray, lightness: float, nudge: float) -> tuple[float, bool]:
+    """From the difference between the firing revolution and the other, if that is large enough."""
+    speeds = [_speeds(turns, work_j, at) for at in (lightness, lightness + nudge, 0)]
+    jumps = np.array([_jumps(speed) for speed in speeds]) * (-1) ** np.arange(len(work_j) - 1)
+    known = np.isfinite(jumps).all(axis=0)
+    if known.sum() <= 2:
+        return np.nan, False
+    here, near, rigid = np.median(jumps[:, known], axis=1)
+    swing = np.nanmedian(np.ptp(np.log(np.c_[speeds[0][1:], speeds[0][:-1]]), axis=1))
+    return lightness - nudge * here / ((near - here) or np.nan), abs(rigid) > LEAST_SHOWN * swing
+
+
+def _by_cycles(turns: Turns, work_j: np.ndarray, lightness: float, nudge: float) -> tuple[float, bool]:
+    """From how much a stronger cycle speeds the engine up against a steady load, if cycles differ enough."""
+    jumps = np.array(
+        [_jumps(_speeds(turns, work_j, at, steady=True)) for at in (lightness, lightness + nudge)]
+    )
+    changes = (jumps[:, 2:] - jumps[:, :-2]) / turns.taken_s[1:-2] ** 4  # the model's errors grow as it slows
+    here, near = changes[:, np.isfinite(changes).all(axis=0)]
+    slope = (near - here) / nudge
+    if len(here) < MIN_TURNS or not slope.any():
+        return np.nan, False
+    step = slope @ here / (slope @ slope)
+    doubt = np.std(here - step * slope) / np.linalg.norm(slope)
+    return lightness - step, doubt < MOST_DOUBT * (lightness - step)
 
 
 def _turns(track: AngleTrack, start_deg: np.ndarray, engine: Engine) -> Turns:
@@ -108,16 +146,22 @@ def _work_j(pressure: Channel, angle_deg: np.ndarray, time_s: np.ndarray, engine
     return np.pad(np.cumsum((pascal[:, 1:] + pascal[:, :-1]) / 2 * swept_m3, axis=1), ((0, 0), (1, 0)))
 
 
-def _speeds(turns: Turns, work_j: np.ndarray, lightness: float) -> np.ndarray:
+def _speeds(turns: Turns, work_j: np.ndarray, lightness: float, *, steady: bool = False) -> np.ndarray:
     """(turn, step + 1) in rad/s, from the energy of a flywheel whose inertia is 1 / ``lightness``.
 
     The load takes the cycle's work evenly, less what speeds the engine up, and each turn takes its time.
+    A ``steady`` load follows only the mean over `STEADY_TURNS`.
     """
     mean = 2 * np.pi / turns.taken_s
     turn_j = np.where(np.isfinite(mean), work_j[:, -1], np.nan)
     before_j, after_j = np.r_[np.nan, turn_j[:-1]], np.r_[turn_j[1:], np.nan]
     cycle_j = turn_j + (np.fmin(before_j, after_j) + np.fmax(before_j, after_j)) / 2
     gained = np.nan_to_num(np.pad(mean[2:] ** 2 - mean[:-2] ** 2, 1, mode="edge"))
+    if steady:
+        from scipy.ndimage import uniform_filter1d
+
+        known = np.nan_to_num([cycle_j, gained], nan=np.nanmedian(cycle_j))
+        cycle_j, gained = uniform_filter1d(known, STEADY_TURNS)
     part = np.linspace(0, 0.5, STEPS + 1)
     squared = 2 * lightness * (work_j - cycle_j[:, None] * part) + gained[:, None] * part
     squared += (mean**2 - squared.mean(axis=1))[:, None]
