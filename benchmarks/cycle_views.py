@@ -22,7 +22,7 @@ from diag_core.signals.spectra import MAP_CYCLES, angle_frequency_map, spectrum
 from diag_core.signals.speed import speed_ripple
 from diag_core.signals.synchronous import cycle_image, sample_cycles, take_cycles, with_envelopes
 from diag_core.simulation import Scenario, simulate
-from diag_core.workspace import Workspace, import_paths
+from diag_core.workspace import Workspace, import_paths, load_demo
 from tests.browser.driver import Tab, chromium, serving
 
 RATE_HZ, CHANNELS, BLOCK = 51_200, 4, 1 << 20
@@ -35,6 +35,16 @@ CLICK_AND_WAIT = """async button => {
     while ([before, undefined].includes(start())) await frame();
     await frame();
     return [performance.now() - clicked, plot()._fullData.map(trace => Math.max(...trace.y))];
+}"""
+ENTER_AND_WAIT = """() => {
+    const drawn = () => document.querySelector(".js-plotly-plot")?._fullData?.[0]?.y?.[900];
+    const [before, frame] = [drawn(), () => new Promise(requestAnimationFrame)];
+    window.elapsed = new Promise(done => document.addEventListener("keydown", async () => {
+        const pressed = performance.now();
+        while ([before, undefined].includes(drawn())) await frame();
+        await frame();
+        done(performance.now() - pressed);
+    }, {once: true, capture: true}));
 }"""
 
 
@@ -67,6 +77,32 @@ def angle_views() -> Iterator[tuple[str, str]]:
     return ((name, milliseconds(draw)) for name, draw in views.items())
 
 
+def switches(folder: Path) -> Iterator[tuple[str, str, str]]:
+    """From Enter to the new picture in Chromium, for other cycles of the demo and for its other records."""
+    load_demo(Workspace(folder))
+    names = Workspace(folder).records()["name"].iloc[1:6]
+    with serving(folder) as address, chromium() as browser:
+        for path, role, label, texts in (
+            ("Cycle?view=cycle", "spinbutton", "Cycle", "23456"),
+            ("Combustion?single=True", "spinbutton", "Cycle", "23456"),
+            ("Cycle", "combobox", "Record", names),
+            ("Combustion", "combobox", "Record", names),
+        ):
+            tab, times = Tab(browser, address).open(path), []
+            tab.trace_names()
+            for text in texts:
+                box = tab.page.get_by_role(role, name=label).first
+                box.click()
+                box.fill(text)
+                if role == "combobox":
+                    box.press("ArrowDown")
+                tab.settle().page.evaluate(ENTER_AND_WAIT)
+                box.press("Enter")
+                times.append(tab.page.evaluate("window.elapsed"))
+            tab.page.close()
+            yield path.partition("?")[0], label.lower(), f"{statistics.median(times):.0f}"
+
+
 def zooms(folder: Path, gigabytes: float) -> Iterator[tuple[str, str, bool]]:
     """Four channels of noise with one loud sample in the middle, zoomed in on by fours in Chromium."""
     blocks = 2 * max(1, round(gigabytes * 1e9 / (8 * CHANNELS * BLOCK)))
@@ -96,6 +132,8 @@ if __name__ == "__main__":
     print_table(["View of 30 s, simulated", "Record to figure (ms)"], angle_views())
     print()
     with tempfile.TemporaryDirectory() as scratch:
+        print_table(["Page", "Another", "Key to picture (ms)"], switches(Path(scratch) / "demo"))
+        print()
         print_table(
             [f"Span of a {size:g} GB record (s)", "Click to picture (ms)", "Impact kept"],
             zooms(Path(scratch), size),

@@ -80,7 +80,13 @@ def figure(
     traces: Iterable[Any] = (), *, height: int = 380, simulated: bool = False, **layout: Any
 ) -> go.Figure:
     """A figure in the house style. Simulated data is marked in the picture, so a download says so too."""
-    made = go.Figure(
+    if simulated:
+        mark = {
+            "text": "Simulated", "x": 1, "y": 0, "xref": "paper", "yref": "paper", "xanchor": "right",
+            "yanchor": "top", "yshift": -40, "showarrow": False, "font": {"color": GREY},
+        }  # fmt: skip
+        layout["annotations"] = [*layout.get("annotations", ()), mark]
+    return go.Figure(
         list(traces),
         {
             "height": height,
@@ -89,9 +95,3 @@ def figure(
             **layout,
         },
     )
-    if simulated:
-        made.add_annotation(
-            text="Simulated", x=1, y=0, xref="paper", yref="paper", xanchor="right", yanchor="top",
-            yshift=-40, showarrow=False, font={"color": GREY},
-        )  # fmt: skip
-    return made
