@@ -175,7 +175,7 @@ def cut_windows(clips: Sequence[Record], spec: InputSpec) -> Windows:
     from diag_core.signals import align
 
     if spec.tolerant:
-        clips = [_without_blank_sensors(clip) for clip in clips]
+        clips = [without_blank_sensors(clip) for clip in clips]
     if not spec.in_angle:
         return time_windows(clips, spec)
     (record,) = clips
@@ -184,7 +184,7 @@ def cut_windows(clips: Sequence[Record], spec: InputSpec) -> Windows:
         return cycle_windows(align(record, points=spec.points), spec)
 
 
-def _without_blank_sensors(record: Record) -> Record:
+def without_blank_sensors(record: Record) -> Record:
     """A logger fills an unplugged input with what is not a number, which would cost every cycle."""
     sensors = record.with_role(*SENSOR_ROLES)
     blank = [c for c in sensors if not any(np.isfinite(c.samples[part]).any() for part in slices(len(c)))]

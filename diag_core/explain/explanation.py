@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from diag_core.datasets.inputs import Windows
+from diag_core.datasets.inputs import Windows, without_blank_sensors
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, suggest
 from diag_core.evaluation.new_records import known_label
@@ -129,6 +129,8 @@ def explain_record(
     if label and label == against:
         raise CrankscopeError(f"'{label}' cannot be set against itself", "Choose two classes")
     given = read_record(record, rig) if isinstance(record, str | Path) else record
+    if isinstance(given, Record) and checkpoint.card.input.tolerant:
+        given = without_blank_sensors(given)
     windows, notes = windows_to_explain(given, checkpoint.card.input)
     cycles, source = (given, given.record) if isinstance(given, Cycles) else (None, given)
     return Explanation(Case(checkpoint, source, windows, chosen, label, against, notes), cycles)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from diag_core.models.fused import kernels_for
-from diag_core.models.network import CamLayer, Network
+from diag_core.models.network import Network
 from diag_core.models.registry import ModelSpec, Shape, register
 
 FIRST_KERNEL = 32
@@ -35,7 +35,7 @@ class Block(nn.Sequential):
             nn.BatchNorm1d(outputs),
             nn.ReLU(),
         )
-        self.kernel, self._kinds = kernel, list(map(type, self))
+        self._kinds = list(map(type, self))
 
     @property
     def is_standard(self) -> bool:
@@ -82,13 +82,6 @@ class DualBranch(Network):
             if self.fusions:
                 vibration, sound = self.fusions[depth](vibration, sound)
         return self.head(vibration, sound)
-
-    def cam_layers(self) -> list[CamLayer]:
-        first, step = 0.0, 1.0
-        for block in self.vibration:
-            first += step * ((block.kernel - 1) / 2 - 1)  # the first convolution, padded by 1
-            first, step = first + step / 2, 2 * step  # the pool; the second convolution is centred
-        return [CamLayer(branch[-1].last_convolution, first, step) for branch in (self.vibration, self.sound)]
 
     @property
     def decider(self) -> nn.Module:

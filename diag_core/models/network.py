@@ -1,20 +1,9 @@
 """What the training loop and the explanations need of a network."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import nn
 
 from diag_core.models.classical import Classical
-
-
-@dataclass(frozen=True)
-class CamLayer:
-    """A layer to explain at. Position j of its output is centred on input sample ``first + step * j``."""
-
-    module: nn.Module
-    first: float = 0.0
-    step: float = 1.0
 
 
 class Network(nn.Module):
@@ -22,10 +11,6 @@ class Network(nn.Module):
 
     def adapt(self, features: torch.Tensor) -> None:
         """Learn any scaling from the training features, before the first step."""
-
-    def cam_layers(self) -> list[CamLayer]:
-        """Where LayerCAM looks: a layer a branch for cycles, or one whose output is the log-mel's shape."""
-        raise NotImplementedError
 
     @property
     def decider(self) -> nn.Module:
@@ -63,9 +48,6 @@ class MelNetwork(Network):
     def encode(self, standardised: torch.Tensor) -> torch.Tensor:
         """(batch, width), for the dense classifier."""
         raise NotImplementedError
-
-    def cam_layers(self) -> list[CamLayer]:
-        return [CamLayer(self.spectrogram)]
 
     @property
     def decider(self) -> nn.Module:
