@@ -14,7 +14,13 @@ def train_task(
 ) -> dict[str, Any]:
     workspace = Workspace(folder)
     curves = reporter.job.details["losses"] = {}
-    training = train(workspace.entries(ids), progress=reporter, on_losses=curves.__setitem__, **options)
+    training = train(
+        workspace.entries(ids),
+        progress=reporter,
+        on_losses=curves.__setitem__,
+        resume_dir=reporter.saves,
+        **options,
+    )
     path = new_model_path(workspace, name or training.checkpoint.card.model, tag=reporter.job.id[-6:])
     training.save(path)
     scorecard = training.scorecard

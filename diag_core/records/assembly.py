@@ -6,6 +6,7 @@ from dataclasses import replace
 from diag_core.errors import CrankscopeError
 from diag_core.records.builder import Builder, Track
 from diag_core.records.clock import Clock, is_possible, measure_clock
+from diag_core.records.limits import MAX_NAME
 from diag_core.records.record import Channel, Record, Samples
 from diag_core.records.samples import Elapsed
 from diag_core.records.time_axis import find_axes, seconds_per_unit
@@ -26,7 +27,7 @@ def assemble(name: str, builder: Builder) -> Record:
             key,
             samples[track],
             track.rate_hz,
-            track.unit.strip(),
+            track.unit.strip()[:MAX_NAME],
             track.column,
             track.scale,
             track.offset,
@@ -43,7 +44,7 @@ def assemble(name: str, builder: Builder) -> Record:
 
 def _keys(tracks: list[Track]) -> list[str]:
     """A distinct key for each track: its name, with its group or its column where names repeat."""
-    keys = [track.name.strip() or f"column_{track.column}" for track in tracks]
+    keys = [track.name.strip()[:MAX_NAME] or f"column_{track.column}" for track in tracks]
     for longer in ("{track.group}/{key}", "{key}_{track.column}"):
         counts = Counter(key.casefold() for key in keys)
         keys = [

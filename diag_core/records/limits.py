@@ -15,6 +15,9 @@ MAX_CHANNELS = 20_000
 MAX_DEPTH = 32
 """Of groups, structs and cells inside one another."""
 
+MAX_NAME = 200
+"""Characters of a name, unit or setting. The rest is dropped, which bounds the time spent on patterns."""
+
 CHUNK_BYTES = 2**21
 """How much is read at a time: little enough to stay in the processor's cache."""
 

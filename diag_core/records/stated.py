@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from diag_core.records.clock import is_possible, is_usual, rate_from_step
+from diag_core.records.limits import MAX_NAME
 from diag_core.records.units import factor, split_unit
 
 _RATE = re.compile(
@@ -54,7 +55,7 @@ def _quantity(name: str, value: object, names: re.Pattern[str], to: str) -> tupl
     if not names.fullmatch(plain(name)):
         return None
     if isinstance(value, str):
-        match = _QUANTITY.fullmatch(value.strip())
+        match = _QUANTITY.fullmatch(value.strip()[:MAX_NAME])
         if match is None:
             return None
         number, unit = Decimal(match[1]), match[2] or unit

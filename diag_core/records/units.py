@@ -3,6 +3,8 @@
 import math
 import re
 
+from diag_core.records.limits import MAX_NAME
+
 _FACTORS: dict[str, dict[str, float]] = {
     "s": {
         **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
@@ -85,11 +87,12 @@ def is_unit(text: str) -> bool:
 
 def split_unit(heading: str) -> tuple[str, str]:
     """The name and unit in a heading such as ``Time [ms]``, ``p (bar)`` or ``C1 in V``."""
-    match = _BRACKETED.fullmatch(heading.strip())
+    heading = heading.strip()[:MAX_NAME]
+    match = _BRACKETED.fullmatch(heading)
     if match and (not match[2].isdigit() if match[2] is not None else is_unit(match[3]) or "/" in match[3]):
         return match[1], (match[2] or match[3] or "").strip()
-    name, word, unit = f" {heading.strip()}".rpartition(" in ")
-    return (name.strip(), unit) if word and is_unit(unit) else (heading.strip(), "")
+    name, word, unit = f" {heading}".rpartition(" in ")
+    return (name.strip(), unit) if word and is_unit(unit) else (heading, "")
 
 
 def unit_in_name(name: str, to: str) -> str:

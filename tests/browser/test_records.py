@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from diag_core.engine import load_rig, valve_lift
-from diag_core.workspace import Workspace
-from tests.files import RIG, write_tree, zip_folder
+from diag_core.workspace import Workspace, delete_records, edit_records, import_paths
+from tests.files import RIG, holdings, write_tree, zip_folder
 
 
 def upload(tab, *paths):
@@ -60,7 +60,7 @@ def test_a_zip_arrives_with_labels_rigs_and_conditions(tab, real_data, tmp_path)
     records = Workspace().records().join(Workspace().conditions())
     assert dict(records["label"].value_counts()) == {"misfire": 13, "healthy": 12}
     assert set(records.query("car == 'car3'")["rig"]) == {"three-cylinder"}
-    tab.open("Records?where_car=car3").see("9 of 25 records")
+    tab.open("?where_car=car3").see("9 of 25 records")
     tab.see("is clipped")
     assert not tab.errors()
 
@@ -84,19 +84,19 @@ def test_uploaded_records_are_labelled_given_a_rig_and_deleted(tab, tmp_path):
     files = {"healthy/a.wav": None, "worn/b.wav": None, "rig.toml": RIG.format(4)}
     upload(tab, zip_folder(write_tree(tmp_path / "bench", files), tmp_path / "bench.zip"))
     tab.click("Import").see("Imported 2 records")
-    tab.open("Records?where_label=worn").click("Set label")
+    tab.open("?where_label=worn").click("Set label")
     fill(tab, "Value", "**loose** <b>")
     tab.click("Set for 1 record").see("Set for 1 record.")
     assert list(Workspace().records()["label"]) == ["healthy", "**loose** <b>"]
 
-    fill(tab.open("Records?edit_rig=True"), "Cylinders", 6)
+    fill(tab.open("?edit_rig=True"), "Cylinders", 6)
     tab.click("Save as a new rig").see("Saved the rig")
     assert [entry.rig.engine.cylinders for entry in Workspace().entries(Workspace().records().index)] == [
         6,
         4,
     ]
 
-    tab.open("Records?search=a.wav").click("Delete")
+    tab.open("?search=a.wav").click("Delete")
     assert len(Workspace().records()) == 2
     tab.click("Delete 1 record").see("No record passes")
     assert list(Workspace().records()["name"]) == ["worn/b.wav"]
@@ -107,3 +107,50 @@ def test_one_click_loads_the_demo_and_one_more_leads_to_explain(tab):
     assert Workspace().records()["simulated"].all()
     tab.click("See what a model listened to", role="link")
     tab.page.wait_for_url(re.compile("/Explain"))
+
+
+def test_deleted_records_come_back_from_the_bin_and_from_a_backup(tab, tmp_path):
+    import_paths(Workspace(), [write_tree(tmp_path / "set", ["healthy/a.wav", "worn/b.wav"])])
+    before = holdings(Workspace())
+    with tab.page.expect_download() as download:
+        tab.open("?show=Backup").click("Back up now").click("Download it")
+    download.value.save_as(tmp_path / "all.zip")
+
+    delete_records(Workspace(), Workspace().records().index)
+    tab.click("Bin", role="radio").see("The bin holds 2 items")
+    tab.click("Restore").see("The bin is empty")
+    assert holdings(Workspace()) == before
+
+    delete_records(Workspace(), Workspace().records().index)
+    tab.open("?show=Bin").click("Remove for good").click("Remove 2 items").see("The bin is empty")
+    tab.click("Backup", role="radio").page.locator("input[type=file]").last.set_input_files(
+        tmp_path / "all.zip"
+    )
+    tab.settle().click("Restore the backup").see("Restored 2 records")
+    assert holdings(Workspace()) == before
+
+
+def click_cell(tab, x, row):
+    tab.page.get_by_test_id("stDataFrame").first.click(position={"x": x, "y": 35 * row + 52})
+    return tab.settle()
+
+
+def test_ticks_and_typing_outlast_another_users_changes(tab, tmp_path):
+    import_paths(Workspace(), [write_tree(tmp_path / "set", ["x/a.wav", "x/b.wav", "y/c.wav"])])
+    a, b, c = Workspace().records().index
+    click_cell(tab.open(), 15, row=2).see("With the 1 record ticked")
+    delete_records(Workspace(), [a])
+    tab.click("Set label")
+    fill(tab, "Value", "ticked")
+    tab.click("Set for 1 record").see("Set for 1 record.")
+
+    click_cell(tab.open("?show=Edit+labels"), 15, row=0)
+    for key in ("ArrowRight", "Enter"):
+        tab.page.keyboard.press(key)
+        tab.settle()
+    tab.page.keyboard.type("typed\n")
+    tab.see("1 changed")
+    edit_records(Workspace(), {b: {"load": "50"}})
+    tab.click("Save changes").see("0 changed")
+    assert dict(Workspace().records()["label"]) == {b: "typed", c: "ticked"}
+    assert Workspace().conditions().at[b, "load"] == "50"

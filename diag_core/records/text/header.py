@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from diag_core.records.limits import MAX_NAME
 from diag_core.records.stated import plain, stated_rate_hz
 from diag_core.records.text.cells import SPACES, Dialect
 from diag_core.records.text.layout import Layout
@@ -12,7 +13,7 @@ from diag_core.records.units import is_unit, split_unit
 
 _NAME_ROWS = re.compile(r"channel(name|data)?s?|source|tracename|signalname|name|label")
 _UNIT_ROWS = re.compile(r"(vertical|channel|[yv])?units?")
-_WORDS = re.compile(r'"([^"]*)"|([^\s\[(]*\s?(?:\[[^\]]*\]|\([^)]*\))|\S+)')
+_WORDS = re.compile(r'"([^"]*)"|([^\s\[(]*\s?(?:\[[^\]]{0,60}\]|\([^)]{0,60}\))|\S+)')
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def find_settings(lines: Sequence[str], dialect: Dialect) -> list[tuple[str, str
     for row in rows:
         settings += [(name, f"{value} {unit}") for name, value, unit in _triples(row)]
         settings += list(pairwise(row))
-        parts = (part for cell in row for part in re.split(r"[;,] ", cell))
+        parts = (part[:MAX_NAME] for cell in row for part in re.split(r"[;,] ", cell))
         settings += [
             (m[1], m[2]) for part in parts if (m := re.fullmatch(r"(.+?)\s*(?:[:=]\s*|\s(?=\d))(.+)", part))
         ]

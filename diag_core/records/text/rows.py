@@ -69,7 +69,7 @@ class RowReader:
         layout, dialect = self._layout, self._layout.dialect
         if dialect.delimiter == SPACES:
             chunk = _single_spaced(chunk)
-        first = chunk[: chunk.find(b"\n")].decode(errors="replace")
+        first = chunk[: chunk.find(b"\n")].decode(errors="replace").replace("\r", "")
         types = {
             str(at): pyarrow.string() if at in layout.stamps else pyarrow.float64() for at in layout.columns
         }

@@ -60,7 +60,7 @@ def backup_view(*, empty: bool) -> None:
             submit(workspace(), "Backup", backup_task, path=str(path))
             st.rerun()
     with right, messages():
-        st.markdown("**Restore** adds what a backup holds and this workspace lacks. It changes nothing here.")
+        st.markdown("**Restore** adds what a backup holds and this workspace lacks. Nothing is overwritten.")
         upload = st.file_uploader("Upload a backup", "zip")
         typed = path_box("Or its path on this machine", "restore:path")
         if st.button("Restore the backup", disabled=not (upload or typed)):
