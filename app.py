@@ -4,5 +4,12 @@ import streamlit as st
 
 PAGES = ("Records", "Cycle", "Combustion", "Train", "Evaluate", "Studies", "Explain")
 
+
+def start() -> None:
+    """A default page has no address of its own, so Records cannot be it."""
+    st.switch_page(pages[0], query_params=st.query_params.to_dict())
+
+
 # No Material icons: the browser would fetch each from Google for the tab.
-st.navigation([st.Page(f"pages/{name}.py", url_path=name) for name in PAGES], position="top").run()
+pages = [st.Page(f"pages/{name}.py", url_path=name) for name in PAGES]
+st.navigation([*pages, st.Page(start, default=True, visibility="hidden")], position="top").run()

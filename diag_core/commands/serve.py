@@ -49,7 +49,6 @@ def _share(path: Path) -> list[str]:
 
     sharing = load_sharing(path)
     os.environ[VARIABLE] = str(path)
-    os.environ["CRANKSCOPE_IMPORT_FOLDERS"] = os.pathsep.join(map(str, sharing.import_folders))
     return [
         f"--secrets.files={path}",
         f"--server.allowedHosts={sharing.hostname}",

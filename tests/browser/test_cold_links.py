@@ -11,7 +11,7 @@ PAGES = sorted(path.stem for path in (APP_FOLDER / "pages").glob("*.py"))
 def test_the_first_visit_may_be_to_any_page(tab, name):
     requested = []
     tab.page.on("request", lambda request: requested.append(request.url))
-    tab.open("" if name == "Records" else name)
+    tab.open(name)
     assert tab.page.get_by_test_id("stHeading").first.inner_text() == name
     assert tab.page.get_by_test_id("stTopNavLink").count() >= len(PAGES)
     assert tab.errors() == [] and not tab.page.get_by_role("dialog").count()
