@@ -82,7 +82,9 @@ def on_phone(run: sounds.Run) -> sounds.Run:
 def run_ups() -> Iterator[list[object]]:
     for name, (rpm, misfiring) in RUN_UPS.items():
         engine = PRESETS[name.split(",")[0]].model_copy(update={"rpm_range": None})
-        scenario = Scenario(engine=engine, rpm=rpm, seconds=8, faults=Faults(misfiring=misfiring))
+        scenario = Scenario(
+            engine=engine, rpm=rpm, seconds=8, faults=Faults(misfiring=misfiring), channels=()
+        )
         cells, kept = [], []
         for role in ("vibration", "sound"):
             runs = [simulate(replace(scenario, channels=(role,), seed=seed)) for seed in SEEDS[:3]]

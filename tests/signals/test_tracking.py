@@ -71,6 +71,7 @@ def test_the_cycle_is_found_in_a_short_record_with_no_speed_range(cylinders, str
     engine = Engine(cylinders=cylinders, strokes=strokes, firing_angles_deg=settings.get("firing_deg"))
     track = tracked(run.samples, engine)
     assert lost_s(track) < 0.2
+    assert any("ripple" in note for note in track.notes) == (cylinders <= 2)
     assert worst_error_deg(track, run, 180 * strokes) < 4
 
 
@@ -119,6 +120,12 @@ CAUSES = {
 def test_a_sound_with_no_engine_is_refused_with_its_cause(name, samples):
     with pytest.raises(CrankscopeError, match=f"'mic' no running engine.*{CAUSES.get(name, '')}"):
         tracked(samples, CAR)
+
+
+@pytest.mark.parametrize(("name", "seed", "seconds"), [("clean tone", 3, 6), ("60 Hz buzz", 4, 10)])
+def test_what_rounding_or_a_notch_leaves_of_a_tone_is_no_engine(name, seed, seconds):
+    with pytest.raises(CrankscopeError, match=r"a tone|mains hum"):
+        tracked(not_engines(seed, seconds)[name], CAR)
 
 
 def test_an_engine_under_louder_hum_is_followed():

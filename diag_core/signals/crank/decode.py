@@ -19,7 +19,7 @@ PULSE = "once-a-revolution pulse"
 MOST_UNMARKED_TEETH = 6
 """Of up to this many even pulses a revolution, pressure or cam can tell which one is the mark."""
 RIPPLE_NOTE = (
-    "Speed ripple between the marks is not measured. It stays in the angle as an error: tenths of a degree "
+    "Speed ripple within the cycle is not measured. It stays in the angle as an error: tenths of a degree "
     "on a smooth engine, and several degrees on a single cylinder or with a misfire."
 )
 

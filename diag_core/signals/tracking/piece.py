@@ -51,17 +51,18 @@ def track_piece(
 
     ``opening_hz`` is the cycle rate of the first second, where the piece before has measured it.
     """
-    if samples.min() == samples.max():
-        raise verdict.no_engine("it is silent")
+    verdict.check_samples(samples, rate_hz)
     rough, path, lines = _rough(make_streams(samples, rate_hz), engine)
     if hum_hz := verdict.hum_followed(lines, rough.cycle_hz):
+        only_hum = verdict.no_engine(f"it holds only mains hum at {hum_hz:.0f} Hz")
         try:
             under, under_path, under_lines = _rough(make_streams(samples, rate_hz, hum_hz), engine)
             verdict.check_engine(under.streams, under.turns, under_lines, under_path, under.heard)
         except CrankscopeError:
-            raise verdict.no_engine(f"it holds only mains hum at {hum_hz:.0f} Hz") from None
-        moved = abs(np.median(under.cycle_hz) / np.median(rough.cycle_hz) - 1) > 0.01
-        if moved and not verdict.hum_followed(under_lines, under.cycle_hz):
+            raise only_hum from None
+        if abs(np.median(under.cycle_hz) / np.median(rough.cycle_hz) - 1) > 0.01:
+            if verdict.hum_followed(under_lines, under.cycle_hz):
+                raise only_hum
             rough, path, lines = under, under_path, under_lines
     verdict.check_engine(rough.streams, rough.turns, lines, path, rough.heard)
 

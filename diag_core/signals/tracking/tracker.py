@@ -9,6 +9,7 @@ from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel
+from diag_core.signals.crank.decode import RIPPLE_NOTE
 from diag_core.signals.spans import sample_times
 from diag_core.signals.track import AngleTrack, Gap
 from diag_core.signals.tracking.matching import match_cycles
@@ -91,7 +92,11 @@ def track_signal(channel: Channel, engine: Engine, progress: Progress = silent) 
         reference=channel.role or "sound",
         absolute=False,
         gaps=tuple(Gap(g.start_s - channel.delay_s, g.stop_s - channel.delay_s, g.reason) for g in gaps),
-        notes=(RELATIVE_NOTE, *dict.fromkeys(note for stretch in stretches for note in stretch.notes)),
+        notes=(
+            RELATIVE_NOTE,
+            *[RIPPLE_NOTE] * (engine.cylinders <= 2),
+            *dict.fromkeys(note for stretch in stretches for note in stretch.notes),
+        ),
     )
 
 

@@ -1,7 +1,7 @@
 """Where an engine is heard, and whether what is heard is an engine at all."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from diag_core.errors import CrankscopeError
 from diag_core.signals.tracking import phase
@@ -21,6 +21,9 @@ CLATTER_SIGMAS = 4.0
 """The agreement of the envelopes from which a sound is a machine's, whatever tones are mixed with it."""
 MAINS_HZ = (50.0, 60.0)
 MAINS_TOLERANCE = 0.003
+PURE = 1e-4
+"""The part of the power that a pure tone leaves to all else."""
+A_TONE = "it holds a tone and not an engine's series of lines"
 
 
 def no_engine(why: str) -> CrankscopeError:
@@ -28,6 +31,18 @@ def no_engine(why: str) -> CrankscopeError:
         f"no running engine is found: {why}",
         "Check the channel and its sample rate, record nearer the engine, or add a crank signal",
     )
+
+
+def check_samples(samples: np.ndarray, rate_hz: float) -> None:
+    """Refuse silence, and a tone so pure that whitening would make lines of its rounding."""
+    if samples.min() == samples.max():
+        raise no_engine("it is silent")
+    for second in np.array_split(samples, max(int(len(samples) / rate_hz), 1)):
+        power = np.abs(fft.rfft((second - second.mean()) * np.hanning(len(second)) ** 2)) ** 2
+        rest = power[np.abs(np.arange(len(power)) - power.argmax()) > 4]
+        if rest[4:].sum() > PURE * power.sum():
+            return
+    raise no_engine(A_TONE)
 
 
 def agreement(streams: Streams, turns: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
@@ -94,7 +109,7 @@ def check_engine(
     level = lines.at(0.5).max(axis=0)
     fewest, depth = (2, 7.0) if gliding > 0.6 else (4, 5.0)
     if clatter < CLATTER_SIGMAS / 2 and (lines.present(0.5) & (level > level.max() - depth)).sum() < fewest:
-        raise no_engine("it holds a tone and not an engine's series of lines")
+        raise no_engine(A_TONE)
     if not clatters and gliding < 0.3 and lines.share_on(0.5) < 0.7:
         raise no_engine("its tones are not the harmonics of one speed")
 
