@@ -120,7 +120,10 @@ def _recordings(scorecard: Scorecard, name: str) -> None:
 def _mistakes(scorecard: Scorecard, name: str) -> None:
     left, right = st.columns(2)
     with left:
-        chart(plots.pareto_figure(scorecard), f"{name}-pareto")
+        if scorecard.scores["accuracy"] == 1:
+            st.markdown("No window was named wrongly.")
+        else:
+            chart(plots.pareto_figure(scorecard), f"{name}-pareto")
     with right:
         st.markdown("**By fault group**")
         _table(breakdown.by_group(scorecard), scorecard, f"{name}-groups")
