@@ -7,6 +7,7 @@ import typer
 from diag_core.commands import (
     align,
     combustion,
+    diagnose,
     events,
     explain,
     import_,
@@ -41,6 +42,8 @@ app.command("train")(learning.train)
 app.command("evaluate")(learning.evaluate)
 app.command("study")(study.study)
 app.command("explain")(explain.explain)
+app.command("diagnose")(diagnose.diagnose)
+app.command("export")(diagnose.export)
 app.command("combustion")(combustion.combustion)
 app.command("events")(events.events)
 app.command("tdc")(tdc.tdc)

@@ -40,6 +40,9 @@ def train(
     seeds: Annotated[int, typer.Option(help="Repeat with this many seeds.")] = 1,
     epochs: Annotated[int | None, typer.Option(help="[default: the model's published number]")] = None,
     trials: Annotated[int, typer.Option(help="Tune with this many random trials, judged on validation.")] = 0,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="After scoring, save a fit on all the records.")
+    ] = False,
     device: DeviceOption = "auto",
     out: Annotated[
         Path | None, typer.Option(metavar="CHECKPOINT", help="[default: into the workspace]")
@@ -47,7 +50,7 @@ def train(
     rig: RigOption = None,
     healthy: Annotated[str | None, typer.Option(help="[default: healthy, normal or NO]")] = None,
     sensor: Annotated[str | None, typer.Option(help="vibration or sound: learn from that alone.")] = None,
-    window_s: Annotated[float | None, typer.Option(help="Log-mel window. [default: 2]")] = None,
+    window_s: Annotated[float | None, typer.Option(help="A window's length. [default: 1 or 2]")] = None,
     rate_hz: Annotated[int | None, typer.Option(help="Log-mel sample rate. [default: 16000]")] = None,
     fft_size: Annotated[int | None, typer.Option(help="Log-mel FFT size. [default: 1024]")] = None,
     low_hz: Annotated[float | None, typer.Option(help="Lowest mel frequency. [default: 20]")] = None,
@@ -67,7 +70,7 @@ def train(
     with progress_bar() as progress:
         training = evaluation.train(
             manifest, rig=rig, progress=progress, model=model, hold_out=hold_out, protocol=protocol,
-            seeds=seeds, epochs=epochs, trials=trials, device=device, healthy=healthy, sensor=sensor,
+            seeds=seeds, epochs=epochs, trials=trials, refit=refit, device=device, healthy=healthy, sensor=sensor,
             window_s=window_s, rate_hz=rate_hz, fft_size=fft_size, low_hz=low_hz, high_hz=high_hz,
         )  # fmt: skip
     training.save(out)

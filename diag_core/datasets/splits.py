@@ -156,7 +156,7 @@ def checked_fold(
             f"the records of class '{data.classes[lost[0]]}' overlap each other, so none is left to train on",
             "Add a separate recording of it, or give the recording whole instead of as overlapping slices",
         )
-    if len(np.unique(data.labels[clean])) < 2 or not len(test):
+    if len(np.unique(data.labels[clean])) < min(2, len(data.classes)) or not len(test):
         raise CrankscopeError(
             f"the split '{name}' leaves fewer than two classes to train on, or nothing to test",
             "Record each class on both sides of it, or split another way",

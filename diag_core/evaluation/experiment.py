@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
-from importlib.metadata import version
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,27 +12,30 @@ from diag_core.datasets import open_entries
 from diag_core.datasets.dataset import Dataset, build_dataset, open_sources
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.recordings import common_sensors, may_fix_tdc, plan_input
-from diag_core.datasets.splits import Fold, Split
+from diag_core.datasets.splits import Fold, Split, acquisition_groups
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about, suggest
+from diag_core.evaluation import baseline
 from diag_core.evaluation.embedding import with_embedding
 from diag_core.evaluation.options import TrainOptions
+from diag_core.evaluation.packing import pack
 from diag_core.evaluation.protocols import make_split, seed_values
 from diag_core.evaluation.runs import OnLosses, Plan, fit_plans, score
 from diag_core.evaluation.scorecard import Scorecard
 from diag_core.models import ModelSpec, get_model
-from diag_core.models.checkpoint import Checkpoint, ModelCard, save_checkpoint
+from diag_core.models.calibration import UNCALIBRATED, Calibration, by_acquisition, calibrate
+from diag_core.models.checkpoint import Checkpoint, save_checkpoint
+from diag_core.models.reference import UNKNOWN, make_reference
 from diag_core.models.registry import DEFAULT_MODEL
 from diag_core.progress import Progress, part, silent
 
 if TYPE_CHECKING:
-    from diag_core.training import Fit, FitJob
+    from diag_core.models.network import Model
 
 Records = str | Path | Sequence[Entry]
 """A manifest, a folder or a zip; or entries, such as a workspace gives."""
 
 PREPARING_SHARE = 0.05
-HEALTHY_EXAMPLES, OTHER_EXAMPLES = 12, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +96,28 @@ def prepare(
         data = windows_of(model.input)
     elif not (all(map(may_fix_tdc, clips)) and (data := windows_of("envelopes")).spec.absolute):
         data = windows_of("orders")
-    if len(data.classes) < 2:
-        raise CrankscopeError(f"every usable record is '{data.classes[0]}'", "Add records of another class")
+    _check_classes(model, data.classes, options.healthy)
     return model, data
+
+
+def _check_classes(model: ModelSpec, classes: Sequence[str], healthy: str | None) -> None:
+    if any(label.casefold() == UNKNOWN for label in classes):
+        raise CrankscopeError(
+            f"some records are labelled '{UNKNOWN}', which is the verdict on a record that is like no class",
+            "Give them their true label, or leave them out",
+        )
+    if len(classes) > 1:
+        return
+    if not is_healthy(classes[0], healthy):
+        raise CrankscopeError(
+            f"every usable record is '{classes[0]}', and one class alone trains only a healthy baseline",
+            "Add records of another class or, if these are healthy, name their label with --healthy",
+        )
+    if model.name != DEFAULT_MODEL:
+        raise CrankscopeError(
+            f"every usable record is '{classes[0]}', and {model.title} needs two classes",
+            "Add records of a fault, or use the default model, which trains a healthy baseline",
+        )
 
 
 def run_experiment(
@@ -109,7 +129,7 @@ def run_experiment(
     resume_dir: str | Path | None = None,
 ) -> Training:
     """Fit and score each fold with each seed."""
-    from diag_core.training import available_devices, pick_device
+    from diag_core.training import available_devices, log_probabilities, pick_device
 
     device, healthy = pick_device(options.device), _healthy_class(data, options.healthy)
     splits = {
@@ -131,62 +151,45 @@ def run_experiment(
         for seed, split in splits.items()
         for fold in split.folds
     ]
-    if first.refit is not None:
-        plans.append(replace(plans[0], fold=Fold("the saved model", first.refit, first.refit[:0])))
-    runs = []
+    alone = len(data.classes) == 1
+    if (refit := np.arange(len(data)) if options.refit or alone else first.refit) is not None:
+        plans.append(replace(plans[0], fold=Fold("the saved model", refit, refit[:0])))
+    # The default model's own folds hold more acquisitions out than one test part does, but no whole condition.
+    calibrating = not (first.within_recording or alone) and (options.hold_out or not model.learn)
+    runs, held_out, groups = [], [], acquisition_groups(data)
     for plan, job, fit in fit_plans(plans, device, progress, on_losses):
-        if len(plan.fold.test):
+        if len(test := plan.fold.test):
             run = score(plan, fit, None, device)
             first_seed = plan.seed == plans[0].seed
+            if alone and (reference := make_reference(data, plan.train, False)):
+                run = baseline.judged(run, reference, data, test)
+            if calibrating and first_seed:
+                answers = log_probabilities(fit.model, data.features[test], device)
+                held_out.append(by_acquisition(answers, data.labels[test], groups[test]))
             runs.append(with_embedding(run, fit.model, data, device) if first_seed else run)
         if plan is plans[0] or not len(plan.fold.test):
             saved = plan, job, fit
+    calibration = _calibration(saved[2].model, held_out)
     scorecard = Scorecard.of(
         data,
         splits.values(),
         runs,
         device=available_devices()[str(device)] if model.recipe else "CPU",
-        notes=(*data.notes, *_notes(model, data, first, options)),
+        notes=(
+            *data.notes,
+            *_notes(model, data, first, options),
+            *[UNCALIBRATED] * (not (calibration or alone)),
+        ),
+        classes=(*data.classes, *[UNKNOWN] * alone),
     )
-    return Training(_checkpoint(*saved, options, healthy, scorecard), scorecard)
+    return Training(pack(*saved, options, healthy, scorecard, calibration), scorecard)
 
 
-def _checkpoint(
-    plan: Plan, job: "FitJob", fit: "Fit", options: TrainOptions, healthy: str | None, scorecard: Scorecard
-) -> Checkpoint:
-    data = plan.data
-    card = ModelCard(
-        model=plan.model.name,
-        classes=data.classes,
-        healthy=healthy,
-        input=data.spec,
-        shape=job.features.shape[1:],
-        options=asdict(replace(options, model=plan.model.name)),
-        settings=dict(job.settings),
-        recipe=job.recipe and asdict(job.recipe),
-        parameters=fit.parameters,
-        simulated=scorecard.simulated,
-        trained_on=tuple(data.origins[index].digest for index in np.unique(data.origin[plan.train])),
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions=versions(),
-        scores=scorecard.model_dump(mode="json"),
-    )
-    return Checkpoint(card, fit.model, _examples(data, plan.train, healthy))
-
-
-def _examples(data: Dataset, train: np.ndarray, healthy: str | None) -> dict[str, np.ndarray]:
-    """Windows of each class, evenly spread over its records in the training part."""
-    examples = {}
-    for index in np.unique(data.labels[train]):
-        label, own = data.classes[index], np.sort(train[data.labels[train] == index])
-        count = min(len(own), HEALTHY_EXAMPLES if label == healthy else OTHER_EXAMPLES)
-        examples[label] = data.signals[own[(2 * np.arange(count) + 1) * len(own) // (2 * count)]]
-    return examples
-
-
-def versions() -> dict[str, str]:
-    """Of what a result depends on."""
-    return {name: version(name) for name in ("crankscope", "torch", "numpy", "scipy", "scikit-learn")}
+def _calibration(model: "Model", held_out: list[tuple[np.ndarray, np.ndarray]]) -> Calibration | None:
+    """From the test parts' acquisitions. The default model may have scaled its scores by its own folds already."""
+    found = calibrate(*map(np.concatenate, zip(*held_out, strict=True))) if held_out else None
+    own = int(getattr(model, "calibrated_on", 0))
+    return found or (Calibration(1.0, own) if own else None)
 
 
 def _healthy_class(data: Dataset, named: str | None) -> str | None:
@@ -197,6 +200,14 @@ def _healthy_class(data: Dataset, named: str | None) -> str | None:
 
 
 def _notes(model: ModelSpec, data: Dataset, split: Split, options: TrainOptions) -> Iterator[str]:
+    if len(data.classes) == 1:
+        yield baseline.NOTE
+    if (options.refit or len(data.classes) == 1) and split.refit is None:
+        yield "The saved model was then trained on all the records."
+    if data.spec.kind == "orders" and len(data.spec.sensors) == 2:
+        yield "Some records have no known TDC, so the model cannot use where in the cycle an event lies."
+    if data.spec.tolerant and any((options.fft_size, options.low_hz, options.high_hz)):
+        yield "The default model takes no log-mel, so those settings were ignored."
     if model.recipe is None and (options.epochs or options.device not in ("auto", "cpu")):
         yield f"{model.title} has no epochs and runs on the CPU, so those settings were ignored."
     if model.input == "cycles" and options.sets_log_mel:

@@ -11,10 +11,12 @@ from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.splits import Split
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError
+from diag_core.evaluation import baseline
 from diag_core.evaluation.embedding import with_embedding
 from diag_core.evaluation.experiment import Records, entries_of
 from diag_core.evaluation.scorecard import Run, Scorecard
 from diag_core.models.checkpoint import Checkpoint, ModelCard, load_checkpoint
+from diag_core.models.reference import UNKNOWN
 from diag_core.progress import Progress, part, silent
 
 
@@ -43,6 +45,13 @@ def evaluate(
     if seen:
         held_out = f"{seen} of these {len(data.origins)} records were used to train this model."
     run = Run.of(data, np.arange(len(data)), answers, fold="new records", seed=0)
+    notes = [f"'{label}' was never taught: its windows count as wrong." for label in untaught]
+    if len(card.classes) == 1 and checkpoint.reference:
+        run = baseline.judged(run, checkpoint.reference, data, np.arange(len(data)))
+        untaught, notes = (
+            [UNKNOWN],
+            [f"For a healthy baseline, the right answer on any fault is '{UNKNOWN}'."],
+        )
     return Scorecard.of(
         data,
         [Split("within-recording" if seen else "new-records", (), held_out, seen > 0)],
@@ -50,10 +59,7 @@ def evaluate(
         classes=(*card.classes, *untaught),
         simulated=card.simulated or any(origin.simulated for origin in data.origins),
         device=available_devices()[str(chosen)],
-        notes=(
-            *data.notes,
-            *(f"'{label}' was never taught: its windows count as wrong." for label in untaught),
-        ),
+        notes=(*data.notes, *notes),
     )
 
 
@@ -66,8 +72,11 @@ def known_label(label: str, card: ModelCard) -> str | None:
 
 
 def _in_known_spelling(entries: Sequence[Entry], card: ModelCard) -> list[Entry]:
-    entries = [replace(entry, label=known_label(entry.label, card) or entry.label) for entry in entries]
-    if entries and not any(entry.label in card.classes for entry in entries):
+    other = UNKNOWN if len(card.classes) == 1 else ""
+    entries = [
+        replace(e, label=e.label and (known_label(e.label, card) or other or e.label)) for e in entries
+    ]
+    if entries and not other and not any(entry.label in card.classes for entry in entries):
         raise CrankscopeError(
             "none of the records' labels is a class of this model",
             f"Label them from: {', '.join(card.classes)}",

@@ -18,6 +18,8 @@ class TrainOptions:
     epochs: int | None = None
     trials: int = 0
     """Of random search, judged on validation; 0 keeps the published settings."""
+    refit: bool = False
+    """Whether the saved model learns from every record, after the score was taken on some held out."""
     device: str = "auto"
     healthy: str | None = None
     sensor: str | None = None

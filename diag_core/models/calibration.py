@@ -8,6 +8,9 @@ FEWEST = 4
 """Held-out acquisitions that a calibration needs."""
 DOUBT = 0.2
 """However well they went, this many mistakes are allowed for among the held-out acquisitions."""
+UNCALIBRATED = (
+    f"Confidence is not calibrated: that needs {FEWEST} acquisitions to hold out, and so two of a class."
+)
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,16 @@ class Calibration:
     """What a record's mean log-probabilities are divided by."""
     acquisitions: int
     """How many held-out ones showed that."""
+
+
+def by_acquisition(
+    scores: np.ndarray, labels: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of ``scores`` (window, class) over each acquisition's windows of one class, and that class."""
+    keys, row = np.unique(np.c_[groups, labels], axis=0, return_inverse=True)
+    sums = np.zeros((len(keys), scores.shape[1]))
+    np.add.at(sums, row, scores)
+    return sums / np.bincount(row)[:, None], keys[:, 1]
 
 
 def calibrate(scores: np.ndarray, labels: np.ndarray) -> Calibration | None:

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +13,10 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from diag_core.datasets.inputs import InputSpec
 from diag_core.errors import CrankscopeError, about
-from diag_core.files import replacing
+from diag_core.files import ZIP_DAMAGE, open_zip, replacing
+from diag_core.models.calibration import Calibration
 from diag_core.models.classical import Classical
+from diag_core.models.reference import Reference
 from diag_core.models.registry import get_model
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ FORMAT_VERSION = 1
 SUFFIX = ".ckpt"
 MAX_BYTES = 1 << 30
 _CARD, _WEIGHTS, _PIPELINE = "crankscope.json", "weights.safetensors", "pipeline.skops"
-_EXAMPLES = "examples.safetensors"
+_EXAMPLES, _REFERENCE = "examples.safetensors", "reference.safetensors"
 _TRUSTED = ["sklearn.tree._tree.Tree"]
 """What our classical models hold beyond the types that skops trusts by itself."""
 
@@ -36,7 +37,7 @@ class ModelCard(BaseModel):
     model_config = ConfigDict(frozen=True)
     format: int = FORMAT_VERSION
     model: str
-    classes: tuple[str, ...] = Field(min_length=2)
+    classes: tuple[str, ...] = Field(min_length=1)
     healthy: str | None
     input: InputSpec
     shape: tuple[PositiveInt, PositiveInt]
@@ -54,6 +55,8 @@ class ModelCard(BaseModel):
     versions: dict[str, str]
     scores: dict[str, Any]
     """A `Scorecard` of the held-out windows."""
+    calibration: Calibration | None = None
+    """None where the data allowed none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,7 @@ class Checkpoint:
     model: "Model"
     examples: Mapping[str, np.ndarray]
     """A few training windows of each class, most of the healthy one: (window, sensor, sample) signals."""
+    reference: Reference | None = None
 
     @property
     def healthy(self) -> np.ndarray | None:
@@ -78,6 +82,8 @@ def save_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
         archive.writestr(_CARD, checkpoint.card.model_dump_json(), zipfile.ZIP_DEFLATED)
         archive.writestr(*model_bytes(checkpoint.model))
         archive.writestr(_EXAMPLES, save(examples))
+        if checkpoint.reference:
+            archive.writestr(_REFERENCE, save(vars(checkpoint.reference)))
 
 
 def model_bytes(model: "Model") -> tuple[str, bytes]:
@@ -119,16 +125,18 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
         else:
             model.eval().load_state_dict(load(archive.read(_WEIGHTS)))
         stored = load_arrays(archive.read(_EXAMPLES))
+        remembers = _REFERENCE in archive.namelist()
+        reference = Reference(**load_arrays(archive.read(_REFERENCE))) if remembers else None
     examples = {label: stored[key] for at, label in enumerate(card.classes) if (key := str(at)) in stored}
-    return Checkpoint(card, model, examples)
+    return Checkpoint(card, model, examples, reference)
 
 
 @contextmanager
 def _opened(path: str | Path, *also_damage: type[Exception]) -> Iterator[zipfile.ZipFile]:
-    damage = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, RuntimeError, *also_damage)
+    damage = (*ZIP_DAMAGE, KeyError, ValueError, TypeError, RuntimeError, *also_damage)
     with about(path):
         try:
-            with zipfile.ZipFile(path) as archive:
+            with open_zip(path) as archive:
                 if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                     raise CrankscopeError(
                         "this is too large to be a checkpoint", "Give a file that train wrote"

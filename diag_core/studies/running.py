@@ -8,7 +8,7 @@ from pathlib import Path
 
 from diag_core.errors import CrankscopeError
 from diag_core.evaluation import Scorecard
-from diag_core.evaluation.experiment import versions
+from diag_core.evaluation.packing import versions
 from diag_core.evaluation.runs import JOBS_AT_ONCE
 from diag_core.progress import Progress, part, silent
 from diag_core.studies import executors

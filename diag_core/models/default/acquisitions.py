@@ -46,8 +46,10 @@ class Acquisitions:
         return (self.means - self.centres[np.searchsorted(self.taught, self.labels)]) / freedom**0.5
 
     def folds(self, most: int) -> np.ndarray:
-        """(row,): which of at most ``most`` folds holds it out. Each class is spread over the folds."""
-        names, first, place = np.unique(self.groups, return_index=True, return_inverse=True)
-        turn = np.empty(len(names), int)
-        turn[np.argsort(self.labels[first], kind="stable")] = np.arange(len(names))
-        return turn[place] % most
+        """(row,): which of at most ``most`` folds holds it out: the first of each class, then the second.
+
+        Campaigns list their conditions in the same order for every class, so a fold tends to hold a whole one out.
+        """
+        _, first, place = np.unique(self.groups, return_index=True, return_inverse=True)
+        labels = self.labels[first]
+        return np.array([np.sum(labels[:at] == label) for at, label in enumerate(labels)])[place] % most

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from scipy import linalg, ndimage
 
-from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN
+from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN, SPECTRUM
 from diag_core.models.default.acquisitions import Acquisitions
-from diag_core.models.default.nuisance import envelope_nuisance, nearby, order_variance
+from diag_core.models.default.nuisance import around, envelope_nuisance, order_variance
 
 SCATTER_SHARE, SCATTER_CELLS = 0.25, 7.5
 """How much of the covariance between cycles counts, and over how many cells it is believed."""
@@ -56,7 +56,8 @@ def fit_orders(seen: Acquisitions, spreads_db: dict[str, float]) -> Discriminant
 
 @cache
 def _believed() -> np.ndarray:
-    return SCATTER_SHARE * nearby(SCATTER_CELLS)
+    near = np.tile(around(SCATTER_CELLS), (BANDS, BANDS))
+    return SCATTER_SHARE * linalg.block_diag(near, np.eye(SPECTRUM, dtype=np.float32))
 
 
 def _solve(

@@ -1,6 +1,6 @@
 """Fitting the default model: its discriminants, how far to trust the timbre, and the scale of its scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,17 +8,17 @@ import numpy as np
 import torch
 
 from diag_core.datasets.dataset import Dataset
-from diag_core.datasets.envelopes import PATTERN, SPECTRUM
+from diag_core.datasets.envelopes import PATTERN, SPECTRUM, unit_variance
 from diag_core.datasets.inputs import features
-from diag_core.datasets.noise import with_noise
 from diag_core.datasets.orders import GROUPS
 from diag_core.datasets.splits import acquisition_groups
-from diag_core.models.calibration import calibrate
+from diag_core.models.calibration import by_acquisition, calibrate
 from diag_core.models.default.acquisitions import Acquisitions
 from diag_core.models.default.discriminant import Discriminant, fit_envelopes, fit_orders
 from diag_core.models.default.network import NEVER, SNRS_DB, Discriminants
 from diag_core.models.default.nuisance import OWN_ENGINE_DB, SPREAD_DB
 
+DRIFT = 0.5
 PORTABLE_ENOUGH = 0.9
 """Features that carry over between engines lead if they name this part of the held-out windows."""
 
@@ -36,7 +36,7 @@ class _Effort:
 
 
 _EFFORT = {
-    "envelopes": _Effort(tuple(filter(None, SNRS_DB)), 40, 4, 1.0),
+    "envelopes": _Effort(tuple(filter(None, SNRS_DB)), 40, 4, 12.0),
     "orders": _Effort((-3, -9), 12, 40, 1.0),
 }
 
@@ -50,23 +50,19 @@ def fit_default(model: Discriminants, data: Dataset, seed: int) -> None:
         scores = _held_out(data, groups, clean, fitter)
     else:
         fitter, scores = _orders_fitter(data, groups, clean)
-    rows = np.unique(np.c_[groups, data.labels][np.isfinite(scores[:, 0])], axis=0)
-    pooled = [scores[(groups == group) & (data.labels == label)].mean(axis=0) for group, label in rows]
-    calibration = calibrate(np.reshape(pooled, (-1, len(data.classes))), rows[:, 1])
+        model.any_engine.fill_(fitter.keywords["spreads_db"] == SPREAD_DB and len(data.classes) > 1)
+    held = np.isfinite(scores[:, 0])
+    calibration = calibrate(*by_acquisition(scores[held], data.labels[held], groups[held]))
     temperature = calibration.temperature if calibration else effort.temperature
     model.calibrated_on.fill_(calibration.acquisitions if calibration else 0)
 
     _store(model, 0, clean, [fitter(seen) for seen in clean], temperature)
-    generator, before = np.random.default_rng(seed), clean
-    for snr_db in effort.snrs_db:
-        drawn = _even_sample(data.labels, effort.noisy_windows)
-        signals = with_noise(data.signals[drawn], snr_db, data.spec, generator)
-        noisy = _by_sensor(
-            features(signals, data.spec, data.timing_of(drawn)), data.labels[drawn], groups[drawn]
-        )
+    drawn, before = _even_sample(data.labels, effort.noisy_windows), clean
+    for snr_db, inputs in noisy_features(data, drawn, effort.snrs_db, seed):
+        noisy = _by_sensor(inputs, data.labels[drawn].ravel(), groups[drawn].ravel())
         # A real level lies between two fitted ones, so part of the way to the last one must not matter.
         drifts = [
-            {"drift": (now.centres - last.centres).mean(axis=0) / 2} if data.spec.in_angle else {}
+            {"drift": (now.centres - last.centres).mean(axis=0) * DRIFT} if data.spec.in_angle else {}
             for now, last in zip(noisy, before, strict=True)
         ]
         fitted = [fitter(seen, **drift) for seen, drift in zip(noisy, drifts, strict=True)]
@@ -74,18 +70,37 @@ def fit_default(model: Discriminants, data: Dataset, seed: int) -> None:
         before = noisy
 
 
+def noisy_features(
+    data: Dataset, drawn: np.ndarray, snrs_db: Sequence[int], seed: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    """For each level of white noise, the features (window, sensor, feature) of the windows ``drawn`` (class, window).
+
+    Every class gets the same noise, so that chance does not tell them apart, and what that one draw adds to the
+    mean envelope is taken out again.
+    """
+    signals, timing = unit_variance(data.signals[drawn]), data.timing_of(drawn.ravel())
+    noise = np.random.default_rng(seed).standard_normal(signals.shape[1:], np.float32)
+    alone = features(noise, data.spec)[..., :PATTERN] if data.spec.in_angle else None
+    for snr_db in snrs_db:
+        mixed = signals + noise * np.float32(10 ** (-snr_db / 20))
+        found = features(mixed.reshape(-1, *noise.shape[1:]), data.spec, timing)
+        if alone is not None:
+            scatter = alone - alone.mean(axis=0)
+            shared = found[..., :PATTERN].reshape(len(drawn), *alone.shape).mean(axis=0)
+            found[..., :PATTERN] -= (
+                alone.mean(axis=0) * (shared * scatter).sum(axis=0) / (scatter**2).sum(axis=0)
+            )
+        yield snr_db, found
+
+
 def _by_sensor(inputs: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[Acquisitions]:
     return [Acquisitions.of(values, labels, groups) for values in inputs.swapaxes(0, 1)]
 
 
 def _even_sample(labels: np.ndarray, count: int) -> np.ndarray:
-    """``count`` windows of each class, evenly spread. A class with fewer repeats them."""
-    return np.concatenate(
-        [
-            own[np.arange(count) * len(own) // count]
-            for own in (np.flatnonzero(labels == label) for label in np.unique(labels))
-        ]
-    )
+    """(class, ``count``): windows evenly spread. A class with fewer repeats them."""
+    classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    return np.array([own[np.arange(count) * len(own) // count] for own in classes])
 
 
 def _held_out(

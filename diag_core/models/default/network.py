@@ -24,6 +24,8 @@ class Discriminants(Network):
         self.gate_bias, self.bias = (nn.Parameter(torch.full(size, NEVER), False) for _ in range(2))
         self.calibrated_on = nn.Buffer(torch.tensor(0))
         """How many held-out acquisitions set the scale of the scores."""
+        self.any_engine = nn.Buffer(torch.tensor(False))
+        """Whether it leans on features that carry over between engines."""
         self.answer = nn.LogSoftmax(dim=1)
 
     def levels(self, features: torch.Tensor) -> torch.Tensor:

@@ -3,6 +3,8 @@
 One acquisition a class cannot show this, and a discriminant that ignores it learns the mounting.
 """
 
+from functools import cache
+
 import numpy as np
 
 from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN, SPECTRUM
@@ -30,10 +32,8 @@ def envelope_nuisance(mean: np.ndarray, cylinders: int) -> np.ndarray:
     """
     pattern = mean[:PATTERN].reshape(BANDS, CELLS)
     covariance = np.zeros((PATTERN + SPECTRUM,) * 2, np.float32)
-    slope = SHIFT_CELLS * (np.roll(pattern, 1, axis=1) - np.roll(pattern, -1, axis=1)).ravel() / 2
-    covariance[:PATTERN, :PATTERN] = np.outer(slope, slope)
-    cell, firing = np.arange(CELLS), CELLS / max(cylinders, 1)
-    alike = _bell(((cell[:, None] - cell + firing / 2) % firing - firing / 2) / RINGING_CELLS)
+    covariance[:PATTERN, :PATTERN] = np.outer(shift := shift_direction(pattern), shift)
+    alike = alike_in_cylinders(cylinders, RINGING_CELLS)
     for band, height in enumerate(loudness(pattern)):
         own = slice(band * CELLS, (band + 1) * CELLS)
         covariance[own, own] += RINGING**2 * np.outer(height, height) * alike
@@ -47,13 +47,21 @@ def loudness(pattern: np.ndarray) -> np.ndarray:
     return np.tanh(np.maximum(pattern - np.median(pattern, axis=1, keepdims=True), 0))
 
 
-def nearby(cells: float) -> np.ndarray:
-    """(feature, feature): 1 for envelope features at one angle, falling to 0 over about ``cells``."""
-    from scipy.linalg import block_diag
+def shift_direction(pattern: np.ndarray) -> np.ndarray:
+    """(band × cell,): how the pattern changes when TDC is off by its usual error."""
+    return SHIFT_CELLS * (np.roll(pattern, 1, axis=1) - np.roll(pattern, -1, axis=1)).ravel() / 2
 
-    cell = np.arange(CELLS)
-    near = _bell(((cell[:, None] - cell + CELLS / 2) % CELLS - CELLS / 2) / cells)
-    return block_diag(np.tile(near, (BANDS, BANDS)), np.eye(SPECTRUM, dtype=np.float32))
+
+@cache
+def alike_in_cylinders(cylinders: int, cells: float) -> np.ndarray:
+    """(cell, cell): 1 for the same moment of any cylinder's cycle, falling to 0 over about ``cells``."""
+    cell, firing = np.arange(CELLS), CELLS / max(cylinders, 1)
+    return _bell(((cell[:, None] - cell + firing / 2) % firing - firing / 2) / cells)
+
+
+def around(cells: float) -> np.ndarray:
+    """(cell, cell): 1 at the same angle, falling to 0 over about ``cells``."""
+    return alike_in_cylinders(1, cells)
 
 
 def order_variance(spreads_db: dict[str, float]) -> np.ndarray:

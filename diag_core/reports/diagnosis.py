@@ -1,0 +1,77 @@
+"""Diagnoses as a table and as a report."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import pandas as pd
+
+from diag_core.diagnosis import Diagnosis, evidence_sentences, verdict_sentence
+from diag_core.diagnosis.wording import percent
+from diag_core.evaluation import Scorecard
+from diag_core.models.checkpoint import ModelCard
+from diag_core.plots.diagnosis import profile_figure, timeline_figure, trend_figure
+from diag_core.reports.html import Block, Sections
+
+MOST_FIGURED = 20
+"""Records of a batch that get their figures, those that are not healthy first."""
+
+
+def diagnosis_table(diagnoses: Sequence[Diagnosis]) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {
+            "Record": PurePath(one.file).name,
+            "Date": one.day and one.day.isoformat(),
+            "Verdict": "refused" if one.refusal else one.verdict,
+            "Confidence": None if one.refusal else percent(one.confidence),
+            "Departure (× limit)": one.from_healthy and round(one.from_healthy.ratio, 2),
+            "Event": one.change and one.change.event and f"{one.change.event} {one.change.cylinder}",
+            "Speed (rpm)": one.running.rpm and round(one.running.rpm),
+            "Simulated": one.simulated or None,
+        }
+        for one in diagnoses
+    )
+    table = table.dropna(axis=1, how="all")
+    return table.fillna({name: "" for name in ("Date", "Confidence", "Event") if name in table})
+
+
+def diagnosis_title(diagnoses: Sequence[Diagnosis]) -> str:
+    return f"Diagnosis: {PurePath(diagnoses[0].file).name if len(diagnoses) == 1 else f'{len(diagnoses)} records'}"
+
+
+def has_trend(diagnoses: Sequence[Diagnosis]) -> bool:
+    return sum(one.from_healthy is not None for one in diagnoses) > 1
+
+
+def model_sentences(card: ModelCard) -> list[str]:
+    """What the verdicts rest on."""
+    scorecard = Scorecard.model_validate(card.scores)
+    count = len(card.trained_on)
+    sentences = [
+        f"The model '{card.model}' learnt {', '.join(card.classes)} from {count} "
+        f"{'simulated ' * card.simulated}record{'s' * (count > 1)}, on {card.created[:10]}."
+    ]
+    if len(card.classes) > 1:
+        sentences += [scorecard.headline, scorecard.held_out]
+    if card.calibration:
+        sentences.append(
+            f"Confidence in a class is calibrated on {card.calibration.acquisitions} held-out acquisitions."
+        )
+    return [
+        *sentences,
+        "Confidence in unknown, or in a baseline's healthy, only says how far the record is from the limit.",
+    ]
+
+
+def diagnosis_sections(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Sections:
+    sections: list[tuple[str, list[Block]]] = []
+    if len(diagnoses) > 1:
+        sections.append(
+            ("", [diagnosis_table(diagnoses), *([trend_figure(diagnoses)] if has_trend(diagnoses) else [])])
+        )
+    figured = sorted((one for one in diagnoses if one.timeline), key=lambda one: one.verdict == one.healthy)
+    for one in diagnoses:
+        blocks: list[Block] = [verdict_sentence(one), *evidence_sentences(one), *one.notes]
+        if one in figured[:MOST_FIGURED]:
+            blocks += [*([profile_figure(one)] if one.profiles else []), timeline_figure(one)]
+        sections.append((PurePath(one.file).name if len(diagnoses) > 1 else "Verdict", blocks))
+    return [*sections, ("The model", model_sentences(card))]
