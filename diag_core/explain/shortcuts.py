@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Literal
 
 import numpy as np
@@ -16,13 +17,20 @@ from diag_core.quality.hum import MAINS_HZ, MAINS_TOLERANCE_HZ, MIN_PROMINENCE, 
 from diag_core.quality.lines import low_spectrum, stretches
 from diag_core.records import Channel
 
-LEAST_KAPPA = 0.2
-"""Below this on held-out windows, a model has learnt nothing that carries over."""
+LUCK_ERRORS, KAPPA_LIMITS = 1.5, (0.2, 0.6)
+"""A model has learnt something if its held-out kappa passes this many standard errors of guessing each
+acquisition's class, kept within these limits."""
+UNSCALED_CLUES = ("the speed alone", "the sample rate alone")
+"""The training's shortcuts that can reach a model. Level and offset are scaled away."""
+HUM_HZ = (*MAINS_HZ, *(2 * hz for hz in MAINS_HZ))
+"""A rectifier or a transformer hums at twice the mains frequency."""
 HARMONICS = np.arange(1, 8)
 LOUDER = 4.0
-"""A line is the record's own from this many times the power that the stand-ins have there."""
-NOTABLE_PART, MOST = 0.25, 0.6
-"""Of the whole evidence: from the first a shortcut is reported, and from the second it is the answer."""
+"""A class lacks a line if the record has this many times its part of the power there."""
+NOTABLE_PART, DECISIVE_PART = 0.25, 0.4
+"""Of the whole evidence: from the first a shortcut is reported, and from the second no event is claimed."""
+UNSURE_PART = 0.7
+"""The same for a line that may also be an order of the engine."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +46,18 @@ class Shortcut:
 def in_training(card: ModelCard) -> Iterator[Shortcut]:
     """What the model's held-out scores say of its evidence."""
     scorecard = Scorecard.model_validate(card.scores)
-    held_out = scores(scorecard.confusion())
-    if held_out["kappa"] < LEAST_KAPPA and (scorecard.confusion().sum(axis=1) > 0).sum() > 1:
+    confusion = scorecard.confusion()
+    held_out, classes = scores(confusion), int(confusion.any(axis=1).sum())
+    acquisitions = {
+        scorecard.origins[index].acquisition for run in scorecard.runs for index in set(run.origin)
+    }
+    if classes > 1 and held_out["kappa"] < np.clip(
+        LUCK_ERRORS / np.sqrt((classes - 1) * len(acquisitions)), *KAPPA_LIMITS
+    ):
         yield Shortcut(
             "no skill",
-            f"On held-out windows this model did little or no better than chance ({held_out['accuracy']:.0%} "
-            "right), so what it listens to tells acquisitions apart, not faults.",
+            f"On held-out windows this model did no better than luck could ({held_out['accuracy']:.0%} "
+            "right), so what it listens to may tell acquisitions apart, and not faults.",
             decisive=True,
         )
     elif scorecard.within_recording:
@@ -52,26 +66,27 @@ def in_training(card: ModelCard) -> Iterator[Shortcut]:
             "This model was tested only on recordings that it learnt from, so its evidence may tell "
             "acquisitions apart and not faults. Record each class again after remounting the sensors.",
         )
-    yield from (Shortcut("acquisition", note) for note in scorecard.notes if note.startswith("Shortcut"))
+    for note in scorecard.notes:
+        if any(clue in note for clue in UNSCALED_CLUES):
+            yield Shortcut("acquisition", note)
 
 
 def in_hum(swap: Swap) -> Iterator[Shortcut]:
-    """Swap the lines of a mains frequency alone, where the record has one that its stand-ins lack."""
+    """Swap the lines of a mains frequency alone, where the record has one that some class's examples lack."""
     case = swap.case
-    duration_s = case.windows.duration_s[swap.index]
-    for mains_hz in MAINS_HZ if np.isfinite(duration_s).all() else ():
-        lines_hz = [_line_hz(channel, mains_hz) for channel in case.channels]
-        if not any(lines_hz):
+    cycles, length = case.windows.cycles, swap.own.shape[-1]
+    time_s = cycles.times(swap.index) if cycles else np.arange(length)[None] / case.spec.mel.rate_hz
+    for mains_hz in HUM_HZ if np.isfinite(time_s).all() else ():
+        lines_hz = {at: hz for at, channel in enumerate(case.channels) if (hz := _line_hz(channel, mains_hz))}
+        if not lines_hz:
             continue
-        line_hz = next(filter(None, lines_hz))
-        own, theirs = (
-            _lines(each, line_hz * duration_s, HARMONICS[:1]) for each in (swap.own, swap.stand_ins)
-        )
-        louder = np.square(own).mean(axis=(0, 2)) > LOUDER * np.square(theirs).mean(axis=(0, 2))
-        humming = [c for c, hz, loud in zip(case.channels, lines_hz, louder, strict=True) if hz and loud]
+        turns = next(iter(lines_hz.values())) * (time_s - time_s[:, :1])
+        own = _line_part(swap.own, turns)
+        least = np.min([_line_part(signals, turns) for signals in case.checkpoint.examples.values()], axis=0)
+        humming = [case.channels[at] for at in lines_hz if own[at] > LOUDER * least[at]]
         if not humming:
             continue
-        part = _part(swap, swap.own + _lines(swap.stand_ins - swap.own, line_hz * duration_s, HARMONICS))
+        part = _part(swap, swap.own + _lines(swap.stand_ins - swap.own, turns, HARMONICS))
         engine = case.record.rig.engine if case.record.rig else None
         sure = any(mains_hum(channel, engine) for channel in humming)
         where = f"at {mains_hz} Hz on {' and '.join(channel.key for channel in humming)}"
@@ -81,13 +96,15 @@ def in_hum(swap: Swap) -> Iterator[Shortcut]:
                 f"Shortcut: {part:.0%} of the evidence for {case.evidence_for} lies in {what}, {where}. "
                 f"{'Cure the hum' if sure else 'Check at another speed'}, then record and train again."
             )
-            yield Shortcut("hum", message, part, decisive=sure and part >= MOST)
+            yield Shortcut("hum", message, part, decisive=part >= (DECISIVE_PART if sure else UNSURE_PART))
+            return
         elif sure:
             message = (
-                f"Possible shortcut: this record has mains hum {where}, which the examples of "
-                f"{case.reference} lack. It carries {part:.0%} of this model's evidence."
+                f"Possible shortcut: this record has mains hum {where}, which not every class had in "
+                f"training. It carries {part:.0%} of the evidence here."
             )
             yield Shortcut("hum", message, part)
+            return
 
 
 def in_colour(swap: Swap) -> Iterator[Shortcut]:
@@ -98,13 +115,15 @@ def in_colour(swap: Swap) -> Iterator[Shortcut]:
     octaves = np.log(fft.rfftfreq(length).clip(middles[0]))
     response = np.exp([np.interp(octaves, np.log(middles), gain) for gain in gains])
     part = _part(swap, fft.irfft(fft.rfft(swap.own) * response, length))
-    if part >= MOST:
+    if part >= NOTABLE_PART:
         message = (
             f"Possible shortcut: {part:.0%} of the evidence for {swap.case.evidence_for} is the steady balance "
             "of high and low tones, the same all through the cycle. A fault can change that, but so can another "
             "mount, microphone place or day, which tells acquisitions apart and not faults."
         )
-        yield Shortcut("acquisition", message, part, decisive=swap.case.spec.in_angle)
+        yield Shortcut(
+            "acquisition", message, part, decisive=swap.case.spec.in_angle and part >= DECISIVE_PART
+        )
 
 
 def in_gaps(shares: Sequence[Share], lead: Share | None) -> Iterator[Shortcut]:
@@ -134,11 +153,17 @@ def _line_hz(channel: Channel, mains_hz: float) -> float | None:
     return None
 
 
+def _line_part(signals: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    """(sensor,): the part of the power that lies in one tone."""
+    line = _lines(signals, turns, HARMONICS[:1])
+    return (line.var(axis=-1) / (signals.var(axis=-1) + 1e-30)).mean(axis=0)
+
+
 def _lines(signals: np.ndarray, turns: np.ndarray, harmonics: np.ndarray) -> np.ndarray:
-    """What ``signals`` hold of the harmonics of a tone that makes ``turns`` (window,) in each."""
-    lines, length = np.empty_like(signals), signals.shape[-1]
-    for out, window, count in zip(lines, signals, turns, strict=True):
-        phase = np.outer(harmonics, 2 * np.pi * count * np.arange(length) / length).astype(np.float32)
+    """What ``signals`` hold of the harmonics of a tone that has made ``turns`` (window, sample)."""
+    lines = np.empty_like(signals)
+    for out, window, turned in zip(lines, signals, cycle(turns), strict=False):
+        phase = np.outer(harmonics, 2 * np.pi * (turned % 1)).astype(np.float32)
         basis = np.vstack([np.cos(phase), np.sin(phase)])
         centred = window - window.mean(axis=-1, keepdims=True)
         out[:] = centred @ basis.T @ np.linalg.pinv(basis @ basis.T, 1e-5) @ basis

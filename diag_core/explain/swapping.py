@@ -9,8 +9,8 @@ from scipy import fft, ndimage
 from diag_core.explain.case import Case, spread
 
 PAIRS = 12
-LEAST_EVIDENCE = 0.2
-"""In log-odds: from 50% to 55%."""
+LEAST_EVIDENCE = 2.0
+"""In log-odds, as from 27% to 73%. Less is too weak to share out."""
 ANGLE_CELLS, BAND_CELLS = 72, 21
 TAPER_CYCLES = 4 / 720
 """A splice fades over this part of a cycle, since a step would sound like an impact."""

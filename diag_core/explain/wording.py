@@ -16,7 +16,7 @@ def headline(found: Explanation) -> str:
     if found.doubt:
         return f"No {kind} is claimed as evidence for {case.label}. {found.doubt.message}"
     if not found.swap.speaks:
-        return f"There is no evidence for {case.evidence_for} in this record: its explanation is empty."
+        return f"This record holds little or no evidence for {case.evidence_for}, so no {kind} is claimed."
     if lead is None:
         return f"No {kind} stands out in the evidence for {case.evidence_for}."
     if lead.event or not case.spec.in_angle:
@@ -30,8 +30,9 @@ def verdict(found: Explanation) -> str:
     agreeing = (case.log_probabilities.argmax(axis=1) == case.classes.index(case.predicted)).sum()
     sentences = [f"The model calls this record {case.predicted} ({agreeing} of {len(case)} {case.unit}s)."]
     if lead:
+        source = "healthy" if case.reference == case.checkpoint.card.healthy else case.reference
         sentences.append(
-            f"With {lead.span} on {lead.channel} taken from {case.reference} {case.unit}s, the log-odds of "
+            f"With {lead.span} on {lead.channel} taken from {source} {case.unit}s, the log-odds of "
             f"{case.label} fall from {found.swap.before.mean():.1f} to {found.swap.before.mean() - lead.amount:.1f}, "
             f"and its probability from {removal.probability:.0%} to {removal.probability_without(lead):.0%}."
         )

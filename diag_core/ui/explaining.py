@@ -32,7 +32,7 @@ def pick_classes(card: ModelCard) -> tuple[str | None, str | None]:
         "Evidence for", ["", *card.classes], key="class", describe=lambda name: name or "The class named"
     )
     others = [name for name in card.classes if name != label]
-    against = choose("Rather than", ["", *others], key="against", describe=lambda name: name or "The usual")
+    against = choose("Rather than", ["", *others], key="against", describe=lambda name: name or "Automatic")
     return label or None, against or None
 
 
