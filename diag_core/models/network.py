@@ -24,7 +24,7 @@ Model = Network | Classical
 class MelNetwork(Network):
     """A network on (batch, band, frame). It standardises each band by the training part's statistics."""
 
-    classifier: nn.Module
+    classifier: nn.Sequential
     band_mean: torch.Tensor
     band_spread: torch.Tensor
 
@@ -42,8 +42,10 @@ class MelNetwork(Network):
         self.band_spread.copy_(spread[:, None].clamp(min=0.01))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        standardised = (self.spectrogram(features) - self.band_mean) / self.band_spread
-        return self.classifier(self.encode(standardised)).log_softmax(dim=1)
+        return self.classifier(self.encode(self.standardised(features))).log_softmax(dim=1)
+
+    def standardised(self, features: torch.Tensor) -> torch.Tensor:
+        return (self.spectrogram(features) - self.band_mean) / self.band_spread
 
     def encode(self, standardised: torch.Tensor) -> torch.Tensor:
         """(batch, width), for the dense classifier."""

@@ -12,7 +12,7 @@ from diag_core.models.network import Model, Network
 from diag_core.models.threads import in_threads, own_threads
 from diag_core.training.memory import memory_errors
 
-BATCH_VALUES = {"cpu": 16 * 10_240, "cuda": 256 * 10_240, "mps": 128 * 10_240}
+BATCH_VALUES = {"cpu": 16 * 10_240, "cuda": 512 * 10_240, "mps": 128 * 10_240}
 """Of features in a batch; a cycle of two sensors has 10,240. Few on a CPU, so that the maps stay in its cache."""
 
 

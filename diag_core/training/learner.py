@@ -7,8 +7,11 @@ import torch
 from torch.nn import functional
 
 from diag_core.errors import CrankscopeError
+from diag_core.models.fused import is_built_in
+from diag_core.models.network import MelNetwork
 from diag_core.training.job import FitJob
 from diag_core.training.optimiser import Optimiser
+from diag_core.training.pieces import backward_in_pieces
 from diag_core.training.recipes import Recipe
 
 
@@ -69,13 +72,17 @@ class Learner:
         """Learn from the next batch. Only tensors change, so a CUDA graph can stand for every batch of this size."""
         size = self.next_size
         batch = self._order.index_select(0, self._places[:size])
-        loss = functional.nll_loss(
-            self.model(self.inputs.index_select(0, batch)), self.targets.index_select(0, batch)
-        )
-        loss.backward()
+        loss = self._backward(self.inputs.index_select(0, batch), self.targets.index_select(0, batch))
         self.optimiser.step(self._rates.index_select(0, self._places[:1]))
-        self._total.add_(loss.detach(), alpha=size)
+        self._total.add_(loss, alpha=size)
         self._places += size
+
+    def _backward(self, features: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        model = self.model
+        if isinstance(model, MelNetwork) and features.is_cpu and is_built_in(model):
+            return backward_in_pieces(model, features, targets)
+        (loss := functional.nll_loss(model(features), targets)).backward()
+        return loss.detach()
 
     def end_epoch(self) -> None:
         self.losses.append(self._total.item() / self.windows)

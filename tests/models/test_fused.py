@@ -1,15 +1,15 @@
 """The kernels against the same network as plain PyTorch in float64."""
 
-import copy
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 import torch
 
-from diag_core.models import get_model
-from diag_core.models.fused import plain_layers
+from diag_core.models import fused, get_model
+from diag_core.models.fused.checking import TOLERANCE, errors, outcome
 from diag_core.models.threads import own_threads
 
 
@@ -27,27 +27,15 @@ def network(name, shape, classes):
     return model
 
 
-def outcome(model, features, to_input=False):
-    features = features.clone().requires_grad_(to_input)
-    answers = model(features)
-    answers[:, 0].mean().backward()
-    found = {name: weights.grad for name, weights in model.named_parameters()} | dict(model.named_buffers())
-    return found | {"answers": answers.detach()} | ({"input": features.grad} if to_input else {})
-
-
 def assert_as_plain(model, features, to_input=False):
-    with plain_layers():
-        expected = outcome(copy.deepcopy(model).double(), features.double(), to_input)
-    for name, found in outcome(model, features, to_input).items():
-        scale = float(expected[name].abs().max())
-        torch.testing.assert_close(
-            found,
-            expected[name],
-            rtol=0,
-            atol=2e-4 * scale + 1e-7,
-            check_dtype=False,
-            msg=lambda text, name=name: f"{name}: {text}",
-        )
+    found = errors(model, features.requires_grad_(to_input))
+    assert ("input" in found) == to_input
+    assert not {name: error for name, error in found.items() if error > TOLERANCE}
+
+
+def in_new_process(code, **environment):
+    code = f"from tests.models.test_fused import *\n{code}"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | environment, check=True)
 
 
 @pytest.mark.parametrize("training", [True, False])
@@ -72,7 +60,7 @@ def test_used_memory_leaves_no_trace_and_a_kept_result_is_not_overwritten():
     model, features = network("cdcfn-av", (2, 300), 3), torch.randn(4, 2, 300)
     kept = model.fusions[0](*torch.rand(2, 4, 4, 135))[0]
     before = kept.clone()
-    outcome(copy.deepcopy(model), features * torch.nan)
+    outcome(model, features * torch.nan)
     assert_as_plain(model, features)
     assert torch.equal(kept, before)
 
@@ -83,10 +71,10 @@ def test_the_kernels_run_unless_a_hook_watches(monkeypatch):
     monkeypatch.setattr(
         torch.nn.Conv1d, "forward", lambda layer, maps: seen.append(layer) or convolve(layer, maps)
     )
-    fused = model(features)
+    answers = model(features)
     assert not seen
     model.sound[2][4].register_forward_hook(lambda *call: None)
-    torch.testing.assert_close(model(features), fused)
+    torch.testing.assert_close(model(features), answers)
     assert seen == [branch[2][at] for branch in (model.vibration, model.sound) for at in (0, 4)]
 
 
@@ -105,6 +93,34 @@ def test_the_number_of_threads_changes_no_bit(name, shape):
 
 
 def test_a_processor_without_wide_vectors_gives_the_same():
-    code = """from tests.models.test_fused import *
-assert_as_plain(network("cdcfn-av", (2, 333), 7), torch.randn(3, 2, 333))"""
-    subprocess.run([sys.executable, "-c", code], env=os.environ | {"NUMBA_CPU_NAME": "generic"}, check=True)
+    code = 'assert_as_plain(network("cdcfn-av", (2, 333), 7), torch.randn(3, 2, 333))'
+    in_new_process(code, NUMBA_CPU_NAME="generic")
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="Triton, of the dev extra, is for Linux only")
+def test_the_gpu_kernels_give_the_same_in_tritons_interpreter():
+    code = """
+from diag_core.models.fused import gpu
+fused._KERNELS[torch.device("cpu")] = gpu
+assert_as_plain(network("cdcfn-av", (2, 170), 3), 0.1 * torch.randn(2, 2, 170) + 0.4)
+assert_as_plain(network("mcnn", (2, 62), 2).eval(), torch.randn(1, 2, 62), to_input=True)"""
+    in_new_process(code, TRITON_INTERPRET="1")
+
+
+def test_kernels_that_are_wrong_on_a_card_are_not_used(monkeypatch):
+    """The CPU's kernels stand in for the card's."""
+    from diag_core.models.fused import checking, cpu
+
+    card, check = torch.device("cuda:0"), checking.check_kernels
+    monkeypatch.setattr(fused, "_KERNELS", {})
+    monkeypatch.setattr(fused, "find_spec", lambda name: True)
+    monkeypatch.setattr(fused, "import_module", lambda name: cpu)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    monkeypatch.setattr(checking, "check_kernels", lambda device: check(torch.device("cpu")))
+    with torch.inference_mode():
+        fused._choose_kernels(card)
+    assert fused._KERNELS[card] is cpu
+    monkeypatch.setattr(cpu.mcam.kernels, "pool_channels_back", lambda *arguments: None)
+    with pytest.warns(UserWarning, match="is off by"):
+        fused._choose_kernels(card)
+    assert fused._KERNELS[card] is None

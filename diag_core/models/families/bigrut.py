@@ -7,7 +7,9 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional
 
+from diag_core.models.fused import kernels_for, unobserved
 from diag_core.models.network import MelNetwork
 from diag_core.models.registry import ModelSpec, Shape, register
 
@@ -31,7 +33,38 @@ class FrameEncoder(nn.Module):
         self.transformer = nn.Sequential(*(layer() for _ in range(layers)))
 
     def forward(self, spectrogram: torch.Tensor) -> torch.Tensor:
-        return self.transformer(self.projection(spectrogram.mT) + self.positions)
+        frames = spectrogram.mT.contiguous()
+        projected = self.projection(frames) + self.positions
+        if not (frames.is_cpu and unobserved(frames, self)):
+            return self.transformer(projected)
+        return self.transformer[1:](self._first_layer(self.transformer[0], frames, projected))
+
+    def _first_layer(self, layer: Any, frames: torch.Tensor, projected: torch.Tensor) -> torch.Tensor:
+        """As ``layer(projected)``. Its queries, keys and values are linear in the bands, which are fewer."""
+        attention = layer.self_attn
+        weights = attention.in_proj_weight @ self.projection.weight
+        offsets = functional.linear(
+            self.projection.bias + self.positions, attention.in_proj_weight, attention.in_proj_bias
+        )
+        query, key, value = (
+            functional.linear(frames, part)
+            .add_(offset)
+            .unflatten(2, (attention.num_heads, -1))
+            .transpose(1, 2)
+            for part, offset in zip(weights.chunk(3), offsets.chunk(3, dim=1), strict=True)
+        )
+        attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        maps = layer.norm1(projected + attention.out_proj(attended))
+        return layer.norm2(maps + layer.linear2(layer.linear1(maps).relu()))
+
+
+def last_states(recurrent: Any, frames: torch.Tensor) -> torch.Tensor:
+    """(batch, direction × unit): the last layer's states after all of ``frames`` (batch, frame, input)."""
+    fits = type(recurrent) is nn.GRU and recurrent.num_layers == 1 and recurrent.hidden_size % 32 == 0
+    if fits and frames.is_cpu and (kernels := kernels_for(frames, recurrent)):
+        return kernels.last_states(recurrent, frames.contiguous())
+    outputs, states = recurrent(frames)
+    return states[-2:].transpose(0, 1).flatten(1) if recurrent.bidirectional else outputs[:, -1]
 
 
 class BiGRUT(MelNetwork):
@@ -43,8 +76,7 @@ class BiGRUT(MelNetwork):
         self.recurrent = nn.GRU(width, width, batch_first=True, bidirectional=True)
 
     def encode(self, standardised: torch.Tensor) -> torch.Tensor:
-        _, final_states = self.recurrent(self.encoder(standardised))
-        return final_states.transpose(0, 1).flatten(1)
+        return last_states(self.recurrent, self.encoder(standardised))
 
 
 class Transformer(MelNetwork):
@@ -75,7 +107,7 @@ class Recurrent(MelNetwork):
         self.recurrent = cell(shape[0], width, layers, batch_first=True)
 
     def encode(self, standardised: torch.Tensor) -> torch.Tensor:
-        return self.recurrent(standardised.mT)[0][:, -1]
+        return last_states(self.recurrent, standardised.mT)
 
 
 class CNN(MelNetwork):

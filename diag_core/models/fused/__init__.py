@@ -1,12 +1,12 @@
 """Compiled kernels that stand in for PyTorch's layers, with the same results and the same parameters.
 
-A layer with a hook on it, or under a tracer, runs as plain PyTorch. Only `cpu` imports numba.
+A layer with a hook on it, or under a tracer, runs as plain PyTorch. Only `cpu` imports numba, and `gpu` Triton.
 """
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -15,6 +15,9 @@ import torch
 from torch import nn
 
 _PLAIN = ContextVar("plain", default=False)
+_KERNELS: dict[torch.device, ModuleType | None] = {}
+_MOST_VALUES = 1 << 25
+"""So that the 32 times wider map inside a block can be indexed with 32 bits."""
 
 
 @contextmanager
@@ -50,12 +53,25 @@ def unobserved(maps: torch.Tensor, *layers: nn.Module) -> bool:
 
 def kernels_for(maps: torch.Tensor, *layers: nn.Module) -> ModuleType | None:
     """The package whose ``run_blocks`` and ``run_mcam`` may stand in for ``layers`` on these maps, if any."""
-    return _kernels(maps.device) if unobserved(maps, *layers) else None
+    if maps.numel() > _MOST_VALUES or not unobserved(maps, *layers):
+        return None
+    if maps.device not in _KERNELS:
+        _choose_kernels(maps.device)
+    return _KERNELS[maps.device]
 
 
-@cache
-def _kernels(device: torch.device) -> ModuleType | None:
-    """Models also run where PyTorch alone is installed."""
+def _choose_kernels(device: torch.device) -> None:
+    """Models also run where PyTorch alone is installed. Triton needs a recent card, and a C compiler as well."""
     if device.type == "cpu" and find_spec("numba"):
-        return import_module(f"{__name__}.cpu")
-    return None
+        _KERNELS[device] = import_module(f"{__name__}.cpu")
+    elif device.type == "cuda" and find_spec("triton") and torch.cuda.get_device_capability(device) >= (8, 0):
+        from diag_core.models.fused.checking import check_kernels
+
+        try:
+            _KERNELS[device] = import_module(f"{__name__}.gpu")
+            check_kernels(device)
+        except Exception as error:
+            _KERNELS[device] = None
+            warnings.warn(f"Triton's kernels do not work here, so plain layers run: {error}", stacklevel=1)
+    else:
+        _KERNELS[device] = None

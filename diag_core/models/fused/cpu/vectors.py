@@ -1,6 +1,6 @@
 """A SIMD vector of float32 for numba, so that a kernel can keep its sums in registers.
 
-Vectors add, subtract, multiply and compare with each other and with numbers. A comparison gives ones and
+Vectors add, subtract, multiply, divide and compare with each other and with numbers. A comparison gives ones and
 zeros. Loads and stores check no bounds. numba's cache does not see a change to this file: touch the kernels' files.
 """
 
@@ -69,6 +69,7 @@ def _comparison(sign: str) -> Callable[..., ir.Value]:
 _binary([operator.add, operator.iadd], lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
 _binary([operator.sub, operator.isub], lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
 _binary([operator.mul, operator.imul], lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+_binary([operator.truediv], lambda builder, a, b: builder.fdiv(a, b))
 _binary([operator.gt], _comparison(">"))
 _binary([operator.eq], _comparison("=="))
 _binary([max], lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))

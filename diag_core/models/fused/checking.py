@@ -1,0 +1,45 @@
+"""The kernels against the same network as plain PyTorch, in float64 on the CPU."""
+
+import copy
+
+import torch
+from torch import nn
+
+from diag_core.models.fused import plain_layers
+from diag_core.models.registry import get_model
+
+TOLERANCE = 2e-4
+"""Of float32's rounding through the whole network, as a part of a tensor's largest value."""
+
+
+def outcome(model: nn.Module, features: torch.Tensor) -> dict[str, torch.Tensor]:
+    """The answers, every gradient and the batch statistics after one pass of a copy of ``model``."""
+    model = copy.deepcopy(model).to(features)
+    given = features.detach().clone().requires_grad_(features.requires_grad)
+    answers = model(given)
+    answers[:, 0].mean().backward()
+    slopes = {name: tensor.grad for name, tensor in (*model.named_parameters(), ("input", given))}
+    found = slopes | dict(model.named_buffers()) | {"answers": answers}
+    return {name: tensor.detach().cpu().double() for name, tensor in found.items() if tensor is not None}
+
+
+def errors(model: nn.Module, features: torch.Tensor) -> dict[str, float]:
+    """How far each tensor of `outcome` is from the plain one, as a part of its largest value."""
+    found = outcome(model, features)
+    with plain_layers():
+        expected = outcome(model, features.cpu().double())
+    # A gradient that is zero but for rounding, as a bias before batch norm has, needs a floor.
+    return {
+        name: float(((found[name] - plain).abs().max() / (plain.abs().max() + 1e-3)).nan_to_num(torch.inf))
+        for name, plain in expected.items()
+    }
+
+
+def check_kernels(device: torch.device) -> None:
+    """Run every kernel of a small CDCFN on ``device``, and raise if one fails or is wrong."""
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        torch.default_generator.manual_seed(0)
+        found = errors(get_model("cdcfn-av").build((2, 300), 3), torch.randn(2, 2, 300).to(device))
+    # A user's TF32 in the plain head alone can cost a few thousandths.
+    if found[worst := max(found, key=found.__getitem__)] > 0.02:
+        raise ArithmeticError(f"'{worst}' is off by {found[worst]:.0%}")
