@@ -9,8 +9,7 @@ from torch import nn
 
 from diag_core.models.attention import ChannelGate, TemporalGate
 from diag_core.models.branches import DenseHead, register_dual_branch
-from diag_core.models.fused import kernels_for, unobserved
-from diag_core.models.threads import apart
+from diag_core.models.fused import kernels_for
 
 
 class MCAM(nn.Module):
@@ -38,9 +37,8 @@ class CMCD(nn.Module):
 
     def forward(self, vibration: torch.Tensor, sound: torch.Tensor) -> torch.Tensor:
         asking, asked = (vibration, sound) if self.vibration_asks else (sound, vibration)
-        if asking.is_cpu and unobserved(asking, self.query, self.key):
-            maps = asking.contiguous(), asked.contiguous()
-            queries, keys = apart((self.query, self.key), maps, list(self.parameters()))
+        if asking.is_cpu and (kernels := kernels_for(asking, self.query, self.key)):
+            queries, keys = kernels.run_dense((self.query, self.key), (asking, asked))
         else:
             queries, keys = self.query(asking), self.key(asked)
         scores = queries @ keys.mT / math.sqrt(asking.shape[-1])

@@ -52,7 +52,7 @@ def unobserved(maps: torch.Tensor, *layers: nn.Module) -> bool:
 
 
 def kernels_for(maps: torch.Tensor, *layers: nn.Module) -> ModuleType | None:
-    """The package whose ``run_blocks`` and ``run_mcam`` may stand in for ``layers`` on these maps, if any."""
+    """The package `cpu` or `gpu`, if its functions may stand in for ``layers`` on these maps."""
     if maps.numel() > _MOST_VALUES or not unobserved(maps, *layers):
         return None
     if maps.device not in _KERNELS:
