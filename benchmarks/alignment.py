@@ -6,7 +6,6 @@ All records are simulated.
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy.signal import resample_poly
@@ -23,8 +22,6 @@ REFERENCES = {
     "Once a revolution": (("index", "pressure"), "0.4°, 0.5°"),
     "Cam": (("cam",), "-"),
     "Pressure alone": (("pressure",), "-"),
-    "Vibration alone": (("vibration",), "1°"),
-    "Sound alone": (("sound",), "5°"),
 }
 ENGINES = ("Six-cylinder truck diesel", "Four-cylinder petrol car", "Single-cylinder petrol")
 SECONDS = 30
@@ -98,33 +95,19 @@ def speed_rows(run: Simulation) -> list[list[str]]:
         true = tones(run.truth.time_at(turned_deg + offset_deg), 0)
         return f"{np.std(values[0].ravel() - true) / np.std(true):.2%}"
 
-    def alone(key: str) -> np.ndarray:
-        return align(only(run.record, key)).values(key)
-
     ours_s, scipy_s = side_by_side(ours, lambda: by_scipy(record, keys))
-    rows = [
+    return [
         ["Encoder, four channels", "Crankscope", f"{ours_s:.3f}", error(align(record).times(), ours())],
         ["", "resample_poly by 4, np.interp", f"{scipy_s:.3f}", error(*by_scipy(record, keys))],
         ["", "ratio (target: at least 2)", f"{scipy_s / ours_s:.1f}", ""],
     ]
-    for key in ("vibration", "sound"):
-        (taken_s,) = side_by_side(partial(alone, key))
-        rows.append(
-            [
-                f"{key.capitalize()} alone",
-                f"{SECONDS / taken_s:.0f} × real time (target: 10)",
-                f"{taken_s:.3f}",
-                "",
-            ]
-        )
-    return rows
 
 
 def main() -> None:
     header = ("Simulated engine", "Reference", "RMS error", "Offset", "Target", "Cycles kept")
     print_table(header, (row for name in ENGINES for row in accuracy_rows(name)))
     print()
-    run = simulate(Scenario(rpm=1500, seconds=SECONDS, channels=("vibration", "sound", "encoder", "index")))
+    run = simulate(Scenario(rpm=1500, seconds=SECONDS, channels=("encoder", "index")))
     print_table((f"{SECONDS} s at 51.2 kHz", "Method", "Seconds", "RMS error of the signal"), speed_rows(run))
 
 

@@ -120,12 +120,37 @@ def _car_errors(run: sounds.Run) -> np.ndarray:
 
 def real_records(data: Path) -> Iterator[list[object]]:
     for folder in (data / "misfire-cars", data / "mixture-spark"):
-        with (folder / "manifest.csv").open() as manifest:
-            records = [read_record(folder / r["file"], folder / r["rig"]) for r in csv.DictReader(manifest)]
-        aligned = [align(record) for record in records]
+        aligned = [align(record) for record in _records(folder)]
         off = max(abs(cycles.mean_rpm / firing_rpm(cycles.record) - 1) for cycles in aligned)
         kept = min(np.sum(120 / cycles.rpm) / cycles.record.duration_s for cycles in aligned)
         yield [folder.name, len(aligned), f"{off:.2%}", f"{kept:.0%}"]
+
+
+def short_windows(data: Path) -> Iterator[list[object]]:
+    """Three windows of each real record: how many align within 7% of the whole record's speed."""
+    for folder in (data / "misfire-cars", data / "mixture-spark"):
+        records = [(record, firing_rpm(record)) for record in _records(folder)]
+        for seconds in (1, 2):
+            off = [
+                abs(_window_rpm(record, start_s, seconds) / rpm - 1)
+                for record, rpm in records
+                for start_s in (1, 4, 7)
+            ]
+            yield [folder.name, seconds, np.sum(np.less(off, 0.07)), np.isnan(off).sum(), len(off)]
+
+
+def _window_rpm(record: Record, start_s: float, seconds: float) -> float:
+    sound = record.channels[0]
+    start, stop = (int(at_s * sound.require_rate_hz()) for at_s in (start_s, start_s + seconds))
+    try:
+        return align(replace(record, channels=(replace(sound, samples=sound.read(start, stop)),))).mean_rpm
+    except CrankscopeError:
+        return np.nan
+
+
+def _records(folder: Path) -> list[Record]:
+    with (folder / "manifest.csv").open() as manifest:
+        return [read_record(folder / row["file"], folder / row["rig"]) for row in csv.DictReader(manifest)]
 
 
 def speeds() -> Iterator[list[object]]:
@@ -147,5 +172,7 @@ if __name__ == "__main__":
         print("\nReal sound\n")
         header = ["Set", "Aligned", "Furthest from the firing line", "Least kept"]
         print_table(header, real_records(Path(sys.argv[1])))
+        print()
+        print_table(["Set", "Window (s)", "Aligned", "Refused", "Of"], short_windows(Path(sys.argv[1])))
     print("\n30 s of simulated sound\n")
     print_table(["rpm_range", "Seconds", "Times real time"], speeds())

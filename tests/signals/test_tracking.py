@@ -128,6 +128,13 @@ def test_what_rounding_or_a_notch_leaves_of_a_tone_is_no_engine(name, seed, seco
         tracked(not_engines(seed, seconds)[name], CAR)
 
 
+def test_dithered_silence_is_no_slow_single_cylinder():
+    rng = np.random.default_rng(7)
+    dither = np.round(rng.normal(0, 0.2, (5, 3 * 44_100))[4])
+    with pytest.raises(CrankscopeError, match="no running engine"):
+        tracked(dither, Engine(cylinders=1), 44_100)
+
+
 def test_an_engine_under_louder_hum_is_followed():
     run = steady(1730, 4, clatter=0.1)
     hum = not_engines(seconds=4)["60 Hz buzz"]

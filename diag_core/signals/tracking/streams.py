@@ -45,7 +45,8 @@ def make_streams(samples: np.ndarray, rate_hz: float, hum_hz: float | None = Non
     if hum_hz:
         hz = fft.rfftfreq(size, 1 / rate_hz)
         near = np.abs((hz + hum_hz / 2) % hum_hz - hum_hz / 2) < 0.3 + 0.001 * hz + 3 * rate_hz / size
-        spectrum[near] = np.random.default_rng(0).normal(size=(near.sum(), 2)) @ [1, 1j]
+        noise = fft.rfft(np.random.default_rng(0).standard_normal(len(samples), np.float32) * fade, size)
+        spectrum[near] = (noise / np.sqrt(smooth_power(noise)))[near]
     count = fft.next_fast_len(round(size * min(STREAM_RATE_HZ / rate_hz, 1)), real=True)
     stream_rate_hz = count * rate_hz / size
     kept = int(len(samples) * count / size)

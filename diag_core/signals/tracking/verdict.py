@@ -62,7 +62,8 @@ def where_heard(streams: Streams, turns: np.ndarray, path: SpeedPath, alike: np.
     clarity = moving_mean(np.minimum(framed, 4) + np.minimum(path.score, 3), int(0.5 / FRAME_S))
     clarity = np.interp(time_s, path.time_s, clarity)
     stretches = ndimage.label((clarity > FAINT) & (alike > 0.3 * usual - 2.5)[cycle])[0]
-    clear_s = np.bincount(stretches, (stretches > 0) & (clarity > CLEAR)) / streams.rate_hz
+    clear = CLEAR + 8 / len(alike)  # the fewer the cycles, the better noise can be fitted
+    clear_s = np.bincount(stretches, (stretches > 0) & (clarity > clear)) / streams.rate_hz
     heard = (clear_s > 0.3)[stretches]
     sure = (alike > 0.4 * ndimage.maximum_filter1d(usual, 3 * second // 2))[cycle]
     for (span,) in ndimage.find_objects(ndimage.label(heard)[0]):  # smoothing carries a lock past its ends
