@@ -89,7 +89,8 @@ def _clues(summaries: Sequence[Summary]) -> Iterator[tuple[str, str | None, np.n
         yield "level", sensor, level
         yield BOTH, sensor, np.hstack([offset, level])
     yield "speed", None, relative(column("rpm"))
-    yield "sample rate", None, relative(column("rate_hz"))
+    if len(np.unique(column("rate_hz"))) > 1:  # or else the blur alone would be judged
+        yield "sample rate", None, relative(column("rate_hz"))
 
 
 def _message(name: str, sensor: str | None, verdict: Verdict) -> str:
