@@ -12,7 +12,7 @@ from diag_core.evaluation import train
 from diag_core.simulation import write_campaign
 
 OPTIONS: dict[str, dict[str, Any]] = {
-    "default": {},
+    "default": {"refit": True},
     "cdcfn-av": {"epochs": 25},
 }
 

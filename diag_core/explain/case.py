@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
+from scipy.special import log_softmax, softmax
 
 from diag_core.datasets.inputs import (
     InputSpec,
@@ -18,10 +19,9 @@ from diag_core.errors import CrankscopeError, about
 from diag_core.explain.regions import Region, angle_regions, band_regions, delay_unknown
 from diag_core.models.checkpoint import Checkpoint
 from diag_core.records import Channel, Record
+from diag_core.signals import align
 from diag_core.signals.cycles import Cycles
-
-if TYPE_CHECKING:
-    import torch
+from diag_core.training import log_probabilities
 
 MAX_WINDOWS = 300
 """A longer record is explained on this many windows, evenly spread."""
@@ -32,7 +32,7 @@ class Case:
     checkpoint: Checkpoint
     record: Record
     windows: Windows
-    device: "torch.device"
+    device: torch.device
     asked: str | None = None
     """The class to explain, if not the one that the model names."""
     against: str | None = None
@@ -65,8 +65,8 @@ class Case:
 
     @cached_property
     def probabilities(self) -> np.ndarray:
-        """(class,): the mean over windows."""
-        return np.exp(self.log_probabilities).mean(axis=0)
+        """(class,): of the whole record, pooled as for a diagnosis."""
+        return softmax(self.log_probabilities.mean(axis=0))
 
     @property
     def predicted(self) -> str:
@@ -91,8 +91,9 @@ class Case:
 
     @property
     def _ranked(self) -> list[str]:
-        order = np.lexsort([-self.log_probabilities.mean(axis=0), -self.probabilities])
-        return [self.classes[index] for index in order]
+        return [
+            self.classes[index] for index in np.argsort(-self.log_probabilities.mean(axis=0), kind="stable")
+        ]
 
     def features(self, signals: np.ndarray, index: np.ndarray) -> np.ndarray:
         """What the model sees of ``signals``, which stand in the place of the windows ``index``."""
@@ -100,10 +101,14 @@ class Case:
         return features(signals, self.spec, None if timing is None else timing[index])
 
     def score(self, signals: np.ndarray, index: np.ndarray) -> np.ndarray:
-        """(window, class): the log-probabilities of such signals."""
-        from diag_core.training import log_probabilities
+        """(window, class): the calibrated log-probabilities of such signals."""
+        scores = log_probabilities(self.checkpoint.model, self.features(signals, index), self.device)
+        return log_softmax(scores / self.temperature, axis=1)
 
-        return log_probabilities(self.checkpoint.model, self.features(signals, index), self.device)
+    @property
+    def temperature(self) -> float:
+        calibration = self.checkpoint.card.calibration
+        return calibration.temperature if calibration else 1.0
 
     def log_odds(self, log_probabilities: np.ndarray) -> np.ndarray:
         """Of `label` against `reference`. They go on rising where a probability has stopped at 1."""
@@ -120,8 +125,6 @@ class Case:
 
 def windows_to_explain(given: Record | Cycles, spec: InputSpec) -> tuple[Windows, tuple[str, ...]]:
     """At most `MAX_WINDOWS` of a record's windows, and what to bear in mind about them."""
-    from diag_core.signals import align
-
     record = given.record if isinstance(given, Cycles) else given
     with about(record.name):
         channels = sensor_channels(record, spec)

@@ -12,7 +12,7 @@ import numpy as np
 
 from diag_core.datasets.inputs import Windows, without_blank_sensors
 from diag_core.engine import Rig
-from diag_core.errors import CrankscopeError, suggest
+from diag_core.errors import CrankscopeError, MissingSettingError, suggest
 from diag_core.evaluation.new_records import known_label
 from diag_core.explain.case import Case, windows_to_explain
 from diag_core.explain.faithfulness import Deletion, deletion_curves, randomised_likeness
@@ -124,7 +124,14 @@ def explain_record(
     """Why the model calls a record ``label``, by default the class that it names, and not ``against``, by
     default the healthy class."""
     chosen = pick_device(device)
+    file = None if isinstance(checkpoint, Checkpoint) else checkpoint
     checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
+    if len(checkpoint.card.classes) < 2:
+        raise MissingSettingError(
+            "this model knows only healthy records, so it has no class to explain",
+            "Diagnose the record to see where it departs from them",
+            file,
+        )
     label, against = (name and _known(name, checkpoint.card) for name in (label, against))
     if label and label == against:
         raise CrankscopeError(f"'{label}' cannot be set against itself", "Choose two classes")
@@ -134,16 +141,6 @@ def explain_record(
     windows, notes = windows_to_explain(given, checkpoint.card.input)
     cycles, source = (given, given.record) if isinstance(given, Cycles) else (None, given)
     return Explanation(Case(checkpoint, source, windows, chosen, label, against, notes), cycles)
-
-
-def leading_event(
-    checkpoint: Checkpoint, record: Record | Cycles, label: str | None = None, device: str = "cpu"
-) -> Share | None:
-    """The event that carries the evidence for ``label``, if one stands every test."""
-    if not checkpoint.card.input.in_angle:
-        return None
-    lead = explain_record(checkpoint, record, label=label, device=device).lead
-    return lead if lead and lead.event else None
 
 
 def _known(label: str, card: ModelCard) -> str:

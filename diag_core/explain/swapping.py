@@ -35,13 +35,14 @@ class Swap:
     """Both (pair, sensor, sample)."""
 
     @classmethod
-    def of(cls, case: Case, pairs: int = PAIRS) -> "Swap":
+    def of(cls, case: Case, pairs: int | None = None) -> "Swap":
         """Pairs from the windows that speak for the class, if any do: a fault need not show in every cycle."""
+        pairs = pairs or PAIRS
         speaking = case.log_odds(case.log_probabilities) > 0
         chosen = np.flatnonzero(speaking | ~speaking.any())
         index = np.resize(chosen[spread(len(chosen), pairs)], pairs)
-        own, examples = case.windows.signals[index], case.checkpoint.examples
-        stored = examples.get(case.reference, examples.get(case.label, own))
+        own = case.windows.signals[index]
+        stored = case.checkpoint.examples.get(case.reference, own)  # none, if its records were all held out
         stand_ins = stored[np.resize(spread(len(stored), pairs), pairs)]
         if case.spec.in_angle and not case.spec.absolute:
             stand_ins = _turned_to(stand_ins, own)

@@ -28,7 +28,7 @@ def verdict(found: Explanation) -> str:
     """What the model answered, and what replacing the leading region does to that."""
     case, lead, removal = found.case, found.lead, found.removal
     agreeing = (case.log_probabilities.argmax(axis=1) == case.classes.index(case.predicted)).sum()
-    sentences = [f"The model calls this record {case.predicted} ({agreeing} of {len(case)} {case.unit}s)."]
+    sentences = [f"The model's likeliest class is {case.predicted} ({agreeing} of {len(case)} {case.unit}s)."]
     if lead:
         source = "healthy" if case.reference == case.checkpoint.card.healthy else case.reference
         sentences.append(

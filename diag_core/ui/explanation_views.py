@@ -120,7 +120,7 @@ def attention_view(found: Explanation) -> None:
     if attention.matrix is not None:
         with right:
             st.caption(
-                "CMCD: how each query divides its attention. A column's mean is that class's probability."
+                "CMCD: each query's attention. A column's mean is that class's uncalibrated probability."
             )
             chart(evidence.matrix_figure(found, attention.matrix), "cmcd-matrix")
     if "attention" in methods_for(found.case.checkpoint.model):

@@ -1,0 +1,159 @@
+"""The answer that explanations lead with, against known causes and against controls."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from diag_core.errors import CrankscopeError
+from diag_core.evaluation import train
+from diag_core.explain import explain_record, headline, wording
+from diag_core.explain.attention import attention_of
+from diag_core.models.checkpoint import load_checkpoint
+from diag_core.models.network import Network
+from diag_core.resources import CHECKPOINTS_FOLDER
+from diag_core.signals import align
+from diag_core.training import predict
+from tests.explain.one_event import entries_of, record_of, shuffled
+
+EVENTS = ["EVS 5", "IVS 6", "CS 6"]
+
+
+@pytest.fixture(scope="module")
+def entries(tmp_path_factory):
+    kinds = ["healthy", *EVENTS, "hum", "dull"]
+    return entries_of(tmp_path_factory.mktemp("one-event"), kinds, range(6), seconds=1)
+
+
+def only(entries, *labels):
+    return [entry for entry in entries if entry.label in labels]
+
+
+@pytest.fixture(scope="module")
+def default(entries):
+    return train(only(entries, "healthy", *EVENTS)).checkpoint
+
+
+@pytest.fixture(scope="module")
+def cdcfn():
+    return load_checkpoint(CHECKPOINTS_FOLDER / "demo-cdcfn-av.ckpt")
+
+
+@pytest.fixture(scope="module")
+def loose_valve():
+    return align(record_of("IVS 6", 100))
+
+
+@pytest.mark.parametrize("kind", EVENTS)
+def test_the_leading_event_is_the_true_one_on_a_new_acquisition(default, kind):
+    found = explain_record(default, record_of(kind, 100))
+    assert found.lead is found.events[0] and found.lead.name == kind and found.lead.ratio > 3
+    assert f"of cylinder {kind[-1]}, on " in headline(found) and not found.shortcuts
+
+
+def test_each_method_of_the_demo_network_finds_the_valve_and_stands_its_tests(cdcfn, loose_valve):
+    found = explain_record(cdcfn, loose_valve)
+    assert (found.case.label, found.lead.name, found.lead.channel) == ("I19", "IVS 6", "vibration")
+    assert found.sensors[0].part > 0.5
+    for method in ("layercam", "integrated-gradients", "occlusion"):
+        assert found.map(method).shares[0].name == "IVS 6" and wording.agrees(found, found.map(method))
+    assert found.deletion(found.map()).beats_random and found.randomised(found.map()) < 0.7
+    assert [shown.case.label for shown in found.gallery()] == list(cdcfn.card.classes)
+
+
+def test_a_map_in_the_wrong_place_is_contradicted_and_an_all_zero_one_is_empty(cdcfn, loose_valve):
+    found = explain_record(cdcfn, loose_valve)
+    moved = replace(found.map(), values=np.roll(found.map().values, 5120 // 6, axis=2))
+    assert "disagree" in wording.map_sentence(found, moved) and "IVS 2" in wording.map_sentence(found, moved)
+    assert found.deletion(moved).areas[0] > found.deletion(found.map()).areas[0] + 0.05
+    assert wording.map_sentence(found, replace(moved, values=0 * moved.values)).endswith("is empty.")
+
+
+def test_a_class_that_the_record_does_not_show_has_no_event(cdcfn, loose_valve):
+    found = explain_record(cdcfn, loose_valve, label="no", against="i19")
+    assert found.lead is None and "little or no evidence for NO rather than I19" in headline(found)
+
+
+def test_the_attention_matrix_averages_to_the_networks_answer(cdcfn, loose_valve):
+    case = explain_record(cdcfn, loose_valve).case
+    answers = predict(cdcfn.model, case.features(case.windows.signals, np.arange(len(case))), case.device)
+    attention = attention_of(case)
+    np.testing.assert_allclose(attention.matrix.mean(axis=0), answers.mean(axis=0), atol=1e-4)
+    assert [weights.shape for weights in attention.channel_weights.values()] == [(2, 4), (2, 8), (2, 4)]
+
+
+class Listener(Network):
+    """The log-odds of the last class are 40 times the vibration's mean square from 186 to 194°."""
+
+    def forward(self, features):
+        scores = torch.zeros(len(features), 4)
+        scores[:, 3] = 40 * features[:, 0, 1323:1380].square().mean(dim=1)
+        return scores.log_softmax(dim=1)
+
+
+def listening(cdcfn, cycles, knocks_deg):
+    """A healthy record at a tenth of its level, with a ringing of its full height added at each angle."""
+    found = explain_record(
+        replace(cdcfn, model=Listener(), card=cdcfn.card.model_copy(update={"calibration": None})), cycles
+    )
+    signals = found.case.windows.signals / 10
+    for angle_deg in knocks_deg:
+        signals[:, 0, np.abs(cycles.angle_deg - angle_deg) < 5] = 100 * (-1) ** np.arange(71)
+    return replace(found, case=replace(found.case, windows=replace(found.case.windows, signals=signals)))
+
+
+def test_evidence_in_a_gap_is_found_in_full_and_reported(cdcfn, loose_valve):
+    found = listening(cdcfn, loose_valve, [190])
+    assert (found.lead.event, found.lead.span) == (None, "182 to 198°")
+    assert found.lead.share == pytest.approx(1, abs=0.01) and found.lead.amount == pytest.approx(40, rel=0.03)
+    assert [shortcut.kind for shortcut in found.shortcuts] == ["gap"] and "No event is due" in headline(found)
+
+
+def test_relative_angles_give_a_stretch_and_name_no_event(cdcfn, loose_valve):
+    track = replace(loose_valve.track, absolute=False)
+    spec = cdcfn.card.input.model_copy(update={"absolute": False})
+    relative = replace(cdcfn, card=cdcfn.card.model_copy(update={"input": spec}))
+    turned = replace(
+        relative, examples={name: np.roll(x, 1000, axis=2) for name, x in cdcfn.examples.items()}
+    )
+    found = explain_record(turned, replace(loose_valve, track=track))
+    assert found.events == [] and found.lead.span == "200 to 240°" and "relative" in headline(found)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_model_of_shuffled_labels_claims_no_event(entries, loose_valve, seed):
+    found = explain_record(train(shuffled(only(entries, "healthy", *EVENTS), seed)).checkpoint, loose_valve)
+    assert found.lead is None and found.events and not any(row.share for row in found.events)
+    assert "no event is claimed" in headline(found).lower()
+
+
+@pytest.mark.parametrize(
+    ("kind", "shortcut", "words"), [("hum", "hum", "mains hum, at 50 Hz"), ("dull", "acquisition", "mount")]
+)
+def test_a_planted_shortcut_is_reported_and_no_event_is_claimed(entries, kind, shortcut, words):
+    found = explain_record(train(only(entries, "healthy", kind)).checkpoint, record_of(kind, 100))
+    assert (found.case.label, found.lead, found.doubt.kind) == (kind, None, shortcut) and words in headline(
+        found
+    )
+
+
+def test_the_gain_and_offset_of_a_recorder_change_nothing(default, loose_valve):
+    record = loose_valve.record
+    channels = [replace(c, scale=30.0, offset=5.0) if c.role == "vibration" else c for c in record.channels]
+    louder = replace(loose_valve, record=replace(record, channels=tuple(channels)))
+    leads = [explain_record(default, cycles).lead for cycles in (loose_valve, louder)]
+    assert leads[1].share == pytest.approx(leads[0].share, rel=1e-3)
+
+
+def test_the_default_model_is_explained_without_its_microphone(default, loose_valve):
+    record = replace(
+        loose_valve.record, channels=tuple(c for c in loose_valve.record.channels if c.role != "sound")
+    )
+    found = explain_record(default, replace(loose_valve, record=record))
+    assert found.lead.name == "IVS 6" and found.sensors[1].fall == pytest.approx(0, abs=1e-3)
+
+
+def test_a_healthy_baseline_points_to_diagnose(entries, loose_valve):
+    with pytest.raises(CrankscopeError, match="Diagnose the record"):
+        explain_record(train(only(entries, "healthy")).checkpoint, loose_valve)
