@@ -1,8 +1,11 @@
 """Timing and printing, shared by the benchmarks."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
+
+os.environ["CRANKSCOPE_CACHE"] = "off"  # or a repeat would time the cache
 
 
 def side_by_side(*works: Callable[[], object], repeats: int = 3) -> list[float]:

@@ -10,6 +10,7 @@ from diag_core import cli
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+os.environ["CRANKSCOPE_CACHE"] = "off"
 
 
 @pytest.fixture(autouse=True)

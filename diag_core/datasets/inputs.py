@@ -205,6 +205,13 @@ def features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None = N
         scaled = signals - (high + low) / 2
         scaled /= np.where(high > low, (high - low) / 2, 1)
         return scaled
+    from diag_core.cache import cached
+
+    content = "features", signals, spec.model_dump_json(), timing
+    return cached(content, lambda: {"features": _spectral_features(signals, spec, timing)})["features"]
+
+
+def _spectral_features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None) -> np.ndarray:
     if spec.kind == "log-mel":
         return np.maximum(log_mel(unit_variance(signals[:, 0]), spec.mel) - FLOOR_DB, 0) / RANGE_DB
     timing = np.tile(spec.usual_timing, (len(signals), 1)) if timing is None else timing

@@ -21,6 +21,7 @@ from diag_core.signals.crank import (
 )
 from diag_core.signals.cycles import MEASURED_ROLES, POINTS, Cycles, cut_cycles
 from diag_core.signals.holes import sample_holes
+from diag_core.signals.kept_tracks import kept_track
 from diag_core.signals.speed_track import track_speed
 from diag_core.signals.track import AngleTrack
 
@@ -52,7 +53,7 @@ def align(
             for channel in sensors:
                 if channel.time_s is None:
                     channel.require_rate_hz()
-            track = _track(record, flywheel, part(progress, 0, 0.8))
+            track = kept_track(record, flywheel, lambda: _track(record, flywheel, part(progress, 0, 0.8)))
             for n, channel in enumerate(sensors):
                 step = part(progress, 0.8 + 0.2 * n / len(sensors), 0.8 + 0.2 * (n + 1) / len(sensors))
                 track = replace(track, gaps=(*track.gaps, *sample_holes(channel, step)))
