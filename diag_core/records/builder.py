@@ -21,6 +21,7 @@ _WRITE_BYTES = 2**16
 """Smaller chunks are gathered before they are written."""
 _ARRAY_BYTES = 128
 _WRITES_AHEAD = 12
+_WRITERS = 2
 
 
 @dataclass(eq=False)
@@ -61,12 +62,13 @@ class Builder:
         self._files: dict[Track, str] = {}
         self._bytes = 0
         self._held_bytes = 0
-        self._writer = ThreadPoolExecutor(1)
+        self._writers = [ThreadPoolExecutor(1) for _ in range(_WRITERS)]
         self._writes: deque[Future[None]] = deque()
 
     def close(self) -> None:
         """End all writing, so that the folder may be moved or deleted."""
-        self._writer.shutdown(cancel_futures=True)
+        for writer in self._writers:
+            writer.shutdown(cancel_futures=True)
 
     def add(self, track: Track) -> Track:
         """Start a channel."""
@@ -103,7 +105,7 @@ class Builder:
         limits.check_size(self._bytes, limits.MAX_SAMPLE_BYTES, "the record")
         if self._folder is not None and values.nbytes >= _WRITE_BYTES:
             self._flush(track)
-            self._write(track, np.ascontiguousarray(values, track.dtype))
+            self._write(track, values)
             return
         track._chunks.append(values.astype(track.dtype))
         self._held_bytes += values.nbytes + _ARRAY_BYTES
@@ -164,8 +166,9 @@ class Builder:
         return self._folder / self._files[track]
 
     def _write(self, track: Track, values: np.ndarray) -> None:
-        """Write on another thread, so that reading and writing overlap."""
-        self._writes.append(self._writer.submit(_store, self._path(track), track._pyramid, values))
+        """Write on the track's own thread, which keeps its order, so that reading and writing overlap."""
+        writer = self._writers[track.column % _WRITERS]
+        self._writes.append(writer.submit(_store, self._path(track), track, values))
         self._wait(_WRITES_AHEAD)
 
     def _wait(self, left: int = 0) -> None:
@@ -173,8 +176,9 @@ class Builder:
             self._writes.popleft().result()
 
 
-def _store(path: Path, pyramid: PyramidWriter, values: np.ndarray) -> None:
-    pyramid.add(values)
+def _store(path: Path, track: Track, values: np.ndarray) -> None:
+    values = np.ascontiguousarray(values, track.dtype)
+    track._pyramid.add(values)
     with path.open("ab") as file:
         file.write(values.data)
 

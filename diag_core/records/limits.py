@@ -18,8 +18,8 @@ MAX_DEPTH = 32
 MAX_NAME = 200
 """Characters of a name, unit or setting. The rest is dropped, which bounds the time spent on patterns."""
 
-CHUNK_BYTES = 2**21
-"""How much is read at a time: little enough to stay in the processor's cache."""
+CHUNK_BYTES = 2**23
+"""How much is read at a time: enough to repay handing it to another thread."""
 
 
 class BoundedFile(io.BufferedReader):

@@ -44,7 +44,7 @@ def test_sound_cut_short_gives_both_counts(container, tmp_path):
 
 @pytest.mark.parametrize("suffix", [".mp3", ".ogg"])
 def test_lossy_sound_read_in_blocks_equals_one_read(suffix, tmp_path, monkeypatch):
-    monkeypatch.setattr(audio, "_BLOCK_VALUES", 5000)
+    monkeypatch.setattr(audio, "CHUNK_BYTES", 20_000)
     path = tmp_path / f"a{suffix}"
     soundfile.write(path, np.tile(TONE, 3), 44_100)
     record = read_record(path)

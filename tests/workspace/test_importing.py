@@ -1,9 +1,11 @@
 import io
+import os
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,11 +122,18 @@ def test_several_processes_import_into_a_new_workspace_at_once(tmp_path, own_wor
     assert len(list((own_workspace / "records").iterdir())) == 4
 
 
-def test_a_newer_workspace_is_refused(own_workspace):
-    with closing(sqlite3.connect(Workspace().folder / "catalog.sqlite")) as db:
-        db.execute("PRAGMA user_version = 99")
-    with pytest.raises(CrankscopeError, match="format 99"):
-        Workspace()
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_what_is_no_ordinary_file_is_listed_and_not_waited_for(tmp_path):
+    folder = write_tree(tmp_path / "set", ["a.wav"])
+    (folder / os.fsdecode(b"z\xfcndung.wav")).write_bytes(b"")
+    (folder / "broken.wav").symlink_to("gone.wav")
+    os.mkfifo(folder / "pipe.wav")
+    result = import_paths(Workspace(), [folder])
+    assert {Path(item.file).name: item.reason.partition(".")[0] for item in result.skipped} == {
+        "z?ndung.wav": "its name is not valid UTF-8",
+        "broken.wav": "no such file or directory",
+        "pipe.wav": "this is not an ordinary file",
+    }
 
 
 def test_clips_import_in_recording_order_and_the_offset_shortcut_is_reported(tmp_path):

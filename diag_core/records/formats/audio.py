@@ -9,9 +9,9 @@ import soundfile
 
 from diag_core.errors import CrankscopeError
 from diag_core.records.builder import Builder, Track
+from diag_core.records.limits import CHUNK_BYTES
 from diag_core.records.record import SIMULATED_MARK
 
-_BLOCK_VALUES = 2**18
 _TYPES = {"PCM_S8": "int16", "PCM_U8": "int16", "PCM_16": "int16", "PCM_32": "int32", "DOUBLE": "float64"}
 _SHORT = re.compile(r"(?:data|SSND|Riff size|riff) : (\d+) \(should be (\d+)\)")
 """How libsndfile logs a declared size that is past the end of the file."""
@@ -32,7 +32,9 @@ def read(path: Path, out: Builder) -> None:
         scale = 1 / (np.iinfo(dtype).max + 1) if dtype.kind == "i" else 1.0
         tracks = [out.add(Track(rate_hz=float(file.samplerate), scale=scale)) for _ in range(file.channels)]
         out.simulated = SIMULATED_MARK in file.comment
-        block = np.empty((_BLOCK_VALUES // file.channels, file.channels), dtype)
+        block = np.empty(
+            (min(CHUNK_BYTES // (4 * file.channels), max(file.frames, 2**12)), file.channels), dtype
+        )
         try:
             while len(rows := file.read(out=block)):
                 out.append_rows(tracks, rows)

@@ -59,7 +59,7 @@ def _read_group(file: MDF, number: int, out: Builder, done: int, total: int) -> 
     name = str(getattr(group.channel_group, "acq_name", "") or f"group_{number + 1}")
     tracks: dict[int, Track] = {}
     found = 0
-    for part in slices(rows, max(16 * limits.CHUNK_BYTES // (8 * len(group.channels)), 1)):
+    for part in slices(rows, max(4 * limits.CHUNK_BYTES // (8 * len(group.channels)), 1)):
         signals = file.select(
             wanted,
             record_offset=part.start,

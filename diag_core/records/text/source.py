@@ -51,7 +51,7 @@ class TextSource:
             number += len(lines)
         return number
 
-    def chunks(self, skip_lines: int = 0, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+    def chunks(self, skip_lines: int = 0, size: int = CHUNK_BYTES // 2) -> Iterator[bytes]:
         """What follows the first ``skip_lines`` lines. Only the last chunk may end inside a line."""
         rest = b""
         for block in self._blocks(size):
