@@ -23,7 +23,7 @@ def run_blocks(blocks: Sequence[nn.Sequential], maps: Sequence[torch.Tensor]) ->
 def _stages(layers: list[Any], maps: torch.Tensor) -> Stages:
     last = Stage(layers[4], layers[5], 1)
     if maps.shape[1] == 1 and not maps.requires_grad:
-        return SignalStage(layers[0], layers[1], 2, torch.is_grad_enabled()), last
+        return SignalStage(layers[0], layers[1], 2), last
     return Stage(layers[0], layers[1], 2), last
 
 
@@ -40,8 +40,8 @@ class _Blocks(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(context: Any, *slopes: torch.Tensor) -> Any:
         def back(stages: Stages, slope: torch.Tensor, wanted: bool) -> tuple[Any, list[torch.Tensor]]:
-            rows, of_last = stages[1].backward(Rows.of(slope), True)
-            rows, of_first = stages[0].backward(rows, wanted)
+            later, of_last = stages[1].backward(Rows.of(slope))
+            rows, of_first = stages[0].backward_from(later, stages[1].weights, wanted)
             return rows and rows.tensor(), [torch.from_numpy(array) for array in of_first + of_last]
 
         results = in_threads(back, context.branches, slopes, context.needs_input_grad[1 : 1 + len(slopes)])

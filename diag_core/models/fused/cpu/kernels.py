@@ -12,6 +12,8 @@ from diag_core.models.fused.cpu.vectors import (
     first,
     kernel,
     load,
+    marked,
+    marks,
     splat,
     store,
     total,
@@ -164,12 +166,10 @@ def convolve_and_pool(
     shift: np.ndarray,
     length: int,
     out: np.ndarray,
-    taken: np.ndarray,
 ) -> None:
     """``length`` positions of one channel's convolution with ``weights`` (output, tap), pooled, shifted and rectified.
 
-    The unpooled map never leaves the registers. ``taken``, unless it is empty, gets 1 where the even position
-    got through, -1 where the odd one did, and 0 where neither.
+    The unpooled map never leaves the registers. A value that came from the odd position is `marked`.
     """
     outputs, taps = weights.shape
     for sample in range(signal.shape[0]):
@@ -186,25 +186,19 @@ def convolve_and_pool(
                     output = (a, b, c, d)[n]
                     even, odd = unweave(left[n], right[n])
                     value = first(max(max(even, odd) + shift[output], 0), length - at)
-                    store(out, sample, output, MARGIN + at, value)
-                    if taken.shape[0]:
-                        store(taken, sample, output, MARGIN + at, (value > 0) * (1 - 2 * (odd > even)))
+                    store(out, sample, output, MARGIN + at, marked(value, (odd > even) * (value > 0)))
 
 
 @kernel
-def unpool(
-    slopes: np.ndarray, taken: np.ndarray, sample: int, length: int, out: np.ndarray, sums: np.ndarray
-) -> None:
+def unpool(slopes: np.ndarray, pooled: np.ndarray, length: int, out: np.ndarray, sums: np.ndarray) -> None:
     """One sample's gradient before `convolve_and_pool`'s pool. Each channel's total is added to ``sums``."""
     for channel in range(slopes.shape[1]):
         summed = splat(0)
         for at in range(0, length, LANES):
-            slope, side = (
-                load(slopes, sample, channel, MARGIN + at),
-                load(taken, sample, channel, MARGIN + at),
-            )
-            left, right = weave(slope * (side > 0), slope * (side == -1))
+            value = load(pooled, 0, channel, MARGIN + at)
+            slope = load(slopes, 0, channel, MARGIN + at) * (value > 0)
+            left, right = weave(slope - slope * marks(value), slope * marks(value))
             store(out, 0, channel, MARGIN + 2 * at, left)
             store(out, 0, channel, MARGIN + 2 * at + LANES, right)
-            summed += left + right
+            summed += slope
         sums[channel] += total(summed)

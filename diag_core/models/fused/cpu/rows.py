@@ -63,13 +63,18 @@ class Rows:
 
     def convolved_back(self, weights: np.ndarray, padding: int) -> "Rows":
         """The gradient of what was convolved, where these rows are the gradient of the result."""
-        return self.convolved(weights.swapaxes(0, 1)[..., ::-1].copy(), weights.shape[2] - 1 - padding)
+        return self.convolved(transposed(weights), weights.shape[2] - 1 - padding)
 
     def weight_slopes(self, slopes: "Rows", weights: np.ndarray, padding: int) -> np.ndarray:
         """The gradient of the ``weights`` that these rows were convolved with, given that of the result."""
         out = np.zeros_like(weights)
         kernels.correlate(self.padded, slopes.padded, padding, slopes.length, out)
         return out
+
+
+def transposed(weights: np.ndarray) -> np.ndarray:
+    """The weights of the convolution that takes a gradient back through one with ``weights``."""
+    return weights.swapaxes(0, 1)[..., ::-1].copy()
 
 
 @lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ from torch import nn
 
 from diag_core.models.fused.cpu import kernels
 from diag_core.models.fused.cpu.kernels import MARGIN
-from diag_core.models.fused.cpu.rows import Rows
+from diag_core.models.fused.cpu.rows import Rows, transposed
 
 
 @dataclass
@@ -60,16 +60,22 @@ class Stage:
     def _activate(self, out: Rows) -> None:
         kernels.activate(self.wide.padded, self.affine, self.pool, self.length, out.padded)
 
-    def backward(self, slopes: Rows, to_input: bool) -> tuple[Any, list[np.ndarray]]:
-        """The gradients of the input, if that is wanted, and of `parameters`."""
+    def backward(self, slopes: Rows) -> tuple[Rows, list[np.ndarray]]:
+        """The gradients of the convolution's result and of `parameters`."""
         share = self.training / self.count
         feedback = np.array([np.full_like(self.spread, share), share / self.spread**2])
         wide, sums = Rows.empty(*self.wide.values.shape), np.empty_like(feedback)
         kernels.activate_back(
             self.wide.padded, slopes.padded, self.affine, feedback, self.pool, self.length, wide.padded, sums
         )
-        of_input = wide.convolved_back(self.weights, 1) if to_input else None
-        return of_input, self._gradients(self.given.weight_slopes(wide, self.weights, 1), *sums)
+        return wide, self._gradients(self.given.weight_slopes(wide, self.weights, 1), *sums)
+
+    def backward_from(
+        self, later: Rows, weights: np.ndarray, to_input: bool
+    ) -> tuple[Rows | None, list[np.ndarray]]:
+        """The gradients of the input, if wanted, and of `parameters`, given that of the next convolution's result."""
+        wide, gradients = self.backward(later.convolved_back(weights, 1))
+        return wide.convolved_back(self.weights, 1) if to_input else None, gradients
 
     def _gradients(self, of_weights: np.ndarray, plain: np.ndarray, weighted: np.ndarray) -> list[np.ndarray]:
         """``plain`` is the sum of the norm's slope, and ``weighted`` that of its product with the centred map."""
@@ -77,14 +83,11 @@ class Stage:
         return [array.astype(np.float32) for array in (of_weights, of_bias, weighted / self.spread, plain)]
 
 
-@dataclass
 class SignalStage(Stage):
     """A pooled stage on one channel that needs no gradient. Its wide map, the network's largest, is never stored.
 
     Each output is linear in a patch of the signal, so its statistics follow from the patches' mean and covariance.
     """
-
-    differentiable: bool
 
     def _prepare(self) -> None:
         self.filters = self.weights[:, 0].astype(float)
@@ -106,20 +109,22 @@ class SignalStage(Stage):
 
     def _activate(self, out: Rows) -> None:
         mean, scale, shift = self.affine
-        self.taken = Rows.empty(len(out.padded) * self.differentiable, len(mean), out.length)
-        folded = self.weights[:, 0] * scale[:, None]
-        kernels.convolve_and_pool(
-            self.given.padded, folded, shift - mean * scale, out.length, out.padded, self.taken.padded
-        )
+        self.out, folded = out, self.weights[:, 0] * scale[:, None]
+        kernels.convolve_and_pool(self.given.padded, folded, shift - mean * scale, out.length, out.padded)
 
-    def backward(self, slopes: Rows, to_input: bool) -> tuple[None, list[np.ndarray]]:
-        wide, plain = Rows.empty(1, len(self.weights), self.length), np.zeros(len(self.weights))
-        direct = np.zeros_like(self.weights)
-        for sample in range(len(slopes.padded)):  # one at a time, so that its gradient stays in the cache
-            kernels.unpool(slopes.padded, self.taken.padded, sample, slopes.length, wide.padded, plain)
-            kernels.correlate(
-                self.given.padded[sample : sample + 1], wide.padded, 1, 2 * slopes.length, direct
-            )
+    def backward_from(
+        self, later: Rows, weights: np.ndarray, to_input: bool
+    ) -> tuple[None, list[np.ndarray]]:
+        """A sample at a time, so that its wide gradients stay in the cache."""
+        outputs, length, back = len(self.weights), self.out.length, transposed(weights)
+        slopes, wide = Rows.empty(1, outputs, length), Rows.empty(1, outputs, self.length)
+        plain, direct = np.zeros(outputs), np.zeros_like(self.weights)
+        for signal, pooled, of_later in zip(
+            *(rows.padded[:, None] for rows in (self.given, self.out, later)), strict=True
+        ):
+            kernels.convolve(of_later, back, 1, length, slopes.padded)
+            kernels.unpool(slopes.padded, pooled, length, wide.padded, plain)
+            kernels.correlate(signal, wide.padded, 1, 2 * length, direct)
         if self.training:
             of_filters = direct[:, 0] - np.outer(plain, self.patch_mean)
             weighted = np.vecdot(of_filters, self.filters)

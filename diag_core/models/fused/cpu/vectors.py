@@ -160,3 +160,27 @@ def add_products(typing: Any, sums: Any, factors: Any, vector: Any) -> Any:
         return context.make_tuple(builder, sums, results)
 
     return sums(sums, factors, vector), emit
+
+
+_BITS = ir.VectorType(ir.IntType(32), LANES)
+
+
+@intrinsic
+def marked(typing: Any, vector: Any, flags: Any) -> Any:
+    """``vector`` with each lane's last bit, which is only rounding, set to that lane of ``flags``."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        cleared = builder.and_(builder.bitcast(values[0], _BITS), _BITS(-2))
+        return builder.bitcast(builder.or_(cleared, builder.fptosi(values[1], _BITS)), _FLOATS)
+
+    return _VECTOR(vector, flags), emit
+
+
+@intrinsic
+def marks(typing: Any, vector: Any) -> Any:
+    """The flags that `marked` set."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return builder.sitofp(builder.and_(builder.bitcast(values[0], _BITS), _BITS(1)), _FLOATS)
+
+    return _VECTOR(vector), emit
