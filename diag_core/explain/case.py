@@ -75,25 +75,29 @@ class Case:
     @cached_property
     def label(self) -> str:
         """The class that is explained."""
-        return self.asked or next(name for name in self._ranked if name != self.against)
+        order = np.argsort(-self.log_probabilities.mean(axis=0), kind="stable")
+        return self.asked or next(self.classes[at] for at in order if self.classes[at] != self.against)
 
     @cached_property
-    def reference(self) -> str:
-        """The class whose examples stand in for what is removed: the healthy one, else the runner-up."""
-        choices = [self.against, self.checkpoint.card.healthy, *self._ranked]
-        others = [name for name in choices if name and name != self.label]
-        return next((name for name in others if name in self.checkpoint.examples), others[0])
+    def rivals(self) -> tuple[str, ...]:
+        """What it is set against: the chosen class, else the healthy one, else all others together."""
+        one = self.against or self.checkpoint.card.healthy
+        return (one,) if one and one != self.label else tuple(n for n in self.classes if n != self.label)
+
+    @property
+    def rivals_in_words(self) -> str:
+        if len(self.rivals) > 1:
+            return "the other classes"
+        return "healthy" if self.rivals[0] == self.checkpoint.card.healthy else self.rivals[0]
 
     @property
     def evidence_for(self) -> str:
-        usual = self.reference == self.checkpoint.card.healthy and not self.against
-        return self.label if usual else f"{self.label} rather than {self.reference}"
+        return f"{self.label} rather than {self.against}" if self.against else self.label
 
     @property
-    def _ranked(self) -> list[str]:
-        return [
-            self.classes[index] for index in np.argsort(-self.log_probabilities.mean(axis=0), kind="stable")
-        ]
+    def contrast(self) -> tuple[int, list[int]]:
+        """The label and its rivals, as columns of the model's answer."""
+        return self.classes.index(self.label), [self.classes.index(name) for name in self.rivals]
 
     def features(self, signals: np.ndarray, index: np.ndarray) -> np.ndarray:
         """What the model sees of ``signals``, which stand in the place of the windows ``index``."""
@@ -111,9 +115,9 @@ class Case:
         return calibration.temperature if calibration else 1.0
 
     def log_odds(self, log_probabilities: np.ndarray) -> np.ndarray:
-        """Of `label` against `reference`. They go on rising where a probability has stopped at 1."""
-        label, reference = map(self.classes.index, (self.label, self.reference))
-        return log_probabilities[..., label] - log_probabilities[..., reference]
+        """Of `label` against its rivals. They go on rising where a probability has stopped at 1."""
+        label, rivals = self.contrast
+        return log_probabilities[..., label] - np.logaddexp.reduce(log_probabilities[..., rivals], axis=-1)
 
     def regions(self, reach: float = 0.0) -> list[Region]:
         """The regions of a map whose positions see ``reach`` points to either side."""

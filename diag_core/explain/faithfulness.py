@@ -64,9 +64,7 @@ def randomised_likeness(swap: Swap, found: Map) -> float | None:
         weights.copy_(
             weights.flatten()[torch.randperm(weights.numel(), generator=generator)].view(weights.shape)
         )
-    # With the class fixed, the reference follows from the healthy one; the runner-up could change.
-    card = case.checkpoint.card.model_copy(update={"healthy": case.reference})
-    blind = replace(case, checkpoint=replace(case.checkpoint, model=model, card=card), asked=case.label)
+    blind = replace(case, checkpoint=replace(case.checkpoint, model=model), asked=case.label)
     other = make_map(replace(swap, case=blind), found.method, found.layer)
     means = [_by_cell(each.profile.mean(axis=0), swap.cell).ravel() for each in (found, other)]
     return float(np.corrcoef(means)[0, 1]) if min(map(np.ptp, means)) > 0 else 0.0

@@ -21,13 +21,13 @@ PATH_STEPS = 16
 Score = Callable[[torch.Tensor], torch.Tensor]
 
 
-def log_odds(model: Network, target: int, rival: int | None = None) -> Score:
-    """The score that is explained: of ``target`` against ``rival``, or against all others. Its gradient points
+def log_odds(model: Network, target: int, rivals: list[int] | None = None) -> Score:
+    """The score that is explained: of ``target`` against ``rivals``, by default all others. Its gradient points
     the same way as the probability's, and does not vanish when the model is sure."""
 
     def score(features: torch.Tensor) -> torch.Tensor:
         answers = model(features)
-        others = [n for n in range(answers.shape[1]) if n != target] if rival is None else [rival]
+        others = rivals or [n for n in range(answers.shape[1]) if n != target]
         return answers[:, target] - answers[:, others].logsumexp(dim=1)
 
     return score

@@ -118,8 +118,8 @@ def _at_layer(case: Case, method: str, name: str) -> tuple[np.ndarray, float]:
     if method == "attention":
         values = temporal_weights(model, features, case.device, name)
     else:
-        rival = case.classes.index(case.against) if case.against else None
-        score = gradients.log_odds(model, case.classes.index(case.label), rival)
+        label, rivals = case.contrast
+        score = gradients.log_odds(model, label, rivals if case.against else None)
         compute = gradients.layer_cam if method == "layercam" else gradients.grad_cam
         values = compute(model, score, features, layer)
     if not case.spec.in_angle:
@@ -133,7 +133,7 @@ def _integrated(swap: Swap) -> np.ndarray:
 
     case = swap.case
     model = private_copy(case.checkpoint.model, case.device)
-    score = gradients.log_odds(model, *map(case.classes.index, (case.label, case.reference)))
+    score = gradients.log_odds(model, *case.contrast)
     own, baselines = (case.features(signals, swap.index) for signals in (swap.own, swap.stand_ins))
     values = gradients.integrated_gradients(model, score, own, baselines)
     if not case.spec.in_angle:

@@ -8,8 +8,9 @@ import numpy as np
 from diag_core.explain.regions import Region
 
 RESAMPLES = 400
-NOTABLE_RATIO = 3.0
-"""A region stands out from this many times its chance share."""
+NOTABLE_RATIO, NOTABLE_SHARE = 3.0, 0.15
+"""A region stands out from this many times its chance share. Among fifty small regions one may reach that by
+luck, so it needs this share too."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,7 +30,7 @@ class Share(Region):
 
     @property
     def stands_out(self) -> bool:
-        return self.ratio >= NOTABLE_RATIO and self.low > self.chance
+        return self.ratio >= NOTABLE_RATIO and self.share >= NOTABLE_SHARE and self.low > self.chance
 
     @property
     def sentence(self) -> str:

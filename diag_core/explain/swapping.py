@@ -42,7 +42,8 @@ class Swap:
         chosen = np.flatnonzero(speaking | ~speaking.any())
         index = np.resize(chosen[spread(len(chosen), pairs)], pairs)
         own = case.windows.signals[index]
-        stored = case.checkpoint.examples.get(case.reference, own)  # none, if its records were all held out
+        kept = [signals for name, signals in case.checkpoint.examples.items() if name in case.rivals]
+        stored = np.concatenate(kept or [own])  # none are kept of a class whose records were all held out
         stand_ins = stored[np.resize(spread(len(stored), pairs), pairs)]
         if case.spec.in_angle and not case.spec.absolute:
             stand_ins = _turned_to(stand_ins, own)

@@ -1,5 +1,6 @@
 """An explanation in sentences."""
 
+from diag_core.engine import EVENT_NAMES
 from diag_core.explain.explanation import Explanation
 from diag_core.explain.faithfulness import ALIKE
 from diag_core.explain.methods import Map
@@ -18,7 +19,9 @@ def headline(found: Explanation) -> str:
     if not found.swap.speaks:
         return f"This record holds little or no evidence for {case.evidence_for}, so no {kind} is claimed."
     if lead is None:
-        return f"No {kind} stands out in the evidence for {case.evidence_for}."
+        return (
+            f"No {kind} stands out in the evidence for {case.evidence_for}.{_in_all_cylinders(found.events)}"
+        )
     if lead.event or not case.spec.in_angle:
         return lead.sentence
     return f"{lead.sentence} {'No event is due there' if found.events else 'Angles are relative'}."
@@ -30,9 +33,8 @@ def verdict(found: Explanation) -> str:
     agreeing = (case.log_probabilities.argmax(axis=1) == case.classes.index(case.predicted)).sum()
     sentences = [f"The model's likeliest class is {case.predicted} ({agreeing} of {len(case)} {case.unit}s)."]
     if lead:
-        source = "healthy" if case.reference == case.checkpoint.card.healthy else case.reference
         sentences.append(
-            f"With {lead.span} on {lead.channel} taken from {source} {case.unit}s, the log-odds of "
+            f"With {lead.span} on {lead.channel} taken from examples of {case.rivals_in_words}, the log-odds of "
             f"{case.label} fall from {found.swap.before.mean():.1f} to {found.swap.before.mean() - lead.amount:.1f}, "
             f"and its probability from {removal.probability:.0%} to {removal.probability_without(lead):.0%}."
         )
@@ -99,6 +101,17 @@ def randomised_sentence(found: Explanation, shown: Map) -> str:
 def cautions(found: Explanation) -> list[str]:
     """The shortcuts that the headline has not told."""
     return [shortcut.message for shortcut in found.shortcuts if shortcut is not found.doubt]
+
+
+def _in_all_cylinders(events: list[Share]) -> str:
+    """A sentence on the kind of event that carries most of the evidence, if one does."""
+    for kind, words in EVENT_NAMES.items():
+        share, chance = (
+            sum(getattr(row, key) for row in events if row.event == kind) for key in ("share", "chance")
+        )
+        if share > max(0.5, 1.5 * chance):
+            return f" Over all cylinders, {words} carries {share:.0%}, where chance is {chance:.0%}."
+    return ""
 
 
 def _where(row: Share) -> str:

@@ -45,7 +45,10 @@ def deletion_figure(found: Explanation, shown: Map, curves: Deletion) -> go.Figu
         [go.Scatter(x=DELETED, y=left, name=name, line_color=colour) for name, left, colour in orders],
         height=320,
         simulated=found.simulated,
-        xaxis={"title": {"text": theme.plain(f"Part replaced by {found.case.reference}")}, **SHARE_AXIS},
+        xaxis={
+            "title": {"text": theme.plain(f"Part replaced by {found.case.rivals_in_words}")},
+            **SHARE_AXIS,
+        },
         yaxis={"title": {"text": "Evidence left"}, **SHARE_AXIS},
     )
 

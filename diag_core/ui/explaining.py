@@ -32,7 +32,8 @@ def pick_classes(card: ModelCard) -> tuple[str | None, str | None]:
         "Evidence for", ["", *card.classes], key="class", describe=lambda name: name or "The class named"
     )
     others = [name for name in card.classes if name != label]
-    against = choose("Rather than", ["", *others], key="against", describe=lambda name: name or "Automatic")
+    usual = "Healthy, or all" if card.healthy else "All others"
+    against = choose("Rather than", ["", *others], key="against", describe=lambda name: name or usual)
     return label or None, against or None
 
 

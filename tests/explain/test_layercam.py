@@ -59,7 +59,7 @@ def test_against_one_class_the_score_is_the_ratio_of_the_two():
     model, features = network("dcfn", (2, 512))
     copy = private_copy(model, torch.device("cpu"))
     ours = gradients.layer_cam(
-        copy, gradients.log_odds(copy, 2, 4), features.numpy(), layers_of(copy)["block-3"]
+        copy, gradients.log_odds(copy, 2, [4]), features.numpy(), layers_of(copy)["block-3"]
     )
     pairs = by_autograd(model, features, "block-3", lambda p: (p[:, 2] / p[:, 4]).log())
     assert_same(ours, [(g.relu() * a).sum(dim=1) for g, a in pairs])
@@ -67,7 +67,7 @@ def test_against_one_class_the_score_is_the_ratio_of_the_two():
 
 def test_integrated_gradients_sum_to_the_change_of_the_score():
     model, features = network("gru", (64, 20))
-    score, baselines = gradients.log_odds(model, 1, 0), features.flip(0) / 2
+    score, baselines = gradients.log_odds(model, 1), features.flip(0) / 2
     parts = gradients.integrated_gradients(model, score, features.numpy(), baselines.numpy())
     change = (score(features) - score(baselines)).detach().numpy()
     np.testing.assert_allclose(parts.sum(axis=(1, 2)), change, rtol=1e-2)

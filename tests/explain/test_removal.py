@@ -52,6 +52,18 @@ def test_the_leading_event_is_the_true_one_on_a_new_acquisition(default, kind):
     assert f"of cylinder {kind[-1]}, on " in headline(found) and not found.shortcuts
 
 
+def test_with_no_healthy_class_a_fault_is_set_against_all_others(entries, loose_valve):
+    found = explain_record(train(only(entries, *EVENTS)).checkpoint, loose_valve)
+    assert found.case.rivals == ("EVS 5", "CS 6") and found.lead.name == "IVS 6"
+    assert not any(row.share for row in found.events if row.name == "EVS 5")
+
+
+def test_a_healthy_record_gets_no_event_unless_it_is_set_against_one_fault(default):
+    cycles = align(record_of("healthy", 100))
+    assert explain_record(default, cycles).lead is None
+    assert explain_record(default, cycles, against="EVS 5").lead.name == "EVS 5"
+
+
 def test_each_method_of_the_demo_network_finds_the_valve_and_stands_its_tests(cdcfn, loose_valve):
     found = explain_record(cdcfn, loose_valve)
     assert (found.case.label, found.lead.name, found.lead.channel) == ("I19", "IVS 6", "vibration")
