@@ -53,7 +53,9 @@ def test_zooming_in_ends_at_every_sample(noise):
 
 
 @pytest.mark.parametrize("kind", ["wav-float", "tdms"])
-def test_converting_holds_a_small_part_of_the_file(kind, tmp_path):
+def test_converting_holds_a_small_part_of_the_file(kind, tmp_path, monkeypatch):
+    for reader in ("audio", "tdms"):
+        monkeypatch.setattr(f"diag_core.records.formats.{reader}.CHUNK_BYTES", 2**20)
     path = writers.written(kind, tmp_path, np.zeros((COUNT, 3), np.float32), 50_000)
     tracemalloc.start()
     write_store(path, tmp_path / "store")
