@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-PAGES = ("Records", "Cycle", "Combustion", "Train", "Evaluate", "Studies", "Explain")
+PAGES = ("Records", "Cycle", "Combustion", "Train", "Evaluate", "Studies", "Explain", "Diagnose")
 
 
 def start() -> None:

@@ -19,6 +19,7 @@ def show_training(job: Job) -> None:
         with st.container(horizontal=True):
             st.page_link("pages/Evaluate.py", label="See its scores", **link)
             st.page_link("pages/Explain.py", label="See what it listened to", **link)
+            st.page_link("pages/Diagnose.py", label="Diagnose a new record", **link)
     elif job.active and any(job.details.get("losses", {}).values()):
         chart(loss_figure(job.details["losses"]), f"loss-{job.id}")
 

@@ -55,7 +55,7 @@ def diagnose(
             found.append(replace(diagnose_record(checkpoint, record, device), file=name, day=day))
         except CrankscopeError as error:
             errors.append(error)
-            found.append(Diagnosis(name, refusal=f"{error.cause}. {error.remedy}."))
+            found.append(Diagnosis.refused(name, error))
     if errors and len(errors) == len(records):
         raise errors[0]
     return found

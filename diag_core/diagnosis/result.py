@@ -7,6 +7,7 @@ import numpy as np
 
 from diag_core.datasets.operating import OperatingPoint
 from diag_core.engine import Engine
+from diag_core.errors import CrankscopeError
 from diag_core.models.reference import UNKNOWN
 
 
@@ -94,6 +95,10 @@ class Diagnosis:
     simulated: bool = False
     day: date | None = None
     """When it was recorded, for a trend."""
+
+    @classmethod
+    def refused(cls, file: str, error: CrankscopeError) -> "Diagnosis":
+        return cls(file, refusal=f"{error.cause}. {error.remedy}.")
 
     @property
     def closest(self) -> str:

@@ -1,5 +1,7 @@
 """A diagnosis in sentences, and as plain values."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -26,6 +28,11 @@ def verdict_sentence(found: Diagnosis) -> str:
         label = "" if found.verdict.casefold() == "healthy" else f", class {found.verdict}"
         return f"Healthy{label} ({basis})."
     return f"{'Fault' if found.healthy else 'Class'}: {found.verdict} ({basis})."
+
+
+def batch_sentence(diagnoses: Sequence[Diagnosis]) -> str:
+    counts = Counter("refused" if one.refusal else one.verdict for one in diagnoses)
+    return f"Of {len(diagnoses)} records: {', '.join(f'{count} {verdict}' for verdict, count in counts.most_common())}."
 
 
 def evidence_sentences(found: Diagnosis) -> list[str]:

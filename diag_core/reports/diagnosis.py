@@ -6,7 +6,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from diag_core.diagnosis import Diagnosis, evidence_sentences, verdict_sentence
-from diag_core.diagnosis.wording import percent
+from diag_core.diagnosis.wording import batch_sentence, percent
 from diag_core.evaluation import Scorecard
 from diag_core.models.checkpoint import ModelCard
 from diag_core.plots.diagnosis import profile_figure, timeline_figure, trend_figure
@@ -66,7 +66,14 @@ def diagnosis_sections(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Secti
     sections: list[tuple[str, list[Block]]] = []
     if len(diagnoses) > 1:
         sections.append(
-            ("", [diagnosis_table(diagnoses), *([trend_figure(diagnoses)] if has_trend(diagnoses) else [])])
+            (
+                "",
+                [
+                    batch_sentence(diagnoses),
+                    diagnosis_table(diagnoses),
+                    *([trend_figure(diagnoses)] if has_trend(diagnoses) else []),
+                ],
+            )
         )
     figured = sorted((one for one in diagnoses if one.timeline), key=lambda one: one.verdict == one.healthy)
     for one in diagnoses:

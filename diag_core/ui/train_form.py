@@ -8,6 +8,7 @@ import streamlit as st
 from diag_core.evaluation.options import MAX_EPOCHS, MAX_SEEDS, MAX_TRIALS
 from diag_core.evaluation.protocols import HOLD_OUT, split_options
 from diag_core.models import all_models
+from diag_core.models.registry import DEFAULT_MODEL
 from diag_core.training import available_devices
 from diag_core.ui.widgets import choose
 
@@ -28,7 +29,7 @@ def choose_options(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str,
     with third:
         device = choose_device()
     chosen = {"model": model, "device": device}
-    return chosen | split_options(split) | _expert_options(records)
+    return chosen | split_options(split) | _expert_options(records, model)
 
 
 def split_titles(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str, str]:
@@ -51,7 +52,7 @@ def choose_device() -> str:
     return "auto" if device == next(iter(devices)) else device
 
 
-def _expert_options(records: pd.DataFrame) -> dict[str, Any]:
+def _expert_options(records: pd.DataFrame, model: str) -> dict[str, Any]:
     with st.expander("Expert settings"):
         with st.container(horizontal=True):
             options: dict[str, Any] = {
@@ -65,6 +66,10 @@ def _expert_options(records: pd.DataFrame) -> dict[str, Any]:
                     "Healthy label", records["label"].unique(), None, placeholder="By its name"
                 ),
             }
+        options["refit"] = st.checkbox(
+            "After scoring, learn from all the records",
+            model == DEFAULT_MODEL and (records["split"] == "").all(),
+        )
         st.caption("For log-mel models")
         with st.container(horizontal=True):
             options["window_s"] = st.number_input("Window (s)", 0.25, 60.0, None, placeholder="2")

@@ -1,0 +1,108 @@
+"""Diagnosing stored records, and taking a user's word on them into the next training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from typing import Any, BinaryIO
+
+from diag_core.diagnosis import UNKNOWN, Diagnosis, diagnose_record
+from diag_core.diagnosis.diagnosing import day_in
+from diag_core.errors import CrankscopeError
+from diag_core.models.checkpoint import Checkpoint, ModelCard
+from diag_core.progress import Progress, silent
+from diag_core.workspace.batches import open_uploads, shown_name
+from diag_core.workspace.catalog import Workspace
+from diag_core.workspace.editing import edit_records
+from diag_core.workspace.importing import import_paths
+from diag_core.workspace.models import records_used
+
+DATE, ENGINE, VERDICT = "date", "engine", "verdict"
+"""Conditions: when a record was taken, of which engine, and whether a user confirmed or corrected its verdict."""
+
+
+def receive(
+    workspace: Workspace,
+    files: Sequence[tuple[str, BinaryIO]],
+    rig_name: str = "",
+    engine: str = "",
+    day: date | None = None,
+    progress: Progress = silent,
+) -> tuple[list[str], list[str]]:
+    """Store uploads, and return their ids and why any was left out. A rig file among them goes before the
+    stored rig ``rig_name``, and a date in a file's name before ``day``. What a record has already, it keeps."""
+    batch = open_uploads(workspace, files, progress)
+    try:
+        rig_name, rig = next(iter(batch.rigs.items()), (rig_name, workspace.rigs().get(rig_name)))
+        result = import_paths(
+            workspace, batch.paths, rig, progress, rig_name=rig_name, confined=True, scratch=batch.scratch
+        )
+    except CrankscopeError as error:
+        error.file = shown_name(error.file, batch.scratch)
+        raise
+    finally:
+        batch.discard()
+    ids = list(
+        dict.fromkeys([one.id for one in result.imported] + [one.id for one in result.skipped if one.id])
+    )
+    changes = {}
+    for record_id, entry in zip(ids, workspace.entries(ids), strict=True):
+        taken = day_in(entry.name) or day
+        changes[record_id] = {DATE: taken.isoformat() if taken else "", ENGINE: engine, **entry.conditions}
+    edit_records(workspace, changes)
+    return ids, [
+        f"{shown_name(one.file, batch.scratch)}: {one.reason}" for one in result.skipped if not one.id
+    ]
+
+
+def diagnose_stored(workspace: Workspace, checkpoint: Checkpoint, record_id: str) -> Diagnosis:
+    """A stored record's diagnosis, or its refusal, dated by its condition ``date``."""
+    (entry,) = workspace.entries([record_id])
+    try:
+        found = diagnose_record(checkpoint, workspace.open_record(record_id))
+    except CrankscopeError as error:
+        found = Diagnosis.refused(entry.name, error)
+    return replace(found, day=day_in(entry.conditions.get(DATE, "")) or day_in(entry.name))
+
+
+def settle_verdict(workspace: Workspace, record_id: str, verdict: str, label: str) -> None:
+    """Give a record the ``label`` that a user vouches for, and so make it one that a model can learn from."""
+    if label.strip().casefold() in ("", UNKNOWN):
+        raise CrankscopeError(
+            f"a record cannot be taught as '{label.strip()}'", "Name what the engine really has"
+        )
+    said = "confirmed" if label.strip() == verdict else "corrected"
+    edit_records(workspace, {record_id: {"label": label, VERDICT: said}})
+
+
+def training_ids(workspace: Workspace, card: ModelCard) -> list[str]:
+    """The labelled records that the model learnt from or was scored on, and that are in this workspace."""
+    stored = records_used(card)
+    return [record_id for record_id in workspace.records().query("label != ''").index if record_id in stored]
+
+
+def settled_ids(workspace: Workspace, card: ModelCard) -> list[str]:
+    """The records with a settled verdict that the model has yet to learn from, and that have its sensors."""
+    records, own = workspace.records(), training_ids(workspace, card)
+    settled = workspace.conditions().get(VERDICT, "") != ""
+    fits = records["roles"].map(lambda roles: all(s.role in (roles or "sound") for s in card.input.sensors))
+    kept = records[settled & fits & (records["label"] != "") & (records["simulated"] == card.simulated)]
+    return [record_id for record_id in kept.index if record_id not in own]
+
+
+def plan_retraining(workspace: Workspace, card: ModelCard) -> tuple[list[str], dict[str, Any]]:
+    """The records and the `train` options that teach the model its own records and the settled ones."""
+    own, new = training_ids(workspace, card), settled_ids(workspace, card)
+    if not own:
+        raise CrankscopeError(
+            "the records that this model learnt from are not in this workspace",
+            "Import them, or train a new model on the Train page",
+        )
+    if any(entry.split for entry in workspace.entries(own)):
+        edit_records(workspace, {record_id: {"split": "train"} for record_id in new})
+    return own + new, card.options | {
+        "hold_out": None,
+        "protocol": None,
+        "seeds": 1,
+        "device": "auto",
+        "refit": True,
+    }
