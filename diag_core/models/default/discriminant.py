@@ -13,6 +13,8 @@ from diag_core.models.default.nuisance import around, envelope_nuisance, order_v
 SCATTER_SHARE, SCATTER_CELLS = 0.25, 7.5
 """How much of the covariance between cycles counts, and over how many cells it is believed."""
 RIDGE = 0.25
+"""Each cell's own scatter between recordings, as a part of that between cycles."""
+CONCENTRATED = 20.0
 RELEVANT = 5.0
 """A cell counts half where the classes differ this many times more than in the mean cell."""
 WEAKEST = 3.0
@@ -30,22 +32,39 @@ class Discriminant:
         return features @ self.weights.T + self.bias
 
 
-def fit_envelopes(seen: Acquisitions, cylinders: int, drift: np.ndarray | None = None) -> Discriminant:
-    """A fault shows in few cells and a mounting in all, so the cells where the classes differ most count most.
+def fit_envelopes(seen: Acquisitions, cylinders: int) -> Discriminant:
+    """A fault shows in few cells and a mounting in all, so the cells where the classes differ most count most."""
+    return _focused(seen, cylinders, _contrast(seen), RIDGE, RELEVANT)
 
-    ``drift`` (feature,) is one more change to ignore.
+
+def fit_drowned(seen: Acquisitions, cylinders: int, clean: Acquisitions) -> Discriminant:
+    """In heavy noise the faults' cells are found in the ``clean`` acquisitions, and more strictly.
+
+    The sensor counts as far as its classes still differ in those cells more than elsewhere. What is left of a
+    drowned one tells only mountings apart.
     """
-    mean = seen.centres.mean(axis=0)
-    contrast = np.mean((seen.centres - mean) ** 2, axis=0) + 1e-9
+    contrast = _contrast(clean)
+    found = _focused(seen, cylinders, contrast, RIDGE / 3, 3 * RELEVANT)
+    left = seen.centres.var(axis=0)[:PATTERN] + 1e-12
+    trust = min(1.0, np.average(left, weights=contrast[:PATTERN] ** 2) / left.mean() / CONCENTRATED)
+    return Discriminant(trust * found.weights, trust * found.bias)
+
+
+def _contrast(seen: Acquisitions) -> np.ndarray:
+    """(feature,): the variance between classes, over that of the mean cell."""
+    contrast = seen.centres.var(axis=0) + 1e-9
     smooth = ndimage.gaussian_filter1d(contrast[:PATTERN].reshape(BANDS, CELLS), 1.5, mode="wrap")
-    contrast[:PATTERN] = smooth.ravel()
-    contrast /= smooth.mean()
-    covariance = envelope_nuisance(mean, cylinders) + seen.within * _believed()
-    changes = seen.departures if drift is None else np.r_[seen.departures, drift[None]]
-    covariance += changes.T @ changes
-    ridge = RIDGE * max(seen.within.diagonal().mean(), 0.05) * (1 + 1 / contrast)
-    covariance[np.diag_indices_from(covariance)] += ridge
-    return _solve(seen.centres, covariance, contrast / (contrast + RELEVANT), WEAKEST)
+    return np.r_[smooth.ravel(), contrast[PATTERN:]] / smooth.mean()
+
+
+def _focused(
+    seen: Acquisitions, cylinders: int, contrast: np.ndarray, ridge: float, relevant: float
+) -> Discriminant:
+    covariance = envelope_nuisance(seen.centres.mean(axis=0), cylinders) + seen.within * _believed()
+    covariance += seen.departures.T @ seen.departures
+    scatter = max(seen.within.diagonal().mean(), 0.05)
+    covariance[np.diag_indices_from(covariance)] += ridge * scatter * (1 + 1 / contrast)
+    return _solve(seen.centres, covariance, contrast / (contrast + relevant), WEAKEST)
 
 
 def fit_orders(seen: Acquisitions, spreads_db: dict[str, float]) -> Discriminant:

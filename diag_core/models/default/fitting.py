@@ -14,11 +14,11 @@ from diag_core.datasets.orders import GROUPS
 from diag_core.datasets.splits import acquisition_groups
 from diag_core.models.calibration import by_acquisition, calibrate
 from diag_core.models.default.acquisitions import Acquisitions
-from diag_core.models.default.discriminant import Discriminant, fit_envelopes, fit_orders
+from diag_core.models.default.discriminant import Discriminant, fit_drowned, fit_envelopes, fit_orders
 from diag_core.models.default.network import NEVER, SNRS_DB, Discriminants
 from diag_core.models.default.nuisance import OWN_ENGINE_DB, SPREAD_DB
 
-DRIFT = 0.5
+DROWNED_DB = 3
 PORTABLE_ENOUGH = 0.9
 """Features that carry over between engines lead if they name this part of the held-out windows."""
 
@@ -44,9 +44,9 @@ _EFFORT = {
 def fit_default(model: Discriminants, data: Dataset, seed: int) -> None:
     """Fit ``model`` to all the windows of ``data``. The seed only draws the noise."""
     groups, effort = acquisition_groups(data), _EFFORT[data.spec.kind]
-    clean = _by_sensor(data.features, data.labels, groups)
+    clean, cylinders = _by_sensor(data.features, data.labels, groups), round(data.spec.usual_timing[2])
     if data.spec.in_angle:
-        fitter = partial(fit_envelopes, cylinders=round(data.spec.usual_timing[2]))
+        fitter = partial(fit_envelopes, cylinders=cylinders)
         scores = _held_out(data, groups, clean, fitter)
     else:
         fitter, scores = _orders_fitter(data, groups, clean)
@@ -57,17 +57,15 @@ def fit_default(model: Discriminants, data: Dataset, seed: int) -> None:
     model.calibrated_on.fill_(calibration.acquisitions if calibration else 0)
 
     _store(model, 0, clean, [fitter(seen) for seen in clean], temperature)
-    drawn, before = _even_sample(data.labels, effort.noisy_windows), clean
+    drawn = _even_sample(data.labels, effort.noisy_windows)
     for snr_db, inputs in noisy_features(data, drawn, effort.snrs_db, seed):
         noisy = _by_sensor(inputs, data.labels[drawn].ravel(), groups[drawn].ravel())
-        # A real level lies between two fitted ones, so part of the way to the last one must not matter.
-        drifts = [
-            {"drift": (now.centres - last.centres).mean(axis=0) * DRIFT} if data.spec.in_angle else {}
-            for now, last in zip(noisy, before, strict=True)
+        drowned = data.spec.in_angle and snr_db <= DROWNED_DB
+        fitted = [
+            fit_drowned(seen, cylinders, own) if drowned else fitter(seen)
+            for seen, own in zip(noisy, clean, strict=True)
         ]
-        fitted = [fitter(seen, **drift) for seen, drift in zip(noisy, drifts, strict=True)]
         _store(model, SNRS_DB.index(snr_db), noisy, fitted, temperature)
-        before = noisy
 
 
 def noisy_features(
