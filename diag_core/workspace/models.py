@@ -60,12 +60,16 @@ def add_model(workspace: Workspace, path: Path, name: str) -> str:
     return target.stem
 
 
+def records_used(card: ModelCard) -> set[str]:
+    """The ids of the records that a model was trained or scored on, if they came from a workspace."""
+    return {key for origin in card.scores.get("origins", ()) for key in origin["stored_as"]}
+
+
 def models_using(workspace: Workspace, ids: Iterable[str]) -> dict[str, list[str]]:
     """For each of the records ``ids`` that any model was trained or scored on, those models' ids."""
     wanted, users = set(ids), defaultdict(list)
     for model in stored_models(workspace)[0].values() if wanted else ():
-        origins = model.card.scores.get("origins", ())
-        for record_id in wanted.intersection(key for origin in origins for key in origin["stored_as"]):
+        for record_id in wanted & records_used(model.card):
             users[record_id].append(model.id)
     return dict(users)
 

@@ -12,7 +12,7 @@ from diag_core.datasets.entry import Entry
 from diag_core.datasets.listing import Listing
 from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, part
-from diag_core.records import Record, read_record, wire, write_store
+from diag_core.records import Record, limits, read_record, wire, write_store
 from diag_core.workspace.catalog import ID_DIGITS, Workspace
 from diag_core.workspace.examining import Examination, examine
 
@@ -30,6 +30,7 @@ class Staged:
 def content_id(path: Path, progress: Progress) -> str:
     if not stat.S_ISREG(path.stat().st_mode):  # a pipe or a device would be read for ever
         raise CrankscopeError("this is not an ordinary file", "Save its contents to a file")
+    limits.check_size(path.stat().st_size, limits.MAX_FILE_BYTES, "the file")
     digest = xxhash.xxh3_128()
     with path.open("rb") as file:
         size_bytes = max(path.stat().st_size, 1)
