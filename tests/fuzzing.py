@@ -161,7 +161,7 @@ _MANIFEST = "file,label,rig,split,load\na.wav,healthy,six.toml,train,50\nsub/b.w
 TARGETS = {
     **{
         kind: (record(kind), spoilt, open_record)
-        for kind in ("csv", "lvm", "tdms", "npy", "uff58", "wav-float")
+        for kind in ("csv", "lvm", "tdms", "npy", "mat5", "uff58", "wav-float")
     },
     "npz": (record("npz"), spoilt_within, open_record),
     "compiled": (record("csv"), spoilt, open_compiled),

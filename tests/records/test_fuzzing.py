@@ -1,5 +1,6 @@
 """A short run of the fuzzer, and what its longer runs have found."""
 
+import struct
 import subprocess
 import sys
 import zipfile
@@ -37,6 +38,15 @@ def test_a_length_of_gigabytes_in_a_header_is_damage(tmp_path, kind, at, spoilt)
     data = (path := written(kind, tmp_path, signals(0, 80), 8000)).read_bytes()
     path.write_bytes(data[:at] + spoilt + data[at + len(spoilt) :])
     with pytest.raises(CrankscopeError, match="damaged"):
+        read_record(path)
+
+
+def test_a_wrong_tag_in_a_mat_file_does_not_crash_scipy(tmp_path):
+    data = (path := written("mat5", tmp_path, signals(0, 80), 8000)).read_bytes()
+    doubles = struct.pack("<II", 9, 8 * 80)
+    assert doubles in data
+    path.write_bytes(data.replace(doubles, struct.pack("<II", 9999, 8 * 80)))
+    with pytest.raises(CrankscopeError, match="a wrong tag"):
         read_record(path)
 
 

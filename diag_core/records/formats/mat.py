@@ -9,17 +9,20 @@ from scipy.io import matlab
 
 from diag_core.records import limits
 from diag_core.records.builder import Builder
+from diag_core.records.formats.mat_tags import check_tags
 from diag_core.records.variables import Place, Variables
 
 
 def read(path: Path, out: Builder) -> None:
-    with path.open("rb") as file:
-        if matlab.matfile_version(file)[0] == 2:
+    with limits.BoundedFile(path) as file:
+        if (version := matlab.matfile_version(file)[0]) == 2:
             from diag_core.records.formats import hdf5
 
             hdf5.read(path, out, matlab=True)
             return
         limits.check_size(path.stat().st_size, limits.MAX_WHOLE_BYTES, "a MAT file before version 7.3")
+        if version == 1:
+            check_tags(file, path.stat().st_size)
         out.report(0, 1)
         with warnings.catch_warnings(action="ignore"):
             contents = matlab.loadmat(file)
