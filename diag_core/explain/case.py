@@ -15,6 +15,7 @@ from diag_core.datasets.inputs import (
     sensor_channels,
     time_windows,
 )
+from diag_core.engine import EVENT_NAMES, event_schedule
 from diag_core.errors import CrankscopeError, about
 from diag_core.explain.regions import Region, angle_regions, band_regions, delay_unknown
 from diag_core.models.checkpoint import Checkpoint
@@ -143,7 +144,12 @@ def windows_to_explain(given: Record | Cycles, spec: InputSpec) -> tuple[Windows
                 for channel in channels
                 if cycles.absolute and delay_unknown(channel)
             ]
-            notes += [] if cycles.absolute else ["Angles are relative, so no event is named."]
+            if not cycles.absolute:
+                notes.append("Angles are relative, so no event is named.")
+            elif len(event_schedule(cycles.engine)) < len(EVENT_NAMES) * cycles.engine.cylinders:
+                notes.append(
+                    "Events that the rig's valve timing and firing order do not place count as gaps."
+                )
         else:
             windows = time_windows([record], spec)
             if not (count := len(windows.signals)):

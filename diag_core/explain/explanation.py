@@ -98,9 +98,8 @@ class Explanation:
         return self._once(randomised_likeness, self.swap, found)
 
     def folded(self, found: Map) -> Folded | None:
-        """A log-mel's map in crank angle."""
-        framed = found.values.ndim == 4 and found.method != "occlusion"
-        return self._once(fold, found, self.cycles) if framed and self.cycles else None
+        """A map of time windows in crank angle, where the record aligns."""
+        return None if self.case.spec.in_angle or not self.cycles else self._once(fold, found, self.cycles)
 
     def gallery(self, method: str | None = None, layer: str | None = None) -> list[Map]:
         """For each class, its own map of a training window that the checkpoint keeps."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from diag_core.explain.methods import Map
 from diag_core.signals.cycles import Cycles
@@ -34,18 +35,23 @@ class Folded:
 
 
 def fold(found: Map, cycles: Cycles) -> Folded | None:
-    """None for a map that has no frames, or too few within whole cycles."""
-    case, mel = found.case, found.case.spec.mel
-    if found.values.ndim == 3 or found.values.shape[3] == 1:
-        return None
-    (channel,), cycle_deg = case.channels, cycles.engine.cycle_deg
-    frames_s = np.arange(found.values.shape[3]) * mel.hop / mel.rate_hz
+    """The sensor that holds most of the map; None if it is empty, or has too few frames within whole cycles.
+
+    Occlusion has no frames, so each band's share goes to its frames in proportion to their power.
+    """
+    case, mel, cycle_deg = found.case, found.case.spec.mel, cycles.engine.cycle_deg
+    sensor = found.profile.sum(axis=(0, 2)).argmax()
+    channel, values = case.channels[sensor], found.values[:, sensor]
+    level_db = log_mel(case.windows.signals[found.index, sensor], mel)
+    if values.shape[2] == 1:
+        values = values * softmax(level_db * np.log(10) / 10, axis=2)
+    frames_s = np.arange(values.shape[2]) * mel.hop / mel.rate_hz
     time_s = case.windows.start_s[found.index, None] + frames_s + channel.start_s - channel.delay_s
     number, angle_deg = np.divmod(cycles.track.angle_at(time_s), cycle_deg)
     inside = (angle_deg * BINS // cycle_deg)[..., None] == np.arange(BINS)
     inside &= np.isin(number, cycles.numbers)[..., None]
     counts = inside.sum(axis=(0, 1))
-    if not (filled := counts > 0).sum() > 2 or found.empty:
+    if (filled := counts > 0).sum() < 3 or found.empty:
         return None
     middles_deg = (np.arange(BINS) + 0.5) * cycle_deg / BINS
 
@@ -54,6 +60,5 @@ def fold(found: Map, cycles: Cycles) -> Folded | None:
         means = (image @ inside[..., filled].astype(np.float32)).sum(axis=0) / counts[filled]
         return np.array([np.interp(middles_deg, middles_deg[filled], row, period=cycle_deg) for row in means])
 
-    level_db = log_mel(case.windows.signals[found.index, 0], mel)
     blur_deg = 6 * cycles.mean_rpm * mel.fft_size / 2 / mel.rate_hz
-    return Folded(cycles, middles_deg, folded(level_db), folded(found.values[:, 0]), blur_deg)
+    return Folded(cycles, middles_deg, folded(level_db), folded(values), blur_deg)

@@ -66,10 +66,11 @@ def map_sentence(found: Explanation, shown: Map) -> str:
     else:
         said += ", and the removal agrees." if top else "."
     if folded := found.folded(shown):
+        what = "the sound in its bands" if shown.method == "occlusion" else "it"
         angle = "crank angle" if folded.cycles.absolute else "relative angle"
         peak = f"peaks at {folded.peak_deg:.0f}°, at {folded.contrast:.1f} times its mean"
         said += (
-            f" Folded into {angle}, it {peak if folded.contrast >= FOLDED_CONTRAST else 'is even'}; "
+            f" Folded into {angle}, {what} {peak if folded.contrast >= FOLDED_CONTRAST else 'is even'}; "
             f"a frame blurs {folded.blur_deg:.0f}°."
         )
     return said
