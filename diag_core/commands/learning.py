@@ -57,6 +57,10 @@ def train(
     high_hz: Annotated[
         float | None, typer.Option(help="Highest mel frequency. [default: half the rate]")
     ] = None,
+    resume: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep each network's last epoch here, and go on from it."),
+    ] = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -71,7 +75,7 @@ def train(
         training = evaluation.train(
             manifest, rig=rig, progress=progress, model=model, hold_out=hold_out, protocol=protocol,
             seeds=seeds, epochs=epochs, trials=trials, refit=refit, device=device, healthy=healthy, sensor=sensor,
-            window_s=window_s, rate_hz=rate_hz, fft_size=fft_size, low_hz=low_hz, high_hz=high_hz,
+            window_s=window_s, rate_hz=rate_hz, fft_size=fft_size, low_hz=low_hz, high_hz=high_hz, resume_dir=resume,
         )  # fmt: skip
     training.save(out)
     _show_scores(training.scorecard, training.checkpoint.card, out, as_json)

@@ -26,6 +26,8 @@ OnLosses = Callable[[str, list[float]], None]
 
 JOBS_AT_ONCE = {"cuda": 40}
 """How many fits to hand over together, where a device can run them as one."""
+JOBS_BYTES = 4 << 30
+"""The most that their copies of the training windows may take together."""
 _TRAIN, _VALIDATION, _TEST = range(3)
 
 
@@ -122,7 +124,9 @@ def fit_plans(
     from diag_core.training import fit_many
 
     work = np.cumsum([0, *(len(plan.fold.train) for plan in plans)])
-    for first in range(0, len(plans), at_once := JOBS_AT_ONCE.get(device.type, 1)):
+    largest = max(plan.data.signals.nbytes for plan in plans)
+    at_once = max(1, min(JOBS_AT_ONCE.get(device.type, 1), JOBS_BYTES // largest))
+    for first in range(0, len(plans), at_once):
         group = plans[first : first + at_once]
         whole = part(progress, work[first] / work[-1], work[first + len(group)] / work[-1])
         tuning = group[0].trials / (group[0].trials + 1)

@@ -2,16 +2,18 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset
-from diag_core.evaluation.runs import untuned_job
+from diag_core.errors import CrankscopeError
+from diag_core.evaluation.runs import JOBS_AT_ONCE, untuned_job
 from diag_core.progress import Progress, silent
 from diag_core.studies.tasks import Task, one_thread
 
-TRIAL_WINDOWS = 32
+TRIAL_WINDOWS, TRIAL_STACK = 32, 8
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,11 @@ class Estimate:
         value, unit = next(
             (self.seconds / size, unit) for size, unit in _UNITS if self.seconds < 120 * size or size == 3600
         )
-        return f"{self.runs} runs{kept}. Expect about {value:.0f} {unit} on {self.workers} worker(s)."
+        runs = "1 run" if self.runs == 1 else f"{self.runs} runs"
+        if self.kept == self.runs:
+            return f"{runs}, done already."
+        took = "a few seconds" if self.seconds < 10 else f"about {value:.0f} {unit}"
+        return f"{runs}{kept}. Expect {took}{f' on {self.workers} workers' if self.workers > 1 else ''}."
 
 
 _UNITS = ((1, "s"), (60, "min"), (3600, "h"))
@@ -50,20 +56,22 @@ def task_seconds(
 
 
 def _seconds_a_window(task: Task, datasets: Mapping[str, Dataset]) -> float:
-    """For a whole fit. A network's first epoch holds its set-up, so only the second is timed."""
-    from diag_core.training import fit, pick_device
+    """For a whole fit, in a stack where the device has them. Set-up and recording fall in the first two epochs."""
+    from diag_core.training import fit, fit_many, pick_device
 
-    plan = task.plan(datasets)
+    plan, device, epoch_starts = task.plan(datasets), pick_device(task.device), {}
+    copies = min(TRIAL_STACK, JOBS_AT_ONCE.get(device.type, 1))
     classes = len(np.unique(plan.data.labels[plan.fold.train]))
-    job = untuned_job(replace(plan, per_class=-(-TRIAL_WINDOWS // classes), augment=False, snr=None))
-    device, epoch_starts = pick_device(task.device), {}
+    job = untuned_job(replace(plan, per_class=-(-TRIAL_WINDOWS * copies // classes), augment=False, snr=None))
+
+    def note(index: int, fraction: float, losses: list[float]) -> None:
+        if index == copies - 1:
+            epoch_starts.setdefault(len(losses), time.perf_counter())
+
     with one_thread():
         if job.recipe is None:
             return min(fit(job, device).seconds for _ in range(2)) / len(job.labels)
-        short = replace(job, recipe=replace(job.recipe, epochs=2))
-        fit(
-            short,
-            device,
-            lambda fraction, losses: epoch_starts.setdefault(len(losses), time.perf_counter()) and None,
-        )
-    return (epoch_starts[2] - epoch_starts[1]) * job.recipe.epochs / len(job.labels)
+        with suppress(CrankscopeError):  # the study itself reports a fit that fails
+            list(fit_many([replace(job, recipe=replace(job.recipe, epochs=3))] * copies, device, note))
+            return (epoch_starts[3] - epoch_starts[2]) * job.recipe.epochs / len(job.labels) / copies
+    return 0.0

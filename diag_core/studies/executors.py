@@ -5,8 +5,12 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+
+import platformdirs
+from filelock import BaseFileLock, FileLock
 
 from diag_core.datasets.dataset import Dataset
 from diag_core.errors import CrankscopeError
@@ -29,7 +33,26 @@ class Pool:
 
 def work(tasks: Sequence[Task]) -> list[Outcome]:
     """What a worker is asked to do."""
+    if tasks[0].device.lower() in ("auto", "cuda") and (card := own_card()):
+        tasks = [replace(task, device=card[0]) for task in tasks]
     return do_tasks(tasks, HELD)
+
+
+@cache
+def own_card() -> tuple[str, BaseFileLock | None] | None:
+    """Of several CUDA cards, the first that no other worker has, and the lock that keeps it while this one lives."""
+    import torch
+
+    if (cards := torch.cuda.device_count()) < 2:
+        return None
+    for index in range(cards):
+        name = f"card-{torch.cuda.get_device_properties(index).uuid}.lock"
+        with suppress(OSError):  # taken
+            (lock := FileLock(platformdirs.user_cache_path("crankscope") / name, thread_local=False)).acquire(
+                0
+            )
+            return f"cuda:{index}", lock
+    return f"cuda:{os.getpid() % cards}", None
 
 
 def local_workers(datasets: Mapping[str, Dataset]) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import ExitStack
-from itertools import groupby
 from pathlib import Path
 
 from diag_core.errors import CrankscopeError
@@ -96,7 +95,8 @@ def _on_pool(
     pool: executors.Pool, tasks: Sequence[Task], report: Callable[[float], None]
 ) -> Iterator[tuple[list[Task], list[Outcome]]]:
     running = {
-        pool.executor.submit(executors.work, batch): batch for batch in _batches(tasks, pool.device_type)
+        pool.executor.submit(executors.work, batch): batch
+        for batch in _batches(tasks, pool.device_type, pool.workers)
     }
     while running:
         report(0)
@@ -104,12 +104,10 @@ def _on_pool(
             yield running.pop(future), future.result()
 
 
-def _batches(tasks: Sequence[Task], device_type: str) -> Iterator[list[Task]]:
-    """Neighbouring tasks of one model, as many as the device can run as one."""
-    size = JOBS_AT_ONCE.get(device_type, 1)
-    for _, group in groupby(tasks, lambda task: (task.model.name, task.data_key)):
-        alike = list(group)
-        yield from (alike[first : first + size] for first in range(0, len(alike), size))
+def _batches(tasks: Sequence[Task], device_type: str, workers: int = 1) -> Iterator[list[Task]]:
+    """As many tasks as a device can run as one, and few enough that every worker gets some."""
+    size = max(1, min(JOBS_AT_ONCE.get(device_type, 1), -(-len(tasks) // workers)))
+    return (list(tasks[first : first + size]) for first in range(0, len(tasks), size))
 
 
 def _device_type(plan: StudyPlan) -> str:

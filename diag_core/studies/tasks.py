@@ -78,22 +78,26 @@ def do_tasks(
 
 def _outcomes(tasks: Sequence[Task], datasets: Mapping[str, Dataset], progress: Progress) -> list[Outcome]:
     from diag_core.training import available_devices, pick_device
+    from diag_core.training.memory import OutOfMemoryError
 
     device = pick_device(tasks[0].device)
     fits = fit_plans([task.plan(datasets) for task in tasks], device, progress, lambda name, losses: None)
+    outcomes: list[Outcome] = []
     try:
-        return [
-            Outcome(
-                runs=[score(plan, fit, snr, device) for snr in task.test_snrs],
-                footprint=footprint(fit.model, job) if task.profile else {},
-                device=available_devices()[str(device) if task.model.recipe else "cpu"],
+        for task, (plan, job, fit) in zip(tasks, fits, strict=True):
+            runs = [score(plan, fit, snr, device) for snr in task.test_snrs]
+            name = available_devices()[str(device) if task.model.recipe else "cpu"]
+            outcomes.append(
+                Outcome(runs=runs, footprint=footprint(fit.model, job) if task.profile else {}, device=name)
             )
-            for task, (plan, job, fit) in zip(tasks, fits, strict=True)
-        ]
+    except OutOfMemoryError:
+        raise  # no outcome of the task, so it must not be kept as one
     except CrankscopeError as error:
         if len(tasks) == 1:
             return [Outcome(failure=str(error))]
-        return [outcome for task in tasks for outcome in _outcomes([task], datasets, progress)]
+    for rest in (tasks[len(outcomes) :][:1], tasks[len(outcomes) + 1 :]):
+        outcomes += _outcomes(rest, datasets, progress) if rest else []
+    return outcomes
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from diag_core.training.job import FitJob
 
 FIT_BYTES = 512 << 20
 """Allowed for each fit beside its data: the network, its optimiser and the maps of a step."""
+MOST_AT_ONCE = 64
+"""A card is full of work long before this."""
 _SIGNS = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed", "bad_alloc")
 
 
@@ -44,5 +46,9 @@ def stack_size(jobs: Sequence[FitJob], device: torch.device) -> int:
     unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     free = torch.cuda.mem_get_info(device)[0] + unused
     return max(
-        1, sum(needed <= free for needed in accumulate(job.features.nbytes + FIT_BYTES for job in jobs))
+        1,
+        sum(
+            needed <= free
+            for needed in accumulate(job.features.nbytes + FIT_BYTES for job in jobs[:MOST_AT_ONCE])
+        ),
     )

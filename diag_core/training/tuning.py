@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from diag_core.progress import Progress, part
+from diag_core.progress import Progress
 from diag_core.training.inference import predict
 from diag_core.training.job import FitJob
-from diag_core.training.loop import fit
+from diag_core.training.loop import fit_many
 
 
 def with_choices(job: FitJob, choices: Mapping[str, Any]) -> FitJob:
@@ -36,18 +36,22 @@ def best_choices(
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
 
-    def accuracy(trial: optuna.Trial) -> float:
-        choices = {
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(job.seed))
+
+    def draw(trial: optuna.Trial) -> dict[str, Any]:
+        return {
             name: trial.suggest_categorical(name, values)
             if isinstance(values, list)
             else trial.suggest_float(name, *values, log=True)
             for name, values in space.items()
         }
-        report = part(progress, trial.number / trials, (trial.number + 1) / trials)
-        message = f"Tuning, trial {trial.number + 1} of {trials}"
-        fitted = fit(with_choices(job, choices), device, lambda fraction, losses: report(fraction, message))
-        return float((predict(fitted.model, features, device).argmax(axis=1) == labels).mean())
 
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(job.seed))
-    study.optimize(accuracy, trials)
-    return study.best_params
+    def on_step(trial: int, fraction: float, losses: list[float]) -> None:
+        done[trial] = fraction if job.recipe else 1
+        progress(done.mean(), f"Tuning, trial {trial + 1} of {trials}")
+
+    # Random draws do not depend on earlier results, so a GPU can train them together.
+    draws, done = [draw(study.ask()) for _ in range(trials)], np.zeros(trials)
+    fits = fit_many([with_choices(job, choices) for choices in draws], device, on_step)
+    right = [(predict(fit.model, features, device).argmax(axis=1) == labels).sum() for fit in fits]
+    return draws[np.argmax(right)]

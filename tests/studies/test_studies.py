@@ -101,7 +101,7 @@ def test_the_command_runs_a_grid_and_writes_its_table_and_report(crankscope, stu
     outcome = crankscope(
         "study", path, "--out", tmp_path / "table.csv", "--report", tmp_path / "report.html", "--json"
     )
-    assert outcome.json["runs"] == 64 and outcome.err.startswith("64 runs. Expect about")
+    assert outcome.json["runs"] == 64 and outcome.err.startswith("64 runs. Expect")
     assert {run["train_windows"] for run in outcome.json["results"] if run["per_class"] == "2"} == {4}
     table = pd.read_csv(tmp_path / "table.csv").query("per_class == 'all' and model == 'knn'")
     assert list(table["within_recording"]) == list(table["split"] == "bigrut")
