@@ -75,6 +75,7 @@ class GraphStepper(Stepper):
                 # Deleting a graph frees its stream's cuBLAS workspace, so none may go while another still runs.
                 torch.cuda.synchronize()
                 self._graphs.clear()
+                torch.cuda.empty_cache()  # which the allocator cannot do while the next stack records
 
     def turn(self, place: int) -> AbstractContextManager[Any]:
         return torch.cuda.stream(self._lanes[place % STREAMS][0])

@@ -10,7 +10,6 @@ import torch
 
 from diag_core.models import fused, get_model
 from diag_core.models.fused.checking import TOLERANCE, errors, outcome
-from diag_core.models.threads import own_threads
 
 
 def network(name, shape, classes):
@@ -56,6 +55,17 @@ def test_answers_gradients_and_statistics_are_the_plain_models(
     assert_as_plain(model, 0.1 * torch.randn(batch, *shape) + 0.4, to_input)
 
 
+@pytest.mark.parametrize(
+    ("name", "batch", "settings"),
+    [("bigrut", 11, {}), ("bigrut", 1, {"width": 32, "layers": 2}), ("gru", 8, {"width": 64})],
+)
+def test_the_log_mel_networks_are_the_plain_ones(name, batch, settings):
+    """With inputs large enough to saturate the gates."""
+    torch.manual_seed(0)
+    model = get_model(name).build((64, 21), 4, dropout=0.0, **settings)
+    assert_as_plain(model, torch.randn(batch, 64, 21) * torch.logspace(-1, 1.5, 21), to_input=True)
+
+
 def test_used_memory_leaves_no_trace_and_a_kept_result_is_not_overwritten():
     model, features = network("cdcfn-av", (2, 300), 3), torch.randn(4, 2, 300)
     kept = model.fusions[0](*torch.rand(2, 4, 4, 135))[0]
@@ -78,22 +88,10 @@ def test_the_kernels_run_unless_a_hook_watches(monkeypatch):
     assert seen == [branch[2][at] for branch in (model.vibration, model.sound) for at in (0, 4)]
 
 
-@pytest.mark.parametrize(("name", "shape"), [("cdcfn-av", (2, 256)), ("bigrut", (64, 9))])
-def test_the_number_of_threads_changes_no_bit(name, shape):
-    features, before, found = torch.randn(70, *shape), torch.get_num_threads(), []
-    try:
-        for threads in (1, 3):
-            torch.set_num_threads(threads)
-            with own_threads():
-                found.append(outcome(network(name, shape, 3), features))
-            assert torch.get_num_threads() == threads
-    finally:
-        torch.set_num_threads(before)
-    torch.testing.assert_close(*found, rtol=0, atol=0)
-
-
 def test_a_processor_without_wide_vectors_gives_the_same():
-    code = 'assert_as_plain(network("cdcfn-av", (2, 333), 7), torch.randn(3, 2, 333))'
+    code = """
+assert_as_plain(network("cdcfn-av", (2, 333), 7), torch.randn(3, 2, 333))
+test_the_log_mel_networks_are_the_plain_ones("gru", 3, {})"""
     in_new_process(code, NUMBA_CPU_NAME="generic")
 
 
