@@ -1,6 +1,6 @@
 """Ten browsers and the command line on one workspace while a training runs: page times, errors and lost edits.
 
-python benchmarks/many_users.py [--browsers 10]
+python -m benchmarks.many_users [--browsers 10]
 
 A page's time runs from the click on its link until its script has ended. The browsers share the server's cores.
 """
@@ -17,8 +17,8 @@ from pathlib import Path
 from threading import Barrier, Event
 
 from playwright.sync_api import expect
-from timing import print_table
 
+from benchmarks.timing import print_table
 from diag_core.jobs import JobBoard
 from diag_core.jobs.training import train_task
 from diag_core.workspace import Workspace, load_demo

@@ -10,6 +10,7 @@ from diag_core.datasets.access import check_shared
 from diag_core.engine import Rig, parse_rig, rig_to_toml
 from diag_core.errors import CrankscopeError
 from diag_core.jobs.board import JobBoard, Reporter
+from diag_core.sharing import current_sharing
 from diag_core.workspace import (
     ImportResult,
     Workspace,
@@ -28,10 +29,10 @@ def import_board(workspace: Workspace) -> JobBoard:
 
 
 def submit(workspace: Workspace, title: str, task: Callable[..., dict[str, Any]], **arguments: Any) -> None:
-    """Queue a job, and clear away the outcomes of earlier ones."""
+    """Queue a job, and clear away the outcomes of earlier ones, unless they may be other users'."""
     board = import_board(workspace)
     for job in board.jobs():
-        if not job.active:
+        if not (job.active or current_sharing()):
             board.dismiss(job.id)
     board.submit(title, task, **arguments)
 
