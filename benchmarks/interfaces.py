@@ -55,17 +55,19 @@ def startup(folder: Path) -> Iterator[tuple[str, ...]]:
     yield from zip(("crankscope --help", "inspect, 10 s of WAV"), map("{:.2f}".format, times), strict=True)
     with chromium() as browser:
 
-        def first_page() -> float:
+        def first_page() -> tuple[float, float]:
             start = time.perf_counter()
             with serving(folder / "empty") as address:
-                page = browser.new_page()
+                listening, page = time.perf_counter(), browser.new_page()
                 page.goto(address)
                 page.get_by_role("button", name="demo").wait_for()
-                taken = time.perf_counter() - start
+                shown = time.perf_counter()
                 page.close()
-            return taken
+            return listening - start, shown - listening
 
-        yield "From the command to the first page", f"{median(first_page() for _ in range(3)):.2f}"
+        to_listen, to_show = map(median, zip(*(first_page() for _ in range(3)), strict=True))
+    yield "From the command until the server listens", f"{to_listen:.2f}"
+    yield "From then to the first page", f"{to_show:.2f}"
 
 
 def features(folder: Path) -> Iterator[tuple[str, ...]]:

@@ -38,8 +38,11 @@ def serve(
     from streamlit.runtime.pages_manager import PagesManager
     from streamlit.web import cli
 
+    from diag_core.ui.preloading import preload
+
     # Otherwise the first link to a page goes to Streamlit's older routing, which skips app.py.
     PagesManager.uses_pages_directory = False
+    preload()
     sys.exit(cli.main(["run", str(APP_FOLDER / "app.py"), *flags], prog_name="crankscope"))
 
 

@@ -12,6 +12,10 @@ from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.ui.sign_in import require_user
 from diag_core.workspace import Workspace
 
+_ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16" fill="none" stroke="#2E8FCB" stroke-width="2">'
+    '<path d="M0 13h3c3 0 3-11 5-11s2 11 5 11h3"/></svg>'
+)
 _TIGHTER = "<style>[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem }</style>"
 
 
@@ -39,7 +43,7 @@ def messages() -> Iterator[None]:
 
 @contextmanager
 def page(title: str) -> Iterator[None]:
-    st.set_page_config(page_title=f"{title} · Crankscope", page_icon="⚙️", layout="wide")
+    st.set_page_config(page_title=f"{title} · Crankscope", page_icon=_ICON, layout="wide")
     st.html(_TIGHTER)
     st.header(title, anchor=False)
     require_user()
