@@ -1,12 +1,12 @@
-"""The tables of docs/explanations.md. All but the last rest on simulated records.
+"""The tables of docs/explanations.md. They rest on simulated records.
 
 python -m benchmarks.explanations truth [--event "EVS 5" ...] [--method removal ...]
 python -m benchmarks.explanations controls
 python -m benchmarks.explanations speed
-python -m benchmarks.explanations cars DATA     DATA holds misfire-cars/
 """
 
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +26,7 @@ from diag_core.models.checkpoint import load_checkpoint
 from diag_core.models.fused import plain_layers
 from diag_core.resources import CHECKPOINTS_FOLDER
 from diag_core.signals import align
-from tests.explain.one_event import entries_of, record_of, shuffled
+from tests.explain.one_event import SPOILERS, entries_of, record_of, shuffled
 
 MODELS = ["default", "cdcfn-av", "cdcfn-va"]
 EVENTS = ["EVS 6", "IVS 6", "CS 6"]
@@ -71,45 +71,32 @@ def truth(model: list[str] = MODELS, event: list[str] = EVENTS, method: list[str
 
 
 @app.command()
-def controls(model: list[str] = MODELS[:2], shuffles: int = 1) -> None:
+def controls(model: list[str] = MODELS[:2], shuffles: int = 2) -> None:
     """Where no event should be claimed: shuffled labels, and classes that differ in a hum or a mount."""
+    kinds = ["healthy", *EVENTS]
+    records = {kind: [align(record_of(kind, take)) for take in NEW[:5]] for kind in [*kinds, *SPOILERS]}
 
-    def rows(folder: Path) -> Iterator[list[str]]:
-        kinds = ["healthy", *EVENTS]
-        tasks = [
-            (
-                f"Shuffled labels, seed {seed}",
-                shuffled(entries_of(folder, kinds, TAUGHT), seed),
-                kinds,
-                NEW[:3],
-            )
-            for seed in range(shuffles)
-        ]
-        spoilt = entries_of(folder, ["healthy", "hum", "dull"], TAUGHT)
-        for name in model:
-            for title, entries, asked, takes in tasks:
-                yield row(name, title, trained(entries, name), asked, takes)
-            training = trained(spoilt, name)
-            yield row(name, "Hum in one class", training, ["hum"], NEW)
-            yield row(name, "A duller mount in one class", training, ["dull"], NEW)
-
-    def row(name: str, title: str, training: Training, kinds: list[str], takes: range) -> list[str]:
-        found = [
-            explain_record(training.checkpoint, record_of(kind, take)) for kind in kinds for take in takes
-        ]
-        reported = [kind for one in found for kind in {shortcut.kind for shortcut in one.shortcuts}]
+    def row(name: str, title: str, entries: Sequence[Entry], asked: list[str]) -> list[str]:
+        training = trained(entries, name)
+        found = [explain_record(training.checkpoint, one) for kind in asked for one in records[kind]]
+        reported = Counter(kind for one in found for kind in {shortcut.kind for shortcut in one.shortcuts})
         return [
             get_model(name).title,
             title,
             f"{training.scorecard.scores['accuracy']:.0%}",
             f"{sum(bool(one.lead and one.lead.event) for one in found)} of {len(found)}",
-            ", ".join(f"{kind} in {reported.count(kind)}" for kind in sorted(set(reported))),
+            ", ".join(f"`{kind}` in {count}" for kind, count in reported.most_common()),
         ]
 
     with TemporaryDirectory() as folder:
-        print_table(
-            ["Model", "Control", "Held-out accuracy", "Events claimed", "Reported"], rows(Path(folder))
-        )
+        taught = {kind: entries_of(Path(folder), [kind], TAUGHT) for kind in records}
+        faults = [entry for kind in kinds for entry in taught[kind]]
+        tasks = [
+            (f"Shuffled labels, seed {seed}", shuffled(faults, seed), EVENTS) for seed in range(shuffles)
+        ]
+        tasks += [(f"`{kind}` in one class", taught["healthy"] + taught[kind], [kind]) for kind in SPOILERS]
+        rows = (row(name, *task) for name in model for task in tasks)
+        print_table(["Model", "Control", "Held-out accuracy", "Events claimed", "Reported"], rows)
 
 
 @app.command()
@@ -164,19 +151,6 @@ def speed(device: str = "cpu", repeats: int = 5) -> None:
     print_table(
         ["Model", "Answer, by removal", "Usual map"], map(steps, sorted(CHECKPOINTS_FOLDER.glob("*.ckpt")))
     )
-
-
-@app.command()
-def cars(data: Path, model: str = "bigrut", count: int = 4) -> None:
-    """Explain some real records of misfiring cars, by a model that was scored with each car held out."""
-    from diag_core.datasets import open_entries
-
-    with open_entries(data / "misfire-cars" / "manifest.csv") as entries:
-        training = train(entries, model=model, hold_out="car")
-        print(training.scorecard.headline)
-        for entry in entries[:: len(entries) // count]:
-            found = explain_record(training.checkpoint, entry.path, rig=entry.rig)
-            print(entry.name, wording.headline(found), wording.map_sentence(found, found.map()), sep="\n  ")
 
 
 if __name__ == "__main__":

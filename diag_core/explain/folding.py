@@ -10,6 +10,7 @@ from diag_core.signals.cycles import Cycles
 from diag_core.signals.mel import log_mel
 
 BINS = 24
+FEWEST_WINDOWS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,8 @@ class Folded:
 def fold(found: Map, cycles: Cycles) -> Folded | None:
     """The sensor that holds most of the map; None if it is empty, or has too few frames within whole cycles.
 
-    Occlusion has no frames, so each band's share goes to its frames in proportion to their power.
+    Occlusion has no frames, so each band's share goes to its frames in proportion to their power. A
+    recurrent network favours a window's ends at whatever angle they lie, so a map is divided by its mean by frame.
     """
     case, mel, cycle_deg = found.case, found.case.spec.mel, cycles.engine.cycle_deg
     sensor = found.profile.sum(axis=(0, 2)).argmax()
@@ -45,6 +47,8 @@ def fold(found: Map, cycles: Cycles) -> Folded | None:
     level_db = log_mel(case.windows.signals[found.index, sensor], mel)
     if values.shape[2] == 1:
         values = values * softmax(level_db * np.log(10) / 10, axis=2)
+    elif len(values) >= FEWEST_WINDOWS:
+        values = values / (values.mean(axis=(0, 1)) + 1e-30)
     frames_s = np.arange(values.shape[2]) * mel.hop / mel.rate_hz
     time_s = case.windows.start_s[found.index, None] + frames_s + channel.start_s - channel.delay_s
     number, angle_deg = np.divmod(cycles.track.angle_at(time_s), cycle_deg)

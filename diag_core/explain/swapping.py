@@ -9,6 +9,7 @@ from scipy import fft, ndimage
 from diag_core.explain.case import Case, spread
 
 PAIRS = 12
+"""Of cycles. Windows in time hold many cycles each, and get half as many."""
 LEAST_EVIDENCE = 2.0
 """In log-odds, as from 27% to 73%. Less is too weak to share out."""
 ANGLE_CELLS, BAND_CELLS = 72, 21
@@ -37,7 +38,7 @@ class Swap:
     @classmethod
     def of(cls, case: Case, pairs: int | None = None) -> "Swap":
         """Pairs from the windows that speak for the class, if any do: a fault need not show in every cycle."""
-        pairs = pairs or PAIRS
+        pairs = pairs or (PAIRS if case.spec.in_angle else PAIRS // 2)
         speaking = case.log_odds(case.log_probabilities) > 0
         chosen = np.flatnonzero(speaking | ~speaking.any())
         index = np.resize(chosen[spread(len(chosen), pairs)], pairs)
