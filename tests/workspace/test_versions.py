@@ -14,6 +14,8 @@ import numpy as np
 import pytest
 
 from diag_core.engine import load_rig, rig
+from diag_core.models import checkpoint
+from diag_core.training import log_probabilities, pick_device
 from diag_core.workspace import Workspace, backup, bin_contents, database, restore_backup, restore_from_bin
 from tests.files import write_wav
 
@@ -57,6 +59,16 @@ def test_a_stored_rig_opens(example):
     opened = load_rig(example)
     assert (opened.engine.firing_order, opened.engine.valves.intake_close_deg) == ((1, 3, 4, 2), 228)
     assert opened.channel[0].delay_s == pytest.approx(0.001)
+
+
+@each_version("checkpoint-{}.ckpt", checkpoint)
+def test_a_stored_checkpoint_gives_the_answers_that_it_gave(example):
+    """It holds no example windows, to stay small. Beside it lie the answers that it gave when it was made."""
+    stored = checkpoint.load_checkpoint(example)
+    features = np.random.default_rng(0).standard_normal((4, *stored.card.shape), np.float32)
+    answers = log_probabilities(stored.model, features, pick_device("cpu"))
+    assert (stored.card.model, stored.card.classes) == ("default", ("healthy", "whine"))
+    np.testing.assert_allclose(answers, np.loadtxt(example.with_suffix(".txt")), rtol=1e-3, atol=1e-3)
 
 
 def assert_refused_untouched(crankscope, folder, *command):
