@@ -63,8 +63,8 @@ def cached(content: Iterable[object], compute: Callable[[], Arrays]) -> Arrays:
         and sum(array.nbytes for array in arrays.values()) < LIMIT_BYTES / 4
     ):
         with suppress(OSError, CrankscopeError):
-            with replacing(path) as partial, partial.open("wb") as file:
-                np.savez(file, **arrays)  # type: ignore[arg-type]
+            with replacing(path) as partial, partial.open("wb") as out:
+                np.savez(out, **arrays)  # type: ignore[arg-type]
             _trim(folder)
     return arrays
 

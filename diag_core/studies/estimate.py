@@ -59,7 +59,8 @@ def _seconds_a_window(task: Task, datasets: Mapping[str, Dataset]) -> float:
     """For a whole fit, in a stack where the device has them. Set-up and recording fall in the first two epochs."""
     from diag_core.training import fit, fit_many, pick_device
 
-    plan, device, epoch_starts = task.plan(datasets), pick_device(task.device), {}
+    plan, device = task.plan(datasets), pick_device(task.device)
+    epoch_starts: dict[int, float] = {}
     copies = min(TRIAL_STACK, JOBS_AT_ONCE.get(device.type, 1))
     classes = len(np.unique(plan.data.labels[plan.fold.train]))
     job = untuned_job(replace(plan, per_class=-(-TRIAL_WINDOWS * copies // classes), augment=False, snr=None))

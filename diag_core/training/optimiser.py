@@ -43,7 +43,8 @@ class Optimiser:
             adamw(
                 moved,
                 slopes,
-                *state[:2],
+                state[0],
+                state[1],
                 [],
                 state[2],
                 amsgrad=False,
@@ -51,6 +52,6 @@ class Optimiser:
                 beta2=0.999,
                 eps=1e-8,
                 **common,
-            )  # type: ignore[call-arg]
+            )
         for weights in moved:
             weights.grad = None

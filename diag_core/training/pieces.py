@@ -3,6 +3,8 @@
 Its windows do not meet before the loss, so the sum is the whole batch's gradient, and each piece stays in the cache.
 """
 
+from typing import Any
+
 import torch
 from torch.nn import functional
 
@@ -14,7 +16,8 @@ WINDOWS = 16
 
 def backward_in_pieces(model: MelNetwork, features: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     """Set each parameter's gradient, and return the mean loss."""
-    dropout, dense = model.classifier
+    layers: Any = model.classifier
+    dropout, dense = layers
     kept, parameters = dropout(torch.ones(len(features), dense.in_features)), list(model.parameters())
 
     def piece(features: torch.Tensor, kept: torch.Tensor, wanted: torch.Tensor) -> tuple[torch.Tensor, ...]:

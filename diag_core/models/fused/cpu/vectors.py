@@ -9,17 +9,19 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba import config, njit, types
+from numba import config, extending, njit, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_NAMED = vars(config)["CPU_FEATURES"]
+_FEATURES = get_host_cpu_features() if _NAMED is None else _NAMED
 LANES = 32 if "+avx512f" in _FEATURES else 8
 """As wide as lets twelve sums and their operands stay in registers."""
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+intrinsic: Any = extending.intrinsic  # its callers leave out the first argument
+kernel: Any = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)  # type: ignore[call-overload]
 """Compiles a function that allocates nothing, and lets other threads run meanwhile."""
 
 
