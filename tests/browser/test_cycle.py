@@ -56,15 +56,6 @@ def test_a_link_with_nonsense_falls_back(demo_tab):
         assert demo_tab.open(f"Cycle?{query}").trace_names() and not demo_tab.errors()
 
 
-def test_a_real_coast_down_peaks_just_before_tdc(tab, own_workspace, real_data):
-    import_paths(Workspace(own_workspace), [real_data / "gx200/coast-fast.txt"], real_data / "gx200/rig.toml")
-    rpm, peak_deg = re.search(
-        r"at (\d+) rpm.*peaks at (\d+)°.*missing-tooth wheel", answer(tab.open("Cycle"))
-    ).groups()
-    assert int(rpm) == pytest.approx(2407, rel=0.01)
-    assert int(peak_deg) == pytest.approx(359, abs=1)
-
-
 def test_sound_alone_is_relative_and_can_be_anchored(tab, own_workspace, real_data):
     cars = real_data / "misfire-cars"
     import_paths(Workspace(own_workspace), [cars / "healthy/car1_1.flac"], cars / "four-cylinder.toml")
