@@ -208,10 +208,11 @@ def features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None = N
     from diag_core.cache import cached
 
     content = "features", signals, spec.model_dump_json(), timing
-    return cached(content, lambda: {"features": _spectral_features(signals, spec, timing)})["features"]
+    return cached(content, lambda: {"features": spectral_features(signals, spec, timing)})["features"]
 
 
-def _spectral_features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None) -> np.ndarray:
+def spectral_features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None) -> np.ndarray:
+    """`features` without the cache, for signals that will not come again."""
     if spec.kind == "log-mel":
         return np.maximum(log_mel(unit_variance(signals[:, 0]), spec.mel) - FLOOR_DB, 0) / RANGE_DB
     timing = np.tile(spec.usual_timing, (len(signals), 1)) if timing is None else timing

@@ -12,6 +12,9 @@ from diag_core.datasets.pace import PADDING, STREAM_HZ, Pace, find_pace, without
 REACHES = ((0.49, 2.0), (2.0, 4.0), (4.0, 6.5))
 """Spans of the waveform's lines, in multiples of the firing order."""
 SINGLE_ORDERS, TIMBRE_BANDS = 16, 75
+TONE_BANDS = TIMBRE_BANDS // 3
+NOISE_PEAK_DB = 2.5
+"""By how much the mean power of noise exceeds its mean level in dB."""
 LOWEST, HIGHEST = 0.0125, 0.9375
 """Of the timbre, as parts of half the sample rate: twelfths of an octave from 100 to 7500 Hz at 16 kHz."""
 
@@ -30,6 +33,8 @@ _NAMES = {
     ],
     "orders": [f"the line at {order} times the cycle rate" for order in range(1, SINGLE_ORDERS + 1)],
     "timbre": [f"the level of timbre band {band}" for band in range(1, TIMBRE_BANDS + 1)],
+    "tones": [f"the tones over the noise in quarter-octave {band}" for band in range(1, TONE_BANDS + 1)],
+    "presence": ["how far the whole spectrum is from white noise"],
 }
 NAMES = tuple(name for names in _NAMES.values() for name in names)
 GROUPS = np.array([group for group, names in _NAMES.items() for _ in names])
@@ -92,10 +97,19 @@ def _line_and_floor_db(pace: Pace, orders: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def _timbre(samples: np.ndarray) -> np.ndarray:
-    """The mean of the spectrum in dB over each band. Unlike a sum of power, it hardly moves with the lines."""
+    """Each band's mean in dB, which hardly moves with the lines; then what lines add to wider bands, and to all."""
     from scipy import fft
 
-    level = 10 * np.log10(np.abs(fft.rfft(samples * np.sqrt(np.hanning(len(samples))))) ** 2 + 1e-6)
-    edges = np.rint(timbre_hz(len(samples))).astype(int)
-    bands = np.add.reduceat(level, edges)[:-1] / np.maximum(np.diff(edges), 1)
-    return bands - bands.mean()
+    power = np.abs(fft.rfft(samples * np.sqrt(np.hanning(len(samples))))) ** 2 + 1e-6
+    level, edges = 10 * np.log10(power), np.rint(timbre_hz(len(samples))).astype(int)
+
+    def means(values: np.ndarray, between: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, between)[:-1] / np.maximum(np.diff(between), 1)
+
+    def peaks(between: np.ndarray) -> np.ndarray:
+        return 10 * np.log10(means(power, between)) - means(level, between) - NOISE_PEAK_DB
+
+    bands = means(level, edges)
+    return np.r_[
+        bands - bands.mean(), peaks(edges[:: TIMBRE_BANDS // TONE_BANDS]), peaks(np.r_[1, edges[-1]])
+    ]

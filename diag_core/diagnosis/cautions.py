@@ -44,12 +44,12 @@ def intermittent(
     """Sentences on what holds in only a part of the record."""
     steps = len(timeline.start_s)
     shown = {
-        f"{label} shows": timeline.probabilities[:, at] > SURE
+        f"But {label} shows": timeline.probabilities[:, at] > SURE
         for at, label in enumerate(classes)
         if label != closest
     }
     if len(classes) == 1 and timeline.departure is not None:
-        shown = {f"It departs from {healthy}": timeline.departure > 1}
+        shown = {f"It lies beyond the limit of {healthy}": timeline.departure > 1}
     for words, where in shown.items():
         if FEWEST_STEPS <= where.sum() < steps and where.mean() >= 0.1:
             first_s = timeline.start_s[np.argmax(where)]

@@ -130,9 +130,9 @@ def diagnose_record(checkpoint: Checkpoint, record: Record, device: str = "auto"
                 "This model cannot tell when a record is like none of its classes. The default model can."
             )
     assert found.timeline
-    notes += cautions.intermittent(found.timeline, card.classes, found.closest, card.healthy)
+    passing = tuple(cautions.intermittent(found.timeline, card.classes, found.closest, card.healthy))
     notes += [UNCALIBRATED] if len(card.classes) > 1 and not card.calibration else []
-    return replace(found, notes=(*notes, *record.notes))
+    return replace(found, intermittent=passing, notes=(*notes, *record.notes))
 
 
 def _windows(record: Record, spec: InputSpec) -> tuple[InputSpec, Windows]:

@@ -88,6 +88,8 @@ class Diagnosis:
     change: Change | None = None
     profiles: tuple[Profile, ...] = ()
     timeline: Timeline | None = None
+    intermittent: tuple[str, ...] = ()
+    """Sentences on what holds in only a part of the record."""
     nearest: tuple[Neighbour, ...] = ()
     running: OperatingPoint = field(default_factory=OperatingPoint)
     engine: Engine | None = None

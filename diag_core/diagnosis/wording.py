@@ -17,6 +17,11 @@ def percent(confidence: float) -> str:
 
 
 def verdict_sentence(found: Diagnosis) -> str:
+    """A fault that comes and goes is part of the answer, since pooling may call such a record healthy."""
+    return " ".join([_pooled(found), *found.intermittent])
+
+
+def _pooled(found: Diagnosis) -> str:
     if found.refusal:
         return f"No verdict: {found.refusal}"
     basis = f"{percent(found.confidence)} confidence, from {found.extent}"

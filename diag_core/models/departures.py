@@ -49,6 +49,7 @@ MEASURES = {
     "evenness": Measure("how evenly the cylinders work", 3.0),
     "rhythm": Measure("how the loudness swings through the cycle", 3.0),
     "timbre": Measure("the timbre", 2.0, True),
+    "tones": Measure("a tone", 3.5, True),
 }
 
 
@@ -78,13 +79,16 @@ def order_sizes(changes: np.ndarray, others: np.ndarray, freedom: int, any_engin
     if any_engine:
         found = changes / np.sqrt(order_variance(SPREAD_DB) + (others**2).sum(axis=0) / max(freedom, 1))
     else:
-        prior = np.sqrt(order_variance(OWN_ENGINE_DB | {"firing": 4, "rhythm": 2.5, "timbre": 1.5}))
+        prior = np.sqrt(
+            order_variance(OWN_ENGINE_DB | {"firing": 4, "rhythm": 2.5, "timbre": 1.5, "tones": 2})
+        )
         found = changes / _spread(others, freedom, prior)
     sizes = {
         "evenness": _largest(found[:, np.isin(GROUPS, ["evenness", "firing"])]),
         "rhythm": _largest(found[:, GROUPS == "rhythm"]),
     }
-    return sizes if any_engine else sizes | {"timbre": _rms(found[:, GROUPS == "timbre"])}
+    own = {"timbre": _rms(found[:, GROUPS == "timbre"]), "tones": _largest(found[:, GROUPS == "tones"])}
+    return sizes if any_engine else sizes | own
 
 
 def _spread(others: np.ndarray, freedom: int, prior: float | np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from diag_core.datasets.envelopes import PATTERN, SPECTRUM
 from diag_core.datasets.inputs import InputSpec, features
 from diag_core.datasets.recordings import LOWEST_RATE_HZ
 from diag_core.datasets.splits import acquisition_groups
+from diag_core.models.default.acquisitions import without_gaps
 from diag_core.models.departures import MEASURES, Sizes, envelope_sizes, order_sizes
 
 UNKNOWN = "unknown"
@@ -82,6 +83,13 @@ class Reference:
             for name, size in self._sizes(parts[:, sensor], sensor, label).items():
                 widened = OTHER_LOAD if other_load and MEASURES[name].with_load else 1
                 ratios[sensor, name] = size / max(few * MEASURES[name].least_limit, reach[name]) / widened
+            if self.in_angle:  # a changed event also upsets the broad measure beside it, which must not lead
+                sharp = np.maximum(ratios[sensor, "event"], ratios[sensor, "burst"]).max(
+                    axis=1, keepdims=True
+                )
+                ratios[sensor, "stroke"] = np.minimum(
+                    ratios[sensor, "stroke"], np.where(sharp > 1, 0.9 * sharp, np.inf)
+                )
         return Departure(ratios)
 
     def nearest(self, mean: np.ndarray, heard: np.ndarray) -> np.ndarray:
@@ -89,9 +97,9 @@ class Reference:
 
         A feature weighs as much as it tells the classes apart, so that a like mounting does not make a neighbour.
         """
-        own = self.means - np.array([self.centre(label) for label in self.labels])
+        within = (self.means - np.array([self.centre(label) for label in self.labels])).var(axis=0)
         total = self.means.var(axis=0) + 1e-6
-        weights = ((total - own.var(axis=0)) / (own.var(axis=0) + total.mean()) + 1e-3) ** 2
+        weights = (1.01 - within / total) ** 4 / (within + 0.1 * total.mean())
         return np.argsort((weights * (self.means - mean) ** 2)[:, heard].sum(axis=(1, 2)), kind="stable")
 
     @property
@@ -147,5 +155,5 @@ def make_reference(data: Dataset, train: np.ndarray, any_engine: bool) -> Refere
         means.append(seen.mean(axis=0))
         origins.append(data.origin[own[0]])
     reach, cylinders = np.zeros((len(spec.sensors), len(MEASURES))), round(spec.usual_timing[2])
-    given = np.array(means), keys[:, 1].copy(), np.array(origins), reach
+    given = without_gaps(np.array(means), keys[:, 1]), keys[:, 1].copy(), np.array(origins), reach
     return Reference(*given, np.array([cylinders]), np.array([any_engine])).with_reach()

@@ -15,7 +15,7 @@ SHOWN_FROM = 0.05
 
 
 def timeline_figure(found: Diagnosis) -> go.Figure:
-    """Each class's probability in each step of the record; for a baseline, the departure from healthy."""
+    """Each class's probability in each step of the record; where no class fits, the departure from healthy."""
     timeline = found.timeline
     assert timeline
     time_s, colours = np.r_[timeline.start_s, timeline.stop_s[-1]], theme.class_colours(found.probabilities)
@@ -29,7 +29,7 @@ def timeline_figure(found: Diagnosis) -> go.Figure:
             x=time_s, y=np.r_[values, values[-1]], name=theme.plain(name), mode="lines", line=line
         )
 
-    if len(found.probabilities) == 1 and timeline.departure is not None:
+    if (len(found.probabilities) == 1 or found.verdict == UNKNOWN) and timeline.departure is not None:
         add("departure", timeline.departure, theme.BLUE)
         return _with_limit(made.update_layout(yaxis={"title": {"text": DEPARTURE}}, showlegend=False))
     for label, values in zip(found.probabilities, timeline.probabilities.T, strict=True):
@@ -70,8 +70,12 @@ def profile_figure(found: Diagnosis) -> go.Figure:
         colour = theme.translucent(theme.EVENT_COLOURS.get(change.event or "", theme.GREY), 0.2)
         made.add_shape(
             type="rect", x0=change.angle_deg - 14, x1=change.angle_deg + 20, y0=0, y1=1, yref="paper", fillcolor=colour,
-            line_width=0, layer="below", label={"text": text, "textposition": "top center"},
+            line_width=0, layer="below",
         )  # fmt: skip
+        made.add_annotation(
+            text=text, x=change.angle_deg, y=1, yref="paper", yanchor="bottom", showarrow=False
+        )
+        made.layout.margin.t = 56
     return _with_limit(made)
 
 

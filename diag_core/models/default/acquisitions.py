@@ -53,3 +53,17 @@ class Acquisitions:
         _, first, place = np.unique(self.groups, return_index=True, return_inverse=True)
         labels = self.labels[first]
         return np.array([np.sum(labels[:at] == label) for at, label in enumerate(labels)])[place] % most
+
+
+def without_gaps(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(row, sensor, feature), in which a lost sensor takes its class's mean, so that it teaches nothing."""
+    alive = features.any(axis=2)
+    if alive.all():
+        return features
+    filled = features.copy()
+    for sensor in np.flatnonzero(alive.any(axis=0)):
+        for label in np.unique(labels[~alive[:, sensor]]):
+            own = alive[:, sensor] & (labels == label)
+            known = features[own if own.any() else alive[:, sensor], sensor]
+            filled[~alive[:, sensor] & (labels == label), sensor] = known.mean(axis=0)
+    return filled

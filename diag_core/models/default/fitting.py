@@ -9,16 +9,18 @@ import torch
 
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.envelopes import PATTERN, SPECTRUM, unit_variance
-from diag_core.datasets.inputs import features
+from diag_core.datasets.inputs import spectral_features
 from diag_core.datasets.orders import GROUPS
 from diag_core.datasets.splits import acquisition_groups
 from diag_core.models.calibration import by_acquisition, calibrate
-from diag_core.models.default.acquisitions import Acquisitions
+from diag_core.models.default.acquisitions import Acquisitions, without_gaps
 from diag_core.models.default.discriminant import Discriminant, fit_drowned, fit_envelopes, fit_orders
 from diag_core.models.default.network import NEVER, SNRS_DB, Discriminants
 from diag_core.models.default.nuisance import OWN_ENGINE_DB, SPREAD_DB
 
 DROWNED_DB = 3
+PRESENCE_DB = {None: 1.0, -3: 0.3, -9: 0.05}
+"""The least presence of a window in time at each level of noise. A car with none has 2 or more."""
 PORTABLE_ENOUGH = 0.9
 """Features that carry over between engines lead if they name this part of the held-out windows."""
 
@@ -56,7 +58,7 @@ def fit_default(model: Discriminants, data: Dataset, seed: int) -> None:
     temperature = calibration.temperature if calibration else effort.temperature
     model.calibrated_on.fill_(calibration.acquisitions if calibration else 0)
 
-    _store(model, 0, clean, [fitter(seen) for seen in clean], temperature)
+    _store(model, 0, clean, [fitter(seen) for seen in clean], temperature, clean)
     drawn = _even_sample(data.labels, effort.noisy_windows)
     for snr_db, inputs in noisy_features(data, drawn, effort.snrs_db, seed):
         noisy = _by_sensor(inputs, data.labels[drawn].ravel(), groups[drawn].ravel())
@@ -65,7 +67,7 @@ def fit_default(model: Discriminants, data: Dataset, seed: int) -> None:
             fit_drowned(seen, cylinders, own) if drowned else fitter(seen)
             for seen, own in zip(noisy, clean, strict=True)
         ]
-        _store(model, SNRS_DB.index(snr_db), noisy, fitted, temperature)
+        _store(model, SNRS_DB.index(snr_db), noisy, fitted, temperature, clean)
 
 
 def noisy_features(
@@ -78,21 +80,21 @@ def noisy_features(
     """
     signals, timing = unit_variance(data.signals[drawn]), data.timing_of(drawn.ravel())
     noise = np.random.default_rng(seed).standard_normal(signals.shape[1:], np.float32)
-    alone = features(noise, data.spec)[..., :PATTERN] if data.spec.in_angle else None
+    alone = spectral_features(noise, data.spec, None)[..., :PATTERN] if data.spec.in_angle else None
     for snr_db in snrs_db:
         mixed = signals + noise * np.float32(10 ** (-snr_db / 20))
-        found = features(mixed.reshape(-1, *noise.shape[1:]), data.spec, timing)
+        found = spectral_features(mixed.reshape(-1, *noise.shape[1:]), data.spec, timing)
         if alone is not None:
             scatter = alone - alone.mean(axis=0)
             shared = found[..., :PATTERN].reshape(len(drawn), *alone.shape).mean(axis=0)
             found[..., :PATTERN] -= (
                 alone.mean(axis=0) * (shared * scatter).sum(axis=0) / (scatter**2).sum(axis=0)
             )
-        yield snr_db, found
+        yield snr_db, found * signals.any(axis=3).reshape(len(found), -1, 1)
 
 
 def _by_sensor(inputs: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[Acquisitions]:
-    return [Acquisitions.of(values, labels, groups) for values in inputs.swapaxes(0, 1)]
+    return [Acquisitions.of(values, labels, groups) for values in without_gaps(inputs, labels).swapaxes(0, 1)]
 
 
 def _even_sample(labels: np.ndarray, count: int) -> np.ndarray:
@@ -147,15 +149,32 @@ def _store(
     sensors: Sequence[Acquisitions],
     fitted: Sequence[Discriminant],
     temperature: float,
+    clean: Sequence[Acquisitions],
 ) -> None:
-    """The gate scores each centre by how much nearer it is than silence, which has all features at zero."""
     for sensor, (seen, found) in enumerate(zip(sensors, fitted, strict=True)):
-        in_angle = seen.centres.shape[1] == PATTERN + SPECTRUM
-        heeded = seen.centres * (np.repeat([1, 0.3], [PATTERN, SPECTRUM]) if in_angle else GROUPS == "timbre")
+        in_angle = seen.means.shape[1] == PATTERN + SPECTRUM
+        gate, gate_bias = _pattern_gate(seen) if in_angle else _presence_gate(SNRS_DB[level], clean[sensor])
         for parameter, values in (
-            (model.gate, heeded),
-            (model.gate_bias, -np.sum(heeded * seen.centres, axis=1) / 2),
+            (model.gate, gate),
+            (model.gate_bias, gate_bias),
             (model.weights, found.weights / temperature),
             (model.bias, found.bias / temperature),
         ):
             parameter[sensor, level, seen.taught] = torch.tensor(values, dtype=torch.float32)
+
+
+def _pattern_gate(seen: Acquisitions) -> tuple[np.ndarray, np.ndarray]:
+    """Scores each centre by how much nearer it is than silence, which has all features at zero."""
+    heeded = seen.centres * np.repeat([1, 0.3], [PATTERN, SPECTRUM])
+    return heeded, -np.sum(heeded * seen.centres, axis=1) / 2
+
+
+def _presence_gate(snr_db: int | None, clean: Acquisitions) -> tuple[np.ndarray, np.ndarray]:
+    """A line that lies above those of the noisier levels from this level's presence upwards.
+
+    Nearness would not do here: a quieter or duller car lies nearer to noise than to the cars that were taught.
+    """
+    presence = GROUPS == "presence"
+    scale = np.clip(0.7 * clean.means[:, presence].min() / PRESENCE_DB[None], 0.05, 1)
+    steps_db = [least_db for least_db in PRESENCE_DB.values() if least_db <= PRESENCE_DB[snr_db]]
+    return len(steps_db) * presence, np.array(-scale * sum(steps_db))

@@ -18,9 +18,17 @@ SHIFT_CELLS = 0.25
 COLOUR = 0.7
 """In natural logs of power: how much a mounting or a room changes the spectrum."""
 
-SPREAD_DB = {"evenness": 2.5, "firing": 8.0, "rhythm": 5.0, "orders": 12.0, "timbre": 4.0}
+SPREAD_DB = {
+    "evenness": 2.5,
+    "firing": 8.0,
+    "rhythm": 5.0,
+    "orders": 12.0,
+    "timbre": 4.0,
+    "tones": 10.0,
+    "presence": 1e3,
+}
 """How much each kind of feature differs from one engine and microphone to another."""
-OWN_ENGINE_DB = SPREAD_DB | {"orders": 6.0, "timbre": 0.5}
+OWN_ENGINE_DB = SPREAD_DB | {"orders": 6.0, "timbre": 0.5, "tones": 4.0}
 """The same for one engine and microphone, where the timbre can be trusted."""
 
 
