@@ -13,6 +13,7 @@ REACHES = ((0.49, 2.0), (2.0, 4.0), (4.0, 6.5))
 """Spans of the waveform's lines, in multiples of the firing order."""
 SINGLE_ORDERS, TIMBRE_BANDS = 16, 75
 TONE_BANDS = TIMBRE_BANDS // 3
+FRAME = 64
 NOISE_PEAK_DB = 2.5
 """By how much the mean power of noise exceeds its mean level in dB."""
 LOWEST, HIGHEST = 0.0125, 0.9375
@@ -34,7 +35,7 @@ _NAMES = {
     "orders": [f"the line at {order} times the cycle rate" for order in range(1, SINGLE_ORDERS + 1)],
     "timbre": [f"the level of timbre band {band}" for band in range(1, TIMBRE_BANDS + 1)],
     "tones": [f"the tones over the noise in quarter-octave {band}" for band in range(1, TONE_BANDS + 1)],
-    "presence": ["how far the whole spectrum is from white noise"],
+    "presence": ["how far it is from steady white noise"],
 }
 NAMES = tuple(name for names in _NAMES.values() for name in names)
 GROUPS = np.array([group for group, names in _NAMES.items() for _ in names])
@@ -51,6 +52,7 @@ def order_features(signals: np.ndarray, timing: np.ndarray, rate_hz: float) -> n
             found[window, sensor] = np.r_[
                 _lines(find_pace(samples, rate_hz, timing[window])), _timbre(samples)
             ]
+            found[window, sensor, -1] += _unsteadiness_db(samples)
     return found
 
 
@@ -113,3 +115,9 @@ def _timbre(samples: np.ndarray) -> np.ndarray:
     return np.r_[
         bands - bands.mean(), peaks(edges[:: TIMBRE_BANDS // TONE_BANDS]), peaks(np.r_[1, edges[-1]])
     ]
+
+
+def _unsteadiness_db(samples: np.ndarray) -> float:
+    """By how much the mean power of short frames exceeds their mean level, beyond what noise gives."""
+    power = np.mean(samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME) ** 2, axis=1) + 1e-9
+    return float(10 * np.log10(power.mean()) - np.mean(10 * np.log10(power)) - 10 / np.log(10) / FRAME)

@@ -48,8 +48,7 @@ MEASURES = {
     "spectrum": Measure("the shape of the spectrum", 2.0, True),
     "evenness": Measure("how evenly the cylinders work", 3.0),
     "rhythm": Measure("how the loudness swings through the cycle", 3.0),
-    "timbre": Measure("the timbre", 2.0, True),
-    "tones": Measure("a tone", 3.5, True),
+    "timbre": Measure("the timbre or a tone", 2.0, True),
 }
 
 
@@ -87,8 +86,8 @@ def order_sizes(changes: np.ndarray, others: np.ndarray, freedom: int, any_engin
         "evenness": _largest(found[:, np.isin(GROUPS, ["evenness", "firing"])]),
         "rhythm": _largest(found[:, GROUPS == "rhythm"]),
     }
-    own = {"timbre": _rms(found[:, GROUPS == "timbre"]), "tones": _largest(found[:, GROUPS == "tones"])}
-    return sizes if any_engine else sizes | own
+    timbre = np.maximum(_rms(found[:, GROUPS == "timbre"]), 0.6 * _largest(found[:, GROUPS == "tones"]))
+    return sizes if any_engine else sizes | {"timbre": timbre}
 
 
 def _spread(others: np.ndarray, freedom: int, prior: float | np.ndarray) -> np.ndarray:
