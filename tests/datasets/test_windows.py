@@ -24,7 +24,7 @@ def test_gain_and_offset_do_not_reach_the_model(kind):
 
 
 def test_two_sensors_give_cdcfn_a_cycle_of_5120_points_from_minus_one_to_one(demo_manifest):
-    model, data = prepared(demo_manifest)
+    model, data = prepared(demo_manifest, model="cdcfn-av")
     assert (model.name, data.features.shape[1:], data.spec.absolute) == ("cdcfn-av", (2, 5120), True)
     np.testing.assert_allclose([data.features.max(axis=2), -data.features.min(axis=2)], 1, atol=1e-6)
     assert data.window_s == pytest.approx(0.1, rel=0.01)
@@ -42,7 +42,7 @@ def test_numbered_clips_are_joined_in_order_but_not_across_a_missing_one(tmp_pat
         (tmp_path / "set" / label).mkdir(parents=True)
         for number in (1, 2, 3, 8, 9, 10, 11):
             soundfile.write(tmp_path / "set" / label / f"clip_{number}.wav", rows[number], 16000, "FLOAT")
-    model, data = prepared(tmp_path / "set")
+    model, data = prepared(tmp_path / "set", model="bigrut")
     assert model.name == "bigrut" and data.window_s == 2
     expected = clips["healthy"][[1, 2, 8, 9, 10, 11]].reshape(3, -1)
     np.testing.assert_allclose(data.signals[data.labels == 0, 0], expected, atol=0.005)

@@ -15,9 +15,9 @@ def manifest(tmp_path):
 
 def test_train_then_evaluate_on_new_and_on_seen_records(crankscope, manifest, tmp_path):
     out = tmp_path / "no suffix"
-    trained = crankscope("train", manifest, "--epochs", 12, "--window-s", 0.25, "--out", out, "--json").json
+    trained = crankscope("train", manifest, "--window-s", 0.25, "--out", out, "--json").json
     assert [trained[key] for key in SCORES] == [1] * 6
-    assert (trained["model"], trained["split"], trained["window_s"]) == ("bigrut", "acquisition", 0.25)
+    assert (trained["model"], trained["split"], trained["window_s"]) == ("default", "acquisition", 0.25)
     assert trained["train_seconds"] > 0 and not trained["within_recording"] and not trained["simulated"]
 
     new = tone_manifest(tmp_path / "new", seed=1, labels=("Normal", "WHINE", "rattle"), takes=1)

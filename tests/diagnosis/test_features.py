@@ -1,0 +1,93 @@
+"""What the default model sees, against signals whose truth is known."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from diag_core.datasets.dataset import pools
+from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN, envelope_features
+from diag_core.datasets.inputs import InputSpec
+from diag_core.datasets.orders import GROUPS, order_features
+from diag_core.datasets.pace import find_pace
+from diag_core.models.calibration import calibrate, calibration_error
+from diag_core.models.default.acquisitions import without_gaps
+from tests.diagnosis.cars import RATE_HZ, idling
+from tests.tasks import SENSORS
+
+NO_RIG = np.array([[500 / 120, 6000 / 120, 0]])
+
+
+def struck(cycle_hz, at_deg, ring_hz, phase=0.0):
+    time_s = (np.arange(5120) / 5120 - at_deg / 720) / cycle_hz
+    ring = (time_s > 0) * np.exp(-np.abs(time_s) / 1e-3) * np.sin(2 * np.pi * ring_hz * time_s + phase)
+    signal = ring + 0.01 * np.random.default_rng(0).normal(size=5120)
+    return envelope_features(signal[None, None], np.array([cycle_hz]), 20_000)[0, 0, :PATTERN].reshape(
+        BANDS, CELLS
+    )
+
+
+@pytest.mark.parametrize("cycle_hz", [10, 25])
+@pytest.mark.parametrize(("ring_hz", "band"), [(2000, 0), (4600, 1), (12_000, 2)])
+def test_a_ring_shows_in_its_band_in_hertz_and_at_its_angle_whatever_its_phase(cycle_hz, ring_hz, band):
+    pattern = struck(cycle_hz, 210, ring_hz)
+    assert pattern.max(axis=1).argmax() == band
+    half_way_deg = 2 * np.argmax(pattern[band] > pattern[band].max() - np.log(4))
+    assert half_way_deg == pytest.approx(210, abs=2 + 720 * cycle_hz / ring_hz / 2)
+    assert np.corrcoef(pattern[band], struck(cycle_hz, 210, ring_hz, phase=1.5)[band])[0, 1] > 0.95
+
+
+def test_a_window_is_scored_from_its_own_samples_and_not_its_gain():
+    signals = np.random.default_rng(0).normal(size=(3, 2, 8000)).astype(np.float32)
+    changed = 50 * signals[:1] + 7
+    cycle_hz, timing = np.array([10, 14, 20.0]), NO_RIG.repeat(3, axis=0)
+    for see in (
+        lambda rows: envelope_features(rows, cycle_hz[: len(rows)], 20_000),
+        lambda rows: order_features(rows, timing[: len(rows)], RATE_HZ),
+    ):
+        np.testing.assert_allclose(see(changed)[0], see(signals)[0], atol=0.02)
+        assert np.abs(see(np.full_like(signals, 3.3))).max() < 1e-4
+
+
+@pytest.mark.parametrize("cylinders", [3, 4, 6])
+def test_the_speed_and_the_cylinders_are_found_with_no_rig_while_the_speed_glides(cylinders):
+    time_s = np.arange(2 * RATE_HZ) / RATE_HZ - 1
+    turns = 7 * (time_s + 0.02 * time_s**2 / 2)
+    orders = np.arange(1, 25)[:, None]
+    lines = np.where(orders % cylinders, 0.1, 1) * np.cos(2 * np.pi * orders * turns + orders**2)
+    pace = find_pace(lines.sum(axis=0) + np.random.default_rng(0).normal(size=len(turns)), RATE_HZ, NO_RIG[0])
+    assert (pace.cycle_hz, pace.cylinders) == (pytest.approx(7, rel=0.005), cylinders)
+
+
+def test_a_misfire_raises_the_lines_between_firing_orders_and_clicks_do_not():
+    healthy, misfire = (idling(1, misfire=fault, seconds=2) for fault in (False, True))
+    clicking = healthy.copy()
+    for offset in range(8):
+        clicking[offset :: round(RATE_HZ * 120 / 780)] -= 60 * healthy.std()
+    found = order_features(np.array([healthy, clicking, misfire])[:, None], NO_RIG.repeat(3, axis=0), RATE_HZ)
+    uneven_db = found[:, 0, GROUPS == "evenness"][:, :3].mean(axis=1)
+    assert uneven_db[2] > uneven_db[0] + 5 and abs(uneven_db[1] - uneven_db[0]) < 2.5
+
+
+@given(st.lists(st.integers(1, 90), min_size=1, max_size=4), st.floats(2, 50))
+def test_every_cycle_is_in_a_pool_of_one_record_that_lasts_at_most_two_seconds(counts, cycle_hz):
+    origin = np.repeat(np.arange(len(counts)), counts)
+    pool = pools(origin, np.full((len(origin), 3), cycle_hz), InputSpec(kind="envelopes", sensors=SENSORS))
+    assert len(pool) == len(origin) and 0 < np.bincount(pool).min() <= np.bincount(pool).max() <= 2 * cycle_hz
+    assert all(len(set(origin[pool == one])) == 1 for one in set(pool))
+
+
+def test_a_sensor_lost_in_training_takes_its_classs_mean():
+    seen = np.array([[[1.0], [2]], [[3], [0]], [[5], [6]], [[7], [8]]])
+    assert without_gaps(seen, np.array([0, 0, 1, 1]))[..., 0].tolist() == [[1, 2], [3, 2], [5, 6], [7, 8]]
+
+
+def test_calibration_finds_a_known_temperature_and_never_claims_certainty():
+    generator = np.random.default_rng(0)
+    scores = 2 * generator.normal(size=(3000, 3))
+    labels = (scores + generator.gumbel(size=scores.shape)).argmax(axis=1)
+    assert calibrate(7 * scores, labels).temperature == pytest.approx(7, rel=0.1)
+    perfect = calibrate(np.tile([100.0, 0], (4, 1)), np.zeros(4, int))
+    assert 1 / (1 + np.exp(-100 / perfect.temperature)) == pytest.approx(0.95, abs=0.01)
+    assert calibrate(scores[:3], labels[:3]) is None
+    assert calibration_error(np.array([0.95, 0.95, 0.65, 0.65]), np.array([1, 1, 1, 0])) == pytest.approx(0.1)
