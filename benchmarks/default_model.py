@@ -1,7 +1,7 @@
 """The default model against CDCFN, BiGRUT and aeon's MiniRocket, on recordings that none of them saw.
 
 Every peer's outputs are pooled over the default model's windows, and a window with no output counts as wrong.
-Run: pip install aeon; python benchmarks/default_model.py [simulated] [real] [MODEL ...]
+Run: pip install '.[benchmarks]'; python benchmarks/default_model.py [simulated] [real] [MODEL ...]
 """
 
 import os

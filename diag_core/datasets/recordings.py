@@ -85,7 +85,7 @@ def plan_input(
     A log-mel takes sound where there is a choice. A window in time shrinks from 2 s where most records are shorter.
     """
     firsts = tuple({sensor.role: sensor for sensor in reversed(sensors)}.values())[::-1]
-    spec = InputSpec(kind=kind, sensors=firsts[-1:] if kind == "log-mel" else firsts)
+    spec = InputSpec.model_validate({"kind": kind, "sensors": firsts[-1:] if kind == "log-mel" else firsts})
     rates_hz = [c.rate_hz for source in sources for c in sensor_channels(source.clips[0], spec) if c.rate_hz]
     lowest_hz = min(rates_hz, default=np.inf)
     if spec.in_angle:

@@ -10,7 +10,7 @@ from diag_core.models.network import Model
 from diag_core.records import Channel, Record
 
 LISTEN_S = 12.0
-USUAL_ENGINE = {"cylinders": 4}
+USUAL_CYLINDERS = 4
 
 
 def heard_sensors(model: Model, inputs: np.ndarray, sensors: int) -> np.ndarray:
@@ -35,7 +35,7 @@ def require_engine(record: Record, channels: list[Channel]) -> None:
     """Refuse speech, music, hum and noise: a record in none of whose ``channels`` an engine can be followed."""
     from diag_core.signals.tracking import track_signal
 
-    engine = record.engine if record.rig else Engine(**USUAL_ENGINE)
+    engine = record.engine if record.rig else Engine(cylinders=USUAL_CYLINDERS)
     for channel in channels:
         count = int(LISTEN_S * channel.require_rate_hz())
         first = max(len(channel) - count, 0) // 2

@@ -15,6 +15,7 @@ SCATTER_SHARE, SCATTER_CELLS = 0.25, 7.5
 RIDGE = 0.25
 """Each cell's own scatter between recordings, as a part of that between cycles."""
 CONCENTRATED = 20.0
+"""A drowned sensor counts in full if its classes differ this many times more in the faults' cells."""
 RELEVANT = 5.0
 """A cell counts half where the classes differ this many times more than in the mean cell."""
 WEAKEST = 3.0

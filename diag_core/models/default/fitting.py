@@ -19,6 +19,7 @@ from diag_core.models.default.network import NEVER, SNRS_DB, Discriminants
 from diag_core.models.default.nuisance import OWN_ENGINE_DB, SPREAD_DB
 
 DROWNED_DB = 3
+"""From this signal-to-noise ratio down, a sensor's envelopes no longer show by themselves where the faults are."""
 PRESENCE_DB = {None: 1.0, -3: 0.3, -9: 0.05}
 """The least presence of a window in time at each level of noise. A car with none has 2 or more."""
 PORTABLE_ENOUGH = 0.9
