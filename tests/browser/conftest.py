@@ -28,9 +28,12 @@ def demo_server(tmp_path_factory):
         yield address
 
 
-@pytest.fixture
+@pytest.fixture(scope="package")
 def demo_tab(browser, demo_server):
-    """A tab on a shared server that holds the demo. Leave its records as they are."""
+    """A shared tab on a server that holds the demo. Leave its records as they are.
+
+    Each `open` starts a new session, but the browser keeps the page's compiled scripts.
+    """
     tab = Tab(browser, demo_server)
     yield tab
     tab.page.close()

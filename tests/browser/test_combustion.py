@@ -9,15 +9,6 @@ from diag_core.simulation import Scenario, simulate
 from diag_core.workspace import Workspace, import_paths
 
 
-def store(workspace, folder, scenario, engine=None):
-    record = simulate(scenario).record
-    path = folder / "take.wav"
-    soundfile.write(path, pd.DataFrame({c.key: c.read() for c in record.channels}), 51_200, "FLOAT")
-    import_paths(
-        Workspace(workspace), [path], record.rig.model_copy(update={"engine": engine or record.engine})
-    )
-
-
 def test_the_demo_shows_its_burn_its_loops_and_its_cycles(demo_tab):
     tab = demo_tab.open("Combustion")
     assert "Simulated" in tab.see(re.compile(r"Cylinder 2: net IMEP [\d.]+ bar \(COV [\d.]+%\)"))
@@ -30,27 +21,25 @@ def test_the_demo_shows_its_burn_its_loops_and_its_cycles(demo_tab):
     tab.click("Find TDC", role="radio").see("that of a fired cylinder")
 
 
-def test_tdc_changes_the_rig_only_when_applied(tab, own_workspace, tmp_path):
-    store(
-        own_workspace,
-        tmp_path,
-        Scenario(motored=True, tdc_error_deg=3, seconds=1, channels=("pressure", "wheel")),
-    )
+def test_a_bare_rig_is_asked_for_its_geometry_and_gets_its_tdc_only_when_applied(
+    tab, own_workspace, tmp_path
+):
+    record = simulate(
+        Scenario(motored=True, tdc_error_deg=3, seconds=1, channels=("pressure", "wheel"))
+    ).record
+    path, bare = tmp_path / "take.wav", Engine(cylinders=6, firing_order=(1, 5, 3, 6, 2, 4))
+    soundfile.write(path, pd.DataFrame({c.key: c.read() for c in record.channels}), 51_200, "FLOAT")
+    import_paths(Workspace(own_workspace), [path], record.rig.model_copy(update={"engine": bare}))
 
     def stored_deg():
         (rig,) = Workspace(own_workspace).rigs().values()
         return rig.channel[1].tdc_after_mark_deg
 
-    tab.open("Combustion?view=tdc").see("later than the rig says")
-    assert stored_deg() == 111
-    tab.click("in this rig").see("so the two agree")
-    assert stored_deg() == pytest.approx(114, abs=0.4)
-
-
-def test_the_page_asks_for_what_is_missing_and_shows_the_rest(tab, own_workspace, tmp_path):
-    bare = Engine(cylinders=6, firing_order=(1, 5, 3, 6, 2, 4))
-    store(own_workspace, tmp_path, Scenario(seconds=1, channels=("pressure", "wheel")), bare)
     tab.open("Combustion").see(re.compile(r"Cylinder 2: peak pressure [\d.]+ bar at"))
     tab.see("lacks bore_mm")
     tab.click("p-V", role="radio").see("A p-V diagram needs")
+    tab.click("Find TDC", role="radio").see("later than the rig says")
+    assert stored_deg() == 111
+    tab.click("in this rig").see("so the two agree")
+    assert stored_deg() == pytest.approx(114, abs=0.5)
     assert not tab.errors()

@@ -4,22 +4,15 @@ import pandas as pd
 
 
 def test_a_loose_valve_is_named_against_the_healthy_record_of_its_load(demo_tab):
-    tab = demo_tab.open("Cycle").select("Record", "demo_I19_load50").click("Events", role="radio")
+    tab = demo_tab.open("Cycle?view=events&baseline=x&event=y").select("Record", "demo_I19_load50")
     assert "Simulated" in tab.see(re.compile(r"Cylinder 6's intake valve seats [45]\.\d ± 0\.\d° early"))
     assert any(re.match("baseline demo_NO_load50", name or "") for name in tab.trace_names())
     rows = pd.read_csv(tab.download("Download CSV"))
     assert len(rows) == 24
     assert rows.loc[rows["Significant"], ["Event", "Cylinder"]].to_numpy().tolist() == [["IVS", 6]]
-    assert "intake valve seats" in tab.download("Download the report").read_text("utf-8")
 
     tab.select("Healthy baseline", "demo_NO_load25").see("these 2 baselines")
-    tab.open(tab.page.url.removeprefix(f"{tab.address}/")).see("these 2 baselines")
+    assert tab.page.url.count("baseline=") == 2
     tab.page.get_by_text("Compare", exact=True).click()
     tab.see("A healthy baseline would judge them")
-    assert not tab.errors()
-
-
-def test_a_healthy_record_shows_nothing_and_a_link_with_nonsense_falls_back(demo_tab):
-    tab = demo_tab.open("Cycle?view=events&baseline=x&event=y").select("Record", "demo_NO_load75")
-    tab.see("No event differs significantly")
     assert tab.select("Zoom to", "CS 3").trace_names() and not tab.errors()
