@@ -13,6 +13,8 @@ REACHES = ((0.49, 2.0), (2.0, 4.0), (4.0, 6.5))
 """Spans of the waveform's lines, in multiples of the firing order."""
 SINGLE_ORDERS, TIMBRE_BANDS = 16, 75
 TONE_BANDS = TIMBRE_BANDS // 3
+LOW_TONE_BANDS = 10
+"""Up to about 550 Hz at 16 kHz the tones are the engine's own orders, which move with its speed."""
 FRAME = 64
 NOISE_PEAK_DB = 2.5
 """By how much the mean power of noise exceeds its mean level in dB."""
@@ -20,6 +22,7 @@ LOWEST, HIGHEST = 0.0125, 0.9375
 """Of the timbre, as parts of half the sample rate: twelfths of an octave from 100 to 7500 Hz at 16 kHz."""
 
 _SPANS = [f"{low:.2g} to {high:g} times the firing rate" for low, high in REACHES]
+_TONES = [f"the tones over the noise in quarter-octave {band}" for band in range(1, TONE_BANDS + 1)]
 _NAMES = {
     "evenness": [
         *(f"the lines between firing orders over the noise, at {span}" for span in _SPANS),
@@ -34,7 +37,8 @@ _NAMES = {
     ],
     "orders": [f"the line at {order} times the cycle rate" for order in range(1, SINGLE_ORDERS + 1)],
     "timbre": [f"the level of timbre band {band}" for band in range(1, TIMBRE_BANDS + 1)],
-    "tones": [f"the tones over the noise in quarter-octave {band}" for band in range(1, TONE_BANDS + 1)],
+    "low tones": _TONES[:LOW_TONE_BANDS],
+    "tones": _TONES[LOW_TONE_BANDS:],
     "presence": ["how far it is from steady white noise"],
 }
 NAMES = tuple(name for names in _NAMES.values() for name in names)

@@ -23,6 +23,8 @@ from diag_core.models.default.nuisance import (
 
 PRIOR_WEIGHT = 2
 """What is known of a spread beforehand counts as this many acquisitions."""
+OTHER_ENGINE = 1.4
+"""A few engines understate how much the next one can differ, so its limits are this much wider."""
 MEDIAN_SQUARE = 0.455
 """Of a standard normal variable."""
 
@@ -76,7 +78,8 @@ def envelope_sizes(
 def order_sizes(changes: np.ndarray, others: np.ndarray, freedom: int, any_engine: bool) -> Sizes:
     """With ``any_engine``, what differs from one engine and microphone to the next is allowed."""
     if any_engine:
-        found = changes / np.sqrt(order_variance(SPREAD_DB) + (others**2).sum(axis=0) / max(freedom, 1))
+        variance = order_variance(SPREAD_DB) + (others**2).sum(axis=0) / max(freedom, 1)
+        found = changes / np.sqrt(variance) / OTHER_ENGINE
     else:
         prior = np.sqrt(
             order_variance(OWN_ENGINE_DB | {"firing": 4, "rhythm": 2.5, "timbre": 1.5, "tones": 2})

@@ -24,11 +24,12 @@ SPREAD_DB = {
     "rhythm": 5.0,
     "orders": 12.0,
     "timbre": 4.0,
-    "tones": 10.0,
+    "low tones": 10.0,
+    "tones": 2.5,
     "presence": 1e3,
 }
 """How much each kind of feature differs from one engine and microphone to another."""
-OWN_ENGINE_DB = SPREAD_DB | {"orders": 6.0, "timbre": 0.5, "tones": 4.0}
+OWN_ENGINE_DB = SPREAD_DB | {"orders": 6.0, "timbre": 0.5, "tones": 1.5}
 """The same for one engine and microphone, where the timbre can be trusted."""
 
 
