@@ -150,6 +150,6 @@ def _less_gain(found: Difference, others_db: Sequence[float], speed_db: float) -
 def _beside_cylinders(change: Change, others: Sequence[float], floor: float) -> Change:
     """Load moves every cylinder's piston reversal and combustion, so only a departure from theirs counts."""
     load = float(np.median(others)) if len(others) > 1 else np.nan
-    spread = np.std(others, ddof=1) if len(others) > 1 else 0.0
+    spread = float(np.std(others, ddof=1)) if len(others) > 1 else 0.0
     bias = np.linalg.norm([change.bias, max(floor, spread), np.nan_to_num(load) / 2])
     return Change(change.value, change.repeat, float(bias), load)

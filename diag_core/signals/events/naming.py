@@ -107,7 +107,7 @@ def _louder_db(hearing: Hearing, other: Hearing) -> np.ndarray:
     for onset in hearing.onsets:
         bands = [hz for hz in high if hz in onset.edges] or high
         louder_db.append(hearing.level_db(bands, onset.angle_deg) - other.level_db(bands, onset.angle_deg))
-    return louder_db - np.median(louder_db)
+    return np.array(louder_db) - np.median(louder_db)
 
 
 def _best_pairs(scores: np.ndarray) -> list[tuple[int, int]]:

@@ -74,7 +74,7 @@ def event_rows(analysis: EventAnalysis) -> list[dict[str, object]]:
     def rounded(value: float | None, digits: int) -> float | None:
         return None if value is None else round(float(value), digits) + 0.0
 
-    rows = []
+    rows: list[dict[str, object]] = []
     for row in analysis.events:
         changes = {
             "Shift (°)": rounded(row.shift_deg, 2),

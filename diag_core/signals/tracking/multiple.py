@@ -117,7 +117,7 @@ def cycle_options(lines: Lines, engine: Engine) -> dict[float, float]:
     trend = np.vander(np.sqrt(order), 3)
     rest = level - trend @ np.linalg.lstsq(trend, level)[0]
     alike = spacing / engine.cylinders
-    options = {alike: ALIKE_SIGMAS + np.isclose(alike, 1)}
+    options: dict[float, float] = {alike: ALIKE_SIGMAS + np.isclose(alike, 1)}
     for firing in range(2, engine.cylinders + 1):
         if engine.cylinders % firing == 0:
             pattern = ((order % firing == 0) - 1 / firing) / np.sqrt(np.maximum(order / firing, 1))

@@ -85,8 +85,8 @@ def smooth_power(spectrum: np.ndarray) -> np.ndarray:
     """The power under the lines of ``spectrum`` (bin,): geometric means over about a third of an octave."""
     power = np.abs(spectrum) ** 2
     level = np.log(power + DYNAMIC_RANGE * power.mean())
-    edges = (np.geomspace(1, 40, 24) - 1) / 39
-    edges = np.unique((edges**1.5 * len(level)).astype(int) // 32 * 32)
+    parts = (np.geomspace(1, 40, 24) - 1) / 39
+    edges = np.unique((parts**1.5 * len(level)).astype(int) // 32 * 32)
     edges[-1] = len(level)
     means = np.add.reduceat(level, edges[:-1]) / np.diff(edges)
     return np.exp(np.interp(np.arange(len(level)), (edges[:-1] + edges[1:]) / 2, means).astype(np.float32))

@@ -80,8 +80,8 @@ def track_signal(channel: Channel, engine: Engine, progress: Progress = silent) 
             stretches = [replace(stretch, turns=stretch.turns + shift)]
         pattern = np.roll(envelopes, round(shift * envelopes.shape[1]), axis=1)
     if not stretches:
-        error = refusals[-1][1]
-        raise CrankscopeError(f"in channel '{channel.key}' {error.cause}", error.remedy)
+        last = refusals[-1][1]
+        raise CrankscopeError(f"in channel '{channel.key}' {last.cause}", last.remedy)
 
     time_s = np.concatenate([stretch.time_s for stretch in stretches])
     heard = np.concatenate([stretch.heard for stretch in stretches])
