@@ -73,7 +73,7 @@ def _digits(text: np.ndarray, at: np.uint64, value: np.uint64) -> tuple[np.uint6
 def _many_digits(text: np.ndarray, at: np.uint64, value: np.uint64) -> tuple[np.uint64, np.uint64]:
     """As `_digits`, but a word at a time, so that their number costs no mispredicted branch."""
     while at + _U(8) <= _U(len(text)):
-        word = _eight_bytes(text, at) ^ _U(0x3030303030303030)
+        word = _eight_bytes(text, at) ^ _U(0x3030303030303030)  # type: ignore[call-arg]
         others = ((word + _U(0x7676767676767676)) | word) & _U(0x8080808080808080)
         count = _U(trailing_zeros(others)) >> _U(3)
         word = (word << (_U(32) - _U(4) * count)) << (_U(32) - _U(4) * count)
@@ -88,7 +88,7 @@ def _many_digits(text: np.ndarray, at: np.uint64, value: np.uint64) -> tuple[np.
 
 
 @njit(inline="always")
-def _scaled(mantissa: np.uint64, power: int) -> float:
+def _scaled(mantissa: np.uint64, power: np.int64) -> float:
     """``mantissa * 10 ** power``: exactly rounded where both are exact floats, else from 104 bits."""
     if mantissa < _U(2**53) and -22 <= power <= 0:
         return float(np.int64(mantissa)) / _POWERS[_U(_REACH - power)]
@@ -96,7 +96,7 @@ def _scaled(mantissa: np.uint64, power: int) -> float:
     low = float(np.int64(mantissa - _U(high)))
     scale, rest = _POWERS[_U(_REACH + power)], _POWER_RESTS[_U(_REACH + power)]
     product = high * scale
-    return product + (_fused(high, scale, -product) + (high * rest + low * scale))
+    return product + (_fused(high, scale, -product) + (high * rest + low * scale))  # type: ignore[call-arg]
 
 
 @njit(inline="always")
@@ -105,7 +105,7 @@ def _number(text: np.ndarray, start: np.uint64, point: int) -> tuple[np.uint64, 
     negative = text[start] == _MINUS
     first = start + _U(negative | (text[start] == _PLUS))
     at, mantissa = _digits(text, first, _U(0))
-    count, power = np.int64(at - first), 0
+    count, power = np.int64(at - first), np.int64(0)
     if text[at] == point:
         end, mantissa = _many_digits(text, at + _ONE, mantissa)
         at, power = end, -np.int64(end - at - _ONE)
@@ -133,7 +133,7 @@ def _past_blanks(text: np.ndarray, at: np.uint64, delimiter: int) -> np.uint64:
 
 
 # Without _nrt=False, numba counts references to the text for every cell.
-@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 def _rows(text: np.ndarray, delimiter: int, point: int, slots: np.ndarray, table: np.ndarray) -> int:
     """Fill ``table`` (slot, row), and return the number of rows, or -1 to give up."""
     at, row = _U(0), _U(0)
@@ -169,4 +169,4 @@ def _rows(text: np.ndarray, delimiter: int, point: int, slots: np.ndarray, table
         if not filled:
             return -1
         at, row = at + _ONE, row + _ONE
-    return np.int64(row)
+    return int(np.int64(row))

@@ -1,6 +1,7 @@
 """The bin, and backing up and restoring the workspace."""
 
 from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -14,7 +15,7 @@ from diag_core.workspace import bin_contents, empty_bin, restore_from_bin
 from diag_core.workspace.backup import new_backup_path
 from diag_core.workspace.batches import typed_path
 
-_HEADINGS = {
+_HEADINGS: dict[str, Any] = {
     "name": "Name",
     "kind": "Kind",
     "label": "Label",
