@@ -8,7 +8,7 @@ from scipy import linalg, ndimage
 
 from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN, SPECTRUM
 from diag_core.models.default.acquisitions import Acquisitions
-from diag_core.models.default.nuisance import around, envelope_nuisance, order_variance
+from diag_core.models.default.nuisance import around, colour_covariance, envelope_nuisance, order_variance
 
 SCATTER_SHARE, SCATTER_CELLS = 0.25, 7.5
 """How much of the covariance between cycles counts, and over how many cells it is believed."""
@@ -71,7 +71,7 @@ def _focused(
 def fit_orders(seen: Acquisitions, spreads_db: dict[str, float]) -> Discriminant:
     between = seen.departures.T @ seen.departures
     alone = order_variance(spreads_db) + seen.within.diagonal() + between.diagonal() / 2
-    return _solve(seen.centres, between + np.diag(alone), 1.0, 0.0)
+    return _solve(seen.centres, between + np.diag(alone) + colour_covariance(spreads_db), 1.0, 0.0)
 
 
 @cache

@@ -24,12 +24,15 @@ SPREAD_DB = {
     "rhythm": 5.0,
     "orders": 12.0,
     "timbre": 4.0,
+    "colour": 6.0,
     "low tones": 10.0,
     "tones": 2.5,
     "presence": 1e3,
 }
-"""How much each kind of feature differs from one engine and microphone to another."""
-OWN_ENGINE_DB = SPREAD_DB | {"orders": 6.0, "timbre": 0.5, "tones": 1.5}
+"""How much each kind of feature differs from one engine and microphone to another. The colour is the
+timbre's broad shape, over `COLOUR_BANDS`."""
+COLOUR_BANDS = 18
+OWN_ENGINE_DB = SPREAD_DB | {"orders": 6.0, "timbre": 0.5, "colour": 0.0, "tones": 1.5}
 """The same for one engine and microphone, where the timbre can be trusted."""
 
 
@@ -76,6 +79,14 @@ def around(cells: float) -> np.ndarray:
 def order_variance(spreads_db: dict[str, float]) -> np.ndarray:
     """(feature,)"""
     return np.array([spreads_db[group] for group in GROUPS]) ** 2
+
+
+def colour_covariance(spreads_db: dict[str, float]) -> np.ndarray:
+    """(feature, feature). Another phone, or another place to hold it, tilts and bends the whole timbre."""
+    place, timbre = np.arange(len(GROUPS)), GROUPS == "timbre"
+    return (
+        spreads_db["colour"] ** 2 * np.outer(timbre, timbre) * _bell((place[:, None] - place) / COLOUR_BANDS)
+    )
 
 
 def _bell(distance: np.ndarray) -> np.ndarray:
