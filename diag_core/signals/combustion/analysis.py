@@ -170,6 +170,8 @@ def _in_angle(indicator: Indicator, pegged: np.ndarray) -> Iterator[tuple[str, n
     yield "max_rise_angle_deg", angle_deg[near][rise.argmax(axis=1)]
     yield "work", work.rough_imep(engine, pegged)
     yield "swing", work.swing(pegged)
+    if not indicator.sensor.follows_piston:
+        return
     if engine.stroke_mm and engine.rod_mm:
         gross_bar, pumping_bar = work.imep_bar(engine, pegged)
         yield "imep_gross_bar", gross_bar
@@ -195,11 +197,15 @@ def _in_time(indicator: Indicator, block: slice) -> Iterator[tuple[str, np.ndarr
 
 def _doubts(indicator: Indicator, found: dict[str, np.ndarray]) -> Iterator[str]:
     key = indicator.sensor.channel.key
-    if "imep_gross_bar" in found and not indicator.sensor.sees_ripple:
+    if "work" in found and not indicator.sensor.follows_piston:
+        yield (
+            "IMEP and the burn angles are left out: this single cylinder's speed between its few marks is "
+            "unknown, which can put them 50% off. Record an encoder or a toothed wheel."
+        )
+    elif "imep_gross_bar" in found and not indicator.sensor.sees_ripple:
         yield (
             "With so few marks a revolution IMEP and the burn angles are approximate: IMEP by about 1% on a "
-            "smooth engine, and by 5 to 50% on a single cylinder whose speed could not be worked out from "
-            "its pressure. An encoder or a toothed wheel removes that."
+            "smooth engine, and more on one or two cylinders. An encoder or a toothed wheel removes that."
         )
     if incomplete := len(indicator.sensor.own) - len(found["complete"]):
         yield f"Channel '{key}' lacks samples in {incomplete} of its cycles, which are left out."

@@ -125,3 +125,13 @@ def test_bad_options_are_refused_and_no_input_is_replaced(demo_manifest, cranksc
     ):
         outcome = crankscope("combustion", record, "--rig", rig, *options)
         assert (outcome.code, outcome.out) == (2, "") and named in outcome.err
+
+
+def test_a_single_cylinder_whose_ripple_is_unknown_gives_its_peak_and_no_work():
+    single = Scenario(PRESETS["Single-cylinder petrol"], rpm=1500, seconds=1, channels=("pressure", "index"))
+    combustion = analyse_combustion(align(simulate(single).record, flywheel=False))
+    summary = combustion.cylinders[0].summary()
+    assert (
+        np.isnan([summary["imep_net_bar"], summary["ca50_deg"]]).all() and summary["peak_pressure_bar"] > 10
+    )
+    assert any("left out" in note for note in combustion.notes)
