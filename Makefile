@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= dev
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 CPU_TORCH := torch==2.13.0+cpu
@@ -10,7 +11,7 @@ run: $(VENV)/installed
 	$(BIN)/crankscope
 
 test: $(VENV)/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --durations 15
 
 check: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -37,5 +38,5 @@ $(VENV)/installed: pyproject.toml $(VENV)/created
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml $(VENV)/created
-	$(PIP) --editable ".[dev]"
+	$(PIP) --editable ".[$(EXTRAS)]"
 	touch $@ $(VENV)/installed

@@ -1,5 +1,7 @@
 """Train a model on the workspace's records, in a worker process."""
 
+from typing import Any
+
 import streamlit as st
 
 from diag_core.jobs import Job, JobBoard
@@ -15,7 +17,10 @@ from diag_core.ui.widgets import answer, chart
 def show_training(job: Job) -> None:
     if job.state == "done":
         answer(job.details["headline"], simulated=job.details["simulated"])
-        link = {"icon": ":material/arrow_forward:", "query_params": {"model": job.details["model"]}}
+        link: dict[str, Any] = {
+            "icon": ":material/arrow_forward:",
+            "query_params": {"model": job.details["model"]},
+        }
         with st.container(horizontal=True):
             st.page_link("pages/Evaluate.py", label="See its scores", **link)
             st.page_link("pages/Explain.py", label="See what it listened to", **link)

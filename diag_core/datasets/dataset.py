@@ -196,7 +196,7 @@ def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: l
         [summarise(clip) for source in sources for clip in source.clips],
         [source.entry.label for source in sources for _ in source.clips],
         [source.entry.acquisition for source in sources for _ in source.clips],
-        [cut.cycles and cut.cycles.mean_rpm for source, cut in kept.values() for _ in source.clips],
+        [cut.cycles.mean_rpm if cut.cycles else None for source, cut in kept.values() for _ in source.clips],
     )
     return Dataset(
         spec,

@@ -96,7 +96,7 @@ def sensor_channels(record: Record, spec: InputSpec) -> list[Channel]:
     for sensor in spec.sensors:
         alike = [other for other in available if other.role == sensor.role]
         chosen = sensor if sensor in alike else next(iter(alike), None)
-        found.append(chosen and record.channel(chosen.key))
+        found.append(record.channel(chosen.key) if chosen else None)
         available = [other for other in available if other != chosen]
     present = next(filter(None, found), None)
     if present is None or (None in found and not spec.tolerant):

@@ -107,7 +107,7 @@ def diagnose_record(checkpoint: Checkpoint, record: Record, device: str = "auto"
                 None,
             ),
             running=running,
-            engine=record.rig and record.engine,
+            engine=record.engine if record.rig else None,
             simulated=card.simulated or record.simulated,
         )
         notes = [

@@ -72,7 +72,7 @@ def export_onnx(checkpoint: Checkpoint | str | Path, out: str | Path) -> dict[st
     onnx.helper.set_model_props(
         graph, {k: v if isinstance(v, str) else json.dumps(v) for k, v in stated.items()}
     )
-    graph.doc_string = stated["preprocessing"]
+    graph.doc_string = str(stated["preprocessing"])
     with replacing(Path(out)) as partial:
         partial.write_bytes(graph.SerializeToString())
     return stated

@@ -39,7 +39,7 @@ def pack(
         shape=job.features.shape[1:],
         options=asdict(replace(options, model=plan.model.name)),
         settings=dict(job.settings),
-        recipe=job.recipe and asdict(job.recipe),
+        recipe=asdict(job.recipe) if job.recipe else None,
         parameters=fit.parameters,
         simulated=scorecard.simulated,
         trained_on=tuple(data.origins[index].digest for index in np.unique(data.origin[plan.train])),

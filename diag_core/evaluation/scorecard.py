@@ -63,7 +63,7 @@ class Scorecard(BaseModel):
     def of(cls, data: Dataset, splits: Collection[Split], runs: Sequence[Run], **given: Any) -> Self:
         """The scorecard of ``runs`` on ``data``, which was split in these ways, one a seed."""
         first = max(splits, key=lambda split: split.within_recording)
-        known = {
+        known: dict[str, Any] = {
             "classes": data.classes,
             "origins": data.origins,
             "split": first.kind,

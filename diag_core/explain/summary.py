@@ -34,7 +34,7 @@ def removal_row(found: Explanation, row: Share) -> dict[str, Any]:
 def summary(found: Explanation, shown: Map, *, tests: bool = False) -> dict[str, Any]:
     """``events`` and ``regions`` are by removal; those of the map ``shown`` are under ``map``."""
     case, lead, folded = found.case, found.lead, found.folded(shown)
-    of_map = {
+    of_map: dict[str, Any] = {
         "method": shown.method,
         "layer": shown.layer,
         "answer": wording.map_sentence(found, shown),

@@ -133,7 +133,14 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
 
 @contextmanager
 def _opened(path: str | Path, *also_damage: type[Exception]) -> Iterator[zipfile.ZipFile]:
-    damage = (*ZIP_DAMAGE, KeyError, ValueError, TypeError, RuntimeError, *also_damage)
+    damage: tuple[type[Exception], ...] = (
+        *ZIP_DAMAGE,
+        KeyError,
+        ValueError,
+        TypeError,
+        RuntimeError,
+        *also_damage,
+    )
     with about(path):
         try:
             with open_zip(path) as archive:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -15,7 +16,7 @@ class Preformatted(str):
     """Text whose lines and spaces are kept."""
 
 
-Block = str | pd.DataFrame | go.Figure
+Block: TypeAlias = str | pd.DataFrame | go.Figure
 Sections = Sequence[tuple[str, Sequence[Block]]]
 """Headings, each with its paragraphs, tables and figures. An empty heading is left out."""
 

@@ -84,8 +84,13 @@ def _cell_windows(scorecard: Scorecard, label: str, called: str, name: str) -> N
     st.markdown(f"**{len(windows)} windows of {plain(label)} were called {plain(called)}**")
     if windows.empty:
         return
-    options = {"on_select": "rerun", "selection_mode": "single-row", "height": 250}
-    picked = table(windows[["record", "window", "fold", "seed"]], f"{name}-{label}-as-{called}", **options)
+    picked = table(
+        windows[["record", "window", "fold", "seed"]],
+        f"{name}-{label}-as-{called}",
+        on_select="rerun",
+        selection_mode="single-row",
+        height=250,
+    )
     row = windows.iloc[picked.selection.rows[0] if picked.selection.rows else 0]
     record_id = scorecard.origins[row["origin"]].stored_as[0]
     if record_id not in workspace().records().index:

@@ -149,7 +149,7 @@ def choose_number(
     except ValueError:
         wanted = float("nan")
     bound = _bind(key, wanted if limits[0] <= wanted <= limits[1] else default)
-    return st.number_input(label, *limits, value=None, **bound, **settings)
+    return st.number_input(label, limits[0], limits[1], value=None, **bound, **settings)
 
 
 def switch(label: str, *, key: str, default: bool = False, **settings: Any) -> bool:

@@ -30,7 +30,7 @@ def test_a_training_goes_on_through_a_refresh_and_is_scored_and_explained(tab, o
     tab.see("8 of these 8 records were used to train this model")
 
     tab.open("Explain").see(re.compile(r"evidence for \*whine\*"))
-    assert "LayerCAM" in tab.trace_names() and tab.errors() == []
+    assert "Occlusion" in tab.trace_names() and tab.errors() == []
 
 
 def test_a_training_shows_its_loss_and_time_left_and_cancels(tab, own_workspace, tmp_path):

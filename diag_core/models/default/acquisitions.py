@@ -57,7 +57,7 @@ class Acquisitions:
 
 def without_gaps(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """(row, sensor, feature), in which a lost sensor takes its class's mean, so that it teaches nothing."""
-    alive = features.any(axis=2)
+    alive = np.asarray(features.any(axis=2))
     if alive.all():
         return features
     filled = features.copy()
