@@ -2,7 +2,8 @@
 
 python -m benchmarks.many_users [--browsers 10]
 
-A page's time runs from the click on its link until its script has ended. The browsers share the server's cores.
+A page's time runs from the click on its link until its script has ended. The browsers are separate sessions of
+one Chromium, which shares the server's cores.
 """
 
 import argparse
@@ -10,13 +11,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Barrier, Event
-
-from playwright.sync_api import expect
+from threading import Event
 
 from benchmarks.timing import print_table
 from diag_core.jobs import JobBoard
@@ -28,35 +25,38 @@ from tests.files import write_wav
 from tests.killing import wait_for
 
 PAGES = ("Cycle", "Combustion", "Train", "Records")
+CLICK_AND_TIME = """([selector, text, heading]) => {
+    const find = (selector, text) => [...document.querySelectorAll(selector)].find(e => e.textContent.includes(text));
+    const done = () => find("h2", heading) && !document.querySelector("[role=dialog]")
+        && document.querySelector("[data-testid=stApp][data-test-script-state=notRunning]");
+    const start = performance.now();
+    find(selector, text).click();
+    window.took = new Promise(end => {
+        const look = () => done() ? end((performance.now() - start) / 1000) : setTimeout(look, 50);
+        look();
+    });
+}"""
 
 
-def visit(tab: Tab, page: str) -> float:
-    link = tab.page.get_by_test_id("stTopNavLink").filter(has_text=page)
-    link.hover()
-    started_s = time.perf_counter()
-    link.click()
-    tab.page.get_by_role("heading", name=page, exact=True).wait_for()
-    tab.page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning]")
-    return time.perf_counter() - started_s
+def ready_to_save(tab: Tab, number: int) -> Tab:
+    """About to give every simulated record a condition of this user's own."""
+    tab.open("Records?search=demo").click("Set label")
+    tab.page.get_by_role("combobox", name="What to set").fill(f"user {number}")
+    fill(tab.click(f"user {number}", role="option"), "Value", number)
+    return tab
 
 
-def user(address: str, number: int, together: Barrier) -> tuple[list[tuple[str, float]], list[str]]:
-    """Give every simulated record a condition of this user's own, and visit each page."""
-    with chromium() as browser:
-        tab, errors = Tab(browser, address).open("?search=demo").click("Set label"), []
-        box = tab.page.get_by_role("combobox", name="What to set")
-        box.fill(f"user {number}")
-        tab.click(f"user {number}", role="option")
-        fill(tab, "Value", number)
-        together.wait()
-        started_s = time.perf_counter()
-        tab.page.get_by_role("button", name="Set for").click()
-        expect(tab.page.get_by_role("dialog")).to_have_count(0)
-        times = [("Saving an edit", time.perf_counter() - started_s)]
-        for page in PAGES:
-            times.append((page, visit(tab, page)))
-            errors += tab.errors()
-        return times, errors
+def at_once(tabs: list[Tab]) -> tuple[dict[str, list[float]], list[str]]:
+    """All save their edit together, and then all visit each page together."""
+    steps = {"Saving an edit": ["[role=dialog] button", "Set for", "Records"]}
+    steps |= {page: ["[data-testid=stTopNavLink]", page, page] for page in PAGES}
+    times, errors = {}, []
+    for name, step in steps.items():
+        for tab in tabs:
+            tab.page.evaluate(CLICK_AND_TIME, step)
+        times[name] = [tab.page.evaluate("window.took") for tab in tabs]
+        errors += [error for tab in tabs for error in tab.errors()]
+    return times, errors
 
 
 def command_line(folder: Path, workspace: Workspace, stop: Event) -> int:
@@ -72,35 +72,28 @@ def command_line(folder: Path, workspace: Workspace, stop: Event) -> int:
 def main(folder: Path, browsers: int) -> None:
     workspace = Workspace(folder / "workspace")
     ids = [item.id for item in load_demo(workspace).imported]
-    board, stop, together = JobBoard(workspace.folder, "train"), Event(), Barrier(browsers, timeout=200)
-    with serving(workspace.folder) as address, ThreadPoolExecutor(browsers + 1) as pool:
-        user(address, 0, Barrier(1))  # the server loads its libraries once
-        alone = dict(user(address, 0, Barrier(1))[0])
+    board, stop = JobBoard(workspace.folder, "train"), Event()
+    with serving(workspace.folder) as address, chromium() as browser, ThreadPoolExecutor(1) as pool:
+        at_once([first := ready_to_save(Tab(browser, address), 0)])  # the server loads its libraries once
+        first.page.close()
+        tabs = [ready_to_save(Tab(browser, address), number) for number in range(1, browsers + 1)]
         job = board.submit(
-            "Long", train_task, ids=ids, name="", options={"model": "cdcfn-av", "epochs": 10_000}
+            "Long", train_task, ids=ids, name="", options={"model": "cdcfn-av", "epochs": 1000}
         )
         try:
             wait_for(board, lambda job: job.message.startswith("Fit"))
             importing = pool.submit(command_line, folder, workspace, stop)
-            outcomes = list(pool.map(lambda n: user(address, n, together), range(1, browsers + 1)))
+            times, errors = at_once(tabs)
             trained = board.get(job).state == "running"
         finally:
             stop.set()
             board.cancel(job)
     wait_for(board, lambda job: False)
-    times = defaultdict(list)
-    for name, time_s in (pair for pairs, _ in outcomes for pair in pairs):
-        times[name].append(time_s)
-    print_table(
-        ["Page", "Alone (s)", f"Median of {browsers} at once (s)", "Slowest (s)"],
-        (
-            [name, *(f"{t:.1f}" for t in (alone[name], statistics.median(all_s), max(all_s)))]
-            for name, all_s in times.items()
-        ),
-    )
+    rows = ([name, f"{statistics.median(all_s):.1f}", f"{max(all_s):.1f}"] for name, all_s in times.items())
+    print_table(["Page", f"Median of {browsers} at once (s)", "Slowest (s)"], rows)
     conditions = workspace.conditions().loc[ids]
     kept = sum(set(conditions.get(f"user {n}", [])) == {str(n)} for n in range(1, browsers + 1))
-    print(f"\nErrors on pages: {[error for _, errors in outcomes for error in errors]}")
+    print(f"\nErrors on pages: {errors}")
     print(f"Edits kept: {kept} of {browsers}. Training ran throughout: {trained}.")
     print(f"Imports kept: {len(workspace.records()) - len(ids)} of {importing.result()}.")
 
