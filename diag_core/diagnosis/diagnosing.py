@@ -93,7 +93,7 @@ def diagnose_record(checkpoint: Checkpoint, record: Record, device: str = "auto"
         found = Diagnosis(
             record.name,
             card.classes[probabilities.argmax()],
-            float(probabilities.max()),
+            min(float(probabilities.max()), card.calibration.surest if card.calibration else 1),
             healthy=card.healthy,
             probabilities=dict(zip(card.classes, probabilities.tolist(), strict=True)),
             calibrated=card.calibration is not None,
@@ -114,25 +114,32 @@ def diagnose_record(checkpoint: Checkpoint, record: Record, device: str = "auto"
             f"Channel '{c.key}' is missing or hears no engine, and was left out."
             for c in np.array(channels, object)[~heard]
         ]
-        notes += outside
         if checkpoint.reference and (twin := reference_spec(spec)):
             seen = inputs if spec.tolerant else features(windows.signals, twin, windows.timing)
             parts = np.array([seen.mean(axis=0), *(seen[step].mean(axis=0) for step in steps)])
             found = _compared(
                 found, checkpoint, checkpoint.reference, parts, heard, bool(outside), windows, channels
             )
-            if not spec.in_angle and _strange(checkpoint.reference, parts[:1], probabilities.argmax(), heard):
-                refusals.require_engine(record, [c for c, on in zip(channels, heard, strict=True) if on])
-                if found.verdict != UNKNOWN:
-                    notes.append("It sounds like another engine or microphone than the training records.")
+            strange = not spec.in_angle and _strange(
+                checkpoint.reference, parts[:1], probabilities.argmax(), heard
+            )
+            if strange or (outside and record.rig and not spec.in_angle):
+                rpm = refusals.require_engine(
+                    record, [c for c, on in zip(channels, heard, strict=True) if on]
+                )
+                found = replace(found, running=running.model_copy(update={"rpm": rpm or running.rpm}))
+            if strange and found.verdict != UNKNOWN:
+                notes.append("It sounds like another engine or microphone than the training records.")
+                found = _unknown_beyond(found, cautions.far_speed(found.running, card))
         else:
             notes.append(
                 "This model cannot tell when a record is like none of its classes. The default model can."
             )
     assert found.timeline
+    notes = [*cautions.outside_training(found.running, card), *notes]
     passing = tuple(cautions.intermittent(found.timeline, card.classes, found.closest, card.healthy))
     notes += [UNCALIBRATED] if len(card.classes) > 1 and not card.calibration else []
-    return replace(found, intermittent=passing, notes=(*notes, *record.notes))
+    return replace(found, doubts=(*passing, *cautions.no_skill(card)), notes=(*notes, *record.notes))
 
 
 def _windows(record: Record, spec: InputSpec) -> tuple[InputSpec, Windows]:
@@ -192,11 +199,7 @@ def _compared(
         nearest=tuple(Neighbour(origin["name"], origin["label"]) for origin in origins),
     )
     if found.from_closest:
-        beyond = 1 - 1 / (1 + found.from_closest.ratio**STEEPNESS)
-        if beyond > 0.5:
-            found = replace(found, verdict=UNKNOWN, confidence=beyond, calibrated=False)
-        elif len(card.classes) == 1:
-            found = replace(found, confidence=1 - beyond)
+        found = _unknown_beyond(found, found.from_closest.ratio)
     if found.timeline and (from_healthy := departures.get(card.healthy or "")):
         found = replace(found, timeline=replace(found.timeline, departure=from_healthy.by_part[1:]))
         if cycles:
@@ -206,6 +209,18 @@ def _compared(
             )
             found = replace(found, profiles=evidence.profiles(*given, channels), change=change)
     return found
+
+
+def _unknown_beyond(found: Diagnosis, ratio: float) -> Diagnosis:
+    """``found`` as unknown if ``ratio``, a multiple of some limit, is over 1. A baseline is as sure as it is under."""
+    beyond = 1 - 1 / (1 + ratio**STEEPNESS)
+    if beyond > 0.5:
+        return replace(found, verdict=UNKNOWN, confidence=beyond, calibrated=False)
+    return (
+        replace(found, confidence=min(found.confidence, 1 - beyond))
+        if len(found.probabilities) == 1
+        else found
+    )
 
 
 def _unlikeness(departure: Departure, channels: list[Channel], cycle_deg: float) -> Unlikeness:

@@ -31,8 +31,11 @@ def heard_sensors(model: Model, inputs: np.ndarray, sensors: int) -> np.ndarray:
     return heard
 
 
-def require_engine(record: Record, channels: list[Channel]) -> None:
-    """Refuse speech, music, hum and noise: a record in none of whose ``channels`` an engine can be followed."""
+def require_engine(record: Record, channels: list[Channel]) -> float | None:
+    """Refuse speech, music, hum and noise: a record in none of whose ``channels`` an engine can be followed.
+
+    With a rig, return its speed in rpm, which is surer from this long a stretch than from single windows.
+    """
     from diag_core.signals.tracking import track_signal
 
     engine = record.engine if record.rig else Engine(cylinders=USUAL_CYLINDERS)
@@ -41,10 +44,11 @@ def require_engine(record: Record, channels: list[Channel]) -> None:
         first = max(len(channel) - count, 0) // 2
         excerpt = replace(channel, samples=channel.samples[first : first + count], time_s=None)
         try:
-            track_signal(excerpt, engine)
+            track = track_signal(excerpt, engine)
         except CrankscopeError as error:
             if "no running engine" in error.cause:
                 refusal = error
                 continue
-        return
+            return None
+        return float(np.median(np.diff(track.angle_deg) / np.diff(track.time_s))) / 6 if record.rig else None
     raise refusal

@@ -88,8 +88,8 @@ class Diagnosis:
     change: Change | None = None
     profiles: tuple[Profile, ...] = ()
     timeline: Timeline | None = None
-    intermittent: tuple[str, ...] = ()
-    """Sentences on what holds in only a part of the record."""
+    doubts: tuple[str, ...] = ()
+    """Sentences on what holds in only a part of the record, and on a model that has shown no skill."""
     nearest: tuple[Neighbour, ...] = ()
     running: OperatingPoint = field(default_factory=OperatingPoint)
     engine: Engine | None = None

@@ -18,7 +18,7 @@ def percent(confidence: float) -> str:
 
 def verdict_sentence(found: Diagnosis) -> str:
     """A fault that comes and goes is part of the answer, since pooling may call such a record healthy."""
-    return " ".join([_pooled(found), *found.intermittent])
+    return " ".join([_pooled(found), *found.doubts])
 
 
 def _pooled(found: Diagnosis) -> str:
@@ -44,9 +44,14 @@ def evidence_sentences(found: Diagnosis) -> list[str]:
     sentences = [_change_sentence(found.change)] if found.change else []
     if (unlike := found.from_healthy) and found.verdict == found.healthy:
         sentences.append(f"Its largest departure from healthy is {unlike.ratio:.1f} times the limit.")
+    elif unlike and unlike.ratio < 1 and found.verdict != UNKNOWN:
+        sentences.append(
+            f"Taken as a whole it is within the scatter of the healthy records ({unlike.ratio:.1f} times the "
+            "limit), so the verdict rests on what tells the taught classes apart."
+        )
     elif unlike and unlike.ratio > NOTABLE:
         sentences.append(f"It differs from healthy most in {_how(unlike)}.")
-    if found.verdict == UNKNOWN and found.from_closest and found.closest != found.healthy:
+    if found.from_closest and found.from_closest.ratio > 1 and found.closest != found.healthy:
         sentences.append(f"It differs from {found.closest} in {_how(found.from_closest)}.")
     if found.nearest:
         listed = ", ".join(f"{one.name} ({one.label})" for one in found.nearest)

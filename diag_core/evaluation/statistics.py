@@ -8,12 +8,16 @@ from itertools import combinations
 import numpy as np
 
 from diag_core.datasets.dataset import linked
+from diag_core.evaluation.metrics import scores
 from diag_core.evaluation.scorecard import Scorecard
 
 LEVEL = 0.05
 MIN_FOR_INTERVAL = 4
 MIN_FOR_TEST = 6
 """With fewer acquisitions, no sign-flip test can reach `LEVEL`."""
+LUCK_ERRORS, KAPPA_LIMITS = 1.5, (0.2, 0.6)
+"""A model has learnt something if its held-out kappa passes this many standard errors of guessing each
+acquisition's class, kept within these limits."""
 
 Tally = dict[str, tuple[float, float]]
 """For each acquisition: its test windows named correctly, and all of them. Repeats are averaged."""
@@ -61,6 +65,18 @@ def interval_sentence(scorecard: Scorecard) -> str:
     if interval is None:
         return f"{len(counts)} acquisition(s) were tested: too few for an interval, which needs {MIN_FOR_INTERVAL}."
     return f"Accuracy lies from {interval[0]:.0%} to {interval[1]:.0%} (95%, counting {len(counts)} acquisitions)."
+
+
+def luck_sentence(scorecard: Scorecard) -> str | None:
+    """That the model has shown no skill, if so, without a full stop."""
+    confusion = scorecard.confusion()
+    held_out, classes = scores(confusion), int(confusion.any(axis=1).sum())
+    tested = {scorecard.origins[index].acquisition for run in scorecard.runs for index in set(run.origin)}
+    if classes < 2 or held_out["kappa"] >= np.clip(
+        LUCK_ERRORS / np.sqrt((classes - 1) * len(tested)), *KAPPA_LIMITS
+    ):
+        return None
+    return f"On held-out windows this model did no better than luck could ({scorecard.scores['accuracy']:.0%} right)"
 
 
 @dataclass(frozen=True)

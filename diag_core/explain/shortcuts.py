@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 from scipy import fft
 
-from diag_core.evaluation.metrics import scores
 from diag_core.evaluation.scorecard import Scorecard
+from diag_core.evaluation.statistics import luck_sentence
 from diag_core.explain.shares import Share
 from diag_core.explain.swapping import Swap, octave_power
 from diag_core.models.checkpoint import ModelCard
@@ -17,9 +17,6 @@ from diag_core.quality.hum import MAINS_HZ, MAINS_TOLERANCE_HZ, MIN_PROMINENCE, 
 from diag_core.quality.lines import low_spectrum, stretches
 from diag_core.records import Channel
 
-LUCK_ERRORS, KAPPA_LIMITS = 1.5, (0.2, 0.6)
-"""A model has learnt something if its held-out kappa passes this many standard errors of guessing each
-acquisition's class, kept within these limits."""
 UNSCALED_CLUES = ("the speed alone", "the sample rate alone")
 """The training's shortcuts that can reach a model. Level and offset are scaled away."""
 HUM_HZ = (*MAINS_HZ, *(2 * hz for hz in MAINS_HZ))
@@ -46,18 +43,10 @@ class Shortcut:
 def in_training(card: ModelCard) -> Iterator[Shortcut]:
     """What the model's held-out scores say of its evidence."""
     scorecard = Scorecard.model_validate(card.scores)
-    confusion = scorecard.confusion()
-    held_out, classes = scores(confusion), int(confusion.any(axis=1).sum())
-    acquisitions = {
-        scorecard.origins[index].acquisition for run in scorecard.runs for index in set(run.origin)
-    }
-    if classes > 1 and held_out["kappa"] < np.clip(
-        LUCK_ERRORS / np.sqrt((classes - 1) * len(acquisitions)), *KAPPA_LIMITS
-    ):
+    if lucky := luck_sentence(scorecard):
         yield Shortcut(
             "no skill",
-            f"On held-out windows this model did no better than luck could ({held_out['accuracy']:.0%} "
-            "right), so what it listens to may tell acquisitions apart, and not faults.",
+            f"{lucky}, so what it listens to may tell acquisitions apart, and not faults.",
             decisive=True,
         )
     elif scorecard.within_recording:

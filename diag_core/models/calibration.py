@@ -20,6 +20,11 @@ class Calibration:
     acquisitions: int
     """How many held-out ones showed that."""
 
+    @property
+    def surest(self) -> float:
+        """The most confidence that so many acquisitions can support."""
+        return 1 - DOUBT / self.acquisitions
+
 
 def by_acquisition(
     scores: np.ndarray, labels: np.ndarray, groups: np.ndarray

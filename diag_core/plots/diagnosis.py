@@ -92,7 +92,7 @@ def trend_figure(diagnoses: Sequence[Diagnosis]) -> go.Figure:
         simulated=any(one.simulated for one in diagnoses),
         xaxis={"title": {"text": "Date"}}
         if dated
-        else {"title": {"text": "Record, in the table's order"}, "tickformat": "d"},
+        else {"title": {"text": "Record, in the table's order"}, "dtick": 1 + len(diagnoses) // 20},
         yaxis={"title": {"text": DEPARTURE}},
         showlegend=True,
     )

@@ -38,6 +38,8 @@ def show_scorecard(scorecard: Scorecard, name: str) -> None:
             help=_HELP[metric],
             border=True,
         )
+    if len(scorecard.runs) > 1:
+        st.caption(f"These are means over {len(scorecard.runs)} fits. The details below pool their windows.")
     offered = {
         "Confusion": (_confusion, True),
         "Recordings": (_recordings, True),

@@ -7,7 +7,7 @@ import torch
 from diag_core.datasets import open_entries
 from diag_core.datasets.inputs import cut_windows, features
 from diag_core.datasets.noise import with_noise
-from diag_core.diagnosis import diagnose_record
+from diag_core.diagnosis import diagnose, diagnose_record
 from diag_core.evaluation import evaluate, train
 from diag_core.models.checkpoint import load_checkpoint
 from diag_core.records import Channel, Record
@@ -93,3 +93,7 @@ def test_real_sound_with_a_condition_held_out(real_data, name, column, window_s,
     training = train(real_data / name / "manifest.csv", hold_out=column)
     assert training.scorecard.window_s == window_s and training.scorecard.scores["accuracy"] > least
     assert training.checkpoint.model.any_engine == (column == "car")
+    if column == "car":  # a healthy engine of another kind, faster than any car idled
+        other = real_data / "mixture-spark"
+        found = diagnose(training.checkpoint, sorted(other.glob("normal/*")), rig=other / "rig.toml")
+        assert [one.verdict for one in found] == ["unknown"] * 4

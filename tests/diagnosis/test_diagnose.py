@@ -170,3 +170,19 @@ def test_onnxruntime_gives_the_models_probabilities_on_new_windows(crankscope, t
         json.loads(stated["classes"]) == ["healthy", "whine"]
         and "0.25 s of sound at 16000 Hz" in stated["preprocessing"]
     )
+
+
+def test_a_speed_outside_the_training_range_is_confirmed_before_it_is_stated(car_model, real_data):
+    folder = real_data / "mixture-spark"
+    (found,) = diagnose(car_model, [folder / "normal" / "1500rpm.flac"], rig=folder / "rig.toml")
+    assert found.running.rpm == pytest.approx(1500, rel=0.02)
+
+
+def test_confidence_is_bounded_and_a_model_with_no_skill_says_so(car_model, tmp_path):
+    file = save(tmp_path / "car.wav", idling(1, misfire=True, take=3))
+    (found,) = diagnose(car_model, [file])
+    assert found.confidence <= 1 - 0.2 / 8 and not found.doubts
+    runs = [run | {"predicted": [0] * len(run["predicted"])} for run in car_model.card.scores["runs"]]
+    card = car_model.card.model_copy(update={"scores": car_model.card.scores | {"runs": runs}})
+    (found,) = diagnose(replace(car_model, card=card), [file])
+    assert "no better than luck" in found.doubts[-1]
