@@ -1,6 +1,6 @@
 """Angle error against the simulator's truth, and the speed of alignment beside SciPy and NumPy.
 
-python benchmarks/alignment.py
+python -m benchmarks.alignment
 
 All records are simulated.
 """
@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.signal import resample_poly
-from timing import print_table, side_by_side
 
+from benchmarks.timing import print_table, side_by_side
 from diag_core.engine import PRESETS, ChannelSpec, wrap_deg
 from diag_core.records import Channel, Record
 from diag_core.signals import POINTS, align

@@ -1,13 +1,13 @@
 """The combustion analysis and the TDC tool against the simulator's truth.
 
-python benchmarks/combustion.py
+python -m benchmarks.combustion
 """
 
 from collections.abc import Iterator
 
 import numpy as np
-from timing import print_table, side_by_side
 
+from benchmarks.timing import print_table, side_by_side
 from diag_core.engine import PRESETS
 from diag_core.signals import align
 from diag_core.signals.combustion import analyse_combustion, find_tdc

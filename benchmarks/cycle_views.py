@@ -1,6 +1,6 @@
 """What the Cycle page's views cost on the server, and how long a zoom takes from click to picture.
 
-python benchmarks/cycle_views.py [--gigabytes 2]
+python -m benchmarks.cycle_views [--gigabytes 2]
 """
 
 import argparse
@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import plotly.graph_objects as go
 import soundfile
-from timing import print_table, side_by_side
 
+from benchmarks.timing import print_table, side_by_side
 from diag_core.plots.cycle import cycle_figure, frequency_row, image_row, over_engine, ripple_row
 from diag_core.plots.spectra import order_map_figure, spectrum_figure
 from diag_core.signals import align

@@ -1,7 +1,7 @@
 """The default model against CDCFN, BiGRUT and aeon's MiniRocket, on recordings that none of them saw.
 
 Every peer's outputs are pooled over the default model's windows, and a window with no output counts as wrong.
-Run: pip install '.[benchmarks]'; python benchmarks/default_model.py [simulated] [real] [MODEL ...]
+Run: pip install '.[benchmarks]'; python -m benchmarks.default_model [simulated] [real] [MODEL ...]
 """
 
 import os
@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from timing import print_table
 
+from benchmarks.timing import print_table
 from diag_core.datasets import Entry, open_entries
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.envelopes import unit_variance

@@ -1,6 +1,6 @@
 """Verdicts on new acquisitions: named faults, unknown ones, the healthy baseline, calibration and speed.
 
-Run: python benchmarks/diagnosis.py [simulated] [real] [speed]
+Run: python -m benchmarks.diagnosis [simulated] [real] [speed]
 """
 
 import sys
@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from default_model import REAL, REAL_SETS, campaign
-from timing import print_table, side_by_side
 
+from benchmarks.default_model import REAL, REAL_SETS, campaign
+from benchmarks.timing import print_table, side_by_side
 from diag_core.datasets import Entry, open_entries
 from diag_core.diagnosis import UNKNOWN, Diagnosis, diagnose
 from diag_core.evaluation import train

@@ -1,14 +1,14 @@
 """Measured events against the simulator's truth: the shift of a seating, and false alarms.
 
 Every record is a new acquisition with its sensors remounted, and loads differ between them.
-Run: python benchmarks/events.py
+Run: python -m benchmarks.events
 """
 
 from itertools import count, cycle
 
 import numpy as np
-from timing import print_table
 
+from benchmarks.timing import print_table
 from diag_core.engine import EVENT_NAMES, PRESETS, event_schedule, wrap_deg
 from diag_core.signals import align
 from diag_core.signals.events import Survey, compare_surveys, survey

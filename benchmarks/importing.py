@@ -1,6 +1,6 @@
 """Import speed against each library alone, scaling with size, and memory and zoom on a 2 GB record.
 
-python benchmarks/importing.py [--megabytes 200] [--large-megabytes 2000] [--only speed scaling large]
+python -m benchmarks.importing [--megabytes 200] [--large-megabytes 2000] [--only speed scaling large]
 """
 
 import argparse
@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from timing import print_table, side_by_side
 
+from benchmarks.timing import print_table, side_by_side
 from diag_core.engine import Rig
 from diag_core.records import read_record, thin, write_store
 

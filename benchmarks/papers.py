@@ -1,15 +1,15 @@
 """Both papers' model comparisons, as the tables of docs/results.md.
 
-python benchmarks/papers.py sound DATA     DATA holds misfire-cars/ and mixture-spark/
-python benchmarks/papers.py simulated
+python -m benchmarks.papers sound DATA     DATA holds misfire-cars/ and mixture-spark/
+python -m benchmarks.papers simulated
 """
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import typer
-from timing import print_table
 
+from benchmarks.timing import print_table
 from diag_core.evaluation import evaluate, train
 from diag_core.models import get_model
 from diag_core.simulation import write_campaign

@@ -1,6 +1,6 @@
 """The quality checks: what they find in real engine sound, and what they cost.
 
-Run as ``python benchmarks/quality.py [FOLDER]``, where the folder holds misfire-cars and mixture-spark.
+Run as ``python -m benchmarks.quality [FOLDER]``, where the folder holds misfire-cars and mixture-spark.
 """
 
 import os
@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from timing import print_table, side_by_side
 
+from benchmarks.timing import print_table, side_by_side
 from diag_core.datasets import open_entries
 from diag_core.quality import (
     check_record,

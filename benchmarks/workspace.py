@@ -1,6 +1,6 @@
 """A workspace at size: importing a folder of short clips, and the Records page with 5,000 records.
 
-Run with ``python benchmarks/workspace.py``. The clips are noise with a DC offset for each label, laid out like
+Run with ``python -m benchmarks.workspace``. The clips are noise with a DC offset for each label, laid out like
 the second paper's data set. The page is run by Streamlit's AppTest, so the browser's drawing is not counted.
 """
 
@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 from streamlit.testing.v1 import AppTest
-from timing import print_table, side_by_side
 
+from benchmarks.timing import print_table, side_by_side
 from diag_core.workspace import Workspace, edit_records, import_paths
 
 APP = Path(__file__).parents[1] / "app.py"
