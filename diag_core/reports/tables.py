@@ -29,4 +29,6 @@ def table_to_latex(table: pd.DataFrame) -> str:
 
 
 def _inert(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    """A plain number, such as a noise level of -8, is no formula."""
+    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if risky and not re.fullmatch(r"-[0-9]+(\.[0-9]+)?", cell) else cell

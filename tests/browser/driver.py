@@ -81,7 +81,9 @@ class Tab:
         """Wait for a string or pattern to show, and return its element's text."""
         found = self.page.get_by_text(text).filter(visible=True).first
         expect(found).to_be_visible()
-        return found.inner_text()
+        return found.evaluate(
+            "element => element.innerText ?? element.textContent"
+        )  # a chart has only the last
 
     def download(self, button):
         """Click a download button, and return the path of the file."""
@@ -94,6 +96,5 @@ class Tab:
         return alerts.all_inner_texts()
 
     def trace_names(self, chart=0):
-        plot = self.page.locator(".js-plotly-plot").nth(chart)
-        plot.locator(".main-svg").first.wait_for()
-        return plot.evaluate("plot => plot.data.map(trace => trace.name)")
+        names = "n => document.querySelectorAll('.js-plotly-plot')[n]?.data?.map(trace => trace.name)"
+        return self.page.wait_for_function(names, arg=chart).json_value()

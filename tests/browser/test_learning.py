@@ -12,7 +12,7 @@ def test_a_training_goes_on_through_a_refresh_and_is_scored_and_explained(tab, o
     with_tones(own_workspace, tmp_path / "tones")
     tab.open("Train").see(re.compile("No GPU was found|Found: "))
     tab.select("Hold out", "Each day in turn")
-    tab.page.get_by_text("Expert settings").click()
+    tab.select("Model", "BiGRUT: ").page.get_by_text("Expert settings").click()
     tab.page.get_by_label("Epochs").fill("12")
     tab.click("Start training").see("Cancel")
     tab.page.reload()
@@ -30,12 +30,12 @@ def test_a_training_goes_on_through_a_refresh_and_is_scored_and_explained(tab, o
     tab.see("8 of these 8 records were used to train this model")
 
     tab.open("Explain").see(re.compile(r"evidence for \*whine\*"))
-    assert "Occlusion" in tab.trace_names() and tab.errors() == []
+    assert "LayerCAM" in tab.trace_names() and tab.errors() == []
 
 
 def test_a_training_shows_its_loss_and_time_left_and_cancels(tab, own_workspace, tmp_path):
     with_tones(own_workspace, tmp_path / "tones")
-    tab.open("Train").page.get_by_text("Expert settings").click()
+    tab.open("Train?architecture=bigrut").page.get_by_text("Expert settings").click()
     tab.page.get_by_label("Epochs").fill("5000")
     tab.click("Start training").see(re.compile(r"about \d+ (s|min) left"))
     assert tab.trace_names() == ["held out"]

@@ -148,7 +148,8 @@ def test_ticks_and_typing_outlast_another_users_changes(tab, tmp_path):
     for key in ("ArrowRight", "Enter"):
         tab.page.keyboard.press(key)
         tab.settle()
-    tab.page.keyboard.type("typed\n")
+    tab.page.locator(".gdg-input").fill("typed")
+    tab.settle().page.keyboard.press("Enter")
     tab.see("1 changed")
     edit_records(Workspace(), {b: {"load": "50"}})
     tab.click("Save changes").see("0 changed")

@@ -99,8 +99,9 @@ def test_a_better_model_wins_only_with_enough_acquisitions():
     assert verdict(5).startswith("too few")
 
 
-def test_shuffled_labels_score_chance_and_give_no_more_winners_than_the_level_allows():
+def test_shuffled_labels_score_chance_and_give_no_more_winners_than_the_level_allows(monkeypatch):
     """Each acquisition has its own colouring, which a model can learn, and its label is drawn at random."""
+    monkeypatch.setattr("diag_core.evaluation.packing.make_reference", lambda *_: None)  # slow, and unused
     generator, accuracies, winners, repeats = np.random.default_rng(0), [], 0, 60
     for repeat in range(repeats):
         data = dataset(
