@@ -56,11 +56,11 @@ def startup(folder: Path) -> Iterator[tuple[str, ...]]:
     with chromium() as browser:
 
         def first_page() -> tuple[float, float]:
-            start = time.perf_counter()
+            page, start = browser.new_page(), time.perf_counter()
             with serving(folder / "empty") as address:
-                listening, page = time.perf_counter(), browser.new_page()
+                listening = time.perf_counter()
                 page.goto(address)
-                page.get_by_role("button", name="demo").wait_for()
+                page.wait_for_function("document.body.innerText.includes('Load the simulated demo')")
                 shown = time.perf_counter()
                 page.close()
             return listening - start, shown - listening

@@ -130,7 +130,8 @@ def diagnose_record(checkpoint: Checkpoint, record: Record, device: str = "auto"
                 found = replace(found, running=running.model_copy(update={"rpm": rpm or running.rpm}))
             if strange and found.verdict != UNKNOWN:
                 notes.append("It sounds like another engine or microphone than the training records.")
-                found = _unknown_beyond(found, cautions.far_speed(found.running, card))
+                if checkpoint.reference.any_engine.item():  # otherwise the timbre has a limit of its own
+                    found = _unknown_beyond(found, cautions.far_speed(found.running, card))
         else:
             notes.append(
                 "This model cannot tell when a record is like none of its classes. The default model can."
