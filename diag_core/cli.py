@@ -1,5 +1,6 @@
 """The ``crankscope`` command: it names the commands, and turns bad input into one message and exit 2."""
 
+import io
 import sys
 
 import typer
@@ -55,6 +56,8 @@ app.command("restore")(keeping.restore)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot carry every label and unit
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with about():
             app(arguments, prog_name="crankscope")
