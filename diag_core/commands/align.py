@@ -37,7 +37,7 @@ def align(
     from diag_core import signals
     from diag_core.records import read_record
 
-    check_output(out, file, rig, *filter(None, (anchor_to, anchor_rig)))
+    check_output(out, file, rig, anchor_to, anchor_rig)
     with progress_bar() as progress:
         mark = (mark_deg, mark_event, mark_cylinder)
         anchor = anchoring.chosen_anchor(file, rig, mark, anchor_to, anchor_rig, part(progress, 0, 0))

@@ -33,7 +33,7 @@ def diagnose(
     from diag_core.diagnosis.wording import summary
     from diag_core.models.checkpoint import load_checkpoint
 
-    check_output(report, checkpoint, *files, *filter(None, [rig]))
+    check_output(report, checkpoint, *files, rig)
     loaded = load_checkpoint(checkpoint)
     with progress_bar() as progress:
         found = diagnosis.diagnose(loaded, files, rig=rig, device=device, progress=progress)

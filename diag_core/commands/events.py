@@ -43,7 +43,7 @@ def events(
 
     baselines = list({path.resolve(): path for path in baseline or ()}.values())
     measuring.check_baselines(len(baselines))
-    check_output(report, file, rig, *baselines, *filter(None, (anchor_to, anchor_rig)))
+    check_output(report, file, rig, *baselines, anchor_to, anchor_rig)
     with progress_bar() as progress:
         mark = (mark_deg, mark_event, mark_cylinder)
         anchor = anchoring.chosen_anchor(file, rig, mark, anchor_to, anchor_rig, part(progress, 0, 0))

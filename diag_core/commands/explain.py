@@ -48,9 +48,8 @@ def explain(
     from diag_core.explain import explain_record, wording
     from diag_core.explain.summary import sensor_rows, summary, table_rows
 
-    inputs = [path for path in (checkpoint, file, rig) if path]
-    check_output(out, *inputs)
-    check_output(report, *inputs, *filter(None, [out]))
+    check_output(out, checkpoint, file, rig)
+    check_output(report, checkpoint, file, rig, out)
     with progress_bar() as progress:
         progress(0, "Scoring the record")
         found = explain_record(checkpoint, file, rig=rig, label=label, against=against, device=device)

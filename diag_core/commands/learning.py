@@ -70,7 +70,7 @@ def train(
     from diag_core.workspace.models import new_model_path
 
     out = out or new_model_path(Workspace(), model or "model")
-    check_output(out, *filter(None, (manifest, rig)))
+    check_output(out, manifest, rig)
     with progress_bar() as progress:
         training = evaluation.train(
             manifest, rig=rig, progress=progress, model=model, hold_out=hold_out, protocol=protocol,

@@ -33,11 +33,11 @@ RecordArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A record."
 ReportOption = Annotated[Path | None, typer.Option("--report", metavar="FILE", help="Write an HTML report.")]
 
 
-def check_output(path: Path | None, *inputs: Path) -> None:
+def check_output(path: Path | None, *inputs: Path | None) -> None:
     """Refuse, before any work, a result that cannot be written, or that would replace an input."""
     if path is None:
         return
-    if path.is_dir() or path.resolve() in [given.resolve() for given in inputs]:
+    if path.is_dir() or path.resolve() in [given.resolve() for given in inputs if given]:
         cause = "this is a folder" if path.is_dir() else "this is an input, which the result would replace"
         raise CrankscopeError(cause, "Give the name of a new file", path)
     with about(path):

@@ -221,6 +221,16 @@ def spectral_features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray |
     return order_features(signals, timing, spec.mel.rate_hz)
 
 
+def spread(count: int, most: int) -> np.ndarray:
+    """At most ``most`` indices below ``count``, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def middles(length: int, count: int) -> np.ndarray:
+    """The middles of ``count`` equal parts of ``length`` windows, as indices."""
+    return (2 * np.arange(count) + 1) * length // (2 * count)
+
+
 def check_size(samples: int) -> None:
     if 4 * samples > MAX_WINDOW_BYTES:
         raise CrankscopeError(

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from diag_core.datasets.envelopes import unit_variance
-from diag_core.datasets.inputs import InputSpec, Windows
+from diag_core.datasets.inputs import InputSpec, Windows, middles
 from diag_core.datasets.pace import find_pace, without_clicks
 from diag_core.errors import CrankscopeError
 from diag_core.records import Record
@@ -57,4 +57,4 @@ def _imep_bar(cycles: Cycles) -> float | None:
 
 
 def _sample(count: int) -> np.ndarray:
-    return np.unique((2 * np.arange(SAMPLED) + 1) * count // (2 * SAMPLED))
+    return np.unique(middles(count, SAMPLED))

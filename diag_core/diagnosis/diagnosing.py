@@ -17,7 +17,7 @@ from diag_core.diagnosis.result import Diagnosis, Neighbour, Timeline, Unlikenes
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, about
 from diag_core.models.calibration import UNCALIBRATED
-from diag_core.models.checkpoint import Checkpoint, load_checkpoint
+from diag_core.models.checkpoint import Checkpoint, as_checkpoint
 from diag_core.models.departures import MEASURES
 from diag_core.models.reference import UNKNOWN, Departure, Reference, reference_spec
 from diag_core.progress import Progress, silent
@@ -43,7 +43,7 @@ def diagnose(
 
     One that cannot be judged is unknown, with its `Diagnosis.refusal`. It is an error only if none can be.
     """
-    checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
+    checkpoint = as_checkpoint(checkpoint)
     rig = load_rig(rig) if isinstance(rig, str | Path) else rig
     found, errors = [], []
     for done, given in enumerate(records):
@@ -84,7 +84,7 @@ def diagnose_record(checkpoint: Checkpoint, record: Record, device: str = "auto"
         spec, windows = _windows(record, card.input)
         inputs = features(windows.signals, spec, windows.timing)
         scores = log_probabilities(checkpoint.model, inputs, chosen).astype(float)
-        scores /= card.calibration.temperature if card.calibration else 1
+        scores /= card.temperature
         heard = refusals.heard_sensors(checkpoint.model, inputs, len(spec.sensors))
         channels, running = sensor_channels(record, spec), operating_point(record, windows, spec)
         outside = cautions.outside_training(running, card)

@@ -12,7 +12,7 @@ from diag_core.datasets import envelopes, orders
 from diag_core.datasets.inputs import FLOOR_DB, InputSpec, features
 from diag_core.errors import CrankscopeError, about
 from diag_core.files import replacing
-from diag_core.models.checkpoint import Checkpoint, load_checkpoint
+from diag_core.models.checkpoint import Checkpoint, as_checkpoint
 from diag_core.models.classical import Classical, band_statistics
 from diag_core.signals.mel import RANGE_DB
 
@@ -37,7 +37,7 @@ def export_onnx(checkpoint: Checkpoint | str | Path, out: str | Path) -> dict[st
     from diag_core.training import predict
 
     source = "" if isinstance(checkpoint, Checkpoint) else checkpoint
-    checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
+    checkpoint = as_checkpoint(checkpoint)
     card, model = checkpoint.card, checkpoint.model
     inputs = features(np.concatenate(list(checkpoint.examples.values())), card.input)
     with about(source):
@@ -56,7 +56,6 @@ def export_onnx(checkpoint: Checkpoint | str | Path, out: str | Path) -> dict[st
                 f"onnxruntime's probabilities differ from the model's by {difference:.2g}",
                 "Export another model",
             )
-    temperature = card.calibration.temperature if card.calibration else 1.0
     statistics = " Then take each band's mean over frames, followed by each band's standard deviation."
     stated = {
         "model": card.model,
@@ -64,7 +63,7 @@ def export_onnx(checkpoint: Checkpoint | str | Path, out: str | Path) -> dict[st
         "shape": given.shape[1:],
         "preprocessing": preprocessing(card.input) + statistics * isinstance(model, Classical),
         "pooling": f"For a record's verdict, average the logs of its windows' probabilities, divide by "
-        f"{temperature:.4g} and take the softmax. The graph never answers unknown.",
+        f"{card.temperature:.4g} and take the softmax. The graph never answers unknown.",
         "input": card.input.model_dump(mode="json"),
         "simulated": card.simulated,
         "largest_difference": difference,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset
+from diag_core.datasets.inputs import spread
 from diag_core.evaluation.scorecard import Run
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def with_embedding(run: Run, model: "Model", data: Dataset, device: "torch.devic
     from diag_core.training import embed
 
     windows = np.searchsorted(data.origin, run.origin) + run.place
-    sample = np.linspace(0, len(windows) - 1, min(len(windows), MAX_POINTS)).round().astype(int)
+    sample = spread(len(windows), MAX_POINTS)
     seen = embed(model, data.features[windows[sample]], device)
     seen -= seen.mean(axis=0)
     variances, directions = np.linalg.eigh(seen @ seen.T)

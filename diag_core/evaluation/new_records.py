@@ -15,7 +15,7 @@ from diag_core.evaluation import baseline
 from diag_core.evaluation.embedding import with_embedding
 from diag_core.evaluation.experiment import Records, entries_of
 from diag_core.evaluation.scorecard import Run, Scorecard
-from diag_core.models.checkpoint import Checkpoint, ModelCard, load_checkpoint
+from diag_core.models.checkpoint import Checkpoint, ModelCard, as_checkpoint
 from diag_core.models.reference import UNKNOWN
 from diag_core.progress import Progress, part, silent
 
@@ -32,7 +32,7 @@ def evaluate(
     from diag_core.training import available_devices, log_probabilities, pick_device
 
     chosen = pick_device(device)
-    checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
+    checkpoint = as_checkpoint(checkpoint)
     card = checkpoint.card
     with entries_of(records, rig) as entries:
         sources = open_sources(_in_known_spelling(entries, card), part(progress, 0, 0.3))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset
+from diag_core.datasets.inputs import middles
 from diag_core.evaluation.options import TrainOptions
 from diag_core.evaluation.runs import Plan
 from diag_core.evaluation.scorecard import Scorecard
@@ -58,7 +59,7 @@ def _examples(data: Dataset, train: np.ndarray, healthy: str | None) -> dict[str
     for index in np.unique(data.labels[train]):
         label, own = data.classes[index], np.sort(train[data.labels[train] == index])
         count = min(len(own), HEALTHY_EXAMPLES if label == healthy else OTHER_EXAMPLES)
-        examples[label] = data.signals[own[(2 * np.arange(count) + 1) * len(own) // (2 * count)]]
+        examples[label] = data.signals[own[middles(len(own), count)]]
     return examples
 
 

@@ -13,6 +13,7 @@ from diag_core.datasets.inputs import (
     cycle_windows,
     features,
     sensor_channels,
+    spread,
     time_windows,
 )
 from diag_core.engine import EVENT_NAMES, event_schedule
@@ -108,12 +109,7 @@ class Case:
     def score(self, signals: np.ndarray, index: np.ndarray) -> np.ndarray:
         """(window, class): the calibrated log-probabilities of such signals."""
         scores = log_probabilities(self.checkpoint.model, self.features(signals, index), self.device)
-        return log_softmax(scores / self.temperature, axis=1)
-
-    @property
-    def temperature(self) -> float:
-        calibration = self.checkpoint.card.calibration
-        return calibration.temperature if calibration else 1.0
+        return log_softmax(scores / self.checkpoint.card.temperature, axis=1)
 
     def log_odds(self, log_probabilities: np.ndarray) -> np.ndarray:
         """Of `label` against its rivals. They go on rising where a probability has stopped at 1."""
@@ -166,8 +162,3 @@ def windows_to_explain(given: Record | Cycles, spec: InputSpec) -> tuple[Windows
 def some_windows(windows: Windows, index: np.ndarray) -> Windows:
     values = {field.name: getattr(windows, field.name) for field in fields(windows)}
     return Windows(**values | {name: v[index] for name, v in values.items() if isinstance(v, np.ndarray)})
-
-
-def spread(count: int, most: int) -> np.ndarray:
-    """At most ``most`` indices below ``count``, evenly spread."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -22,7 +22,7 @@ from diag_core.explain.removal import Removal, SensorRemoval, remove_regions, re
 from diag_core.explain.shares import Share, leader
 from diag_core.explain.shortcuts import Shortcut, in_colour, in_gaps, in_hum, in_training
 from diag_core.explain.swapping import Swap
-from diag_core.models.checkpoint import Checkpoint, ModelCard, load_checkpoint
+from diag_core.models.checkpoint import Checkpoint, ModelCard, as_checkpoint
 from diag_core.records import Record, read_record
 from diag_core.signals import align
 from diag_core.signals.cycles import Cycles
@@ -124,7 +124,7 @@ def explain_record(
     default the healthy class."""
     chosen = pick_device(device)
     file = None if isinstance(checkpoint, Checkpoint) else checkpoint
-    checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
+    checkpoint = as_checkpoint(checkpoint)
     if len(checkpoint.card.classes) < 2:
         raise MissingSettingError(
             "this model knows only healthy records, so it has no class to explain",

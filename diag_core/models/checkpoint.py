@@ -58,6 +58,11 @@ class ModelCard(BaseModel):
     calibration: Calibration | None = None
     """None where the data allowed none."""
 
+    @property
+    def temperature(self) -> float:
+        """What a record's mean log-probabilities are divided by."""
+        return self.calibration.temperature if self.calibration else 1.0
+
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
@@ -107,6 +112,10 @@ def read_card(path: str | Path) -> ModelCard:
                 "Upgrade Crankscope",
             )
         return ModelCard.model_validate(values)
+
+
+def as_checkpoint(given: Checkpoint | str | Path) -> Checkpoint:
+    return given if isinstance(given, Checkpoint) else load_checkpoint(given)
 
 
 def load_checkpoint(path: str | Path) -> Checkpoint:

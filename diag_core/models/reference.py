@@ -6,7 +6,7 @@ import numpy as np
 
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.envelopes import PATTERN, SPECTRUM
-from diag_core.datasets.inputs import InputSpec, features
+from diag_core.datasets.inputs import InputSpec, features, spread
 from diag_core.datasets.recordings import LOWEST_RATE_HZ
 from diag_core.datasets.splits import acquisition_groups
 from diag_core.models.default.acquisitions import without_gaps
@@ -120,7 +120,7 @@ class Reference:
         rows = np.flatnonzero(np.bincount(self.labels)[self.labels] > 1)
         if len(rows) < 3:
             return self
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_TRIED)).round().astype(int)]
+        rows = rows[spread(len(rows), MOST_TRIED)]
         sizes = np.zeros((len(rows), *self.reach.shape))
         for at, row in enumerate(rows):
             rest = np.arange(len(self.labels)) != row

@@ -95,7 +95,7 @@ test_the_log_mel_networks_are_the_plain_ones("gru", 3, {})"""
     in_new_process(code, NUMBA_CPU_NAME="generic")
 
 
-@pytest.mark.skipif(not find_spec("triton"), reason="Triton, of the dev extra, is for Linux only")
+@pytest.mark.skipif(not find_spec("triton"), reason="Triton, of the kernels extra, is for Linux only")
 def test_the_gpu_kernels_give_the_same_in_tritons_interpreter():
     code = """
 from diag_core.models.fused import gpu
