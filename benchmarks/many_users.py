@@ -16,8 +16,8 @@ from pathlib import Path
 from threading import Event
 
 from benchmarks.timing import print_table
-from diag_core.jobs import JobBoard
-from diag_core.jobs.training import train_task
+from diag_core.jobs import JobQueue
+from diag_core.jobs.tasks import train_task
 from diag_core.workspace import Workspace, load_demo
 from tests.browser.driver import Tab, chromium, serving
 from tests.browser.test_records import fill
@@ -72,23 +72,23 @@ def command_line(folder: Path, workspace: Workspace, stop: Event) -> int:
 def main(folder: Path, browsers: int) -> None:
     workspace = Workspace(folder / "workspace")
     ids = [item.id for item in load_demo(workspace).imported]
-    board, stop = JobBoard(workspace.folder, "train"), Event()
+    queue, stop = JobQueue(workspace.folder, "train"), Event()
     with serving(workspace.folder) as address, chromium() as browser, ThreadPoolExecutor(1) as pool:
         at_once([first := ready_to_save(Tab(browser, address), 0)])  # the server loads its libraries once
         first.page.close()
         tabs = [ready_to_save(Tab(browser, address), number) for number in range(1, browsers + 1)]
-        job = board.submit(
+        job = queue.submit(
             "Long", train_task, ids=ids, name="", options={"model": "cdcfn-av", "epochs": 1000}
         )
         try:
-            wait_for(board, lambda job: job.message.startswith("Fit"))
+            wait_for(queue, lambda job: job.message.startswith("Fit"))
             importing = pool.submit(command_line, folder, workspace, stop)
             times, errors = at_once(tabs)
-            trained = board.get(job).state == "running"
+            trained = queue.get(job).state == "running"
         finally:
             stop.set()
-            board.cancel(job)
-    wait_for(board, lambda job: False)
+            queue.cancel(job)
+    wait_for(queue, lambda job: False)
     rows = ([name, f"{statistics.median(all_s):.1f}", f"{max(all_s):.1f}"] for name, all_s in times.items())
     print_table(["Page", f"Median of {browsers} at once (s)", "Slowest (s)"], rows)
     conditions = workspace.conditions().loc[ids]

@@ -5,22 +5,8 @@ import sys
 
 import typer
 
-from diag_core.commands import (
-    align,
-    combustion,
-    diagnose,
-    events,
-    explain,
-    import_,
-    inspect,
-    keeping,
-    learning,
-    serve,
-    simulate,
-    study,
-    tdc,
-)
-from diag_core.commands.shared import WorkspaceOption
+from diag_core.commands import model_commands, record_commands, serve, signal_commands, study
+from diag_core.commands.common import WorkspaceOption
 from diag_core.errors import CrankscopeError, about
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -34,25 +20,25 @@ def crankscope(context: typer.Context, workspace: WorkspaceOption = None) -> Non
 
 
 app.command("serve")(serve.serve)
-app.command("inspect")(inspect.inspect)
-app.command("import")(import_.import_)
-app.command("simulate")(simulate.simulate)
-app.command("align")(align.align)
-app.command("models")(learning.models)
-app.command("train")(learning.train)
-app.command("evaluate")(learning.evaluate)
+app.command("inspect")(record_commands.inspect)
+app.command("import")(record_commands.import_)
+app.command("simulate")(record_commands.simulate)
+app.command("align")(signal_commands.align)
+app.command("models")(model_commands.models)
+app.command("train")(model_commands.train)
+app.command("evaluate")(model_commands.evaluate)
 app.command("study")(study.study)
-app.command("explain")(explain.explain)
-app.command("diagnose")(diagnose.diagnose)
-app.command("export")(diagnose.export)
-app.command("combustion")(combustion.combustion)
-app.command("events")(events.events)
-app.command("tdc")(tdc.tdc)
-app.command("records")(keeping.records)
-app.command("delete")(keeping.delete)
-app.command("bin")(keeping.bin_)
-app.command("backup")(keeping.backup)
-app.command("restore")(keeping.restore)
+app.command("explain")(model_commands.explain)
+app.command("diagnose")(model_commands.diagnose)
+app.command("export")(model_commands.export)
+app.command("combustion")(signal_commands.combustion)
+app.command("events")(signal_commands.events)
+app.command("tdc")(signal_commands.tdc)
+app.command("records")(record_commands.records)
+app.command("delete")(record_commands.delete)
+app.command("bin")(record_commands.bin_)
+app.command("backup")(record_commands.backup)
+app.command("restore")(record_commands.restore)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from diag_core.ui.combustion import analysed, choose_cycle, choose_settings, show_combustion, show_tdc
+from diag_core.ui.combustion_page import analysed, choose_cycle, choose_settings, show_combustion, show_tdc
 from diag_core.ui.page import nothing_yet, page
 from diag_core.ui.pickers import pick_record, stored_records
 from diag_core.ui.widgets import choose

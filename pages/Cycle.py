@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from diag_core.ui.cycle import events, maps, overlay, timeline
+from diag_core.ui.cycle import event_view, maps, overlay, time_views
 from diag_core.ui.cycle.frame import Selection, View, in_angle, in_time
 from diag_core.ui.page import page, workspace
 from diag_core.ui.pickers import pick_record, stored_records
@@ -13,14 +13,14 @@ VIEWS: dict[str, tuple[str, View]] = {
     "mean": ("Mean cycle", in_angle(overlay.mean_cycle)),
     "cycle": ("One cycle", in_angle(overlay.one_cycle)),
     "compare": ("Side by side", in_angle(overlay.side_by_side)),
-    "events": ("Events", in_angle(events.measured_events)),
+    "events": ("Events", in_angle(event_view.measured_events)),
     "image": ("All cycles", in_angle(maps.all_cycles)),
     "frequency": ("Angle–frequency", in_angle(maps.angle_frequency)),
     "orders": ("Orders", in_angle(maps.orders)),
     "speed": ("Speed", in_angle(maps.speed)),
-    "time": ("Time trace", in_time(timeline.time_trace)),
-    "spectrum": ("Spectrum", in_time(timeline.power_spectrum)),
-    "mel": ("Log-mel", in_time(timeline.mel_spectrogram)),
+    "time": ("Time trace", in_time(time_views.time_trace)),
+    "spectrum": ("Spectrum", in_time(time_views.power_spectrum)),
+    "mel": ("Log-mel", in_time(time_views.mel_spectrogram)),
 }
 
 with page("Cycle"):

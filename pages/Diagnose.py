@@ -2,21 +2,21 @@
 
 import streamlit as st
 
-from diag_core.ui import diagnosing, verdicts
+from diag_core.ui import diagnose_page
 from diag_core.ui.page import page
 from diag_core.ui.pickers import stored_records
 
 with page("Diagnose"):
     first, second = st.columns([2, 3])
     with first:
-        model = diagnosing.pick_diagnosing_model()
+        model = diagnose_page.pick_diagnosing_model()
     with second:
-        source = diagnosing.pick_source()
-    if source != diagnosing.STORED:
-        diagnosing.take_in(source, model.card)
-    elif ids := diagnosing.pick_stored(stored_records()):
-        found = diagnosing.diagnosed(model, ids)
-        record_id = verdicts.batch_view(found) if len(found) > 1 else ids[0]
-        verdicts.record_view(found[record_id], model, record_id)
-        verdicts.actions(found, model, record_id)
-    verdicts.model_view(model)
+        source = diagnose_page.pick_source()
+    if source != diagnose_page.STORED:
+        diagnose_page.upload_or_record(source, model.card)
+    elif ids := diagnose_page.pick_stored(stored_records()):
+        found = diagnose_page.diagnosed(model, ids)
+        record_id = diagnose_page.batch_view(found) if len(found) > 1 else ids[0]
+        diagnose_page.record_view(found[record_id], model, record_id)
+        diagnose_page.actions(found, model, record_id)
+    diagnose_page.model_view(model)

@@ -3,14 +3,14 @@
 import streamlit as st
 
 from diag_core.evaluation import Scorecard
-from diag_core.jobs import Job, JobBoard
-from diag_core.jobs.training import score_task
-from diag_core.ui.jobs import job_panel
-from diag_core.ui.models import available_models, describe_model, manage_model, pick_model
+from diag_core.jobs import Job, JobQueue
+from diag_core.jobs.tasks import score_task
+from diag_core.ui.job_panel import job_panel
+from diag_core.ui.model_comparison import show_model_comparison
+from diag_core.ui.model_picker import available_models, describe_model, manage_model, pick_model
 from diag_core.ui.page import page, workspace
-from diag_core.ui.scores import show_scorecard
-from diag_core.ui.selection import select_records
-from diag_core.ui.siblings import show_siblings
+from diag_core.ui.pickers import select_records
+from diag_core.ui.scorecard_view import show_scorecard
 from diag_core.ui.widgets import choose
 
 VIEWS = {"held-out": "Held out in training", "new": "On new records"}
@@ -30,11 +30,11 @@ with page("Evaluate"):
     if view == "held-out":
         scorecard = Scorecard.model_validate(model.card.scores)
         show_scorecard(scorecard, model.id)
-        show_siblings(model, models)
+        show_model_comparison(model, models)
     else:
         records, _ = select_records()
-        board = JobBoard(workspace().folder, "score")
+        queue = JobQueue(workspace().folder, "score")
         if st.button("Score these records", type="primary", disabled=records.empty):
             title = f"{describe_model(model)}, on {len(records)} records"
-            board.submit(title, score_task, checkpoint=str(model.path), ids=list(records.index))
-        job_panel(board, show_scoring, ended=1)
+            queue.submit(title, score_task, checkpoint=str(model.path), ids=list(records.index))
+        job_panel(queue, show_scoring, ended=1)

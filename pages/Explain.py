@@ -7,9 +7,9 @@ import streamlit as st
 
 from diag_core.explain import Explanation
 from diag_core.explain.attention import has_attention
-from diag_core.ui import explanation_views as views
-from diag_core.ui.explaining import explained, first_record, pick_classes
-from diag_core.ui.models import available_models, pick_model
+from diag_core.ui import explain_page as views
+from diag_core.ui.explain_page import explained, first_record, pick_classes
+from diag_core.ui.model_picker import available_models, pick_model
 from diag_core.ui.page import page
 from diag_core.ui.pickers import pick_record, stored_records
 from diag_core.ui.widgets import choose, notes

@@ -1,24 +1,29 @@
 import streamlit as st
 
-from diag_core.jobs.imports import import_board
-from diag_core.ui.jobs import job_panel
+from diag_core.jobs.tasks import import_queue
+from diag_core.ui.job_panel import job_panel
 from diag_core.ui.page import messages, page, workspace
-from diag_core.ui.records.catalog import actions, filtered, label_editor, record_table
-from diag_core.ui.records.detail import record_detail
-from diag_core.ui.records.intake import confirm_batch, demo_button, pending_batch, welcome
-from diag_core.ui.records.keeping import backup_view, bin_view
-from diag_core.ui.records.outcome import explain_link, job_outcome
-from diag_core.ui.records.rigs import rigs_view
+from diag_core.ui.records.bin_and_backup import backup_view, bin_view
+from diag_core.ui.records.import_view import (
+    confirm_batch,
+    demo_button,
+    explain_link,
+    job_outcome,
+    pending_batch,
+    welcome,
+)
+from diag_core.ui.records.record_list import actions, filtered, label_editor, record_detail, record_table
+from diag_core.ui.records.rig_list import rigs_view
 from diag_core.ui.widgets import choose
-from diag_core.workspace.tables import Catalog
+from diag_core.workspace.catalog_table import CatalogTable
 
 with page("Records"):
-    board = import_board(workspace())
-    jobs = board.jobs()
+    queue = import_queue(workspace())
+    jobs = queue.jobs()
     busy = any(job.active for job in jobs)
     with st.container():
-        job_panel(board, job_outcome)
-    catalog = Catalog.of(workspace())
+        job_panel(queue, job_outcome)
+    catalog = CatalogTable.of(workspace())
     empty = catalog.records.empty
     top = st.container()
     opened = None

@@ -4,25 +4,24 @@ from typing import Any
 
 import streamlit as st
 
-from diag_core.jobs import Job, JobBoard
-from diag_core.jobs.studies import plan_task, study_task
+from diag_core.jobs import Job, JobQueue
+from diag_core.jobs.tasks import plan_task, study_task
 from diag_core.studies import study_to_toml
-from diag_core.ui.jobs import job_panel
+from diag_core.ui.job_panel import job_panel
 from diag_core.ui.page import page, plain, workspace
-from diag_core.ui.selection import select_records
-from diag_core.ui.study_form import choose_scheduler, edit_study, starting_study
-from diag_core.ui.study_results import show_results
+from diag_core.ui.pickers import select_records
+from diag_core.ui.studies_page import choose_scheduler, edit_study, show_results, starting_study
 from diag_core.ui.train_form import choose_device
 from diag_core.ui.widgets import choose
 
 VIEWS = {"new": "New study", "results": "Results"}
 
 
-def offer_start(label: str, title: str, job: Job, board: JobBoard) -> None:
+def offer_start(label: str, title: str, job: Job, queue: JobQueue) -> None:
     """A button that runs ``job``'s study in its place, and goes to where the results will be."""
     if st.button(label, key=f"start:{job.id}", type="primary"):
         studies.submit(title, study_task, **job.arguments)
-        board.dismiss(job.id)
+        queue.dismiss(job.id)
         st.switch_page("pages/Studies.py", query_params={"view": "results"})
 
 
@@ -45,7 +44,7 @@ def show_study(job: Job) -> None:
 
 
 with page("Studies"):
-    plans, studies = (JobBoard(workspace().folder, lane) for lane in ("plan", "study"))
+    plans, studies = (JobQueue(workspace().folder, lane) for lane in ("plan", "study"))
     options: dict[str, Any] = {
         "describe": VIEWS.__getitem__,
         "buttons": True,

@@ -4,12 +4,12 @@ from typing import Any
 
 import streamlit as st
 
-from diag_core.jobs import Job, JobBoard
-from diag_core.jobs.training import train_task
+from diag_core.jobs import Job, JobQueue
+from diag_core.jobs.tasks import train_task
 from diag_core.plots.scores import loss_figure
-from diag_core.ui.jobs import job_panel
+from diag_core.ui.job_panel import job_panel
 from diag_core.ui.page import page, workspace
-from diag_core.ui.selection import select_records
+from diag_core.ui.pickers import select_records
 from diag_core.ui.train_form import choose_options
 from diag_core.ui.widgets import answer, chart
 
@@ -32,11 +32,11 @@ def show_training(job: Job) -> None:
 with page("Train"):
     records, conditions = select_records()
     options = choose_options(records, conditions)
-    board = JobBoard(workspace().folder, "train")
+    queue = JobQueue(workspace().folder, "train")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = st.text_input("Name", placeholder="Optional", width=300)
         if st.button("Start training", type="primary", disabled=records.empty):
             title = f"{name or options['model'] or 'Automatic model'}, on {len(records)} records"
-            board.submit(title, train_task, ids=list(records.index), name=name, options=options)
+            queue.submit(title, train_task, ids=list(records.index), name=name, options=options)
         st.caption("Training goes on if you refresh or close this tab.")
-    job_panel(board, show_training)
+    job_panel(queue, show_training)

@@ -29,8 +29,8 @@ from diag_core.quality import suggest_channels
 from diag_core.records import read_lift_table, read_record, write_store
 from diag_core.records.text import rows
 from diag_core.workspace import Workspace, back_up, import_paths, restore_backup
-from diag_core.workspace.examining import examine
-from diag_core.workspace.tables import Catalog
+from diag_core.workspace.catalog_table import CatalogTable
+from diag_core.workspace.quality_checks import run_checks
 from tests.files import RIG, write_tree, zip_folder
 from tests.records.writers import signals, written
 
@@ -94,7 +94,7 @@ def spoilt_within(data, random):
 def open_record(path):
     record = write_store(path, path.with_name("store"))
     suggest_channels(record)
-    examine(record, lambda *_: None)
+    run_checks(record, lambda *_: None)
 
 
 def open_compiled(path):
@@ -124,7 +124,7 @@ def open_rig(path):
 
 def open_backup(path):
     restore_backup(workspace := Workspace(path.with_name("workspace")), path)
-    for key in Catalog.of(workspace).records.index:
+    for key in CatalogTable.of(workspace).records.index:
         workspace.findings(key)
         [channel.read() for channel in workspace.open_record(key).channels]
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from diag_core.jobs import JobBoard
-from diag_core.jobs.imports import import_board, submit_import
+from diag_core.jobs import JobQueue
+from diag_core.jobs.tasks import import_queue, submit_import
 from diag_core.records import read_record
 from diag_core.workspace import (
     Workspace,
@@ -26,7 +26,7 @@ from diag_core.workspace import (
     restore_backup,
     restore_from_bin,
 )
-from diag_core.workspace.batches import open_path
+from diag_core.workspace.uploads import open_path
 from tests.files import RIG, holdings, write_tree, write_wav
 
 ROOT = Path(__file__).parents[1]
@@ -95,20 +95,20 @@ def kill_commands(folder, kills, random):
     return early
 
 
-def wait_for(board, ready):
+def wait_for(queue, ready):
     """The newest job, once it is ``ready`` or has ended. Looking restarts a dead worker, as a page does."""
     deadline_s = time.monotonic() + PATIENCE_S
-    while not (jobs := board.jobs()) or (jobs[0].active and not ready(jobs[0])):
+    while not (jobs := queue.jobs()) or (jobs[0].active and not ready(jobs[0])):
         assert time.monotonic() < deadline_s, jobs
         time.sleep(0.03)
     return jobs[0]
 
 
-def kill_worker(board):
-    """Kill this process's own worker on ``board``, and return whether there was one."""
+def kill_worker(queue):
+    """Kill this process's own worker on ``queue``, and return whether there was one."""
     for child in psutil.Process().children():
         with suppress(psutil.Error):
-            if child.cmdline()[-2:] == [str(board.workspace_folder), board.lane]:
+            if child.cmdline()[-2:] == [str(queue.workspace_folder), queue.lane]:
                 child.kill()
                 child.wait()
                 return True
@@ -128,14 +128,14 @@ def kill_import_workers(folder, kills, random):
     """Returns how many kills came before the import was entered."""
     (lasted_s, expected), early = write_batch(folder), 0
     for kill in range(kills):
-        board = import_board(workspace := Workspace(folder / str(kill)))
+        queue = import_queue(workspace := Workspace(folder / str(kill)))
         submit_import(workspace, "Batch", open_path(workspace, str(folder / "batch")), None, "", "")
-        wait_for(board, lambda job: job.message != "Starting" and job.state == "running")
+        wait_for(queue, lambda job: job.message != "Starting" and job.state == "running")
         time.sleep(random.uniform(0, lasted_s))
-        kill_worker(board)
+        kill_worker(queue)
         assert holdings(workspace) in (([], {}), expected)
         early += workspace.records().empty
-        job = wait_for(board, lambda job: False)
+        job = wait_for(queue, lambda job: False)
         assert (job.state, holdings(workspace)) == ("done", expected), job.message
     return early
 
@@ -147,7 +147,7 @@ def kill_servers(folder, kills, random, browser):
 
     (lasted_s, expected), early = write_batch(folder), 0
     for kill in range(kills):
-        board = import_board(workspace := Workspace(folder / str(kill)))
+        queue = import_queue(workspace := Workspace(folder / str(kill)))
         with serving(workspace.folder) as address:  # which ends with a kill
             tab = Tab(browser, address).open()
             fill(tab, "Or a folder or file on this machine", folder / "batch")
@@ -155,9 +155,9 @@ def kill_servers(folder, kills, random, browser):
             time.sleep(random.uniform(0, 3 * lasted_s))
         tab.page.close()
         early += workspace.records().empty
-        if board.jobs():
-            assert wait_for(board, lambda job: False).state == "done"
-        assert holdings(workspace) == (expected if board.jobs() else ([], {}))
+        if queue.jobs():
+            assert wait_for(queue, lambda job: False).state == "done"
+        assert holdings(workspace) == (expected if queue.jobs() else ([], {}))
     return early
 
 
@@ -167,36 +167,36 @@ def kill_trainings(folder, kills, random, epochs, model="cnn"):
     Returns the most epochs that had been reported and not yet saved.
     """
     from diag_core.evaluation import train
-    from diag_core.jobs.training import train_task
+    from diag_core.jobs.tasks import train_task
     from diag_core.models.checkpoint import load_checkpoint, model_bytes
     from tests.tasks import tone_manifest
 
     workspace = Workspace(folder / "workspace")
     ids = [item.id for item in import_paths(workspace, [tone_manifest(folder / "tones")]).imported]
-    board, options = JobBoard(workspace.folder, "train"), {"model": model, "epochs": epochs}
-    job_id = board.submit("Training", train_task, ids=ids, name="killed", options=options)
+    queue, options = JobQueue(workspace.folder, "train"), {"model": model, "epochs": epochs}
+    job_id = queue.submit("Training", train_task, ids=ids, name="killed", options=options)
 
     def epochs_done(job):
         return sum(map(len, job.details.get("losses", {}).values()))
 
     def epochs_saved():
-        return sum(len(np.load(path)["arr_1"]) for path in board.saves(job_id).glob("*.npz"))
+        return sum(len(np.load(path)["arr_1"]) for path in queue.saves(job_id).glob("*.npz"))
 
     most_lost = 0
     for fraction in sorted(random.uniform(0.05, 0.8) for _ in range(kills)):
         wait_for(
-            board,
-            lambda job, fraction=fraction: job.fraction > fraction and any(board.saves(job_id).glob("*.npz")),
+            queue,
+            lambda job, fraction=fraction: job.fraction > fraction and any(queue.saves(job_id).glob("*.npz")),
         )
         time.sleep(random.uniform(0, 0.3))
-        assert kill_worker(board), "the training ended before the kill: give it more epochs"
-        before, saved = board.get(job_id), epochs_saved()
-        if board.jobs()[0].state == "failed":  # three kills at one place look like a lack of memory
-            board.resume(board.get(job_id))
-        after = wait_for(board, lambda job: job.message.startswith("Fit") and epochs_done(job))
+        assert kill_worker(queue), "the training ended before the kill: give it more epochs"
+        before, saved = queue.get(job_id), epochs_saved()
+        if queue.jobs()[0].state == "failed":  # three kills at one place look like a lack of memory
+            queue.resume(queue.get(job_id))
+        after = wait_for(queue, lambda job: job.message.startswith("Fit") and epochs_done(job))
         assert epochs_done(after) >= saved > 0
         most_lost = max(most_lost, epochs_done(before) - saved)
-    job = wait_for(board, lambda job: False)
+    job = wait_for(queue, lambda job: False)
     assert job.state == "done", job.message
     (path,) = workspace.model_files().values()
     undisturbed = train(workspace.entries(ids), **options).checkpoint

@@ -1,1 +1,1 @@
-"""One file a command, or a few that belong together. Heavy imports wait until a command runs."""
+"""The commands, grouped by what they work on. Heavy imports wait until a command runs."""

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from diag_core.commands.shared import WorkspaceOption
+from diag_core.commands.common import WorkspaceOption
 from diag_core.errors import CrankscopeError
 from diag_core.resources import APP_FOLDER, LOOPBACK
 

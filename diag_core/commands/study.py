@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from diag_core.commands.learning import DeviceOption
-from diag_core.commands.shared import (
+from diag_core.commands.common import (
     JsonOption,
     ReportOption,
     WorkspaceOption,
@@ -16,6 +15,7 @@ from diag_core.commands.shared import (
     progress_bar,
     show,
 )
+from diag_core.commands.model_commands import DeviceOption
 from diag_core.errors import about
 from diag_core.files import replacing
 
@@ -50,7 +50,6 @@ def study(
 ) -> None:
     """Run a grid of trainings. Finished runs are kept, so a stopped study resumes."""
     from diag_core import studies
-    from diag_core.studies.running import estimate_plan
 
     if file is None:
         rows = [{"name": name, "about": ready.about} for name, ready in studies.ready_studies().items()]
@@ -65,7 +64,7 @@ def study(
     with progress_bar() as progress, about(file):
         plan = studies.plan_study(chosen, device=device, progress=progress)
         if plan_only:
-            estimate = estimate_plan(plan, scheduler, progress)
+            estimate = studies.estimate_plan(plan, scheduler, progress)
         else:
             result = studies.run_plan(
                 plan,
@@ -75,7 +74,7 @@ def study(
             )
     if plan_only:
         return show(asdict(estimate), as_json, answer=estimate.sentence)
-    plan.shelf.keep_result(result)
+    plan.run_store.save_result(result)
     _write(result, out, report)
     return _show(result, as_json)
 

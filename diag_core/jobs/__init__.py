@@ -1,5 +1,5 @@
 """Long work in a worker process, outside the web server."""
 
-from diag_core.jobs.board import Job, JobBoard, Reporter
+from diag_core.jobs.job_queue import Job, JobQueue, Reporter
 
-__all__ = ["Job", "JobBoard", "Reporter"]
+__all__ = ["Job", "JobQueue", "Reporter"]

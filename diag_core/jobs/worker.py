@@ -9,32 +9,32 @@ from pathlib import Path
 from filelock import Timeout
 
 from diag_core.errors import CrankscopeError, about
-from diag_core.jobs.board import Job, JobBoard, Reporter
+from diag_core.jobs.job_queue import Job, JobQueue, Reporter
 from diag_core.progress import Cancelled
 
 
-def work(board: JobBoard) -> None:
-    queue = board.queue
+def work(queue: JobQueue) -> None:
+    storage = queue.storage
     # Look again after letting go of the lock: a job queued just before that has no other worker.
-    while queue.queue_size():
+    while storage.queue_size():
         try:
-            with board.worker_lock.acquire(timeout=1):
-                board.recover()
-                while job_id := queue.dequeue():
-                    job = board.get(bytes(job_id).decode())
+            with queue.worker_lock.acquire(timeout=1):
+                queue.recover()
+                while job_id := storage.dequeue():
+                    job = queue.get(bytes(job_id).decode())
                     if job and job.state == "queued":
-                        _run(board, job)
+                        _run(queue, job)
         except Timeout:
             return
 
 
-def _run(board: JobBoard, job: Job) -> None:
+def _run(queue: JobQueue, job: Job) -> None:
     job.state, job.message = "running", "Starting"
-    board.save(job)
+    queue.save(job)
     try:
         task = pkgutil.resolve_name(job.task)
         with about():
-            job.details |= task(Reporter(board, job), board.workspace_folder, **job.arguments)
+            job.details |= task(Reporter(queue, job), queue.workspace_folder, **job.arguments)
         job.state, job.fraction = "done", 1.0
     except Cancelled:
         job.state = "cancelled"
@@ -43,13 +43,13 @@ def _run(board: JobBoard, job: Job) -> None:
     except Exception as error:
         logging.exception("Job %s failed", job.id)
         job.state = "failed"
-        job.message = f"Crankscope itself failed ({error}). {board.folder / 'worker.log'} has the details."
-    board.save(job)
+        job.message = f"Crankscope itself failed ({error}). {queue.folder / 'worker.log'} has the details."
+    queue.save(job)
     if job.state == "done":
-        board.drop_saves(job.id)
+        queue.drop_saves(job.id)
 
 
 if __name__ == "__main__":
     if sys.platform != "win32":
         os.nice(5)  # pages answer first
-    work(JobBoard(Path(sys.argv[1]), sys.argv[2]))
+    work(JobQueue(Path(sys.argv[1]), sys.argv[2]))

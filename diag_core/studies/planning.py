@@ -18,9 +18,9 @@ from diag_core.evaluation.experiment import entries_of, prepare
 from diag_core.evaluation.protocols import make_split, seed_values
 from diag_core.models import ModelSpec, get_model
 from diag_core.progress import Progress, part, silent
-from diag_core.studies.file import Study, as_snr, noise_name
-from diag_core.studies.shelf import Shelf
-from diag_core.studies.tasks import Task
+from diag_core.studies.executors import Task
+from diag_core.studies.run_store import RunStore
+from diag_core.studies.study_file import Study, as_snr, noise_name
 from diag_core.workspace import Workspace
 
 MAX_RUNS = 100_000
@@ -41,7 +41,7 @@ class StudyPlan:
     study: Study
     datasets: dict[str, Dataset]
     cells: tuple[PlannedCell, ...]
-    shelf: Shelf
+    run_store: RunStore
 
     @property
     def tasks(self) -> list[Task]:
@@ -53,7 +53,7 @@ class StudyPlan:
 
     def waiting(self) -> list[Task]:
         """The tasks whose outcomes are not kept yet."""
-        return [task for task in self.tasks if not self.shelf.has(task)]
+        return [task for task in self.tasks if not self.run_store.has(task)]
 
 
 def plan_study(
@@ -108,7 +108,7 @@ def plan_study(
             cells.append(PlannedCell(cell_axes, tuple(splits[key, split].values()), tasks, index))
         if sum(len(cell.tasks) for cell in cells) > MAX_RUNS:
             raise CrankscopeError(f"the study has more than {MAX_RUNS:,} runs", "Split it into smaller ones")
-    return StudyPlan(study, datasets, tuple(cells), Shelf(workspace))
+    return StudyPlan(study, datasets, tuple(cells), RunStore(workspace))
 
 
 def _only(entries: Sequence[Entry], study: Study) -> Sequence[Entry]:

@@ -8,8 +8,8 @@ from diag_core.plots.scores import accuracy_figure, confusion_figure, pareto_fig
 from diag_core.reports import html_report
 from diag_core.reports.html import Preformatted, Sections
 from diag_core.studies import tables
-from diag_core.studies.file import study_to_toml
 from diag_core.studies.results import StudyResult
+from diag_core.studies.study_file import study_to_toml
 
 AXIS_TITLES = {
     "snr_db": "SNR in training (dB)",

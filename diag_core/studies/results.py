@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from diag_core.evaluation import Scorecard
-from diag_core.studies.file import Study
+from diag_core.studies.study_file import Study
 
 
 class Cell(BaseModel):

@@ -1,26 +1,102 @@
-"""Running a study. Each finished run is kept at once, so a stopped study resumes."""
+"""Estimating a study's time, and running it. Each finished run is stored at once, so a stopped study resumes."""
 
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from diag_core.datasets.dataset import Dataset
 from diag_core.errors import CrankscopeError
 from diag_core.evaluation import Scorecard
 from diag_core.evaluation.packing import versions
-from diag_core.evaluation.runs import JOBS_AT_ONCE
+from diag_core.evaluation.runs import JOBS_AT_ONCE, untuned_job
 from diag_core.progress import Progress, part, silent
-from diag_core.studies import executors
-from diag_core.studies.estimate import Estimate, task_seconds
-from diag_core.studies.file import Study, load_study
+from diag_core.studies.executors import (
+    Outcome,
+    Pool,
+    Task,
+    dask_pool,
+    do_tasks,
+    local_pool,
+    local_workers,
+    one_thread,
+    work,
+)
 from diag_core.studies.planning import PlannedCell, StudyPlan, plan_study
 from diag_core.studies.results import Cell, StudyResult
-from diag_core.studies.tasks import Outcome, Task, do_tasks
+from diag_core.studies.study_file import Study, load_study
 from diag_core.workspace import Workspace
 
+TRIAL_WINDOWS, TRIAL_STACK = 32, 8
 WORTH_PROCESSES_S = 20.0
 """A shorter study runs in this process, since workers take seconds to start."""
 POLL_S = 0.5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    runs: int
+    kept: int
+    """Runs that are done already."""
+    workers: int
+    seconds: float
+
+    @property
+    def sentence(self) -> str:
+        kept = f", {self.kept} of them done already" if self.kept else ""
+        value, unit = next(
+            (self.seconds / size, unit) for size, unit in _UNITS if self.seconds < 120 * size or size == 3600
+        )
+        runs = "1 run" if self.runs == 1 else f"{self.runs} runs"
+        if self.kept == self.runs:
+            return f"{runs}, done already."
+        took = "a few seconds" if self.seconds < 10 else f"about {value:.0f} {unit}"
+        return f"{runs}{kept}. Expect {took}{f' on {self.workers} workers' if self.workers > 1 else ''}."
+
+
+_UNITS = ((1, "s"), (60, "min"), (3600, "h"))
+
+
+def task_seconds(
+    tasks: Sequence[Task], datasets: Mapping[str, Dataset], progress: Progress = silent
+) -> list[float]:
+    """The expected time of each task on one worker."""
+    paces: dict[tuple[str, str], float] = {}
+    seconds = []
+    for at, task in enumerate(tasks):
+        if (kind := (task.model.name, task.data_key)) not in paces:
+            progress(at / len(tasks), f"Timing {task.model.title}")
+            paces[kind] = _seconds_a_window(task, datasets)
+        plan = task.plan(datasets)
+        seconds.append(paces[kind] * len(plan.train) * (1 + plan.augment) * (1 + plan.trials))
+    return seconds
+
+
+def _seconds_a_window(task: Task, datasets: Mapping[str, Dataset]) -> float:
+    """For a whole fit, in a stack where the device has them. Set-up and recording fall in the first two epochs."""
+    from diag_core.training import fit, fit_many, pick_device
+
+    plan, device = task.plan(datasets), pick_device(task.device)
+    epoch_starts: dict[int, float] = {}
+    copies = min(TRIAL_STACK, JOBS_AT_ONCE.get(device.type, 1))
+    classes = len(np.unique(plan.data.labels[plan.fold.train]))
+    job = untuned_job(replace(plan, per_class=-(-TRIAL_WINDOWS * copies // classes), augment=False, snr=None))
+
+    def note(index: int, fraction: float, losses: list[float]) -> None:
+        if index == copies - 1:
+            epoch_starts.setdefault(len(losses), time.perf_counter())
+
+    with one_thread():
+        if job.recipe is None:
+            return min(fit(job, device).seconds for _ in range(2)) / len(job.labels)
+        with suppress(CrankscopeError):  # the study itself reports a fit that fails
+            list(fit_many([replace(job, recipe=replace(job.recipe, epochs=3))] * copies, device, note))
+            return (epoch_starts[3] - epoch_starts[2]) * job.recipe.epochs / len(job.labels) / copies
+    return 0.0
 
 
 def run_study(
@@ -46,10 +122,10 @@ def estimate_plan(plan: StudyPlan, scheduler: str | None = None, progress: Progr
     seconds = sum(task_seconds(waiting, plan.datasets, progress))
     workers = 1
     if scheduler:
-        with executors.dask_pool({}, scheduler, plan.tasks[0].device) as pool:
+        with dask_pool({}, scheduler, plan.tasks[0].device) as pool:
             workers = pool.workers
     elif seconds > WORTH_PROCESSES_S and _device_type(plan) == "cpu":
-        workers = min(executors.local_workers(plan.datasets), len(waiting))
+        workers = min(local_workers(plan.datasets), len(waiting))
     return Estimate(
         plan.runs, plan.runs - sum(len(task.test_snrs) for task in waiting), workers, seconds / workers
     )
@@ -74,12 +150,12 @@ def run_plan(
     with ExitStack() as stack:
         pool = None
         if waiting and scheduler:
-            pool = stack.enter_context(executors.dask_pool(plan.datasets, scheduler, waiting[0].device))
+            pool = stack.enter_context(dask_pool(plan.datasets, scheduler, waiting[0].device))
         elif estimate.workers > 1:
-            pool = stack.enter_context(executors.local_pool(plan.datasets, estimate.workers))
+            pool = stack.enter_context(local_pool(plan.datasets, estimate.workers))
         for batch, outcomes in _on_pool(pool, waiting, report) if pool else _here(plan, waiting, report):
             for task, outcome in zip(batch, outcomes, strict=True):
-                plan.shelf.keep(task, outcome)
+                plan.run_store.save(task, outcome)
             done += len(batch)
     return _gather(plan)
 
@@ -92,11 +168,10 @@ def _here(
 
 
 def _on_pool(
-    pool: executors.Pool, tasks: Sequence[Task], report: Callable[[float], None]
+    pool: Pool, tasks: Sequence[Task], report: Callable[[float], None]
 ) -> Iterator[tuple[list[Task], list[Outcome]]]:
     running = {
-        pool.executor.submit(executors.work, batch): batch
-        for batch in _batches(tasks, pool.device_type, pool.workers)
+        pool.executor.submit(work, batch): batch for batch in _batches(tasks, pool.device_type, pool.workers)
     }
     while running:
         report(0)
@@ -128,7 +203,7 @@ def _gather(plan: StudyPlan) -> StudyResult:
 
 
 def _cell(plan: StudyPlan, planned: PlannedCell) -> tuple[Cell | None, list[str]]:
-    outcomes = [plan.shelf.outcome(task) for task in planned.tasks]
+    outcomes = [plan.run_store.outcome(task) for task in planned.tasks]
     name = ", ".join(planned.axes.values())
     failures = [
         f"Left out ({name}; {task.fold.name}, seed {task.treatment['seed']}): {outcome.failure}"

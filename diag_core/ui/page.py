@@ -1,4 +1,4 @@
-"""The frame of every page: its title, its workspace, and errors as messages."""
+"""The frame of every page: its title, the sign-in gate, its workspace, and errors shown as messages."""
 
 import logging
 import re
@@ -9,7 +9,8 @@ from typing import NoReturn
 import streamlit as st
 
 from diag_core.errors import CrankscopeError, MissingSettingError, about
-from diag_core.ui.sign_in import require_user
+from diag_core.resources import LOOPBACK
+from diag_core.sharing import current_sharing
 from diag_core.workspace import Workspace
 
 _ICON = (
@@ -60,4 +61,31 @@ def nothing_yet(message: str, target: str, link: str) -> NoReturn:
     """End an empty page by saying what to do next, with a link to the page ``target``."""
     st.info(message)
     st.page_link(f"pages/{target}.py", label=link, icon=":material/arrow_forward:")
+    st.stop()
+
+
+def require_user() -> None:
+    """End the page here unless its reader may see it."""
+    try:
+        sharing = current_sharing()
+    except CrankscopeError as error:
+        logging.getLogger(__name__).error("%s", error)
+        st.error("The server's sharing file is not valid. Its log has the details.")
+        st.stop()
+    if sharing is None:
+        if st.get_option("server.address") in LOOPBACK:
+            return
+        st.error("This server can be reached by others and has no sign-in. Start it with `crankscope serve`.")
+    elif not st.user.get("is_logged_in"):
+        st.markdown("Sign in to use this workbench.")
+        st.button("Sign in", type="primary", on_click=st.login)
+    else:
+        with st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
+            st.text(st.user.get("email", ""))
+            st.button("Sign out", type="tertiary", on_click=st.logout)
+        if sharing.admits(st.user):
+            return
+        st.error(
+            "This account is not on the list of users, or its address is not verified. Ask the server's owner."
+        )
     st.stop()

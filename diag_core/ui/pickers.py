@@ -1,22 +1,22 @@
-"""Choosing a record, and opening it once for all pages."""
+"""Choosing one record or many, aligning a record once for all pages, and anchoring its angles."""
 
 import copy
-from typing import TYPE_CHECKING
 
+import pandas as pd
 import streamlit as st
 
 from diag_core.errors import CrankscopeError
-from diag_core.ui.jobs import progress_bar
-from diag_core.ui.page import nothing_yet, workspace
-from diag_core.ui.widgets import choose
+from diag_core.signals import Cycles, Mark, align, anchor_cycles
+from diag_core.signals.anchor import MARKS
+from diag_core.ui.job_panel import progress_bar
+from diag_core.ui.page import nothing_yet, plain, workspace
+from diag_core.ui.widgets import choose, choose_number, choose_several
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from diag_core.signals.cycles import Cycles
+_ORIGINS = {False: "Real", True: "Simulated"}
+WAYS = {"none": "Leave relative", "mark": "Mark an event", "record": "Match a record"}
 
 
-def stored_records() -> "pd.DataFrame":
+def stored_records() -> pd.DataFrame:
     """The workspace's records. With none, the page ends by pointing to Records."""
     records = workspace().records()
     if records.empty:
@@ -24,14 +24,14 @@ def stored_records() -> "pd.DataFrame":
     return records
 
 
-def record_names(records: "pd.DataFrame") -> dict[str, str]:
+def record_names(records: pd.DataFrame) -> dict[str, str]:
     """What to call each record in a list, by id. No two are called the same."""
     names = records["name"] + records["label"].fillna("").map(lambda label: f" · {label}" if label else "")
     names = names.mask(names.duplicated(keep=False), names + " · " + records.index.astype(str))
     return names.to_dict()
 
 
-def pick_record(records: "pd.DataFrame", *, default: str | None = None) -> str:
+def pick_record(records: pd.DataFrame, *, default: str | None = None) -> str:
     """The id of one of ``records``. The choice is in the URL, and follows the user from page to page."""
     names = record_names(records)
     last = st.session_state.get("last_record")
@@ -46,7 +46,7 @@ def pick_record(records: "pd.DataFrame", *, default: str | None = None) -> str:
     return chosen
 
 
-def pick_cylinder(cycles: "Cycles", *, allow_all: bool = True, default: int | None = None) -> int | None:
+def pick_cylinder(cycles: Cycles, *, allow_all: bool = True, default: int | None = None) -> int | None:
     """The cylinder whose events to mark, or None for all. There is a choice only where TDC is known."""
     engine = cycles.engine
     if not (cycles.absolute and engine.firing_known and engine.cylinders > 1):
@@ -62,10 +62,8 @@ def pick_cylinder(cycles: "Cycles", *, allow_all: bool = True, default: int | No
     )
 
 
-def aligned(record_id: str) -> "Cycles":
+def aligned(record_id: str) -> Cycles:
     """A stored record in crank angle. It is aligned, or refused, again only when its rig changes."""
-    from diag_core.signals import align
-
     record = workspace().open_record(record_id)
     outcome = _alignment(record_id, record.name, record.rig.model_dump_json() if record.rig else "")
     if not outcome:
@@ -80,6 +78,84 @@ def aligned(record_id: str) -> "Cycles":
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
-def _alignment(record_id: str, name: str, rig_json: str) -> "list[Cycles | CrankscopeError]":
+def _alignment(record_id: str, name: str, rig_json: str) -> list[Cycles | CrankscopeError]:
     """A place for one outcome. The work stays outside, since Streamlit would replay its progress bar."""
     return []
+
+
+def select_records() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The labelled records that pass the user's filters, and the conditions that all of them have.
+
+    Real and simulated records are never mixed.
+    """
+    records = stored_records().query("label != ''")
+    if records.empty:
+        nothing_yet("No record has a label yet.", "Records", "Label the records")
+    if records["simulated"].nunique() > 1:
+        origin = choose(
+            "Records", list(_ORIGINS), key="simulated", describe=_ORIGINS.__getitem__, buttons=True
+        )
+        records = records[records["simulated"] == origin]
+    conditions = workspace().conditions().loc[records.index]
+    filters = pd.concat([records[["label", "rig"]], conditions], axis=1)
+    kept = pd.Series(True, records.index)
+    with st.container(horizontal=True):
+        for name, column in filters.items():
+            if column.nunique() > 1:
+                values = choose_several(
+                    plain(str(name).capitalize()), list(column.unique()), key=f"only_{name}", placeholder="All",
+                    describe=lambda value: value or "(none)",
+                )  # fmt: skip
+                kept &= column.isin(values or column)
+    records = records[kept]
+    with st.expander(_summary(records)):
+        shown = pd.concat([records[["name", "label", "acquisition", "duration_s"]], conditions[kept]], axis=1)
+        st.caption("Tick records to use only those.")
+        ticked = st.dataframe(shown, hide_index=True, on_select="rerun").selection.rows
+    if ticked:
+        records = records.iloc[ticked]
+        st.caption(f"Ticked: {_summary(records)}")
+    conditions = conditions.loc[records.index]
+    return records, conditions.loc[:, (conditions != "").all()]
+
+
+def _summary(records: pd.DataFrame) -> str:
+    return (
+        f"{len(records)} {'simulated ' if records['simulated'].any() else ''}records: "
+        f"{records['label'].nunique()} classes, {records['acquisition'].nunique()} acquisitions, "
+        f"{records['duration_s'].sum():.0f} s"
+    )
+
+
+def anchored(cycles: Cycles, record_id: str, records: pd.DataFrame) -> Cycles:
+    """``cycles`` anchored as the user chooses in a popover, or as they are if absolute or nothing is chosen.
+
+    The choice is kept in the URL under the record's id, so that it is never applied to another record.
+    """
+    if cycles.absolute:
+        return cycles
+    key = f"anchor-{record_id}"
+    with st.popover("Anchor TDC", icon=":material/anchor:"):
+        way = choose("How", list(WAYS), key=key, describe=WAYS.__getitem__, buttons=True)
+        anchor: Mark | Cycles | None = None
+        if way == "mark":
+            anchor = _pick_mark(cycles, key)
+        elif way == "record":
+            names = {"": "Choose a record"} | record_names(records.drop(record_id))
+            other = choose(
+                "Record with a known TDC", list(names), key=f"{key}-to", describe=names.__getitem__
+            )
+            st.caption("It needs the same sensor in the same place, at a similar speed.")
+    if way == "record" and other:
+        anchor = aligned(other)
+    return cycles if anchor is None else anchor_cycles(cycles, anchor)
+
+
+def _pick_mark(cycles: Cycles, key: str) -> Mark | None:
+    engine = cycles.engine
+    event = choose("Event", list(MARKS), key=f"{key}-event", describe=lambda name: f"{name}: {MARKS[name]}")
+    numbers = engine.cylinder_numbers if engine.firing_known else [engine.reference_cylinder]
+    cylinder = choose("Of cylinder", numbers, key=f"{key}-cylinder", default=engine.reference_cylinder)
+    angle_deg = choose_number("Seen at (° relative)", (0.0, engine.cycle_deg), key=f"{key}-deg", step=0.5)
+    st.caption("Read the angle at which the event starts off the figure while this box is empty.")
+    return None if angle_deg is None else Mark(angle_deg, event, cylinder)

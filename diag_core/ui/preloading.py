@@ -22,11 +22,10 @@ def wait_for_preload() -> None:
 
 
 def _load() -> None:
-
     try:
         while not runtime.exists() or runtime.get_instance().state is runtime.RuntimeState.INITIAL:
             time.sleep(0.02)
-        for name in ("catalog", "detail", "intake", "keeping", "outcome", "rigs"):
+        for name in ("record_list", "import_view", "bin_and_backup", "rig_list"):
             import_module(f"diag_core.ui.records.{name}")
     finally:
         _loading.release()

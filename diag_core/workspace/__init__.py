@@ -11,8 +11,8 @@ from diag_core.workspace.bin import (
 )
 from diag_core.workspace.catalog import Workspace
 from diag_core.workspace.editing import edit_records, replace_rig, set_rig
-from diag_core.workspace.examining import shortcuts
 from diag_core.workspace.importing import ImportResult, import_paths, load_demo
+from diag_core.workspace.quality_checks import shortcuts
 
 __all__ = [
     "ImportResult",

@@ -14,9 +14,9 @@ from diag_core.errors import CrankscopeError, about
 from diag_core.files import ZIP_DAMAGE, open_zip, replacing
 from diag_core.models.checkpoint import SUFFIX
 from diag_core.progress import Progress, part, silent
+from diag_core.workspace.bin import SavedRecord, reinsert_records, saved_record
 from diag_core.workspace.catalog import Workspace, stored_rig
-from diag_core.workspace.editing import keep_rig
-from diag_core.workspace.saved import SavedRecord, put_back, saved_record
+from diag_core.workspace.editing import store_rig
 
 FORMAT_VERSION = 1
 INDEX = "crankscope-backup.json"
@@ -125,8 +125,8 @@ def _enter(workspace: Workspace, index: _Index, unpacked: Path) -> Contents:
         held = {row["id"] for row in db.execute("SELECT id FROM records")}
         new = [saved.model_copy(update={"position": None}) for saved in index.records if saved.id not in held]
         rigs = {row["name"] for row in db.execute("SELECT name FROM rigs")}
-        rigs = {keep_rig(db, stored_rig(toml), name) for name, toml in index.rigs.items()} - rigs
-        put_back(db, new)
+        rigs = {store_rig(db, stored_rig(toml), name) for name, toml in index.rigs.items()} - rigs
+        reinsert_records(db, new)
         for saved in new:
             workspace.move_in(unpacked / "records" / saved.id)
         models = 0

@@ -1,23 +1,81 @@
 """The bin. A deleted record, rig or model keeps its files and can be restored, until the bin is emptied."""
 
+import json
 import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import xxhash
+from pydantic import BaseModel, ConfigDict, Field
 
 from diag_core.errors import CrankscopeError, about
-from diag_core.workspace.catalog import Workspace, stored_rig
-from diag_core.workspace.editing import keep_rig
-from diag_core.workspace.examining import save_overlaps
-from diag_core.workspace.saved import SavedRecord, put_back, saved_record
+from diag_core.quality import Finding
+from diag_core.workspace.catalog import ID_DIGITS, Workspace, record_row, stored_rig
+from diag_core.workspace.editing import distinct_acquisitions, store_rig
+from diag_core.workspace.quality_checks import CheckedRecord, save_checks, save_overlaps
 
 Kind = Literal["record", "rig", "model"]
 
 
+class SavedRecord(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
+
+    position: int | None
+    """Its place in the list, or None for the end."""
+    id: str = Field(pattern=f"^[0-9a-f]{{{ID_DIGITS}}}$")
+    name: str
+    label: str
+    acquisition: str
+    clip: int | None
+    split: Literal["", "train", "test"]
+    conditions: dict[str, str]
+    rig: str | None
+    toml: str | None
+    simulated: bool
+    roles: str
+    channels: int
+    duration_s: float | None
+    rate_hz: float | None
+    checks: str
+    findings: list[Finding]
+    summary: dict[str, float]
+    fingerprint: bytes
+
+
+def saved_record(db: sqlite3.Connection, record_id: str) -> SavedRecord:
+    rest = "SELECT examinations.*, toml FROM examinations LEFT JOIN rigs ON name = ? WHERE id = ?"
+    row = dict(record_row(db, record_id))
+    row |= dict(db.execute(rest, (row["rig"], record_id)).fetchone())
+    return SavedRecord(**row | {key: json.loads(row[key]) for key in ("conditions", "findings", "summary")})
+
+
+def reinsert_records(db: sqlite3.Connection, records: Sequence[SavedRecord]) -> None:
+    """List records whose samples are in place, each with its rig as it was when they were saved."""
+    acquisitions = distinct_acquisitions(db, records)
+    rigs = {(saved.rig, saved.toml): None for saved in records}
+    names = {toml: store_rig(db, stored_rig(toml), name or "") for name, toml in rigs if toml}
+    for saved in records:
+        db.execute(
+            "INSERT INTO records (position, id, name, label, acquisition, clip, split, conditions, rig)"
+            " VALUES (:position, :id, :name, :label, :acquisition, :clip, :split, :conditions, :rig)",
+            dict(saved)
+            | {
+                "acquisition": acquisitions.get(saved.acquisition, saved.acquisition),
+                "conditions": json.dumps(saved.conditions),
+                "rig": names.get(saved.toml or ""),
+            },
+        )
+        save_checks(
+            db, saved.id, CheckedRecord(dict(saved), saved.findings, saved.summary, saved.fingerprint)
+        )
+        db.execute("DELETE FROM bin WHERE kind = 'record' AND id = ?", (saved.id,))
+    if records:
+        save_overlaps(db)
+
+
 @dataclass(frozen=True)
-class Binned:
+class BinItem:
     kind: Kind
     id: str
     name: str
@@ -57,9 +115,9 @@ def delete_model(workspace: Workspace, model_id: str) -> None:
         _add(db, "model", model_id, model_id, "")
 
 
-def bin_contents(workspace: Workspace) -> list[Binned]:
+def bin_contents(workspace: Workspace) -> list[BinItem]:
     """What was deleted last comes first."""
-    from diag_core.workspace.models import models_using
+    from diag_core.workspace.model_store import models_using
 
     with workspace.transaction() as db:
         rows = db.execute(
@@ -68,7 +126,7 @@ def bin_contents(workspace: Workspace) -> list[Binned]:
         ).fetchall()
     users = models_using(workspace, [row["id"] for row in rows])
     return [
-        Binned(kind, key, name, label, deleted, _size_bytes(workspace, kind, key), users.get(key, []))
+        BinItem(kind, key, name, label, deleted, _size_bytes(workspace, kind, key), users.get(key, []))
         for kind, key, name, label, deleted in rows
     ]
 
@@ -77,10 +135,12 @@ def restore_from_bin(workspace: Workspace, ids: Sequence[str]) -> None:
     """Bring back all of ``ids`` as they were, or none."""
     with workspace.transaction(write=True) as db:
         rows = _take(db, ids)
-        put_back(db, [SavedRecord.model_validate_json(r["saved"]) for r in rows if r["kind"] == "record"])
+        reinsert_records(
+            db, [SavedRecord.model_validate_json(r["saved"]) for r in rows if r["kind"] == "record"]
+        )
         for row in rows:
             if row["kind"] == "rig":
-                keep_rig(db, stored_rig(row["saved"]), row["name"])
+                store_rig(db, stored_rig(row["saved"]), row["name"])
 
 
 def empty_bin(workspace: Workspace, ids: Sequence[str]) -> None:

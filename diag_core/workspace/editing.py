@@ -12,7 +12,7 @@ from diag_core.engine import Rig, rig_to_toml
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, part, silent
 from diag_core.workspace.catalog import Workspace, open_stored, record_row
-from diag_core.workspace.examining import Examination, examine, save_examination, save_overlaps
+from diag_core.workspace.quality_checks import CheckedRecord, run_checks, save_checks, save_overlaps
 
 EDITABLE = ("label", "acquisition", "split")
 
@@ -68,7 +68,7 @@ def distinct_acquisitions(db: sqlite3.Connection, new: Iterable[Placed]) -> dict
     }
 
 
-def keep_rig(db: sqlite3.Connection, rig: Rig, name: str) -> str:
+def store_rig(db: sqlite3.Connection, rig: Rig, name: str) -> str:
     """The name under which ``rig`` is stored: the one it has already, else ``name``, numbered if taken."""
     toml = rig_to_toml(rig)
     names = {row["toml"]: row["name"] for row in db.execute("SELECT name, toml FROM rigs")}
@@ -85,38 +85,38 @@ def set_rig(
 
     If the rig does not fit one of them, nothing changes.
     """
-    examinations = _examine_with(workspace, ids, rig, progress)
+    checks = _check_with(workspace, ids, rig, progress)
     with workspace.transaction(write=True) as db:
-        return _assign(db, examinations, keep_rig(db, rig, name))
+        return _assign(db, checks, store_rig(db, rig, name))
 
 
 def replace_rig(workspace: Workspace, name: str, rig: Rig, progress: Progress = silent) -> str:
     """Change the stored rig ``name``, for all the records that use it. Returns its stored name."""
     with workspace.transaction() as db:
         ids = [row["id"] for row in db.execute("SELECT id FROM records WHERE rig = ?", (name,))]
-    examinations = _examine_with(workspace, ids, rig, progress)
+    checks = _check_with(workspace, ids, rig, progress)
     with workspace.transaction(write=True) as db:
         # Where another rig is now the same, this is ignored and the records move to that one.
         db.execute("UPDATE OR IGNORE rigs SET toml = ? WHERE name = ?", (rig_to_toml(rig), name))
-        return _assign(db, examinations, keep_rig(db, rig, name))
+        return _assign(db, checks, store_rig(db, rig, name))
 
 
-def _examine_with(
+def _check_with(
     workspace: Workspace, ids: Sequence[str], rig: Rig, progress: Progress
-) -> dict[str, Examination]:
-    examinations = {}
+) -> dict[str, CheckedRecord]:
+    checks = {}
     for n, (record_id, entry) in enumerate(zip(ids, workspace.entries(ids), strict=True)):
         progress(n / len(ids), f"Checking {entry.name}")
         step = part(progress, n / len(ids), (n + 1) / len(ids))
-        examinations[record_id] = examine(open_stored(replace(entry, rig=rig)), step)
-    return examinations
+        checks[record_id] = run_checks(open_stored(replace(entry, rig=rig)), step)
+    return checks
 
 
-def _assign(db: sqlite3.Connection, examinations: Mapping[str, Examination], name: str) -> str:
-    for record_id, examination in examinations.items():
+def _assign(db: sqlite3.Connection, checks: Mapping[str, CheckedRecord], name: str) -> str:
+    for record_id, checked in checks.items():
         record_row(db, record_id)
         db.execute("UPDATE records SET rig = ? WHERE id = ?", (name, record_id))
-        save_examination(db, record_id, examination)
-    if examinations:
+        save_checks(db, record_id, checked)
+    if checks:
         save_overlaps(db)
     return name

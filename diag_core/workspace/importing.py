@@ -1,22 +1,109 @@
-"""Importing: each file is converted and checked aside, then the whole batch enters the catalog at once."""
+"""Importing: files are converted and checked in a scratch folder, then enter the catalog all at once."""
 
 import json
 import sqlite3
+import stat
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import xxhash
+
+from diag_core.datasets.access import check_shared
+from diag_core.datasets.clips import number_clips, read_duration_s
+from diag_core.datasets.entry import Entry
 from diag_core.datasets.listing import Listing, name_of_rig
 from diag_core.datasets.opening import list_paths
 from diag_core.engine import Rig, load_rig
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.quality import Finding
-from diag_core.workspace.catalog import Workspace, stored_findings
-from diag_core.workspace.editing import distinct_acquisitions, keep_rig
-from diag_core.workspace.examining import save_examination, save_overlaps, shortcuts
-from diag_core.workspace.staging import Staged, stage
+from diag_core.records import Record, limits, read_record, wire, write_store
+from diag_core.workspace.catalog import ID_DIGITS, Workspace, stored_findings
+from diag_core.workspace.editing import distinct_acquisitions, store_rig
+from diag_core.workspace.quality_checks import (
+    CheckedRecord,
+    run_checks,
+    save_checks,
+    save_overlaps,
+    shortcuts,
+)
+
+_HASH_CHUNK_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Staged:
+    id: str
+    entry: Entry
+    checked: CheckedRecord | None
+    """None where the catalog or the batch already has the same file, and this adds no new rig."""
+
+
+def content_id(path: Path, progress: Progress) -> str:
+    if not stat.S_ISREG(path.stat().st_mode):  # a pipe or a device would be read for ever
+        raise CrankscopeError("this is not an ordinary file", "Save its contents to a file")
+    limits.check_size(path.stat().st_size, limits.MAX_FILE_BYTES, "the file")
+    digest = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        size_bytes = max(path.stat().st_size, 1)
+        while chunk := file.read(_HASH_CHUNK_BYTES):
+            digest.update(chunk)
+            progress(min(file.tell() / size_bytes, 1), "Reading")
+    return digest.hexdigest()[:ID_DIGITS]
+
+
+def converted(path: Path, store: Path, progress: Progress) -> Record:
+    """The record in ``store``, to which the file is converted unless that has been done."""
+    return read_record(store) if store.exists() else write_store(path, store, progress)
+
+
+def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progress) -> list[Staged]:
+    """Convert what is new to ``scratch/id`` and examine it. Files that fail join the listing's problems."""
+    with workspace.transaction() as db:
+        ids = [row["id"] for row in db.execute("SELECT id FROM records")]
+        stored = dict(zip(ids, workspace.entries_in(db, ids), strict=True))
+    staged: dict[Path, Staged] = {}
+    seen: set[str] = set()
+    sizes_bytes = [1 + (entry.path.stat().st_size if entry.path.exists() else 0) for entry in listing.entries]
+    done_bytes, total_bytes = 0, sum(sizes_bytes)
+    for entry, size_bytes in zip(listing.entries, sizes_bytes, strict=True):
+        step = _saying(
+            entry.name, part(progress, done_bytes / total_bytes, (done_bytes + size_bytes) / total_bytes)
+        )
+        done_bytes += size_bytes
+        try:
+            with about(entry.name):
+                if not entry.path.is_relative_to(scratch.parent):
+                    check_shared(entry.path)  # again, as a link may have taken its place since the listing
+                record_id = content_id(entry.path, part(step, 0, 0.1))
+                old = stored.get(record_id)
+                checked = None
+                if record_id not in seen and not (old and entry.rig in (None, old.rig)):
+                    record = converted(
+                        entry.path, old.path if old else scratch / record_id, part(step, 0.1, 0.7)
+                    )
+                    checked = run_checks(wire(record, entry.rig) if entry.rig else record, part(step, 0.7, 1))
+        except CrankscopeError as error:
+            error.file = entry.name
+            if isinstance(error, DiskFullError):
+                raise
+            listing.problems.append(error)
+        else:
+            seen.add(record_id)
+            staged.setdefault(entry.path, Staged(record_id, entry, checked))
+
+    def duration_s(entry: Entry) -> float | None:
+        checked = staged[entry.path].checked
+        return checked.columns["duration_s"] if checked else read_duration_s(entry)
+
+    numbered = number_clips([item.entry for item in staged.values()], listing.loose, duration_s)
+    return [replace(staged[entry.path], entry=entry) for entry in numbered]
+
+
+def _saying(name: str, progress: Progress) -> Progress:
+    return lambda fraction, _: progress(fraction, f"Importing {name}")
 
 
 @dataclass(frozen=True)
@@ -121,9 +208,9 @@ def _commit(workspace: Workspace, staged: list[Staged], listing: Listing, scratc
     new: list[Staged] = []
     try:
         with workspace.transaction(write=True) as db:
-            rigs = dict.fromkeys(item.entry.rig for item in staged if item.examination)
+            rigs = dict.fromkeys(item.entry.rig for item in staged if item.checked)
             names: dict[Rig | None, str] = {
-                rig: keep_rig(db, rig, listing.rig_names[rig]) for rig in rigs if rig
+                rig: store_rig(db, rig, listing.rig_names[rig]) for rig in rigs if rig
             }
             held = {row["id"] for row in db.execute("SELECT id FROM records")}
             renamed = distinct_acquisitions(db, [item.entry for item in staged if item.id not in held])
@@ -131,16 +218,16 @@ def _commit(workspace: Workspace, staged: list[Staged], listing: Listing, scratc
                 row = db.execute("SELECT * FROM records WHERE id = ?", (item.id,)).fetchone()
                 if row:
                     result.skipped.append(_update(db, row, item, names.get(item.entry.rig)))
-                elif item.examination and (scratch / item.id).exists():
+                elif item.checked and (scratch / item.id).exists():
                     acquisition = renamed.get(item.entry.acquisition, item.entry.acquisition)
                     _insert(db, item, acquisition, names.get(item.entry.rig))
-                    save_examination(db, item.id, item.examination)
+                    save_checks(db, item.id, item.checked)
                     new.append(item)
                 else:
                     result.skipped.append(
                         Skipped(item.entry.name, "it was deleted meanwhile. Import it again.")
                     )
-            if any(item.examination for item in staged):
+            if any(item.checked for item in staged):
                 save_overlaps(db)
             for item in new:
                 findings = stored_findings(db, item.id)
@@ -175,9 +262,9 @@ def _update(db: sqlite3.Connection, row: sqlite3.Row, item: Staged, rig_name: st
     """A file that is stored already takes the rig that it came with now, and any label it lacked."""
     entry = item.entry
     reason = f"it is already stored as '{row['name']}'"
-    if item.examination and rig_name and rig_name != row["rig"]:
+    if item.checked and rig_name and rig_name != row["rig"]:
         db.execute("UPDATE records SET rig = ? WHERE id = ?", (rig_name, item.id))
-        save_examination(db, item.id, item.examination)
+        save_checks(db, item.id, item.checked)
         reason += f", which now has the rig '{rig_name}'"
     if entry.label and not row["label"]:
         reason += f", and is now labelled '{entry.label}'"

@@ -10,11 +10,11 @@ from diag_core.diagnosis.diagnosing import day_in
 from diag_core.errors import CrankscopeError
 from diag_core.models.checkpoint import Checkpoint, ModelCard
 from diag_core.progress import Progress, silent
-from diag_core.workspace.batches import open_uploads, shown_name
 from diag_core.workspace.catalog import Workspace
 from diag_core.workspace.editing import edit_records
 from diag_core.workspace.importing import import_paths
-from diag_core.workspace.models import records_used
+from diag_core.workspace.model_store import records_used
+from diag_core.workspace.uploads import open_uploads, shown_name
 
 DATE, ENGINE, VERDICT = "date", "engine", "verdict"
 """Conditions: when a record was taken, of which engine, and whether a user confirmed or corrected its verdict."""

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 
 from diag_core.workspace import Workspace
-from diag_core.workspace.models import stored_models
+from diag_core.workspace.model_store import stored_models
 from tests.browser.test_records import upload
 from tests.diagnosis.cars import garage, idling, save
 

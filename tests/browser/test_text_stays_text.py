@@ -2,7 +2,7 @@
 
 from diag_core.evaluation import train
 from diag_core.workspace import Workspace, edit_records, import_paths
-from diag_core.workspace.models import new_model_path
+from diag_core.workspace.model_store import new_model_path
 from tests.tasks import tone_manifest
 
 MARKUP = '<a href="/trap">x</a> [y](/trap) ![z](/trap) :red[w] **b** $x$'

@@ -2,7 +2,7 @@ import pytest
 
 from diag_core.models.checkpoint import read_card
 from diag_core.workspace import Workspace
-from diag_core.workspace.models import stored_models
+from diag_core.workspace.model_store import stored_models
 from tests.tasks import tone_manifest
 
 SCORES = ("accuracy", "precision", "recall", "f1", "kappa", "mcc")

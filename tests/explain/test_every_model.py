@@ -20,7 +20,7 @@ from diag_core.resources import APP_FOLDER, CHECKPOINTS_FOLDER
 from diag_core.training import available_devices
 from diag_core.ui.page import plain
 from diag_core.workspace import Workspace, import_paths
-from diag_core.workspace.models import new_model_path
+from diag_core.workspace.model_store import new_model_path
 from tests.explain.one_event import entries_of
 
 LABELS = ["healthy", "IVS 6"]

@@ -73,7 +73,7 @@ def test_a_killed_study_resumes_and_gives_the_table_of_an_unbroken_one(
 
 def test_worker_processes_give_the_same_table(study, unbroken, monkeypatch):
     monkeypatch.setattr(running, "WORTH_PROCESSES_S", 0)
-    monkeypatch.setattr(running.executors, "local_workers", lambda datasets: 2)
+    monkeypatch.setattr(running, "local_workers", lambda datasets: 2)
     pd.testing.assert_frame_equal(scores(run_study(study)), unbroken)
 
 

@@ -10,8 +10,8 @@ import torch
 from diag_core.evaluation import runs
 from diag_core.models import get_model
 from diag_core.studies import Study, executors, plan_study, running
-from diag_core.studies.estimate import Estimate
-from diag_core.studies.tasks import do_tasks
+from diag_core.studies.executors import do_tasks
+from diag_core.studies.running import Estimate
 from diag_core.training import loop
 from diag_core.training.memory import OutOfMemoryError
 from tests.tasks import tone_manifest

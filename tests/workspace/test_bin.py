@@ -18,7 +18,7 @@ from diag_core.workspace import (
     replace_rig,
     restore_from_bin,
 )
-from diag_core.workspace.models import new_model_path, stored_models
+from diag_core.workspace.model_store import new_model_path, stored_models
 from tests.files import RIG, holdings, write_tree, write_wav
 from tests.tasks import tone_manifest
 

@@ -9,7 +9,7 @@ from diag_core.workspace import (
     replace_rig,
     set_rig,
 )
-from diag_core.workspace.tables import Catalog, changed_cells
+from diag_core.workspace.catalog_table import CatalogTable, changed_cells
 from tests.files import RIG
 
 AWKWARD = "../'); DROP TABLE records; --"
@@ -31,7 +31,7 @@ def test_edits_take_effect_together_or_not_at_all(workspace):
 
 
 def test_an_edited_table_changes_just_its_edited_cells(workspace):
-    before = Catalog.of(workspace).rows(["split"])
+    before = CatalogTable.of(workspace).rows(["split"])
     after = before.copy()
     a, _, c = before.index
     after.loc[a, "label"], after.loc[c, "name (condition)"] = None, "z"
@@ -39,7 +39,7 @@ def test_an_edited_table_changes_just_its_edited_cells(workspace):
 
 
 def test_filters_combine(workspace):
-    catalog = Catalog.of(workspace)
+    catalog = CatalogTable.of(workspace)
     assert catalog.choices() == {"label": ["healthy", "misfire"], "name": ["", "x", "y"], "rig": ["bench"]}
     assert list(catalog.where("", {"label": ["misfire"], "name": ["x", "y"]}).records["name"]) == ["b.wav"]
     assert list(catalog.where("MIS c.w", {}).records["name"]) == ["c.wav"]
@@ -67,4 +67,4 @@ def test_a_rig_can_be_deleted_once_no_record_uses_it(workspace):
     delete_records(workspace, workspace.records().index)
     delete_rig(workspace, "bench")
     assert workspace.rigs() == {}
-    assert Catalog.of(workspace).records.empty
+    assert CatalogTable.of(workspace).records.empty

@@ -15,7 +15,7 @@ from diag_core.engine import parse_rig
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Cancelled
 from diag_core.workspace import Workspace, delete_records, import_paths, importing
-from diag_core.workspace.batches import open_path, open_uploads
+from diag_core.workspace.uploads import open_path, open_uploads
 from tests.files import RATE_HZ, RIG, write_tree, write_wav, zip_folder
 
 
@@ -181,7 +181,7 @@ def test_uploads_lose_their_folders_and_a_manifest_still_finds_them(tmp_path):
     }
     batch = open_uploads(Workspace(), [(name, io.BytesIO(content)) for name, content in files.items()])
     (entry,) = batch.listing.entries
-    assert (entry.label, entry.rig.engine.cylinders, batch.open_to_a_rig) == ("healthy", 6, [])
+    assert (entry.label, entry.rig.engine.cylinders, batch.entries_for_one_rig) == ("healthy", 6, [])
     assert entry.path.is_relative_to(batch.scratch)
     assert [error.file for error in batch.listing.problems] == ["bad/b.wav"]
 

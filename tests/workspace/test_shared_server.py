@@ -7,7 +7,7 @@ import pytest
 from diag_core.errors import CrankscopeError
 from diag_core.sharing import VARIABLE
 from diag_core.workspace import Workspace, import_paths
-from diag_core.workspace.batches import open_path, open_uploads
+from diag_core.workspace.uploads import open_path, open_uploads
 from tests.files import RIG, write_tree, zip_folder
 from tests.test_sharing import sharing_file
 

@@ -14,9 +14,8 @@ from diag_core.records import Channel, Record
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.spans import require_signal
 from diag_core.signals.synchronous import MAX_CYCLES, sample_cycles, take_cycles
-from diag_core.ui.anchor import anchored
 from diag_core.ui.page import messages, plain, workspace
-from diag_core.ui.pickers import aligned
+from diag_core.ui.pickers import aligned, anchored
 from diag_core.ui.widgets import choose, choose_range, notes, table
 
 
@@ -93,7 +92,7 @@ def pick_cycles(selection: Selection, cycles: Cycles, limit: int = MAX_CYCLES) -
     return sample_cycles(ranged, limit), words
 
 
-def likest_first(selection: Selection) -> pd.DataFrame:
+def most_similar_first(selection: Selection) -> pd.DataFrame:
     """The other records: those of the same rig first, then healthy ones, then by the conditions they share."""
     others = selection.records.drop(index=selection.record_id)
     conditions = workspace().conditions()

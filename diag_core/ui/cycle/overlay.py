@@ -18,7 +18,7 @@ from diag_core.signals.synchronous import (
     take_cycles,
     with_envelopes,
 )
-from diag_core.ui.cycle.frame import Selection, angle_source, likest_first, pick_cycles, running
+from diag_core.ui.cycle.frame import Selection, angle_source, most_similar_first, pick_cycles, running
 from diag_core.ui.page import messages
 from diag_core.ui.pickers import aligned, pick_cylinder, record_names
 from diag_core.ui.widgets import (
@@ -157,7 +157,7 @@ def _pick_band(records: list[Cycles], *, key: str, default: bool) -> tuple[int, 
 
 def _pick_others(selection: Selection, names: dict[str, str]) -> list[str]:
     """The records to compare with: at first the likest, which is healthy if it can be."""
-    others = likest_first(selection)
+    others = most_similar_first(selection)
     if others.empty:
         raise CrankscopeError("there is no other record to compare with", "Add one on the Records page")
     with selection.controls:

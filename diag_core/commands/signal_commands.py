@@ -1,0 +1,274 @@
+"""The commands that measure one record: ``align``, ``combustion``, ``events`` and ``tdc``."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from diag_core.commands.common import (
+    JsonOption,
+    RecordArgument,
+    ReportOption,
+    RequiredRigOption,
+    WorkspaceOption,
+    check_output,
+    progress_bar,
+    show,
+)
+from diag_core.errors import CrankscopeError
+from diag_core.progress import Progress, part
+
+if TYPE_CHECKING:
+    from diag_core.signals import Anchor
+
+MarkDegOption = Annotated[
+    float | None, typer.Option(metavar="DEG", help="Anchor relative angles: an event is seen at this one.")
+]
+MarkEventOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="That event: TDC (the default), EVS, IVS, PRS or CS.")
+]
+MarkCylinderOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Its cylinder, if not the reference cylinder.")
+]
+AnchorToOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Anchor relative angles to a record with a known TDC.")
+]
+AnchorRigOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="That record's rig file, if it has another.")
+]
+
+
+def chosen_anchor(
+    file: Path,
+    rig: Path,
+    mark: tuple[float | None, str | None, int | None],
+    anchor_to: Path | None,
+    anchor_rig: Path | None,
+    progress: Progress,
+) -> "Anchor | None":
+    """The anchor that the options give for ``file``. ``mark`` holds the angle, the event and the cylinder."""
+    from diag_core.records import read_record
+    from diag_core.signals import Mark, align
+
+    mark_deg, event, cylinder = mark
+    if (mark != (None, None, None) and (mark_deg is None or anchor_to)) or (anchor_rig and not anchor_to):
+        raise CrankscopeError(
+            "the anchor is incomplete, or given twice", "Give either --mark-deg or --anchor-to", file
+        )
+    if mark_deg is not None:
+        return Mark(mark_deg, event or "TDC", cylinder)
+    if anchor_to is None:
+        return None
+    return align(read_record(anchor_to, anchor_rig or rig, progress), progress=progress)
+
+
+def align(
+    file: RecordArgument,
+    rig: RequiredRigOption,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the cycles as NPZ.")] = None,
+    points: Annotated[int, typer.Option(metavar="N", help="Angles a cycle.")] = 5120,
+    mark_deg: MarkDegOption = None,
+    mark_event: MarkEventOption = None,
+    mark_cylinder: MarkCylinderOption = None,
+    anchor_to: AnchorToOption = None,
+    anchor_rig: AnchorRigOption = None,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Cut a record into cycles and put its channels in crank angle."""
+    from diag_core import signals
+    from diag_core.records import read_record
+
+    check_output(out, file, rig, anchor_to, anchor_rig)
+    with progress_bar() as progress:
+        mark = (mark_deg, mark_event, mark_cylinder)
+        anchor = chosen_anchor(file, rig, mark, anchor_to, anchor_rig, part(progress, 0, 0))
+        record = read_record(file, rig, part(progress, 0, 0.2))
+        cycles = signals.align(
+            record, points=points, anchor=anchor, progress=part(progress, 0.2, 0.5 if out else 1)
+        )
+        if out is not None:
+            signals.save_cycles(cycles, out, part(progress, 0.5, 1))
+
+    speed = f" at {cycles.mean_rpm:.0f} rpm" if cycles.track.clocked else ""
+    firing = f"cylinder {cycles.engine.reference_cylinder} fires at {cycles.engine.tdc_deg:g}°"
+    first_s = {dropped.reason: dropped.time_s for dropped in reversed(cycles.dropped)}
+    show(
+        {
+            "file": file,
+            "simulated": record.simulated,
+            "reference": cycles.reference,
+            "absolute": cycles.absolute,
+            "cycles": len(cycles),
+            "mean_rpm": cycles.mean_rpm,
+            "dropped": [asdict(dropped) for dropped in cycles.dropped],
+            "channels": cycles.keys,
+            "out": out,
+        },
+        as_json,
+        answer=f"{file.name}{' (simulated)' * record.simulated} has {len(cycles)} whole "
+        f"cycle{'s' * (len(cycles) > 1)}{speed}, aligned by its {cycles.reference}: "
+        f"{firing if cycles.absolute else 'angles are relative'}.{f' Wrote {out}.' if out else ''}",
+        tables=[
+            [
+                {"dropped": count, "first at (s)": first_s[reason], "because": reason}
+                for reason, count in Counter(dropped.reason for dropped in cycles.dropped).items()
+            ]
+        ],
+        notes=(*record.notes, *cycles.notes),
+    )
+
+
+def combustion(
+    file: RecordArgument,
+    rig: RequiredRigOption,
+    report: ReportOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a CSV with a row a cycle.")] = None,
+    pegging: Annotated[str, typer.Option(help="auto, polytropic, intake or none.")] = "auto",
+    intake_bar: Annotated[float, typer.Option(help="The absolute pressure for intake pegging.")] = 1.0,
+    gamma: Annotated[float | None, typer.Option(help="For the heat release; by default measured.")] = None,
+    knock_band: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="In Hz; by default from the bore.")
+    ] = None,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """IMEP, peak pressure, heat release, knock and misfires, for each cylinder with a pressure sensor."""
+    from diag_core.records import read_record
+    from diag_core.signals import align
+    from diag_core.signals.combustion import (
+        CombustionSettings,
+        analyse_combustion,
+        describe_combustion,
+        pressure_channels,
+        summary_rows,
+    )
+
+    for path in (report, out):
+        check_output(path, file, rig)
+    method: Any = pegging.lower()
+    settings = CombustionSettings(method, intake_bar, gamma, knock_band)
+    with progress_bar() as progress:
+        record = read_record(file, rig, part(progress, 0, 0.3))
+        pressure_channels(record)
+        cycles = align(record, progress=part(progress, 0.3, 0.6))
+        result = analyse_combustion(cycles, settings, part(progress, 0.6, 1))
+    if report or out:
+        from diag_core.files import replacing
+        from diag_core.reports import table_to_csv, write_report
+        from diag_core.reports.combustion import by_cycle_table, combustion_sections, combustion_title
+
+        if report:
+            write_report(
+                report, combustion_title(result), combustion_sections(result), simulated=record.simulated
+            )
+        if out:
+            with replacing(out) as partial:
+                partial.write_bytes(table_to_csv(by_cycle_table(result)))
+    show(
+        {
+            "cylinders": [cylinder.summary() for cylinder in result.cylinders],
+            "mean_rpm": cycles.mean_rpm,
+            "absolute": cycles.absolute,
+            "simulated": record.simulated,
+        },
+        as_json,
+        answer=("Simulated. " if record.simulated else "") + describe_combustion(result),
+        tables=[summary_rows(result)],
+        notes=result.notes,
+    )
+
+
+def events(
+    file: RecordArgument,
+    rig: RequiredRigOption,
+    baseline: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A healthy record with the same rig. Repeat it for several."),
+    ] = None,
+    report: ReportOption = None,
+    mark_deg: MarkDegOption = None,
+    mark_event: MarkEventOption = None,
+    mark_cylinder: MarkCylinderOption = None,
+    anchor_to: AnchorToOption = None,
+    anchor_rig: AnchorRigOption = None,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Valve seating, piston reversal and combustion shock of each cylinder, and how they have moved."""
+    from diag_core.records import read_record
+    from diag_core.signals import align
+    from diag_core.signals import events as measuring
+
+    baselines = list({path.resolve(): path for path in baseline or ()}.values())
+    measuring.check_baselines(len(baselines))
+    check_output(report, file, rig, *baselines, anchor_to, anchor_rig)
+    with progress_bar() as progress:
+        mark = (mark_deg, mark_event, mark_cylinder)
+        anchor = chosen_anchor(file, rig, mark, anchor_to, anchor_rig, part(progress, 0, 0))
+        aligned = []
+        for n, path in enumerate([file, *baselines]):
+            step = part(progress, *(0.6 * done / (len(baselines) + 1) for done in (n, n + 1)))
+            record = read_record(path, rig, part(step, 0, 0.3))
+            aligned.append(align(record, anchor=None if n else anchor, progress=part(step, 0.3, 1)))
+        result = measuring.analyse_events(aligned[0], aligned[1:], part(progress, 0.6, 1))
+    if report:
+        from diag_core.reports import write_report
+        from diag_core.reports.events import events_sections, events_title
+
+        write_report(report, events_title(result), events_sections(result), simulated=result.simulated)
+    answer = ("Simulated. " if result.simulated else "") + measuring.describe_events(result)
+    show(
+        {
+            "answer": answer,
+            "events": [{**asdict(e), "found": e.found, "significant": e.significant} for e in result.events],
+            "mean_rpm": aligned[0].mean_rpm,
+            "cycles": len(result.survey.hearings[0].cycles),
+            "baselines": baselines,
+            "simulated": result.simulated,
+        },
+        as_json,
+        answer=answer,
+        tables=[measuring.event_rows(result)],
+        notes=[*aligned[0].record.notes, *aligned[0].notes, *measuring.event_notes(result)],
+    )
+
+
+def tdc(
+    file: RecordArgument,
+    rig: RequiredRigOption,
+    write: Annotated[bool, typer.Option("--write", help="Put the result in the rig file.")] = False,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Find TDC from the pressure of an unfired cylinder. A positive offset is later than the rig says."""
+    from diag_core.records import read_record
+    from diag_core.signals.combustion import describe_tdc, find_tdc, tdc_rows, write_tdc
+
+    with progress_bar() as progress:
+        record = read_record(file, rig, part(progress, 0, 0.3))
+        found = find_tdc(record, part(progress, 0.3, 1))
+    if write:
+        write_tdc(found, rig)
+    outcome = (
+        f"{rig} now has {found.key} = {found.new_deg:g}." if write else "Only --write changes the rig file."
+    )
+    show(
+        {
+            "offset_deg": found.offset_deg,
+            "uncertainty_deg": found.uncertainty_deg,
+            "channel": found.mark.key,
+            "key": found.key,
+            "old_deg": found.old_deg,
+            "new_deg": found.new_deg,
+            "written": write,
+            "cylinders": [peak.summary() for peak in found.peaks],
+            "simulated": record.simulated,
+        },
+        as_json,
+        answer=f"{'Simulated. ' if record.simulated else ''}{describe_tdc(found)} {outcome}",
+        tables=[tdc_rows(found)],
+        notes=found.notes,
+    )

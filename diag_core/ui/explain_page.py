@@ -1,0 +1,228 @@
+"""The parts of the Explain page: choosing what to explain, and the views of an explanation."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import streamlit as st
+
+from diag_core.errors import CrankscopeError
+from diag_core.explain import METHODS, Explanation, Map, explain_record, wording
+from diag_core.explain.attention import attention_of
+from diag_core.explain.layers import layers_of
+from diag_core.explain.methods import LAYERED, methods_for
+from diag_core.explain.summary import sensor_rows
+from diag_core.models.checkpoint import ModelCard
+from diag_core.plots import evidence
+from diag_core.plots.explanation import folded_figure, gallery_figure, overlay_figure
+from diag_core.records import Record
+from diag_core.reports.explanation import explanation_sections, explanation_table, explanation_title
+from diag_core.reports.html import html_report
+from diag_core.signals import Cycles
+from diag_core.ui.model_picker import describe_model, loaded
+from diag_core.ui.page import messages, plain, workspace
+from diag_core.ui.pickers import aligned, pick_cylinder
+from diag_core.ui.widgets import answer, chart, chart_with_data, choose, choose_position, notes, table
+from diag_core.workspace.model_store import StoredModel
+
+_PERCENT = (
+    "Share",
+    "Low",
+    "High",
+    "Chance",
+    "Probability left",
+    "Map share",
+    "Map chance",
+    "Part of the evidence",
+)
+_FORMATS = {name: st.column_config.NumberColumn(format="percent", step=0.001) for name in _PERCENT} | {
+    "Fall in log-odds": st.column_config.NumberColumn(format="%.2f")
+}
+
+
+def first_record(records: pd.DataFrame, card: ModelCard) -> str | None:
+    """The last record of a fault that the model knows, since a healthy one has little to show."""
+    known = records[records["label"].isin(set(card.classes) - {card.healthy})]
+    return None if known.empty else known.index[-1]
+
+
+def pick_classes(card: ModelCard) -> tuple[str | None, str | None]:
+    """The class to explain, and the one to set it against. None leaves each to the explanation."""
+    label = choose(
+        "Evidence for", ["", *card.classes], key="class", describe=lambda name: name or "The class named"
+    )
+    others = [name for name in card.classes if name != label]
+    usual = "Healthy, or all" if card.healthy else "All others"
+    against = choose("Rather than", ["", *others], key="against", describe=lambda name: name or usual)
+    return label or None, against or None
+
+
+def pick_method(found: Explanation) -> tuple[str, str | None]:
+    model = found.case.checkpoint.model
+    method = choose("Method", methods_for(model), key="method", describe=METHODS.__getitem__, width=210)
+    layers = list(layers_of(model)) if method in LAYERED else []
+    return method, choose("Layer", layers, key="layer", width=120) if len(layers) > 1 else None
+
+
+def pick_events(found: Explanation) -> int | None:
+    """The cylinder whose events to shade: at first, that of the leading event."""
+    if found.cycles is None:
+        return None
+    return pick_cylinder(found.cycles, default=found.lead.cylinder if found.lead else None)
+
+
+def explained(model: StoredModel, record_id: str, label: str | None, against: str | None) -> Explanation:
+    record = workspace().open_record(record_id)
+    given: Record | Cycles = record
+    with suppress(*() if model.card.input.in_angle else (CrankscopeError,)):
+        given = aligned(record_id)
+    rig_json = record.rig.model_dump_json() if record.rig else ""
+    return _explained(model.path, record_id, record.name, rig_json, label, against, given)
+
+
+@st.cache_resource(max_entries=16, show_spinner="Replacing each event in turn")
+def _explained(
+    path: Path,
+    record_id: str,
+    name: str,
+    rig_json: str,
+    label: str | None,
+    against: str | None,
+    _given: Record | Cycles,
+) -> Explanation:
+    found = explain_record(loaded(path), _given, label=label, against=against)
+    found.removal  # noqa: B018 (computed under the spinner)
+    return found
+
+
+def lead_with_answer(found: Explanation) -> None:
+    answer(wording.headline(found), simulated=found.simulated)
+    st.markdown(plain(wording.verdict(found)))
+    for caution in wording.cautions(found):
+        st.warning(plain(caution), icon=":material/warning:")
+
+
+def overlay_view(found: Explanation) -> None:
+    unit = found.case.unit
+    with st.container(horizontal=True):
+        shown = _picked_map(found)
+        maps = {"mean": "Mean", "one": f"This {unit}"}
+        mean = choose("Map", list(maps), key="map", describe=maps.__getitem__, buttons=True) == "mean"
+        window = choose_position(unit.capitalize(), len(shown.index), key="cycle", width=140)
+        cylinder = pick_events(found)
+    _say_of_map(found, shown)
+    chart_with_data(overlay_figure(found, shown, window, mean=mean, cylinder=cylinder), "overlay")
+    if folded := found.folded(shown):
+        chart_with_data(folded_figure(found, shown, folded, cylinder), "folded")
+    notes(
+        [f"The map is drawn over {unit} {shown.index[window] + 1}, from grey for none to red for the most."]
+    )
+
+
+def shares_view(found: Explanation) -> None:
+    with st.container(horizontal=True):
+        shown = _picked_map(found)
+    _say_of_map(found, shown)
+    for column, shares, by in zip(
+        st.columns(2), (found.removal.shares, shown.shares), ("removal", shown.title), strict=True
+    ):
+        with column:
+            chart(evidence.shares_figure(found, shares, by), f"shares-by-{by}")
+    table(explanation_table(found, shown), "explanation", height=320, column_config=_FORMATS)
+    st.download_button(
+        "Download the report",
+        lambda: html_report(
+            explanation_title(found), explanation_sections(found, shown), simulated=found.simulated
+        ),
+        "explanation.html",
+        icon=":material/download:",
+        on_click="ignore",
+    )
+    notes(
+        ["A share counts only if its fall holds in three swaps of four. Low and high bound its 95% interval."]
+    )
+
+
+def tests_view(found: Explanation) -> None:
+    with st.container(horizontal=True):
+        shown = _picked_map(found)
+    _say_of_map(found, shown)
+    with st.spinner("Deleting in turn, and randomising the weights"):
+        sentences = [wording.deletion_sentence(found, shown), wording.randomised_sentence(found, shown)]
+    st.markdown("\n\n".join(map(plain, sentences)))
+    left, right = st.columns(2)
+    with left:
+        if curves := found.deletion(shown):
+            chart_with_data(evidence.deletion_figure(found, shown, curves), "deletion")
+    with right:
+        table(pd.DataFrame(sensor_rows(found)), "sensors", column_config=_FORMATS)
+
+
+def gallery_view(found: Explanation) -> None:
+    keys = [channel.key for channel in found.case.channels]
+    with st.container(horizontal=True):
+        method, layer = pick_method(found)
+        sensor = keys.index(choose("Sensor", keys, key="sensor", buttons=True))
+        cylinder = pick_events(found) if found.case.spec.in_angle else None
+    with st.spinner("Mapping each class"):
+        maps = found.gallery(method, layer)
+    chart_with_data(gallery_figure(found, maps, sensor, cylinder), "gallery")
+    notes(
+        [
+            f"Each row is a training {found.case.unit} that the checkpoint keeps, under the map of its own class."
+        ]
+    )
+
+
+def attention_view(found: Explanation) -> None:
+    attention, (left, right) = attention_of(found.case), st.columns(2)
+    if attention.channel_weights:
+        with left:
+            st.caption("MCAM: the mean weight of each channel after each block.")
+            chart(evidence.channel_weights_figure(found, attention), "channel-weights")
+    if attention.matrix is not None:
+        with right:
+            st.caption(
+                "CMCD: each query's attention. A column's mean is that class's uncalibrated probability."
+            )
+            chart(evidence.matrix_figure(found, attention.matrix), "cmcd-matrix")
+    if "attention" in methods_for(found.case.checkpoint.model):
+        notes(["The temporal weights are a method of the overlay."])
+
+
+def two_models_view(
+    found: Explanation, model: StoredModel, models: dict[str, StoredModel], record_id: str
+) -> None:
+    """Each model under its usual map. The second gets the same question where it knows the classes."""
+    names = [name for name in models if name != model.id]
+    with st.container(horizontal=True):
+        second = models[
+            choose(
+                "Second model", names, key="second", describe=lambda n: describe_model(models[n]), width=380
+            )
+        ]
+        cylinder = pick_events(found)
+    asked = [name if name in second.card.classes else None for name in (found.case.asked, found.case.against)]
+    columns = st.columns(2)
+    for column, each in zip(columns, (model, second), strict=True):
+        with column, messages():
+            own = found if each is model else explained(each, record_id, *asked)
+            with st.spinner("Mapping"):
+                shown = own.map()
+            st.markdown(f"**{plain(describe_model(each))}**, by {shown.title}")
+            chart(overlay_figure(own, shown, cylinder=cylinder), f"overlay-{each.id}")
+            lead_with_answer(own)
+
+
+def _picked_map(found: Explanation) -> Map:
+    choice = pick_method(found)
+    with st.spinner("Mapping"):
+        return found.map(*choice)
+
+
+def _say_of_map(found: Explanation, shown: Map) -> None:
+    sentence = plain(wording.map_sentence(found, shown))
+    if shown.empty or wording.agrees(found, shown):
+        st.caption(sentence)
+    else:
+        st.info(sentence, icon=":material/compare_arrows:")

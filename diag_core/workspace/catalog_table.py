@@ -1,0 +1,83 @@
+"""The catalog as tables to filter and edit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import pandas as pd
+
+from diag_core.datasets.folders import natural_key
+from diag_core.workspace.catalog import Workspace
+
+_APART = " (condition)"
+
+
+@dataclass(frozen=True, eq=False)
+class CatalogTable:
+    """`Workspace.records` and `Workspace.conditions`, with the same rows."""
+
+    records: pd.DataFrame
+    conditions: pd.DataFrame
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> Self:
+        records = workspace.records()
+        return cls(records, workspace.conditions().reindex(records.index, fill_value=""))
+
+    def choices(self) -> dict[str, list[str]]:
+        """The values in use of the label, each condition and the rig."""
+        return {name: sorted(column.unique(), key=natural_key) for name, column in self._facets().items()}
+
+    def where(
+        self, text: str, wanted: Mapping[str, Sequence[str]], *, flagged: bool = False
+    ) -> "CatalogTable":
+        """The records with every word of ``text`` somewhere, and one of the values ``wanted`` of each name."""
+        facets = self._facets()
+        keep = (self.records["checks"] != "") | (not flagged)
+        for name, values in wanted.items():
+            if values:
+                keep &= facets[name].isin(values)
+        searched = [
+            *facets.values(),
+            *(self.records[name] for name in ("name", "acquisition", "roles", "checks")),
+        ]
+        for word in text.split():
+            found = [column.str.contains(word, case=False, regex=False) for column in searched]
+            keep &= pd.concat(found, axis=1).any(axis=1)
+        return CatalogTable(self.records[keep], self.conditions[keep])
+
+    def describe(self, of: int) -> str:
+        """A sentence on these records, which are some ``of`` so many."""
+        records = self.records
+        counts = {
+            "simulated": records["simulated"].sum(),
+            "with findings": (records["checks"] != "").sum(),
+            "without a label": (records["label"] == "").sum(),
+            "without a rig": (records["rig"] == "").sum(),
+        }
+        rest = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        some = f"{len(records):,} of " if len(records) != of else ""
+        return f"{some}{of:,} record{'' if of == 1 else 's'}{f': {rest}' if rest else ''}."
+
+    def rows(self, columns: Sequence[str]) -> pd.DataFrame:
+        """Name, label, the conditions, and then ``columns``."""
+        names = {name: name + _APART for name in self.conditions if name in self.records or name == "id"}
+        parts = [
+            self.records[["name", "label"]],
+            self.conditions.rename(columns=names),
+            self.records[list(columns)],
+        ]
+        return pd.concat(parts, axis=1)
+
+    def _facets(self) -> dict[str, pd.Series]:
+        return {"label": self.records["label"], **dict(self.conditions.items()), "rig": self.records["rig"]}
+
+
+def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, dict[str, str]]:
+    """What `edit_records` needs to turn some `CatalogTable.rows` into their edited copy."""
+    after = after.fillna("")
+    differs = (after != before).stack()
+    changes: dict[str, dict[str, str]] = {}
+    for record_id, name in differs.index[differs]:
+        changes.setdefault(record_id, {})[name.removesuffix(_APART)] = str(after.at[record_id, name])
+    return changes
