@@ -17,9 +17,8 @@ from benchmarks.timing import print_table, side_by_side
 from diag_core.plots.cycle import cycle_figure, frequency_row, image_row, over_engine, ripple_row
 from diag_core.plots.spectra import order_map_figure, spectrum_figure
 from diag_core.signals import align
-from diag_core.signals.orders import order_map
-from diag_core.signals.spectra import MAP_CYCLES, angle_frequency_map, spectrum
-from diag_core.signals.speed import speed_ripple
+from diag_core.signals.instantaneous_speed import speed_ripple
+from diag_core.signals.spectra import MAP_CYCLES, angle_frequency_map, order_map, spectrum
 from diag_core.signals.synchronous import cycle_image, sample_cycles, take_cycles, with_envelopes
 from diag_core.simulation import Scenario, simulate
 from diag_core.workspace import Workspace, import_paths, load_demo

@@ -19,7 +19,7 @@ from diag_core.engine import PRESETS, Engine, wrap_deg
 from diag_core.errors import CrankscopeError
 from diag_core.records import Channel, Record, read_record
 from diag_core.signals import AngleTrack, Cycles, align
-from diag_core.signals.tracking import track_signal
+from diag_core.signals.tacholess import track_tacholess
 from diag_core.simulation import Faults, Scenario, simulate
 
 CAR = Engine(cylinders=4, rpm_range=(700, 6000))
@@ -113,7 +113,7 @@ def cars() -> Iterator[list[object]]:
 
 def _car_errors(run: sounds.Run) -> np.ndarray:
     try:
-        return speed_errors(track_signal(Channel("sound", run.samples, sounds.RATE_HZ), CAR), run)
+        return speed_errors(track_tacholess(Channel("sound", run.samples, sounds.RATE_HZ), CAR), run)
     except CrankscopeError:
         return np.full((len(run.samples) - 1) // (sounds.RATE_HZ // 10), np.inf)
 

@@ -41,6 +41,10 @@ class MissingSettingError(CrankscopeError):
     """A result needs something that the rig file does not give. Other results may still be possible."""
 
 
+class NoEngineError(CrankscopeError):
+    """A sound or vibration signal holds no running engine: only silence, noise, hum, speech or music."""
+
+
 class DiskFullError(CrankscopeError):
     """No file is at fault, so a batch stops instead of skipping one."""
 

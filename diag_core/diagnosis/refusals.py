@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from diag_core.engine import Engine
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, NoEngineError
 from diag_core.models.network import Model
 from diag_core.records import Channel, Record
 
@@ -24,7 +24,7 @@ def heard_sensors(model: Model, inputs: np.ndarray, sensors: int) -> np.ndarray:
     levels = model.levels(torch.from_numpy(inputs).to(model.gate.device)).cpu().numpy()
     heard = np.mean(levels < len(SNRS_DB), axis=0) > 0.5
     if not heard.any():
-        raise CrankscopeError(
+        raise NoEngineError(
             "no running engine is found: its sensors hold only noise or silence",
             "Check the sensors and their cables, and record nearer the engine",
         )
@@ -36,7 +36,7 @@ def require_engine(record: Record, channels: list[Channel]) -> float | None:
 
     With a rig, return its speed in rpm, which is surer from this long a stretch than from single windows.
     """
-    from diag_core.signals.tracking import track_signal
+    from diag_core.signals.tacholess import track_tacholess
 
     engine = record.engine if record.rig else Engine(cylinders=USUAL_CYLINDERS)
     for channel in channels:
@@ -44,11 +44,11 @@ def require_engine(record: Record, channels: list[Channel]) -> float | None:
         first = max(len(channel) - count, 0) // 2
         excerpt = replace(channel, samples=channel.samples[first : first + count], time_s=None)
         try:
-            track = track_signal(excerpt, engine)
-        except CrankscopeError as error:
-            if "no running engine" in error.cause:
-                refusal = error
-                continue
+            track = track_tacholess(excerpt, engine)
+        except NoEngineError as error:
+            refusal = error
+            continue
+        except CrankscopeError:
             return None
         return float(np.median(np.diff(track.angle_deg) / np.diff(track.time_s))) / 6 if record.rig else None
     raise refusal

@@ -19,11 +19,10 @@ from diag_core.plots.stack import (
     spread_traces,
 )
 from diag_core.records import Channel
-from diag_core.signals.comparing import Comparison
 from diag_core.signals.cycles import Cycles
+from diag_core.signals.instantaneous_speed import Contributions, SpeedRipple
 from diag_core.signals.spectra import AngleFrequencyMap
-from diag_core.signals.speed import Contributions, SpeedRipple
-from diag_core.signals.synchronous import RINGING
+from diag_core.signals.synchronous import RINGING, Comparison
 
 IMAGE_PX = 320
 RECORD_COLOURS = (theme.BLUE, theme.RED, theme.GREEN, theme.PINK, theme.GREY, theme.SERIES_COLOURS[6])

@@ -6,8 +6,7 @@ import plotly.graph_objects as go
 from diag_core.plots import theme
 from diag_core.plots.stack import Row, image, line, stack
 from diag_core.records import Channel
-from diag_core.signals.orders import OrderMap
-from diag_core.signals.spectra import Spectrum, power_to_db
+from diag_core.signals.spectra import OrderMap, Spectrum, power_to_db
 
 MAP_RANGE_DB = 40
 

@@ -9,7 +9,7 @@ from diag_core.engine import Role
 from diag_core.quality.repetition import repetition
 from diag_core.records import Channel
 from diag_core.signals.crank import ToothGuess, guess_teeth
-from diag_core.signals.crank.edges import CHUNK, edges_between
+from diag_core.signals.crank.pulses import CHUNK, edges_between
 
 NOMINAL_RATE_HZ = 20_000.0
 """Stands in for a missing rate: a pattern of teeth is the same at any."""

@@ -2,14 +2,12 @@
 
 from diag_core.signals.alignment import align
 from diag_core.signals.anchor import Anchor, Mark, anchor_cycles
-from diag_core.signals.cycles import POINTS, Cycles, Dropped, cut_cycles
+from diag_core.signals.angle_track import AngleTrack, Gap
+from diag_core.signals.cycles import POINTS, Cycles, Dropped, cut_cycles, save_cycles
 from diag_core.signals.envelope import envelope
-from diag_core.signals.export import save_cycles
-from diag_core.signals.orders import order_map
-from diag_core.signals.spectra import angle_frequency_map, spectrum
-from diag_core.signals.speed import cylinder_contributions, speed_ripple
+from diag_core.signals.instantaneous_speed import cylinder_contributions, speed_ripple
+from diag_core.signals.spectra import angle_frequency_map, order_map, spectrum
 from diag_core.signals.synchronous import sample_cycles, with_envelopes
-from diag_core.signals.track import AngleTrack, Gap
 
 __all__ = [
     "POINTS",

@@ -1,16 +1,20 @@
 """From a record to its cycles, by the best reference that it has."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
 
 import numpy as np
 
+from diag_core.cache import Arrays, cached
 from diag_core.engine.channels import SPEED_OF_SOUND_M_S
 from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.records.record import Channel, Record
+from diag_core.records.samples import slices
 from diag_core.signals.anchor import Anchor, anchor_cycles
 from diag_core.signals.angle_table import clock_table
+from diag_core.signals.angle_track import AngleTrack, Gap, gaps_where
 from diag_core.signals.crank import (
     PULSE,
     decode_cam,
@@ -19,11 +23,9 @@ from diag_core.signals.crank import (
     settle_phase,
     with_flywheel,
 )
+from diag_core.signals.crank.decoding import CHECK_WIRING, MAX_RPM
+from diag_core.signals.crank.pulses import SLOWEST_RPM, resolution_s, sample_times_s
 from diag_core.signals.cycles import MEASURED_ROLES, POINTS, Cycles, cut_cycles
-from diag_core.signals.holes import sample_holes
-from diag_core.signals.kept_tracks import kept_track
-from diag_core.signals.speed_track import track_speed
-from diag_core.signals.track import AngleTrack
 
 SPEED_AGREES = 0.03
 SPEED_DRIFT_DEG = 15.0
@@ -60,7 +62,7 @@ def align(
         cycles = cut_cycles(record, track, points)
         if anchor is not None:
             cycles = anchor_cycles(cycles, anchor)
-        return replace(cycles, track=replace(cycles.track, notes=(*cycles.notes, *_cautions(cycles))))
+        return replace(cycles, track=cycles.track.with_notes(*_cautions(cycles)))
 
 
 def _track(record: Record, flywheel: bool, progress: Progress) -> AngleTrack:
@@ -103,9 +105,9 @@ def _track_sensors(record: Record, progress: Progress) -> AngleTrack:
 def _track_sensor(record: Record, channel: Channel, progress: Progress) -> AngleTrack:
     if channel.role == "pressure":
         return settle_phase(record, decode_pressure(channel, record.engine, progress))
-    from diag_core.signals.tracking import track_signal
+    from diag_core.signals.tacholess import track_tacholess
 
-    return track_signal(channel, record.engine, progress)
+    return track_tacholess(channel, record.engine, progress)
 
 
 def _steadier(integral: AngleTrack, sensed: AngleTrack) -> AngleTrack:
@@ -120,7 +122,7 @@ def _steadier(integral: AngleTrack, sensed: AngleTrack) -> AngleTrack:
     if not SPEED_DRIFT_DEG < drift_deg < SPEED_AGREES * np.ptp(turned_deg):
         return integral
     note = f"The speed channel confirms the speed but drifts by {drift_deg:.0f}°, so it is not the reference."
-    return replace(sensed, notes=(*sensed.notes, note))
+    return sensed.with_notes(note)
 
 
 def _cautions(cycles: Cycles) -> Iterator[str]:
@@ -140,3 +142,87 @@ def _cautions(cycles: Cycles) -> Iterator[str]:
                 f"'{channel.key}' has no distance_m or delay_ms, so it is late by about "
                 f"{cycles.mean_rpm * 6 / SPEED_OF_SOUND_M_S:.0f}° for each metre from the engine."
             )
+
+
+KNOT_S = 0.001
+MAX_SPEED_KNOTS = 4_000_000
+CHUNK_KNOTS = 1 << 14
+SPEED_CHANNEL_NOTE = (
+    "They are the integral of the speed channel, so each 0.1% of error in it moves "
+    "them by 0.36° more every revolution."
+)
+
+
+def track_speed(channel: Channel, progress: Progress) -> AngleTrack:
+    """The relative angle from a channel in rpm, less the spans in which the engine stands."""
+    step_s = resolution_s(channel)
+    knot_s = max(KNOT_S, step_s * len(channel) / MAX_SPEED_KNOTS)
+    group, parts = max(int(knot_s / step_s), 1), max(int(step_s / knot_s / 5), 1)
+    times, speeds = [], []
+    for start in range(0, len(channel), group * CHUNK_KNOTS):
+        progress(start / len(channel), f"Integrating '{channel.key}'")
+        samples = channel.read(start, start + group * CHUNK_KNOTS)
+        speeds.append(samples[: len(samples) // group * group].reshape(-1, group).mean(axis=1, dtype=float))
+        times.append(sample_times_s(channel, start + (np.arange(len(speeds[-1])) + 0.5) * group - 0.5))
+    time_s, rpm = np.concatenate(times), np.concatenate(speeds)
+    running = (rpm >= SLOWEST_RPM) & (rpm <= MAX_RPM)
+    if np.count_nonzero(running) < 2:
+        raise CrankscopeError(
+            f"the speed channel '{channel.key}' is never between {SLOWEST_RPM:g} and {MAX_RPM:,} rpm",
+            f"Give its unit, or its scale in rpm a volt. {CHECK_WIRING}",
+        )
+    gaps: list[Gap] = gaps_where(~running, time_s, f"'{channel.key}' shows no running speed")
+    between = np.arange((len(rpm) - 1) * parts + 1) / parts
+    rpm = np.interp(between, np.arange(len(rpm)), np.where(running, rpm, 1e-3))
+    time_s = np.interp(between, np.arange(len(time_s)), time_s)
+    angle_deg = np.r_[0, np.cumsum(3 * (rpm[1:] + rpm[:-1]) * np.diff(time_s))]
+    return AngleTrack(time_s, angle_deg, "speed", False, tuple(gaps), why_relative=SPEED_CHANNEL_NOTE)
+
+
+BLOCK = 64
+LONGEST_STEP = 4.0
+"""In usual steps. A longer one in a time column is a dropout."""
+
+
+def sample_holes(channel: Channel, progress: Progress) -> Iterator[Gap]:
+    """Where a channel has values that are not numbers, or its time column jumps."""
+    floats = channel.samples[:1].dtype.kind == "f"
+    for block in slices(len(channel)) if floats or channel.time_s is not None else ():
+        progress(block.start / len(channel), f"Checking '{channel.key}'")
+        finite = np.isfinite(channel.samples[block])
+        if not finite.all():
+            starts = np.arange(0, len(finite), BLOCK)
+            middles = np.minimum(block.start + starts + BLOCK // 2, len(channel) - 1)
+            reason = f"channel '{channel.key}' has values that are not numbers"
+            yield from gaps_where(
+                np.logical_or.reduceat(~finite, starts), sample_times_s(channel, middles), reason
+            )
+        if channel.time_s is not None:
+            time_s = channel.time_s[block.start : block.stop + 1] - channel.delay_s
+            for before in np.flatnonzero(np.diff(time_s) > LONGEST_STEP * resolution_s(channel)):
+                yield Gap(time_s[before], time_s[before + 1], f"channel '{channel.key}' lost samples")
+
+
+def kept_track(record: Record, settings: object, compute: Callable[[], AngleTrack]) -> AngleTrack:
+    """What ``compute`` gives, once for the same samples, rig and ``settings``."""
+    arrays = cached(_content(record, settings), lambda: _packed(compute()))
+    described = json.loads(arrays.pop("described").item())
+    described.update(gaps=tuple(Gap(**gap) for gap in described["gaps"]), notes=tuple(described["notes"]))
+    return AngleTrack(**arrays, **described)  # type: ignore[arg-type]
+
+
+def _content(record: Record, settings: object) -> Iterator[object]:
+    yield "track", settings, record.rig and record.rig.model_dump_json()
+    for channel in record.channels:
+        if channel.spec:
+            yield replace(channel, samples=np.empty(0), time_s=None), channel.time_s is None
+            for values in (channel.samples, channel.time_s):
+                if values is not None:
+                    yield from (values[block] for block in slices(len(values)))
+
+
+def _packed(track: AngleTrack) -> Arrays:
+    arrays = {name: value for name, value in vars(track).items() if isinstance(value, np.ndarray)}
+    described = {name: value for name, value in vars(track).items() if name not in arrays}
+    described["gaps"] = [asdict(gap) for gap in track.gaps]
+    return arrays | {"described": np.array(json.dumps(described, default=np.generic.item))}

@@ -39,13 +39,11 @@ def anchor_cycles(cycles: Cycles, anchor: Anchor) -> Cycles:
         shift_deg, note = (
             _marked(cycles.engine, anchor) if isinstance(anchor, Mark) else _matched(cycles, anchor)
         )
-        notes = (*(old.removeprefix("Angles are relative. ") for old in cycles.notes), note)
         track = replace(
-            cycles.track,
+            cycles.track.with_notes(note),
             angle_deg=cycles.track.angle_deg + shift_deg,
             absolute=True,
             anchored=True,
-            notes=notes,
         )
         return cut_cycles(cycles.record, track, cycles.points)
 
@@ -72,7 +70,7 @@ def _marked(engine: Engine, mark: Mark) -> tuple[float, str]:
 
 def _matched(cycles: Cycles, known: Cycles) -> tuple[float, str]:
     """The shift that lays the mean envelopes of ``cycles`` on those of ``known``, and the note."""
-    from diag_core.signals.tracking.matching import match_cycles
+    from diag_core.signals.tacholess.phase_lock import match_cycles
 
     name, engine = known.record.name, cycles.engine
     if not known.absolute:
@@ -126,8 +124,8 @@ def _shared_sensors(cycles: Cycles, known: Cycles) -> list[tuple[str, str]]:
 
 def _mean_envelopes(cycles: Cycles, key: str) -> np.ndarray:
     """(band, point): a channel's mean envelopes over the first `MATCH_S` of its kept cycles."""
-    from diag_core.signals.tracking.phase import mean_envelopes
-    from diag_core.signals.tracking.streams import make_streams, read_evenly
+    from diag_core.signals.streams import make_streams, read_evenly
+    from diag_core.signals.tacholess.phase_lock import mean_envelopes
 
     channel = cycles.record.channel(key)
     first_s, last_s = cycles.track.time_at((cycles.numbers[[0, -1]] + [0, 1]) * cycles.engine.cycle_deg)

@@ -8,11 +8,9 @@ from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel, Record
 from diag_core.records.time_axis import elapsed_s
-from diag_core.signals.crank.decode import spec_of
-from diag_core.signals.crank.phase import settle_phase
-from diag_core.signals.crank.turning import Run, Turning
-from diag_core.signals.crank.witnesses import firing_tdc_deg, pressure_witness
-from diag_core.signals.track import AngleTrack
+from diag_core.signals.angle_track import AngleTrack
+from diag_core.signals.crank.decoding import Run, Turning, spec_of
+from diag_core.signals.crank.phase_references import firing_tdc_deg, pressure_witness, settle_phase
 
 REFERENCE = "angle table"
 STAND_IN_RPM = 1000.0
@@ -88,9 +86,8 @@ def clock_table(record: Record) -> tuple[Record, AngleTrack]:
         doubt = next(
             (w.objection(0, 0, engine) for w in witnesses if w.placed and None not in w.shifts_deg), ""
         )
-    notes = [f"Angles are relative. {doubt}", *notes] if doubt else notes
     return timed, AngleTrack(
-        run.time_s, run.angle_deg, REFERENCE, not doubt, (), tuple(notes), rpm is not None
+        run.time_s, run.angle_deg, REFERENCE, not doubt, (), tuple(notes), rpm is not None, why_relative=doubt
     )
 
 

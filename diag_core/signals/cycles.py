@@ -1,17 +1,21 @@
 """A record cut into working cycles, and put in crank angle on demand."""
 
+import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 
 from diag_core.engine import Engine, Role
 from diag_core.errors import CrankscopeError
+from diag_core.files import replacing
+from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel, Record
+from diag_core.signals.angle_track import AngleTrack, Gap
 from diag_core.signals.resample import sample_between, subdivide
-from diag_core.signals.track import AngleTrack, Gap
 
 POINTS = 5120
 MIN_POINTS, MAX_POINTS = 16, 1_000_000
@@ -19,6 +23,13 @@ KNOTS = 320
 """The track is read at about this many angles a cycle, and the points are spread evenly between them."""
 BLOCK_POINTS = 1 << 20
 MEASURED_ROLES: tuple[Role, ...] = ("vibration", "sound", "pressure", "valve_lift")
+RIPPLE_NOTES = {
+    "modelled": "Speed between the pulses is worked out from the cylinder's pressure, not measured.",
+    "ignored": (
+        "Speed ripple within the cycle is not measured. It stays in the angle as an error: tenths of a degree "
+        "on a smooth engine, and several degrees on a single cylinder or with a misfire."
+    ),
+}
 
 Index = slice | Sequence[int] | np.ndarray
 """Which of the kept cycles: a slice, their places counted from 0, or a mask."""
@@ -62,7 +73,12 @@ class Cycles:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.track.notes
+        """What to know before trusting the angles, as sentences."""
+        track = self.track
+        relative = (
+            track.why_relative and ("" if track.absolute else "Angles are relative. ") + track.why_relative
+        )
+        return tuple(filter(None, (relative, RIPPLE_NOTES.get(track.ripple), *track.notes)))
 
     @cached_property
     def angle_deg(self) -> np.ndarray:
@@ -173,3 +189,24 @@ def _unrecorded(record: Record) -> Iterator[Gap]:
             slack_s = channel.duration_s / len(channel)
             yield Gap(-np.inf, start_s - slack_s, f"channel '{channel.key}' had not started")
             yield Gap(start_s + channel.duration_s + slack_s, np.inf, f"channel '{channel.key}' had ended")
+
+
+def save_cycles(cycles: Cycles, path: str | Path, progress: Progress = silent) -> None:
+    """Write ``angle_deg`` (point), ``time_s`` (cycle, point) and each channel (cycle, point) to ``path``."""
+    arrays: dict[str, Callable[[slice], np.ndarray]] = {"time_s": cycles.times}
+    for key in cycles.keys:
+        if key in ("angle_deg", "time_s"):
+            raise CrankscopeError(
+                f"channel '{key}' has the name of an axis", "Give it another name in the rig file", path
+            )
+        arrays[key] = partial(cycles.values, key)
+    with replacing(Path(path)) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        with archive.open("angle_deg.npy", "w") as file:
+            np.lib.format.write_array(file, cycles.angle_deg)
+        for done, (key, read) in enumerate(arrays.items()):
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
+                header = np.lib.format.header_data_from_array_1_0(read(slice(1)))
+                np.lib.format.write_array_header_1_0(file, {**header, "shape": (len(cycles), cycles.points)})
+                for block in cycles.blocks(1 << 16):
+                    progress((done + block.start / len(cycles)) / len(arrays), f"Writing '{key}'")
+                    file.write(read(block).data.cast("B"))

@@ -4,6 +4,7 @@ A span is in seconds from the record's first sample. In a record with no clock i
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -70,3 +71,31 @@ def sample_times(channel: Channel, index: np.ndarray) -> np.ndarray:
     if channel.time_s is not None:
         return np.array([channel.time_s[place : place + 1][0] for place in index.tolist()], float)
     return channel.start_s + index / (channel.rate_hz or 1)
+
+
+MIN_SECONDS, MAX_SECONDS = 0.1, 30.0
+MAX_EXCERPT_SAMPLES = 1 << 23
+
+
+def excerpt(channel: Channel, span: Span | None, rate_hz: float) -> Channel:
+    """The first `MAX_SECONDS` of ``span`` at ``rate_hz``, less its mean, with missing samples silent."""
+    import soxr
+
+    own_hz = channel.require_rate_hz()
+    start, stop = sample_range(channel, span)
+    samples = channel.read(start, min(stop, start + min(int(MAX_SECONDS * own_hz), MAX_EXCERPT_SAMPLES)))
+    known = np.isfinite(samples)
+    if known.sum() < max(MIN_SECONDS * own_hz, 2 * FEWEST_SAMPLES):
+        raise CrankscopeError(
+            f"channel '{channel.key}' holds too little here to be heard", f"Choose at least {MIN_SECONDS:g} s"
+        )
+    centred = np.where(known, samples - samples[known].mean(), 0).astype(np.float32)
+    return replace(
+        channel,
+        samples=soxr.resample(centred, own_hz, rate_hz),
+        rate_hz=rate_hz,
+        scale=1.0,
+        offset=0.0,
+        start_s=float(sample_times(channel, np.array([start]))[0]),
+        time_s=None,
+    )

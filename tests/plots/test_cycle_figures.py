@@ -6,8 +6,7 @@ import pytest
 from diag_core.engine import PRESETS
 from diag_core.plots.cycle import comparison_figure, cycle_figure, image_row, over_engine
 from diag_core.plots.export import figure_table
-from diag_core.signals.comparing import compare
-from diag_core.signals.synchronous import cycle_image
+from diag_core.signals.synchronous import compare, cycle_image
 from tests.signals.known_cycles import known_cycles, order, ringing
 
 DIESEL = PRESETS["Six-cylinder truck diesel"]

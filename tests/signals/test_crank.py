@@ -11,7 +11,7 @@ from diag_core.engine import ChannelSpec, Engine
 from diag_core.errors import CrankscopeError
 from diag_core.records import Channel
 from diag_core.signals import align
-from diag_core.signals.crank import edges, guess_teeth, turning
+from diag_core.signals.crank import decoding, guess_teeth, pulses
 from tests.signals.shaft import FOUR, RATE_HZ, Shaft, edited
 
 
@@ -214,13 +214,13 @@ def test_channels_keep_their_own_rates_starts_and_delays(shaft):
 def test_a_long_record_is_the_same_in_pieces(shaft, monkeypatch):
     for channels in ((shaft.wheel(),), (shaft.encoder(), shaft.pulse())):
         with monkeypatch.context() as patch:
-            patch.setattr(edges, "CHUNK", 9000)
-            patch.setattr(turning, "BATCH_EDGES", 400)
+            patch.setattr(pulses, "CHUNK", 9000)
+            patch.setattr(decoding, "BATCH_EDGES", 400)
             assert not check(shaft, *channels, shaft.pressure()).dropped
 
 
 def test_a_very_long_record_keeps_fewer_knots(shaft, monkeypatch):
-    monkeypatch.setattr(turning, "MAX_KNOTS", 1000)
+    monkeypatch.setattr(decoding, "MAX_KNOTS", 1000)
     cycles = check(shaft, shaft.wheel(), shaft.pressure())
     assert len(cycles.track.time_s) <= 1000
     assert "1 in 3" in cycles.notes[0]

@@ -3,7 +3,7 @@ import pytest
 
 from diag_core.engine import Engine
 from diag_core.signals import Gap
-from diag_core.signals.orders import MAX_BLOCKS, firing_rate_order, order_map
+from diag_core.signals.spectra import MAX_BLOCKS, firing_rate_order, order_map
 from diag_core.signals.synchronous import take_cycles
 from tests.signals.known_cycles import known_cycles, order, run_up
 

@@ -6,8 +6,7 @@ from scipy.signal import welch
 
 from diag_core.errors import CrankscopeError
 from diag_core.records import Channel
-from diag_core.signals.excerpt import MAX_SECONDS, excerpt
-from diag_core.signals.spans import require_signal
+from diag_core.signals.spans import MAX_SECONDS, excerpt, require_signal
 from diag_core.signals.spectra import MAX_SAMPLES, angle_frequency_map, spectrum
 from tests.signals.known_cycles import RATE_HZ, known_cycles, ringing
 

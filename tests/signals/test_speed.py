@@ -4,7 +4,7 @@ import pytest
 from diag_core.engine import PRESETS, Engine
 from diag_core.errors import MissingSettingError
 from diag_core.signals import Gap, align
-from diag_core.signals.speed import cylinder_contributions, speed_ripple
+from diag_core.signals.instantaneous_speed import cylinder_contributions, speed_ripple
 from diag_core.simulation import Faults, Scenario, simulate
 from tests.signals.known_cycles import known_cycles
 

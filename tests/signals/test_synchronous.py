@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError
 from diag_core.signals import align
-from diag_core.signals.comparing import compare, lined_up
 from diag_core.signals.synchronous import (
+    compare,
     cycle_image,
+    lined_up,
     oddest_cycle,
     peak_angle_deg,
     sample_cycles,

@@ -12,7 +12,7 @@ from diag_core.errors import CrankscopeError
 from diag_core.progress import Cancelled
 from diag_core.records import Channel, read_record
 from diag_core.signals import align
-from diag_core.signals.tracking import piece, track_signal, tracker
+from diag_core.signals.tacholess import track_tacholess, tracker
 from diag_core.simulation import Scenario, simulate
 
 CAR = Engine(cylinders=4, rpm_range=(700, 6000))
@@ -24,7 +24,7 @@ def steady(rpm, seconds, **settings):
 
 
 def tracked(samples, engine=IDLING, rate_hz=RATE_HZ):
-    return track_signal(Channel("mic", samples, rate_hz), engine)
+    return track_tacholess(Channel("mic", samples, rate_hz), engine)
 
 
 def worst_error_deg(track, run, cycle_deg=720):
@@ -71,7 +71,7 @@ def test_the_cycle_is_found_in_a_short_record_with_no_speed_range(cylinders, str
     engine = Engine(cylinders=cylinders, strokes=strokes, firing_angles_deg=settings.get("firing_deg"))
     track = tracked(run.samples, engine)
     assert lost_s(track) < 0.2
-    assert any("ripple" in note for note in track.notes) == (cylinders <= 2)
+    assert (track.ripple == "ignored") == (cylinders <= 2)
     assert worst_error_deg(track, run, 180 * strokes) < 4
 
 
@@ -90,8 +90,8 @@ def test_a_car_is_followed_through_its_range_on_a_phone(make):
 
 
 def test_an_angle_that_only_tones_hold_says_that_it_may_drift():
-    assert piece.DRIFT_NOTE in tracked(cabin_sound(((0, 2000), (4, 4000))).samples, CAR).notes
-    assert piece.DRIFT_NOTE not in tracked(engine_sound(((0, 2000), (4, 4000))).samples, CAR).notes
+    assert tracker.DRIFT_NOTE in tracked(cabin_sound(((0, 2000), (4, 4000))).samples, CAR).notes
+    assert tracker.DRIFT_NOTE not in tracked(engine_sound(((0, 2000), (4, 4000))).samples, CAR).notes
 
 
 @pytest.mark.parametrize("folder", ["misfire-cars", "mixture-spark"])
@@ -233,4 +233,4 @@ def test_it_can_be_cancelled():
         raise Cancelled
 
     with pytest.raises(Cancelled):
-        track_signal(Channel("mic", np.zeros(RATE_HZ), RATE_HZ), CAR, cancel)
+        track_tacholess(Channel("mic", np.zeros(RATE_HZ), RATE_HZ), CAR, cancel)

@@ -10,7 +10,6 @@ from diag_core.records.record import Channel, Record
 from diag_core.signals.angle_table import REFERENCE as TABLE
 from diag_core.signals.combustion.knock import without_ringing
 from diag_core.signals.combustion.work import window
-from diag_core.signals.crank import flywheel
 from diag_core.signals.cycles import Cycles, Index, cut_cycles
 
 TYPICAL_CYCLES = 100
@@ -49,7 +48,7 @@ class Sensor:
     @property
     def follows_piston(self) -> bool:
         """Whether the angle is good enough for work and heat. A single cylinder's unseen ripple can halve them."""
-        return self.sees_ripple or self.own.engine.cylinders > 1 or flywheel.NOTE in self.own.notes
+        return self.sees_ripple or self.own.engine.cylinders > 1 or self.own.track.ripple == "modelled"
 
     def typical(self) -> np.ndarray:
         """`pressure` in a limited number of cycles, spread over the record, less any with more holes."""

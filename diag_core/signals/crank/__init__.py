@@ -1,10 +1,9 @@
 """Crank angle from encoders, toothed wheels, cams, single pulses and the compression stroke."""
 
-from diag_core.signals.crank.compression import decode_pressure
-from diag_core.signals.crank.decode import PULSE, decode_cam, decode_crank
+from diag_core.signals.crank.decoding import PULSE, decode_cam, decode_crank
 from diag_core.signals.crank.flywheel import with_flywheel
-from diag_core.signals.crank.pattern import ToothGuess, guess_teeth
-from diag_core.signals.crank.phase import settle_phase
+from diag_core.signals.crank.phase_references import decode_pressure, settle_phase
+from diag_core.signals.crank.teeth import ToothGuess, guess_teeth
 
 __all__ = [
     "PULSE",

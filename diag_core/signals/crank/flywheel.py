@@ -13,9 +13,8 @@ import numpy as np
 from diag_core.engine import Engine
 from diag_core.engine.geometry import piston_area_m2, piston_slope_m_per_rad, piston_travel_m
 from diag_core.records.record import Channel, Record
-from diag_core.signals.crank.decode import RIPPLE_NOTE
+from diag_core.signals.angle_track import AngleTrack
 from diag_core.signals.resample import sample_at
-from diag_core.signals.track import AngleTrack
 
 STEPS = 120
 """In a revolution."""
@@ -28,7 +27,6 @@ LEAST_SHOWN = 0.12
 """The least part of the speed's swing that the two revolutions must differ by, for it to be scaled."""
 MOST_DOUBT = 0.1
 """The greatest standard error of the flywheel's size, as a part of it, that the cycles' scatter may leave."""
-NOTE = "Speed between the pulses is worked out from the cylinder's pressure, not measured."
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +66,7 @@ def with_flywheel(record: Record, track: AngleTrack, mark_deg: float) -> AngleTr
     if (time_s := next((fit for fit in fits if fit is not None), None)) is None:
         return track
     time_s, angle_deg = (np.r_[knots[:, :-1].ravel(), knots[-1, -1]] for knots in (time_s, turns.angle_deg))
-    notes = tuple(NOTE if note == RIPPLE_NOTE else note for note in track.notes)
-    return replace(track, time_s=time_s, angle_deg=angle_deg, notes=notes)
+    return replace(track, time_s=time_s, angle_deg=angle_deg, ripple="modelled")
 
 
 def _fitted_times(

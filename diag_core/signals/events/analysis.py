@@ -9,7 +9,6 @@ import numpy as np
 from diag_core.engine import Event, event_schedule
 from diag_core.errors import CrankscopeError, check_range
 from diag_core.progress import Progress, part, silent
-from diag_core.signals.comparing import counterpart
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.events.allowances import PATH_S, Change, allow, pool
 from diag_core.signals.events.differences import Difference, differences, event_level_db
@@ -17,6 +16,7 @@ from diag_core.signals.events.naming import name_onsets
 from diag_core.signals.events.neighbours import among_neighbours
 from diag_core.signals.events.onsets import Hearing, Onset, Survey, survey
 from diag_core.signals.events.rows import MeasuredEvent
+from diag_core.signals.synchronous import counterpart
 
 FALSE_ALARMS = 0.05
 """The chance that a healthy repeat shows anything significant at all, if it scatters as much as allowed."""

@@ -8,9 +8,16 @@ from diag_core.plots.cycle import contribution_figure, frequency_row, image_row,
 from diag_core.plots.spectra import order_map_figure, order_spectrum_figure
 from diag_core.records import Channel
 from diag_core.signals.cycles import Cycles
-from diag_core.signals.orders import MAX_BLOCKS, MAX_ORDER, firing_rate_order, order_map
-from diag_core.signals.spectra import MAP_CYCLES, WINDOW_DEG, angle_frequency_map
-from diag_core.signals.speed import Contributions, cylinder_contributions, speed_ripple
+from diag_core.signals.instantaneous_speed import Contributions, cylinder_contributions, speed_ripple
+from diag_core.signals.spectra import (
+    MAP_CYCLES,
+    MAX_BLOCKS,
+    MAX_ORDER,
+    WINDOW_DEG,
+    angle_frequency_map,
+    firing_rate_order,
+    order_map,
+)
 from diag_core.signals.synchronous import RINGING, cycle_image, departures, oddest_cycle
 from diag_core.ui.cycle.frame import (
     Selection,

@@ -8,11 +8,13 @@ import pandas as pd
 from diag_core.engine import EVENT_NAMES, VALVES, event_schedule, valve_timing_deg, wrap_deg
 from diag_core.errors import CrankscopeError
 from diag_core.plots.cycle import comparison_figure, cycle_figure
-from diag_core.signals.comparing import Comparison, compare, lined_up
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.envelope import default_band_hz
 from diag_core.signals.synchronous import (
     RINGING,
+    Comparison,
+    compare,
+    lined_up,
     peak_angle_deg,
     sample_cycles,
     take_cycles,

@@ -16,9 +16,8 @@ from diag_core.plots.trace import MAX_ROWS, POINTS, trace_figure
 from diag_core.records import Channel, Record
 from diag_core.signals.cycles import MEASURED_ROLES
 from diag_core.signals.envelope import envelope
-from diag_core.signals.excerpt import excerpt
 from diag_core.signals.mel import MelSettings, log_mel
-from diag_core.signals.spans import Span, fit_span, has_clock, sample_range, traceable, whole_span
+from diag_core.signals.spans import Span, excerpt, fit_span, has_clock, sample_range, traceable, whole_span
 from diag_core.signals.spectra import LINES, spectrum
 from diag_core.ui.cycle.frame import Selection, labelled, pick_channel, quantity
 from diag_core.ui.page import plain, workspace

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import fft, ndimage
 
 from diag_core.engine import Engine
-from diag_core.signals.tracking.phase import cycle_points, fold
-from diag_core.signals.tracking.streams import Streams
+from diag_core.signals.streams import Streams
+from diag_core.signals.tacholess.phase_lock import cycle_points, fold
 
 WINDOW_CYCLES = 24
 TOP_ORDER = 64

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft
 
 from diag_core.engine import Engine
-from diag_core.signals.tracking.streams import Streams, moving_mean
+from diag_core.signals.streams import Streams, moving_mean
 
 FRAME_S = 0.0625
 SPEED_STEP = 0.004

@@ -1,9 +1,14 @@
 """Crank angle against time, whatever it was measured from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+Ripple = Literal["measured", "modelled", "ignored"]
+"""How a track treats the speed's variation within a cycle: it follows it, works it out from the cylinder
+pressure, or leaves it in the angle as an error."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,12 @@ class AngleTrack:
     """False for a table in angle with no speed: its times then only put the samples in order."""
     anchored: bool = False
     """Whether TDC comes from a mark or from another record, and so is good to a few degrees only."""
+    why_relative: str = ""
+    """Why the record's own signals do not fix TDC. Empty where they do."""
+    ripple: Ripple = "measured"
+
+    def with_notes(self, *notes: str) -> "AngleTrack":
+        return replace(self, notes=(*self.notes, *notes))
 
     def time_at(self, angle_deg: ArrayLike) -> np.ndarray:
         """When the crank passed each unwrapped angle, in seconds."""

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import fft, ndimage
 
-from diag_core.errors import CrankscopeError
-from diag_core.signals.tracking import phase
-from diag_core.signals.tracking.comb import FRAME_S, SpeedPath
-from diag_core.signals.tracking.multiple import OFF_GRID, Lines
-from diag_core.signals.tracking.streams import Streams, moving_mean
+from diag_core.errors import NoEngineError
+from diag_core.signals.speed_estimation import FRAME_S, SpeedPath
+from diag_core.signals.streams import Streams, moving_mean
+from diag_core.signals.tacholess import phase_lock
+from diag_core.signals.tacholess.harmonics import OFF_GRID, Lines
 
 FEWEST_CYCLES = 6
 SHORTEST_LOCK_S = 1.2
@@ -26,8 +26,8 @@ PURE = 1e-4
 A_TONE = "it holds a tone and not an engine's series of lines"
 
 
-def no_engine(why: str) -> CrankscopeError:
-    return CrankscopeError(
+def no_engine(why: str) -> NoEngineError:
+    return NoEngineError(
         f"no running engine is found: {why}",
         "Check the channel and its sample rate, record nearer the engine, or add a crank signal",
     )
@@ -47,8 +47,8 @@ def check_samples(samples: np.ndarray, rate_hz: float) -> None:
 
 def agreement(streams: Streams, turns: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
     """(cycle,): how like those of the half second around it each cycle is, in the streams ``rows``."""
-    lines = phase.orders(streams, turns)[0][:, rows]
-    alike = phase.agreement(lines, max(9, int(0.5 * len(lines) / streams.time_s[-1])))
+    lines = phase_lock.orders(streams, turns)[0][:, rows]
+    alike = phase_lock.agreement(lines, max(9, int(0.5 * len(lines) / streams.time_s[-1])))
     return np.pad(alike[1:-1], 1, mode="edge")  # the part cycles at the ends say little
 
 

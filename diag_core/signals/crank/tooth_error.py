@@ -3,7 +3,7 @@
 import numpy as np
 
 from diag_core.engine import Engine
-from diag_core.signals.crank.sliding import sliding_mean
+from diag_core.signals.crank.pulses import sliding_mean
 
 KNOT_DEG = 5.0
 """An encoder's pulses are averaged in groups up to this wide."""
