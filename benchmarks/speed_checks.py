@@ -16,7 +16,7 @@ from diag_core.models.fused import kernels_for
 from diag_core.models.fused.checking import errors
 from diag_core.progress import Cancelled
 from diag_core.training import Fit, fit, fit_many, predict
-from diag_core.training.learner import Learner
+from diag_core.training.trainer import Trainer
 
 Row = tuple[str, str, str, str]
 
@@ -42,15 +42,15 @@ def _small(model: str, seed: int) -> Any:
 
 
 def _without_graphs(given: Any, device: torch.device) -> list[float]:
-    learner = Learner(given, given.recipe, device)
+    trainer = Trainer(given, given.recipe, device)
     for _ in range(given.recipe.epochs):
-        learner.begin_epoch()
-        for _ in range(learner.steps_an_epoch):
-            torch.manual_seed(learner.next_seed)
-            learner.step()
-            learner.into_epoch += 1
-        learner.end_epoch()
-    return learner.losses
+        trainer.begin_epoch()
+        for _ in range(trainer.steps_per_epoch):
+            torch.manual_seed(trainer.next_seed)
+            trainer.step()
+            trainer.step_in_epoch += 1
+        trainer.end_epoch()
+    return trainer.losses
 
 
 def _resumed(given: Any, device: torch.device) -> Fit:

@@ -20,7 +20,7 @@ MACHINE_FAULTS = {
     errno.EMFILE: ("too many files are open", "Raise the limit with ulimit -n"),
 }
 """The cause and remedy of each system error that says nothing about a file's contents."""
-_TORCH_MEMORY = ("can't allocate memory", "not enough memory", "out of memory")
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed", "bad_alloc")
 
 
 class CrankscopeError(Exception):
@@ -64,9 +64,14 @@ def about(file: str | Path | None = None) -> Iterator[None]:
             *words, file or error.filename
         ) from error
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not any(words in str(error) for words in _TORCH_MEMORY):
+        if not is_out_of_memory(error):
             raise
         raise CrankscopeError(*NO_MEMORY, file) from error
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether an allocation failed. PyTorch's allocators raise a `RuntimeError`, each in its own words."""
+    return isinstance(error, MemoryError) or any(words in str(error).lower() for words in _OUT_OF_MEMORY)
 
 
 def suggest(given: str, allowed: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from captum.attr import IntegratedGradients, LayerGradCam, LayerGradientXActivat
 
 from diag_core.explain.layers import Layer, outputs_of
 from diag_core.models.network import MelNetwork, Network
-from diag_core.models.threads import own_threads
+from diag_core.models.threads import task_parallelism
 
 BATCH = {"cpu": 32}
 PATH_STEPS = 16
@@ -82,5 +82,5 @@ def _batches(model: Network, features: np.ndarray) -> Iterator[torch.Tensor]:
 
 @contextmanager
 def _backward_allowed(model: Network) -> Iterator[None]:
-    with torch.backends.cudnn.flags(enabled=not isinstance(model, MelNetwork)), own_threads():
+    with torch.backends.cudnn.flags(enabled=not isinstance(model, MelNetwork)), task_parallelism():
         yield

@@ -90,7 +90,7 @@ def do_tasks(
 
 def _outcomes(tasks: Sequence[Task], datasets: Mapping[str, Dataset], progress: Progress) -> list[Outcome]:
     from diag_core.training import available_devices, pick_device
-    from diag_core.training.memory import OutOfMemoryError
+    from diag_core.training.devices import OutOfMemoryError
 
     device = pick_device(tasks[0].device)
     fits = fit_plans([task.plan(datasets) for task in tasks], device, progress, lambda name, losses: None)

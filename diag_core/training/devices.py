@@ -1,8 +1,11 @@
-"""Where to compute."""
+"""Choosing a device, and the error for running out of its memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, is_out_of_memory
 
 
 def available_devices() -> dict[str, str]:
@@ -22,3 +25,26 @@ def pick_device(name: str = "auto") -> torch.device:
             f"this machine has no device '{name}'", f"Use one of: auto, {', '.join(devices)}"
         )
     return torch.device(wanted)
+
+
+class OutOfMemoryError(CrankscopeError):
+    """The device has no room for the work."""
+
+
+@contextmanager
+def memory_errors(device: torch.device) -> Iterator[None]:
+    """Turn any allocator's failure into `OutOfMemoryError`, with a remedy that suits ``device``."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        if device.type == "cpu":
+            raise OutOfMemoryError(
+                "the computer ran out of memory",
+                "Close other programs, or use fewer records or shorter windows",
+            ) from error
+        raise OutOfMemoryError(
+            f"the GPU ({device}) ran out of memory",
+            "Stop its other work, use fewer records, or use the device 'cpu'",
+        ) from error

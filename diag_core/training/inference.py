@@ -1,5 +1,6 @@
 """Running a trained model."""
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -9,11 +10,11 @@ import torch
 from diag_core.models.classical import Classical, band_statistics
 from diag_core.models.fused import is_built_in, unobserved
 from diag_core.models.network import Model, Network
-from diag_core.models.threads import in_threads, own_threads
-from diag_core.training.memory import memory_errors
+from diag_core.models.threads import parallel_map, task_parallelism
+from diag_core.training.devices import memory_errors
 
 BATCH_VALUES = {"cpu": 16 * 10_240, "cuda": 512 * 10_240, "mps": 128 * 10_240}
-"""Of features in a batch; a cycle of two sensors has 10,240. Few on a CPU, so that the maps stay in its cache."""
+"""Feature values in a batch (a cycle of two sensors has 10,240). A CPU's batch is small, to stay in its cache."""
 
 
 def predict(model: Model, features: np.ndarray, device: torch.device) -> np.ndarray:
@@ -38,8 +39,8 @@ def _answers(model: Network, batches: Sequence[torch.Tensor], device: torch.devi
         return [model(batch.pin_memory().to(device, non_blocking=True)) for batch in batches]
     if device.type != "cpu" or not is_built_in(model):
         return [model(batch.to(device)) for batch in batches]
-    with own_threads():
-        return in_threads(model, batches) if unobserved(batches[0], model) else list(map(model, batches))
+    with task_parallelism():
+        return parallel_map(model, batches) if unobserved(batches[0], model) else list(map(model, batches))
 
 
 def embed(model: Model, features: np.ndarray, device: torch.device) -> np.ndarray:
@@ -51,6 +52,7 @@ def embed(model: Model, features: np.ndarray, device: torch.device) -> np.ndarra
     def keep(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
         given.append(torch.cat([tensor.flatten(1) for tensor in inputs], dim=1).cpu())
 
-    with model.decider.register_forward_pre_hook(keep):
-        predict(model, features, device)
+    model = copy.deepcopy(model)  # a hook on the model itself would also catch other threads' calls
+    model.decider.register_forward_pre_hook(keep)
+    predict(model, features, device)
     return torch.cat(given).numpy()

@@ -8,9 +8,9 @@ from itertools import takewhile
 import torch
 
 from diag_core.errors import CrankscopeError
+from diag_core.training.devices import OutOfMemoryError, memory_errors
+from diag_core.training.execution import TrainingGroup, group_size
 from diag_core.training.job import Fit, FitJob, OnJobStep, OnStep
-from diag_core.training.memory import OutOfMemoryError, memory_errors, stack_size
-from diag_core.training.stack import Stack
 
 
 def fit(job: FitJob, device: torch.device, on_step: OnStep = lambda fraction, losses: None) -> Fit:
@@ -25,14 +25,14 @@ def fit_many(
     first, most = 0, len(jobs)
     while first < len(jobs):
         networks = list(takewhile(lambda job: job.recipe, jobs[first : first + most]))
-        size = stack_size(networks, device) if networks else 1
+        size = group_size(networks, device) if networks else 1
         try:
             results = _fit_together(jobs, first, size, device, on_step)
         except OutOfMemoryError:
             if size == 1:
                 raise
             results, most = [], size // 2
-        if not results:  # only now has the error let go of the stack's tensors
+        if not results:  # the exception held the group's tensors until here
             gc.collect()
             torch.cuda.empty_cache()
         for result in results:
@@ -50,8 +50,8 @@ def _fit_together(
         with memory_errors(torch.device("cpu")):
             return [_fit_in_one_go(jobs[first])]
     with memory_errors(device):
-        return Stack(
-            jobs[first : first + size], device, lambda place, *news: on_step(first + place, *news)
+        return TrainingGroup(
+            jobs[first : first + size], device, lambda index, *progress: on_step(first + index, *progress)
         ).train()
 
 

@@ -15,7 +15,7 @@ class Recipe:
     weight_decay: float
     momentum: float = 0.0
     peak_learning_rate: float | None = None
-    """With this the rate rises and falls in triangles, each half as high as the one before."""
+    """If given, the rate is cyclical (Smith's triangular2): each triangle is half as high as the one before."""
     steps_up: int = 2500
 
     def rate_at(self, step: int) -> float:

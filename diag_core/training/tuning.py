@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from diag_core.models.threads import GLOBAL_STATE_LOCK
 from diag_core.progress import Progress
 from diag_core.training.inference import predict
 from diag_core.training.job import FitJob
@@ -34,9 +35,11 @@ def best_choices(
     """Of ``trials`` random draws from ``space``, the one whose fit is most accurate on ``features``."""
     import optuna
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-
-    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(job.seed))
+    with GLOBAL_STATE_LOCK:  # Optuna announces each new study, and has one verbosity for the process
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        study = optuna.create_study(sampler=optuna.samplers.RandomSampler(job.seed))
+        optuna.logging.set_verbosity(verbosity)
 
     def draw(trial: optuna.Trial) -> dict[str, Any]:
         return {

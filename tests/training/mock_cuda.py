@@ -11,8 +11,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from diag_core.training import loop, stack
-from diag_core.training.steppers import GraphStepper
+from diag_core.training import execution, loop
+from diag_core.training.execution import CudaGraphExecutor
 
 
 def tensors(*values):
@@ -82,6 +82,6 @@ def mock_cuda(monkeypatch):
     }
     for name, mock in mocks.items():
         monkeypatch.setattr(torch.cuda, name, mock)
-    monkeypatch.setattr(stack, "stepper_for", GraphStepper)
-    monkeypatch.setattr(loop, "stack_size", lambda jobs, device: len(jobs))
+    monkeypatch.setattr(execution, "executor_for", CudaGraphExecutor)
+    monkeypatch.setattr(loop, "group_size", lambda jobs, device: len(jobs))
     return graphs

@@ -1,6 +1,9 @@
 """Work on the CPU's threads."""
 
+import re
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +12,10 @@ import torch
 
 from diag_core.models import get_model
 from diag_core.models.fused import plain_layers
-from diag_core.models.threads import in_threads, own_threads
-from diag_core.training import fit, predict
-from diag_core.training.pieces import backward_in_pieces
-from tests.training.test_stack import CPU, assert_same, job
+from diag_core.models.threads import parallel_map, task_parallelism
+from diag_core.training import embed, fit, predict
+from diag_core.training.trainer import backward_in_micro_batches
+from tests.training.test_groups import CPU, assert_same, job
 
 
 @pytest.fixture
@@ -36,19 +39,19 @@ def test_the_number_of_threads_changes_no_bit(name, set_threads):
 
 
 @pytest.mark.parametrize("name", ["bigrut", "lstm", "cnn"])
-def test_pieces_sum_to_the_whole_batchs_gradient_with_the_same_dropout(name):
+def test_micro_batches_sum_to_the_whole_batchs_gradient_with_the_same_dropout(name):
     torch.manual_seed(0)
     model, features, labels = get_model(name).build((16, 9), 3), torch.randn(37, 16, 9), torch.arange(37) % 3
     torch.manual_seed(1)
     with plain_layers():
         whole = torch.nn.functional.nll_loss(model(features), labels)
     torch.manual_seed(1)
-    torch.testing.assert_close(backward_in_pieces(model, features, labels), whole)
+    torch.testing.assert_close(backward_in_micro_batches(model, features, labels), whole)
     found = [weights.grad for weights in model.parameters()]
     torch.testing.assert_close(found, list(torch.autograd.grad(whole, model.parameters())))
 
 
-def test_pieces_run_side_by_side_with_pytorch_on_one_thread_and_an_error_comes_back(set_threads):
+def test_micro_batches_run_side_by_side_with_pytorch_on_one_thread_and_an_error_comes_back(set_threads):
     set_threads(2)
     both, caller = threading.Barrier(2, timeout=30), threading.current_thread()
 
@@ -58,7 +61,45 @@ def test_pieces_run_side_by_side_with_pytorch_on_one_thread_and_an_error_comes_b
             raise KeyError
         return torch.get_num_threads()
 
-    with own_threads():
-        assert in_threads(meet, [False, False]) == [1, 1]
+    with task_parallelism():
+        assert parallel_map(meet, [False, False]) == [1, 1]
         with pytest.raises(KeyError):
-            in_threads(meet, [True, True])
+            parallel_map(meet, [True, True])
+
+
+def process_state():
+    """What a thread that starts now would find."""
+    with ThreadPoolExecutor(1) as fresh:
+        threads = fresh.submit(torch.__config__.parallel_info).result()
+    cudnn = torch.backends.cudnn
+    return threads, cudnn.enabled, cudnn.deterministic, torch.get_rng_state().tolist()
+
+
+def test_only_the_calling_thread_is_limited_and_it_gets_its_settings_back(set_threads):
+    set_threads(3)
+    before, own = process_state(), torch.__config__.parallel_info()
+    with task_parallelism():
+        assert set(re.findall(r"get_max_threads\(\) : (\d+)", torch.__config__.parallel_info())) == {"1"}
+        assert parallel_map(lambda _: torch.get_num_threads(), range(8)) == [1] * 8
+        assert process_state() == before
+    assert torch.__config__.parallel_info() == own
+    assert sys.float_info.min / 2 > 0
+
+
+def test_fits_and_predictions_at_once_equal_lone_ones_and_change_no_process_state(set_threads):
+    set_threads(3)
+    jobs, in_step = [job("bigrut", seed) for seed in range(3)], threading.Barrier(3, timeout=60)
+    alone, before = [fit(one, CPU) for one in jobs], process_state()
+    shared, features = alone[0].model, jobs[0].features
+
+    def work(given):
+        fitted = fit(given, CPU, lambda fraction, losses: in_step.wait())
+        return fitted, predict(shared, features, CPU), embed(shared, features, CPU)
+
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(work, jobs))
+    assert process_state() == before
+    for expected, (fitted, probabilities, embedding) in zip(alone, results, strict=True):
+        assert_same(fitted, expected)
+        np.testing.assert_array_equal(probabilities, predict(shared, features, CPU))
+        np.testing.assert_array_equal(embedding, embed(shared, features, CPU))

@@ -7,6 +7,7 @@ from torch import nn
 
 from diag_core.models.fused import plain_layers
 from diag_core.models.registry import get_model
+from diag_core.models.threads import seeded
 
 TOLERANCE = 2e-4
 """Of float32's rounding through the whole network, as a part of a tensor's largest value."""
@@ -37,8 +38,7 @@ def errors(model: nn.Module, features: torch.Tensor) -> dict[str, float]:
 
 def check_kernels(device: torch.device) -> None:
     """Run every kernel of a small CDCFN on ``device``, and raise if one fails or is wrong."""
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
-        torch.default_generator.manual_seed(0)
+    with seeded(0), torch.inference_mode(False), torch.enable_grad():
         found = errors(get_model("cdcfn-av").build((2, 300), 3), torch.randn(2, 2, 300).to(device))
     # A user's TF32 in the plain head alone can cost a few thousandths.
     if found[worst := max(found, key=found.__getitem__)] > 0.02:

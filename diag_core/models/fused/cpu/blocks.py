@@ -8,7 +8,7 @@ from torch import nn
 
 from diag_core.models.fused.cpu.rows import Rows
 from diag_core.models.fused.cpu.stages import SignalStage, Stage
-from diag_core.models.threads import in_threads
+from diag_core.models.threads import parallel_map
 
 Stages = tuple[Stage, Stage]
 
@@ -34,7 +34,7 @@ class _Blocks(torch.autograd.Function):
             return stages[1].forward(stages[0].forward(Rows.of(maps))).tensor()
 
         context.branches = branches
-        return tuple(in_threads(through, branches, tensors[: len(branches)]))
+        return tuple(parallel_map(through, branches, tensors[: len(branches)]))
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -44,5 +44,5 @@ class _Blocks(torch.autograd.Function):
             rows, of_first = stages[0].backward_from(later, stages[1].weights, wanted)
             return rows and rows.tensor(), [torch.from_numpy(array) for array in of_first + of_last]
 
-        results = in_threads(back, context.branches, slopes, context.needs_input_grad[1 : 1 + len(slopes)])
+        results = parallel_map(back, context.branches, slopes, context.needs_input_grad[1 : 1 + len(slopes)])
         return None, *(of_maps for of_maps, _ in results), *(one for _, many in results for one in many)

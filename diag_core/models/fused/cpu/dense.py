@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from diag_core.models.threads import in_threads
+from diag_core.models.threads import parallel_map
 
 
 def run_dense(layers: Sequence[nn.Linear], maps: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
@@ -19,7 +19,7 @@ class _Dense(torch.autograd.Function):
     def forward(context: Any, *tensors: torch.Tensor) -> Any:
         maps = [given.contiguous() for given in tensors[:2]]
         context.save_for_backward(*maps, *tensors[2:4])
-        return tuple(in_threads(functional.linear, maps, tensors[2:4], tensors[4:]))
+        return tuple(parallel_map(functional.linear, maps, tensors[2:4], tensors[4:]))
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -35,5 +35,5 @@ class _Dense(torch.autograd.Function):
             )
 
         saved = context.saved_tensors
-        results = in_threads(back, saved[:2], saved[2:], slopes, context.needs_input_grad[2:4])
+        results = parallel_map(back, saved[:2], saved[2:], slopes, context.needs_input_grad[2:4])
         return tuple(gradient for kind in zip(*results, strict=True) for gradient in kind)

@@ -9,7 +9,7 @@ import torch
 from diag_core.models.fused.cpu import mcam_kernels as kernels
 from diag_core.models.fused.cpu.rows import Rows
 from diag_core.models.fused.cpu.vectors import LANES
-from diag_core.models.threads import in_threads
+from diag_core.models.threads import parallel_map
 
 
 def run_mcam(weights: Sequence[torch.Tensor], maps: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
@@ -59,7 +59,7 @@ class _Mcam(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *tensors: torch.Tensor) -> Any:
         *taps, down, up = (tensor.detach().numpy() for tensor in tensors[2:])
-        branches = in_threads(_Gated, tensors[:2], taps)
+        branches = parallel_map(_Gated, tensors[:2], taps)
         summary = np.concatenate([branch.summary[:2] for branch in branches], axis=2)
         hidden = np.maximum(summary @ down.T, 0)
         weights = torch.from_numpy(hidden.sum(axis=0) @ up.T).sigmoid().numpy()
@@ -74,7 +74,7 @@ class _Mcam(torch.autograd.Function):
         of_logits = np.hstack(list(map(_Gated.weight_slopes, branches, rows))) * weights * (1 - weights)
         of_hidden = (of_logits @ up) * (hidden > 0)
         of_maps, of_taps = zip(
-            *in_threads(_Gated.backward, branches, rows, np.split(of_hidden @ down, 2, axis=2)), strict=True
+            *parallel_map(_Gated.backward, branches, rows, np.split(of_hidden @ down, 2, axis=2)), strict=True
         )
         of_down, of_up = (of_hidden.mT @ summary).sum(axis=0), of_logits.T @ hidden.sum(axis=0)
         return *of_maps, *of_taps, torch.from_numpy(of_down), torch.from_numpy(of_up)

@@ -12,8 +12,8 @@ from diag_core.evaluation import train
 from diag_core.models import get_model
 from diag_core.models.fused import plain_layers
 from diag_core.progress import Cancelled
-from diag_core.training import FitJob, fit, fit_many, loop, memory, predict, recipe_for, resuming, stack
-from diag_core.training.learner import Learner
+from diag_core.training import FitJob, execution, fit, fit_many, loop, predict, recipe_for
+from diag_core.training.trainer import Trainer, state_path
 from tests.tasks import tone_manifest
 from tests.training.mock_cuda import mock_cuda
 
@@ -38,30 +38,30 @@ def assert_same(one, other):
 @pytest.mark.parametrize("name", ["cdcfn-av", "bigrut"])
 def test_a_fit_is_a_plain_loop_with_pytorchs_optimiser(name):
     given = job(name, settings={"dropout": 0.0} if name == "bigrut" else {})
-    learner = Learner(given, recipe := given.recipe, CPU)
-    model = copy.deepcopy(learner.model)
+    trainer = Trainer(given, recipe := given.recipe, CPU)
+    model = copy.deepcopy(trainer.model)
     kind, extra = (torch.optim.SGD, {"momentum": 0.9}) if name == "cdcfn-av" else (torch.optim.AdamW, {})
     optimiser, step = kind(model.parameters(), weight_decay=recipe.weight_decay, **extra), 0
     with plain_layers():
         for _ in range(recipe.epochs):
-            learner.begin_epoch()
-            assert sorted(learner._order) == list(range(10))
+            trainer.begin_epoch()
+            assert sorted(trainer._order) == list(range(10))
             total = 0
-            for batch in learner._order.split(recipe.batch):
+            for batch in trainer._order.split(recipe.batch):
                 optimiser.param_groups[0]["lr"] = recipe.rate_at(step)
                 optimiser.zero_grad()
-                loss = torch.nn.functional.nll_loss(model(learner.inputs[batch]), learner.targets[batch])
+                loss = torch.nn.functional.nll_loss(model(trainer.inputs[batch]), trainer.targets[batch])
                 loss.backward()
                 optimiser.step()
                 total, step = total + loss.item() * len(batch) / 10, step + 1
-            learner.losses.append(total)
+            trainer.losses.append(total)
     fitted = fit(given, CPU)
-    assert fitted.losses == pytest.approx(learner.losses, rel=1e-3)
+    assert fitted.losses == pytest.approx(trainer.losses, rel=1e-3)
     found, expected = (predict(one, given.features, CPU) for one in (fitted.model, model))
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-def test_graphs_in_a_stack_give_each_job_its_lone_fit_even_beside_one_that_fails(monkeypatch):
+def test_graphs_in_a_group_give_each_job_its_lone_fit_even_beside_one_that_fails(monkeypatch):
     jobs = [job("cdcfn-av"), job("bigrut", 1, windows=7), job("dcfn", 2, windows=8), job("bigrut", 3)]
     broken, order = replace(jobs[0], features=jobs[0].features * np.nan), []
     with plain_layers():
@@ -91,16 +91,16 @@ def test_a_users_own_layer_is_never_recorded(monkeypatch):
     assert not graphs
 
 
-def test_a_stack_is_sized_from_free_memory(monkeypatch):
+def test_a_group_is_sized_from_free_memory(monkeypatch):
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: 3 << 30)
     monkeypatch.setattr(torch.cuda, "memory_allocated", lambda device: 2 << 30)
     for free_gb, size in {0: 1, 4: 9, 70: 40}.items():
         monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device, free=free_gb << 30: (free, 80 << 30))
-        assert memory.stack_size([job("gru")] * 40, torch.device("cuda")) == size
+        assert execution.group_size([job("gru")] * 40, torch.device("cuda")) == size
 
 
-def test_a_stack_that_runs_out_of_memory_is_tried_smaller(monkeypatch):
-    jobs, sizes, admit = [job("gru", seed) for seed in range(5)], [], stack.Stack._admit
+def test_a_group_that_runs_out_of_memory_is_tried_smaller(monkeypatch):
+    jobs, sizes, admit = [job("gru", seed) for seed in range(5)], [], execution.TrainingGroup._admit
     alone = [fit(one, CPU) for one in jobs]
 
     def admit_two(self, place, job):
@@ -109,8 +109,8 @@ def test_a_stack_that_runs_out_of_memory_is_tried_smaller(monkeypatch):
             raise torch.OutOfMemoryError("CUDA out of memory")
         admit(self, place, job)
 
-    monkeypatch.setattr(loop, "stack_size", lambda jobs, device: len(jobs))
-    monkeypatch.setattr(stack.Stack, "_admit", admit_two)
+    monkeypatch.setattr(loop, "group_size", lambda jobs, device: len(jobs))
+    monkeypatch.setattr(execution.TrainingGroup, "_admit", admit_two)
     for found, expected in zip(fit_many(jobs, CPU), alone, strict=True):
         assert_same(found, expected)
     assert sizes == [5, 2, 2, 1]
@@ -133,7 +133,7 @@ def stop_after(epochs):
 
 @pytest.mark.parametrize("name", ["cdcfn-av", "bigrut", "cnn"])
 def test_a_stopped_fit_goes_on_to_the_same_model(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(stack, "SAVE_EVERY_S", 0)
+    monkeypatch.setattr(execution, "SAVE_EVERY_S", 0)
     resumable, fractions = job(name, resume_dir=tmp_path), []
     with pytest.raises(Cancelled):
         fit(resumable, CPU, stop_after(2))
@@ -150,7 +150,7 @@ def test_a_damaged_state_or_another_jobs_is_not_taken_up(tmp_path):
         replace(first, recipe=replace(first.recipe, batch=5)),
     ):
         assert_same(fit(other, CPU), fit(replace(other, resume_dir=None), CPU))
-    path = resuming.state_path(Learner(first, first.recipe, CPU), tmp_path)
+    path = state_path(Trainer(first, first.recipe, CPU), tmp_path)
     path.write_bytes(path.read_bytes()[:5000])
     assert_same(fit(first, CPU), expected)
 
@@ -165,7 +165,7 @@ def test_a_training_does_not_repeat_its_finished_folds(tmp_path, monkeypatch):
         "resume_dir": tmp_path / "state",
     }
     first = train(manifest, **options)
-    monkeypatch.delattr(Learner, "step")
+    monkeypatch.delattr(Trainer, "step")
     again = train(manifest, **options)
     assert [run.losses for run in again.scorecard.runs] == [run.losses for run in first.scorecard.runs]
     torch.testing.assert_close(again.checkpoint.model.state_dict(), first.checkpoint.model.state_dict())

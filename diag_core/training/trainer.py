@@ -1,0 +1,228 @@
+"""One network in training: its data, its optimiser, its progress, and its saved state for resuming."""
+
+import hashlib
+import math
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
+
+from diag_core.errors import CrankscopeError
+from diag_core.files import replacing
+from diag_core.models.fused import is_built_in
+from diag_core.models.network import MelNetwork
+from diag_core.models.threads import parallel_map, seeded
+from diag_core.training.job import FitJob
+from diag_core.training.recipes import Recipe
+
+MICRO_BATCH = 16
+"""Windows of a log-mel batch that one CPU thread takes at a time: few enough to stay in its cache."""
+
+
+class Trainer:
+    """Every random draw follows from the seed and the step number, so `tensors` and `losses` are the whole state."""
+
+    def __init__(self, job: FitJob, recipe: Recipe, device: torch.device) -> None:
+        self.job, self.recipe, self.windows = job, recipe, len(job.labels)
+        self.inputs = torch.from_numpy(job.features).to(device)
+        self.targets = torch.from_numpy(job.labels).long().to(device)
+        with seeded(job.seed):
+            self.model = job.build().to(device).train()
+        self.model.adapt(self.inputs)
+        self.optimiser = Optimiser(recipe, self.model.parameters())
+        self.losses: list[float] = []
+        self.steps_per_epoch = math.ceil(self.windows / recipe.batch)
+        self.step_in_epoch = 0
+        self._first_seed = int(np.random.SeedSequence(job.seed).generate_state(1)[0])
+        # The epoch's order and learning rates stay on the device, so that a step needs nothing from the host.
+        self._order = torch.empty_like(self.targets)
+        self._rates = torch.empty(self.windows, device=device)
+        self._cursor = torch.empty(recipe.batch, dtype=torch.long, device=device)
+        self._loss_sum = torch.zeros((), device=device)
+
+    @property
+    def steps_done(self) -> int:
+        return len(self.losses) * self.steps_per_epoch + self.step_in_epoch
+
+    @property
+    def fraction(self) -> float:
+        return self.steps_done / (self.recipe.epochs * self.steps_per_epoch)
+
+    @property
+    def next_batch_size(self) -> int:
+        """The number of windows in the next batch."""
+        return min(self.recipe.batch, self.windows - self.step_in_epoch * self.recipe.batch)
+
+    @property
+    def next_seed(self) -> int:
+        """The seed of the next step's random draws, such as dropout."""
+        return self._first_seed + self.steps_done
+
+    @property
+    def tensors(self) -> list[torch.Tensor]:
+        """Every tensor that training changes."""
+        of_optimiser = [tensor for state in self.optimiser.states.values() for tensor in state]
+        return [*self.model.state_dict().values(), *of_optimiser]
+
+    def begin_epoch(self) -> None:
+        order = np.random.default_rng([self._first_seed, len(self.losses)]).permutation(self.windows)
+        rates = [self.recipe.rate_at(self.steps_done + step) for step in range(self.steps_per_epoch)]
+        self._order.copy_(torch.from_numpy(order))
+        self._rates.copy_(torch.tensor(rates).repeat_interleave(self.recipe.batch)[: self.windows])
+        self._cursor.copy_(torch.arange(self.recipe.batch))
+        self._loss_sum.zero_()
+
+    def step(self) -> None:
+        """Train on the next batch. Only tensors change, so one CUDA graph can replay every batch of this size."""
+        size = self.next_batch_size
+        batch = self._order.index_select(0, self._cursor[:size])
+        loss = self._backward(self.inputs.index_select(0, batch), self.targets.index_select(0, batch))
+        self.optimiser.step(self._rates.index_select(0, self._cursor[:1]))
+        self._loss_sum.add_(loss, alpha=size)
+        self._cursor += size
+
+    def _backward(self, features: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        model = self.model
+        if isinstance(model, MelNetwork) and features.is_cpu and is_built_in(model):
+            return backward_in_micro_batches(model, features, targets)
+        (loss := functional.nll_loss(model(features), targets)).backward()
+        return loss.detach()
+
+    def end_epoch(self) -> None:
+        self.losses.append(self._loss_sum.item() / self.windows)
+        self.step_in_epoch = 0
+
+    @property
+    def failure(self) -> CrankscopeError | None:
+        if not self.losses or math.isfinite(self.losses[-1]):
+            return None
+        return CrankscopeError(
+            f"the loss of {self.job.spec.title} stopped being a number in epoch {len(self.losses)}",
+            "Train with another seed, fewer epochs or another model",
+        )
+
+
+class Optimiser:
+    """SGD or AdamW with its learning rate and state in tensors that never move, as a CUDA graph needs.
+
+    It calls PyTorch's fused updates directly, since `torch.optim`'s classes take seconds to import the compiler.
+    """
+
+    def __init__(self, recipe: Recipe, parameters: Iterable[torch.nn.Parameter]) -> None:
+        self.recipe = recipe
+        self.states = {weights: self._new_state(weights) for weights in parameters}
+
+    def _new_state(self, weights: torch.Tensor) -> list[torch.Tensor]:
+        if self.recipe.optimiser == "sgd":
+            return [torch.zeros_like(weights)]
+        return [torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(())]
+
+    @torch.no_grad()
+    def step(self, rate: torch.Tensor) -> None:
+        """Update the parameters that have a gradient, and clear it. ``rate`` is float32 of shape (1,)."""
+        recipe = self.recipe
+        updated: list[Any] = [weights for weights in self.states if weights.grad is not None]
+        gradients = [weights.grad for weights in updated]
+        state = [list(kind) for kind in zip(*map(self.states.get, updated), strict=True)]
+        common: dict[str, Any] = {
+            "lr": rate,
+            "weight_decay": recipe.weight_decay,
+            "maximize": False,
+            "fused": True,
+        }
+        if recipe.optimiser == "sgd":
+            sgd(
+                updated,
+                gradients,
+                state[0],
+                momentum=recipe.momentum,
+                dampening=0.0,
+                nesterov=False,
+                **common,
+            )
+        else:
+            adamw(
+                updated,
+                gradients,
+                state[0],
+                state[1],
+                [],
+                state[2],
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                eps=1e-8,
+                **common,
+            )
+        for weights in updated:
+            weights.grad = None
+
+
+def backward_in_micro_batches(
+    model: MelNetwork, features: torch.Tensor, targets: torch.Tensor
+) -> torch.Tensor:
+    """Set each parameter's gradient, and return the mean loss. Each thread takes `MICRO_BATCH` windows at a time.
+
+    A log-mel network treats windows independently, so the micro-batches' gradients sum to the whole batch's.
+    """
+    layers: Any = model.classifier
+    dropout, dense = layers
+    mask, parameters = dropout(torch.ones(len(features), dense.in_features)), list(model.parameters())
+
+    def backward(
+        features: torch.Tensor, mask: torch.Tensor, labels: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
+        logits = dense(model.encode(model.standardised(features)) * mask)
+        loss = functional.cross_entropy(logits, labels, reduction="sum") / len(targets)
+        return loss.detach(), *torch.autograd.grad(loss, parameters)
+
+    losses, *gradients = zip(
+        *parallel_map(backward, *(tensor.split(MICRO_BATCH) for tensor in (features, mask, targets))),
+        strict=True,
+    )
+    for weights, parts in zip(parameters, gradients, strict=True):
+        weights.grad = sum(parts[1:], torch.empty_like(weights).copy_(parts[0]))  # in the weights' own layout
+    return torch.stack(losses).sum()
+
+
+def state_path(trainer: Trainer, folder: Path) -> Path:
+    """Named by a hash of the data, network, recipe and seed, so that only the same fit resumes from it."""
+    job = trainer.job
+    described = (
+        job.spec.name,
+        trainer.model,
+        trainer.recipe,
+        job.seed,
+        sorted(job.settings.items()),
+        job.features.shape,
+    )
+    digest = hashlib.sha256(repr(described).encode())
+    for array in (job.features, job.labels):
+        digest.update(np.ascontiguousarray(array).data)
+    return folder / f"{digest.hexdigest()[:32]}.npz"
+
+
+def save_state(trainer: Trainer, path: Path, seconds: float) -> None:
+    arrays = [tensor.detach().cpu().numpy() for tensor in trainer.tensors]
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, seconds, trainer.losses, *arrays)
+
+
+def load_state(trainer: Trainer, path: Path) -> float:
+    """Resume from a saved state, and return the training time so far. A missing or damaged file is ignored."""
+    try:
+        with path.open("rb") as file, np.load(file) as stored:
+            seconds, losses, *arrays = stored.values()
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        return 0.0
+    with torch.no_grad():
+        for tensor, array in zip(trainer.tensors, arrays, strict=True):
+            tensor.copy_(torch.from_numpy(array))
+    trainer.losses = losses.tolist()
+    return float(seconds)
