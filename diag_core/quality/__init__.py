@@ -2,7 +2,14 @@
 
 from diag_core.quality.checks import check_record
 from diag_core.quality.finding import Finding
-from diag_core.quality.overlap import Overlap, find_overlaps, fingerprint, overlap_groups
+from diag_core.quality.fingerprints import (
+    Overlap,
+    find_known,
+    find_overlaps,
+    fingerprint,
+    overlap_groups,
+    same_recording,
+)
 from diag_core.quality.propose import Suggestion, propose_channels, suggest_channels
 from diag_core.quality.shortcuts import find_shortcuts, summarise
 
@@ -11,11 +18,13 @@ __all__ = [
     "Overlap",
     "Suggestion",
     "check_record",
+    "find_known",
     "find_overlaps",
     "find_shortcuts",
     "fingerprint",
     "overlap_groups",
     "propose_channels",
+    "same_recording",
     "suggest_channels",
     "summarise",
 ]

@@ -43,7 +43,9 @@ def run_checks(record: Record, progress: Progress) -> CheckedRecord:
         "rate_hz": max((channel.rate_hz for channel in record.channels if channel.rate_hz), default=None),
         "checks": ", ".join(dict.fromkeys(finding.kind.replace("_", " ") for finding in findings)),
     }
-    return CheckedRecord(columns, findings, summarise(record), fingerprint(record, part(progress, 0.7, 1)))
+    return CheckedRecord(
+        columns, findings, summarise(record), fingerprint(record, part(progress, 0.7, 1), dense=True)
+    )
 
 
 def save_checks(db: sqlite3.Connection, record_id: str, checked: CheckedRecord) -> None:
