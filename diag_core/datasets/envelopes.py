@@ -8,6 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from diag_core.signals.envelope import squared_envelope
+
 TOP_HZ = 20_000.0
 EDGES = (0.06, 0.15, 0.35, 1.0)
 """Of the bands, as parts of the highest frequency. Narrower ones hold so few modes that they beat."""
@@ -50,14 +52,15 @@ def unit_variance(signals: np.ndarray) -> np.ndarray:
 
 def _log_envelope(spectra: np.ndarray, low: float, high: float) -> np.ndarray:
     """(..., cell) of the band between two orders of the cycle. Its edges are soft, so that onsets stay sharp."""
-    from scipy import fft, ndimage
+    from scipy import ndimage
 
     away = np.abs(np.log(np.maximum(np.arange(spectra.shape[-1]), 0.01) / np.sqrt(low * high)))
     gain = np.sin(np.pi / 2 * np.clip(2 - away / np.log(high / low) / 0.35, 0, 1), dtype=np.float32)
     orders = np.flatnonzero(gain)
     a_cell = max(2, -(-2 * len(orders) // CELLS))
-    analytic = fft.ifft(spectra[..., orders] * gain[orders], a_cell * CELLS)
-    power = ndimage.uniform_filter1d(analytic.real**2 + analytic.imag**2, a_cell, mode="wrap")
+    points = a_cell * CELLS
+    power = squared_envelope(spectra[..., orders] * (gain[orders] / points), points)
+    power = ndimage.uniform_filter1d(power, a_cell, mode="wrap")
     power = np.maximum(power, 0).reshape(*power.shape[:-1], CELLS, a_cell) @ np.ones(a_cell, np.float32)
     return _relative_log(power + FLOOR * np.median(power, axis=-1, keepdims=True))
 

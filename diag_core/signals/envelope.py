@@ -44,6 +44,42 @@ def kernel_envelope(channel: Channel, kernel: np.ndarray) -> Channel:
     return replace(channel, samples=_Envelope(channel, kernel), scale=1.0, offset=0.0)
 
 
+def squared_envelope(band: np.ndarray, points: int) -> np.ndarray:
+    """The squared envelope of a signal that is already in the frequency domain.
+
+    This is `envelope` for a short window held in memory, where one FFT serves several bands.
+
+    Parameters
+    ----------
+    band : ndarray, (..., bin)
+        Consecutive bins of the window's one-sided spectrum, with any filter gain applied.
+    points : int
+        How many even steps to divide the window into.
+
+    Returns
+    -------
+    ndarray, (..., point)
+        The squared magnitude of the analytic signal at each step, on the scale of an unnormalised inverse
+        FFT. Where the band is wider than the steps can carry, it is the mean around each step.
+
+    Examples
+    --------
+    >>> tone = 3 * np.cos(2 * np.pi * 100 * np.arange(1000) / 1000)
+    >>> band = np.fft.rfft(tone)[50:150] * 2 / len(tone)
+    >>> np.sqrt(squared_envelope(band, 4)).round(3)
+    array([3., 3., 3., 3.])
+    """
+    from scipy import fft
+
+    factor = 1 + band.shape[-1] // points
+    analytic = fft.ifft(band, factor * points, norm="forward")
+    power = analytic.real**2 + analytic.imag**2
+    if factor == 1:
+        return power
+    centred = np.roll(power, factor // 2, axis=-1).reshape(*power.shape[:-1], points, factor)
+    return centred @ np.full(factor, 1 / factor, power.dtype)
+
+
 def default_band_hz(rate_hz: float) -> tuple[float, float]:
     """The band in which impacts ring, as far as ``rate_hz`` carries it."""
     return min(max(LOW_HZ, rate_hz / 10_000), rate_hz / 8), TOP_FRACTION * rate_hz

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from diag_core.records.record import Channel
+from diag_core.signals.envelope import squared_envelope
 from diag_core.signals.resample import sample_at
 from diag_core.signals.spans import sample_range
 
@@ -72,9 +73,7 @@ def _envelope(band: np.ndarray, count: int, kept: int, rate_hz: float) -> np.nda
     """
     if np.mean(np.abs(band) ** 2) < 0.05:
         return np.zeros(kept)
-    folds = 1 + len(band) // count
-    power = np.abs(fft.ifft(band * taper(len(band), len(band) // 8), folds * count)) ** 2
-    power = np.roll(power, folds // 2).reshape(count, folds).mean(axis=1)[:kept]
+    power = squared_envelope(band * taper(len(band), len(band) // 8), count)[:kept]
     level = np.log(power + 0.5 * moving_mean(power, int(0.25 * rate_hz)) + 1e-4 * power.mean())
     spectrum = fft.rfft(level - moving_mean(level, int(0.6 * rate_hz)), count)
     floor = smooth_power(spectrum)
