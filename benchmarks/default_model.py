@@ -18,13 +18,13 @@ import torch
 from benchmarks.timing import print_table
 from diag_core.datasets import Entry, open_entries
 from diag_core.datasets.dataset import Dataset
-from diag_core.datasets.envelopes import unit_variance
-from diag_core.datasets.inputs import features
-from diag_core.datasets.noise import with_noise
 from diag_core.datasets.splits import Fold
 from diag_core.evaluation import TrainOptions
 from diag_core.evaluation.experiment import prepare
 from diag_core.evaluation.runs import Plan, untuned_job
+from diag_core.features import features
+from diag_core.features.envelopes import unit_variance
+from diag_core.features.noise import with_noise
 from diag_core.simulation import write_campaign
 from diag_core.training import fit, log_probabilities
 

@@ -4,7 +4,7 @@ import numpy as np
 import soundfile
 
 from diag_core.datasets.dataset import Dataset, Origin
-from diag_core.datasets.inputs import InputSpec, Sensor
+from diag_core.features import InputSpec, Sensor
 
 SENSORS = Sensor(role="vibration", key="vibration"), Sensor(role="sound", key="sound")
 

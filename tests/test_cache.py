@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from diag_core import cache
-from diag_core.datasets import inputs
 from diag_core.engine import parse_rig
+from diag_core.features import spec as inputs
 from diag_core.records import read_record
 from diag_core.signals import align, alignment
 from tests.tasks import dataset, origin

@@ -11,10 +11,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from diag_core.datasets.entry import Entry
-from diag_core.datasets.inputs import InputSpec, Windows, check_size, cut_windows, features
-from diag_core.datasets.operating import OperatingPoint, operating_point
-from diag_core.datasets.recordings import Source, clip_runs, open_source
+from diag_core.datasets.sources import Source, clip_runs, open_source
 from diag_core.errors import CrankscopeError
+from diag_core.features import InputSpec, OperatingPoint, Windows, cut_windows, features, operating_point
+from diag_core.features.windows import check_size
 from diag_core.progress import Progress, silent
 from diag_core.quality import find_shortcuts, fingerprint, overlap_groups, summarise
 

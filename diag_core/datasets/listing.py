@@ -1,11 +1,26 @@
-"""What a manifest, a folder or a zip was found to hold."""
+"""Listing labelled records: from a manifest with a row for each file, or from a subfolder for each label."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile
+from os.path import normpath
+from pathlib import Path, PurePosixPath
+from typing import Literal
+from unicodedata import normalize
 
-from diag_core.datasets.entry import Entry
+from diag_core.datasets.entry import Entry, is_healthy
+from diag_core.datasets.files import check_name, check_shared, files_under
 from diag_core.engine import Rig, load_rig
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, about, suggest
+from diag_core.records import SUFFIXES, read_text_table
+
+RESERVED_COLUMNS = ("file", "label", "rig", "acquisition", "split")
+"""Every other column is a condition."""
+_PAPERWORK = re.compile(
+    r"(read_?me|licen[sc]e|copying)\b|.*\.(toml|md|truth\.npz|tdms_index)$", re.IGNORECASE
+)
 
 
 @dataclass
@@ -41,3 +56,191 @@ class Listing:
 def name_of_rig(path: Path) -> str:
     """A rig is called after its file, or after its folder where the file is just ``rig.toml``."""
     return path.absolute().parent.name if path.stem.casefold() == "rig" else path.stem
+
+
+def read_manifest(path: Path, rig: Rig | None = None, *, within: Path | None = None) -> Listing:
+    """The rows of a manifest. Those that name no rig take ``rig``, or else a rig file beside the manifest.
+
+    A manifest that came in a zip or an upload may name nothing outside the folder ``within``.
+    """
+    rows = read_text_table(path, required=("file", "label")).to_dict("index")
+    finder = _Finder(path, within)
+    listing = Listing()
+    rigs: dict[str, Rig | None] = {}
+    spellings: dict[str, str] = {}
+    entries: dict[Path, Entry] = {}
+    with about(path):
+        for line, row in rows.items():
+            if not row["file"]:
+                raise CrankscopeError(f"line {line} names no file", "Fill in or remove it")
+            named = row.get("rig", "")
+            if named not in rigs:
+                rigs[named] = (
+                    listing.load_rig(finder.file(named))
+                    if named
+                    else rig or default_rig(path.parent, listing)
+                )
+            try:
+                found = finder.file(row["file"])
+            except CrankscopeError as error:
+                listing.problems.append(error)
+                continue
+            label = spellings.setdefault(row["label"].casefold(), row["label"])
+            entry = _entry(row, found, label, rigs[named])
+            if named:
+                listing.own_rig.add(found)
+            first = entries.setdefault(found, entry)
+            if replace(entry, name=first.name) != first:
+                raise CrankscopeError(f"'{entry.name}' has two rows that differ", "Keep one of them")
+        if not rows:
+            raise CrankscopeError("the manifest has no rows", "Add a row for each file")
+    listing.entries = list(entries.values())
+    return listing
+
+
+def parse_split(cell: str) -> Literal["train", "test"] | None:
+    """The side of the split that a cell fixes, or None where it is empty."""
+    match cell.strip().casefold():
+        case "":
+            return None
+        case "train":
+            return "train"
+        case "test":
+            return "test"
+    raise CrankscopeError(f"a split is given as '{cell}'", suggest(cell, ("train", "test")))
+
+
+def _entry(row: dict[str, str], path: Path, label: str, rig: Rig | None) -> Entry:
+    name = _posix(row["file"])
+    return Entry(
+        path=path,
+        name=name,
+        label=label,
+        acquisition=row.get("acquisition") or name,
+        rig=rig,
+        conditions={key: cell for key, cell in row.items() if key not in RESERVED_COLUMNS and cell},
+        split=parse_split(row.get("split", "")),
+    )
+
+
+def _posix(written: str) -> str:
+    return PurePosixPath(written.replace("\\", "/")).as_posix()
+
+
+class _Finder:
+    """Finds the files that a manifest names: with either slash, in any letter case, and however accented."""
+
+    def __init__(self, manifest: Path, within: Path | None) -> None:
+        self.manifest = manifest
+        self.folder = manifest.parent
+        self.within = within
+
+    def file(self, written: str) -> Path:
+        name = _posix(written)
+        path = Path(normpath(self.folder.absolute() / name))
+        if self.within is None:
+            check_name(path)
+            check_shared(path)
+        if (self.within is None or path.is_relative_to(self.within)) and path.is_file():
+            return path
+        near = self._by_name[name.casefold()]
+        if not near and self.within:  # a browser uploads files without their folders
+            near = self._by_name[PurePosixPath(name).name.casefold()]
+        if len(near) == 1:
+            return near[0]
+        raise CrankscopeError(
+            f"{self.manifest.name} names this file, which is not there",
+            "Add the file, or correct its row; paths are relative to the manifest",
+            name,
+        )
+
+    @cached_property
+    def _by_name(self) -> defaultdict[str, list[Path]]:
+        paths = defaultdict(list)
+        for path in files_under(self.folder, []):
+            paths[normalize("NFC", path.relative_to(self.folder).as_posix()).casefold()].append(
+                path.absolute()
+            )
+        return paths
+
+
+def may_hold_record(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not _PAPERWORK.match(path.name)
+
+
+def default_rig(folder: Path, listing: Listing) -> Rig | None:
+    """The rig that lies in ``folder`` as ``rig.toml``, if one does. Its name is noted in ``listing``."""
+    path = next(folder.glob("[Rr][Ii][Gg].[Tt][Oo][Mm][Ll]"), None)
+    if path and path.is_symlink():
+        check_shared(path)
+    return None if path is None else listing.load_rig(path)
+
+
+def read_folder(folder: Path, files: list[Path], rig: Rig | None = None) -> Listing:
+    """The records among ``files``, which lie below ``folder``, labelled by their subfolders.
+
+    Each takes ``rig``, or else the nearest ``rig.toml`` above it.
+    """
+    listing = Listing()
+    records = list(filter(may_hold_record, files))
+    listing.left_out = [
+        CrankscopeError(
+            "this kind of file cannot be read", "Export it as WAV, CSV or TDMS if it is a record", path.name
+        )
+        for path in files
+        if path.suffix.lower() not in SUFFIXES and not _PAPERWORK.match(path.name)
+    ]
+    parents = {path.parent: path.parent.relative_to(folder).parts for path in records}
+    top = _wrapping_depth(folder, set(parents.values()) - {()})
+    depth = _label_depth(top, set(parents.values()))
+    rigs = {parent: rig or _nearest_rig(folder, parts, listing) for parent, parts in parents.items()}
+    own_label = folder.absolute().name if is_healthy(folder.absolute().name) else ""
+    for path in records:
+        parts = parents[path.parent]
+        name = "/".join((*parts[top:], path.name))
+        others = [*parts[top:depth], *parts[depth + 1 :]]
+        sides = [part.casefold() for part in others if _is_side(part)]
+        place = "/".join(part for part in others if not _is_side(part))
+        listing.entries.append(
+            Entry(
+                path=path,
+                name=name,
+                label=parts[depth] if len(parts) > depth else own_label,
+                acquisition=name,
+                rig=rigs[path.parent],
+                conditions={"folder": place} if place else {},
+                split=None if not sides else "test" if "test" in sides else "train",
+            )
+        )
+    listing.loose = set(records)
+    return listing
+
+
+def _is_side(name: str) -> bool:
+    return name.casefold() in ("train", "test")
+
+
+def _wrapping_depth(folder: Path, parents: set[tuple[str, ...]]) -> int:
+    """How many folders only wrap the data set. The last is a label unless it holds the rig file too."""
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*parents, strict=False))
+    shared = [names[0] for names in levels]
+    for depth, name in enumerate(shared):
+        if is_healthy(name) or _is_side(name):
+            return depth
+    if len(parents) == 1 and shared and not folder.joinpath(*shared, "rig.toml").exists():
+        return len(shared) - 1
+    return len(shared)
+
+
+def _label_depth(top: int, parents: set[tuple[str, ...]]) -> int:
+    """The level of folders that names labels: the one with the healthy label, else the first."""
+    healthy = [depth for parts in parents for depth, name in enumerate(parts) if is_healthy(name)]
+    if healthy:
+        return min(healthy)
+    names = [parts[top] for parts in parents if len(parts) > top]
+    return top + (bool(names) and all(map(_is_side, names)))
+
+
+def _nearest_rig(folder: Path, parts: tuple[str, ...], listing: Listing) -> Rig | None:
+    rigs = (default_rig(folder.joinpath(*parts[:depth]), listing) for depth in range(len(parts), -1, -1))
+    return next((rig for rig in rigs if rig), None)

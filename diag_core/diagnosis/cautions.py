@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from diag_core.datasets.operating import OperatingPoint
 from diag_core.diagnosis.result import Timeline
 from diag_core.evaluation.scorecard import Scorecard
 from diag_core.evaluation.statistics import luck_sentence
+from diag_core.features import OperatingPoint
 from diag_core.models.checkpoint import ModelCard
 
 SPEED_MARGIN = 0.05

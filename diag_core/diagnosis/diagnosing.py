@@ -9,13 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from diag_core.datasets.envelopes import CELLS
-from diag_core.datasets.inputs import InputSpec, Windows, cut_windows, features, sensor_channels
-from diag_core.datasets.operating import operating_point
 from diag_core.diagnosis import cautions, evidence, refusals
 from diag_core.diagnosis.result import Diagnosis, Neighbour, Timeline, Unlikeness
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, about
+from diag_core.features import InputSpec, Windows, cut_windows, features, operating_point, sensor_channels
+from diag_core.features.envelopes import CELLS
 from diag_core.models.calibration import UNCALIBRATED
 from diag_core.models.checkpoint import Checkpoint, as_checkpoint
 from diag_core.models.departures import MEASURES

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN
 from diag_core.diagnosis.result import Change, Profile
 from diag_core.explain.regions import angle_regions
+from diag_core.features.envelopes import BANDS, CELLS, PATTERN
 from diag_core.models.default.nuisance import loudness
 from diag_core.models.reference import Departure
 from diag_core.records import Channel

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from diag_core.datasets import envelopes, orders
-from diag_core.datasets.inputs import FLOOR_DB, InputSpec, features
 from diag_core.errors import CrankscopeError, about
+from diag_core.features import InputSpec, envelopes, features, orders
+from diag_core.features.spec import FLOOR_DB
 from diag_core.files import replacing
 from diag_core.models.checkpoint import Checkpoint, as_checkpoint
 from diag_core.models.classical import Classical, band_statistics
@@ -97,9 +97,9 @@ def preprocessing(spec: InputSpec) -> str:
         f"its mean. Append the log of the spectrum in {envelopes.SPECTRUM} bands from "
         f"{envelopes.LOWEST * spec.top_hz:.0f} Hz, less its mean. A lost sensor is a row of zeros.",
         "orders": f"For each sensor, turn down clicks, find the speed, and take the {len(orders.NAMES)} levels "
-        "in dB that diag_core.datasets.orders.NAMES lists. A lost sensor is a row of zeros.",
+        "in dB that diag_core.features.orders.NAMES lists. A lost sensor is a row of zeros.",
     }
-    return f"{window} {steps[spec.kind]} diag_core.datasets.inputs.features does exactly this."
+    return f"{window} {steps[spec.kind]} diag_core.features.features does exactly this."
 
 
 def _from_network(model: "Network", inputs: np.ndarray) -> "onnx.ModelProto":

@@ -5,9 +5,9 @@ from datetime import date
 
 import numpy as np
 
-from diag_core.datasets.operating import OperatingPoint
 from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError
+from diag_core.features import OperatingPoint
 from diag_core.models.reference import UNKNOWN
 
 

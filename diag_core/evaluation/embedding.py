@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset
-from diag_core.datasets.inputs import spread
 from diag_core.evaluation.scorecard import Run
+from diag_core.features.windows import spread
 
 if TYPE_CHECKING:
     import torch

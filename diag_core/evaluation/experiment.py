@@ -11,7 +11,7 @@ import numpy as np
 from diag_core.datasets import open_entries
 from diag_core.datasets.dataset import Dataset, build_dataset, open_sources
 from diag_core.datasets.entry import Entry, is_healthy
-from diag_core.datasets.recordings import common_sensors, may_fix_tdc, plan_input
+from diag_core.datasets.sources import common_sensors, may_fix_tdc, plan_input
 from diag_core.datasets.splits import Fold, Split, acquisition_groups
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about, suggest

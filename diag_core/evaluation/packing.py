@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset
-from diag_core.datasets.inputs import middles
 from diag_core.evaluation.options import TrainOptions
 from diag_core.evaluation.runs import Plan
 from diag_core.evaluation.scorecard import Scorecard
+from diag_core.features.windows import middles
 from diag_core.models.calibration import Calibration
 from diag_core.models.checkpoint import Checkpoint, ModelCard
 from diag_core.models.reference import make_reference

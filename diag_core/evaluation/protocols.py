@@ -3,8 +3,15 @@
 from typing import Any
 
 from diag_core.datasets.dataset import Dataset
-from diag_core.datasets.paper_splits import BIGRUT_SEEDS, bigrut_split, cdcfn_split
-from diag_core.datasets.splits import Split, fixed_split, hold_out_acquisitions, hold_out_condition
+from diag_core.datasets.splits import (
+    BIGRUT_SEEDS,
+    Split,
+    bigrut_split,
+    cdcfn_split,
+    fixed_split,
+    hold_out_acquisitions,
+    hold_out_condition,
+)
 from diag_core.errors import CrankscopeError, suggest
 
 PROTOCOLS = {"cdcfn": cdcfn_split, "bigrut": bigrut_split}

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset
-from diag_core.datasets.inputs import features
-from diag_core.datasets.noise import Snr, noisy_copies, with_noise
 from diag_core.datasets.splits import Fold, hold_out_acquisitions
 from diag_core.evaluation.scorecard import Run
+from diag_core.features import features
+from diag_core.features.noise import Snr, noisy_copies, with_noise
 from diag_core.models import ModelSpec
 from diag_core.progress import Progress, part, silent
 

@@ -7,18 +7,11 @@ import numpy as np
 import torch
 from scipy.special import log_softmax, softmax
 
-from diag_core.datasets.inputs import (
-    InputSpec,
-    Windows,
-    cycle_windows,
-    features,
-    sensor_channels,
-    spread,
-    time_windows,
-)
 from diag_core.engine import EVENT_NAMES, event_schedule
 from diag_core.errors import CrankscopeError, about
 from diag_core.explain.regions import Region, angle_regions, band_regions, delay_unknown
+from diag_core.features import InputSpec, Windows, cycle_windows, features, sensor_channels
+from diag_core.features.windows import spread, time_windows
 from diag_core.models.checkpoint import Checkpoint
 from diag_core.records import Channel, Record
 from diag_core.signals import align

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from diag_core.datasets.inputs import Windows, without_blank_sensors
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, MissingSettingError, suggest
 from diag_core.evaluation.new_records import known_label
@@ -22,6 +21,8 @@ from diag_core.explain.removal import Removal, SensorRemoval, remove_regions, re
 from diag_core.explain.shares import Share, leader
 from diag_core.explain.shortcuts import Shortcut, in_colour, in_gaps, in_hum, in_training
 from diag_core.explain.swapping import Swap
+from diag_core.features import Windows
+from diag_core.features.windows import without_blank_sensors
 from diag_core.models.checkpoint import Checkpoint, ModelCard, as_checkpoint
 from diag_core.records import Record, read_record
 from diag_core.signals import align

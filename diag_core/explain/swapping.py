@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import fft, ndimage
 
-from diag_core.datasets.inputs import spread
 from diag_core.explain.case import Case
+from diag_core.features.windows import spread
 
 PAIRS = 12
 """Of cycles. Windows in time hold many cycles each, and get half as many."""

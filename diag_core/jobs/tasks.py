@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from diag_core.datasets.access import check_shared
+from diag_core.datasets.files import check_shared
 from diag_core.engine import Rig, parse_rig, rig_to_toml
 from diag_core.errors import CrankscopeError
 from diag_core.jobs.job_queue import JobQueue, Reporter

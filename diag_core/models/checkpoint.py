@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from diag_core.datasets.inputs import InputSpec
 from diag_core.errors import CrankscopeError, about
+from diag_core.features import InputSpec
 from diag_core.files import ZIP_DAMAGE, open_zip, replacing
 from diag_core.models.calibration import Calibration
 from diag_core.models.classical import Classical

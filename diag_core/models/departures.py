@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN
-from diag_core.datasets.orders import GROUPS
+from diag_core.features.envelopes import BANDS, CELLS, PATTERN
+from diag_core.features.orders import GROUPS
 from diag_core.models.default.nuisance import (
     OWN_ENGINE_DB,
     SPREAD_DB,

@@ -17,12 +17,12 @@ from filelock import BaseFileLock, FileLock
 from pydantic import BaseModel
 
 from diag_core.datasets.dataset import Dataset
-from diag_core.datasets.noise import Snr
 from diag_core.datasets.splits import Fold
 from diag_core.errors import CrankscopeError
 from diag_core.evaluation.footprint import footprint
 from diag_core.evaluation.runs import Plan, fit_plans, score
 from diag_core.evaluation.scorecard import Run
+from diag_core.features.noise import Snr
 from diag_core.models import ModelSpec
 from diag_core.progress import Progress, silent
 

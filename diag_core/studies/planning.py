@@ -155,7 +155,7 @@ def _data_key(data: Dataset) -> str:
 
 def _model_key(model: ModelSpec, data: Dataset) -> str:
     """Changes when a user edits the model, so that kept runs of its earlier form are not taken for it."""
-    from diag_core.datasets.inputs import features
+    from diag_core.features import features
     from diag_core.training import recipe_for
 
     built = model.build(features(data.signals[:1], data.spec).shape[1:], len(data.classes))

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_validator
 
-from diag_core.datasets.noise import Snr
 from diag_core.engine.schema import Table, parse_toml
 from diag_core.errors import CrankscopeError, about, suggest
 from diag_core.evaluation import TrainOptions
 from diag_core.evaluation.protocols import HOLD_OUT, split_options
+from diag_core.features.noise import Snr
 from diag_core.files import read_text
 
 FORMAT_VERSION = 1

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from diag_core.datasets.archives import unpack
+from diag_core.datasets.files import unpack
 from diag_core.errors import CrankscopeError, about
 from diag_core.files import ZIP_DAMAGE, open_zip, replacing
 from diag_core.models.checkpoint import SUFFIX

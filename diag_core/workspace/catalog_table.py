@@ -6,7 +6,7 @@ from typing import Self
 
 import pandas as pd
 
-from diag_core.datasets.folders import natural_key
+from diag_core.datasets.files import natural_key
 from diag_core.workspace.catalog import Workspace
 
 _APART = " (condition)"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Protocol
 
-from diag_core.datasets.manifest import parse_split
+from diag_core.datasets.listing import parse_split
 from diag_core.engine import Rig, rig_to_toml
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, part, silent

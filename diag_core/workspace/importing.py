@@ -10,11 +10,10 @@ from pathlib import Path
 
 import xxhash
 
-from diag_core.datasets.access import check_shared
-from diag_core.datasets.clips import number_clips, read_duration_s
 from diag_core.datasets.entry import Entry
+from diag_core.datasets.files import check_shared
 from diag_core.datasets.listing import Listing, name_of_rig
-from diag_core.datasets.opening import list_paths
+from diag_core.datasets.opening import list_paths, number_clips, read_duration_s
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, part, silent

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
-from diag_core.datasets.access import check_name, check_shared
-from diag_core.datasets.archives import unpack
 from diag_core.datasets.entry import Entry
+from diag_core.datasets.files import check_name, check_shared, unpack
 from diag_core.datasets.listing import Listing
 from diag_core.datasets.opening import is_manifest, list_paths
 from diag_core.engine import Rig, load_rig

@@ -2,7 +2,7 @@ import zipfile
 
 import pytest
 
-from diag_core.datasets import archives, open_entries
+from diag_core.datasets import files, open_entries
 from diag_core.engine import parse_rig
 from diag_core.errors import CrankscopeError
 from tests.files import RIG, write_tree, write_wav, zip_folder
@@ -136,16 +136,16 @@ def test_a_zip_unpacks_only_into_its_folder(tmp_path, name):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr(name, "x")
     with pytest.raises(CrankscopeError, match="outside"):
-        archives.unpack(tmp_path / "a.zip", tmp_path / "out")
+        files.unpack(tmp_path / "a.zip", tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["a.zip"]
 
 
 def test_a_zip_that_swells_is_refused_before_anything_is_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "FREE_BYTES", 10**6)
+    monkeypatch.setattr(files, "FREE_BYTES", 10**6)
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.csv", bytes(4 * 10**6))
     with pytest.raises(CrankscopeError, match="would unpack to 4 MB"):
-        archives.unpack(tmp_path / "a.zip", tmp_path / "out")
+        files.unpack(tmp_path / "a.zip", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
@@ -154,7 +154,7 @@ def test_compression_that_cannot_be_bounded_is_refused(tmp_path, method):
     with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as archive:
         archive.writestr("a.csv", "1")
     with pytest.raises(CrankscopeError, match="unusual way"):
-        archives.unpack(tmp_path / "a.zip", tmp_path / "out")
+        files.unpack(tmp_path / "a.zip", tmp_path / "out")
 
 
 def test_a_link_in_a_zip_becomes_a_plain_file(tmp_path):
@@ -162,17 +162,17 @@ def test_a_link_in_a_zip_becomes_a_plain_file(tmp_path):
     link.external_attr = 0o120777 << 16
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr(link, "../b.wav")
-    archives.unpack(tmp_path / "a.zip", tmp_path / "out")
+    files.unpack(tmp_path / "a.zip", tmp_path / "out")
     assert (tmp_path / "out/a.wav").read_text() == "../b.wav"
 
 
 def test_zips_nest_up_to_the_limit(tmp_path):
     folder = write_tree(tmp_path / "0", ["bad/a.wav", "good/a.wav"])
-    for depth in range(1, archives.MAX_NESTING + 2):
+    for depth in range(1, files.MAX_NESTING + 2):
         (tmp_path / str(depth)).mkdir()
         path = zip_folder(folder, tmp_path / str(depth) / "inner.zip")
         folder = path.parent
-        if depth <= archives.MAX_NESTING:
+        if depth <= files.MAX_NESTING:
             assert [entry.label for entry in listed(path)] == ["bad", "good"]
     with pytest.raises(CrankscopeError, match="nested"):
         listed(path)

@@ -3,10 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 
-from diag_core.datasets.noise import with_noise
-from diag_core.datasets.paper_splits import bigrut_split, cdcfn_split
-from diag_core.datasets.splits import fixed_split, hold_out_acquisitions, hold_out_condition
+from diag_core.datasets.splits import (
+    bigrut_split,
+    cdcfn_split,
+    fixed_split,
+    hold_out_acquisitions,
+    hold_out_condition,
+)
 from diag_core.errors import CrankscopeError
+from diag_core.features.noise import with_noise
 from tests.tasks import dataset, origin
 
 

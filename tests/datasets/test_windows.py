@@ -5,10 +5,10 @@ import pytest
 import soundfile
 
 from diag_core.datasets import open_entries
-from diag_core.datasets.inputs import features
 from diag_core.errors import CrankscopeError
 from diag_core.evaluation import TrainOptions
 from diag_core.evaluation.experiment import prepare
+from diag_core.features import features
 from tests.tasks import dataset, origin, tone_manifest
 
 

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from diag_core.datasets import open_entries
-from diag_core.datasets.inputs import cut_windows, features
-from diag_core.datasets.noise import with_noise
 from diag_core.diagnosis import diagnose, diagnose_record
 from diag_core.evaluation import evaluate, train
+from diag_core.features import cut_windows, features
+from diag_core.features.noise import with_noise
 from diag_core.models.checkpoint import load_checkpoint
 from diag_core.records import Channel, Record
 from diag_core.training import log_probabilities

@@ -10,10 +10,10 @@ import soundfile
 import torch
 
 from diag_core.datasets import open_entries
-from diag_core.datasets.inputs import features
 from diag_core.diagnosis import UNKNOWN, diagnose, diagnose_record, evidence_sentences
 from diag_core.errors import CrankscopeError
 from diag_core.evaluation import evaluate, train
+from diag_core.features import features
 from diag_core.models.checkpoint import load_checkpoint, save_checkpoint
 from diag_core.models.classical import band_statistics
 from diag_core.plots.diagnosis import trend_figure

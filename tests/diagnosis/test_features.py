@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from diag_core.datasets.dataset import pools
-from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN, envelope_features
-from diag_core.datasets.inputs import InputSpec
-from diag_core.datasets.orders import GROUPS, order_features
 from diag_core.datasets.pace import find_pace
+from diag_core.features import InputSpec
+from diag_core.features.envelopes import BANDS, CELLS, PATTERN, envelope_features
+from diag_core.features.orders import GROUPS, order_features
 from diag_core.models.calibration import calibrate, calibration_error
 from diag_core.models.default.acquisitions import without_gaps
 from tests.diagnosis.cars import RATE_HZ, idling

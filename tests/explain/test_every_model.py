@@ -8,7 +8,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from diag_core.datasets.dataset import build_dataset, open_sources
-from diag_core.datasets.recordings import common_sensors, plan_input
+from diag_core.datasets.sources import common_sensors, plan_input
 from diag_core.engine import rig_to_toml
 from diag_core.evaluation.experiment import run_experiment
 from diag_core.evaluation.options import TrainOptions

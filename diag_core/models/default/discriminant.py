@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy import linalg, ndimage
 
-from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN, SPECTRUM
+from diag_core.features.envelopes import BANDS, CELLS, PATTERN, SPECTRUM
 from diag_core.models.default.acquisitions import Acquisitions
 from diag_core.models.default.nuisance import around, colour_covariance, envelope_nuisance, order_variance
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from diag_core.datasets.dataset import Dataset
-from diag_core.datasets.envelopes import PATTERN, SPECTRUM, unit_variance
-from diag_core.datasets.inputs import spectral_features
-from diag_core.datasets.orders import GROUPS
 from diag_core.datasets.splits import acquisition_groups
+from diag_core.features.envelopes import PATTERN, SPECTRUM, unit_variance
+from diag_core.features.orders import GROUPS
+from diag_core.features.spec import spectral_features
 from diag_core.models.calibration import by_acquisition, calibrate
 from diag_core.models.default.acquisitions import Acquisitions, without_gaps
 from diag_core.models.default.discriminant import Discriminant, fit_drowned, fit_envelopes, fit_orders

@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from diag_core.datasets.envelopes import BANDS, CELLS, PATTERN, SPECTRUM
-from diag_core.datasets.orders import GROUPS
+from diag_core.features.envelopes import BANDS, CELLS, PATTERN, SPECTRUM
+from diag_core.features.orders import GROUPS
 
 RINGING = 0.5
 """In natural logs of power: how much a remounted sensor changes each moment of a ring-down."""

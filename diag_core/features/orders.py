@@ -6,8 +6,8 @@ order, so the lines between those show uneven work on any engine. All features a
 
 import numpy as np
 
-from diag_core.datasets.envelopes import unit_variance
 from diag_core.datasets.pace import PADDING, STREAM_HZ, Pace, find_pace, without_clicks
+from diag_core.features.envelopes import unit_variance
 
 REACHES = ((0.49, 2.0), (2.0, 4.0), (4.0, 6.5))
 """Spans of the waveform's lines, in multiples of the firing order."""

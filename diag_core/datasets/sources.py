@@ -6,18 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from diag_core.datasets.entry import Entry
-from diag_core.datasets.envelopes import TOP_HZ
-from diag_core.datasets.inputs import (
-    MEL_WINDOW_S,
-    SENSOR_ROLES,
-    InputSpec,
-    Sensor,
-    cut_windows,
-    sensor_channels,
-    sensors_of,
-)
-from diag_core.datasets.operating import usual_cycle_hz
 from diag_core.errors import CrankscopeError, check_range, suggest
+from diag_core.features import InputSpec, Sensor, cut_windows, sensor_channels
+from diag_core.features.envelopes import TOP_HZ
+from diag_core.features.spec import MEL_WINDOW_S
+from diag_core.features.windows import SENSOR_ROLES, sensors_of, usual_cycle_hz
 from diag_core.records import Record, read_record
 from diag_core.signals.mel import MelSettings
 

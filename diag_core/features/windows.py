@@ -1,70 +1,29 @@
-"""What a model takes in: which sensors, cut into which windows, and scaled how."""
+"""Cutting a record's sensors into windows, and the speed and load that those windows were taken at."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
-from diag_core.datasets.envelopes import TOP_HZ, envelope_features, unit_variance
-from diag_core.datasets.orders import order_features
+from diag_core.datasets.pace import find_pace, without_clicks
 from diag_core.engine import Role
 from diag_core.errors import CrankscopeError, about
+from diag_core.features.envelopes import unit_variance
+from diag_core.features.spec import UNCLOCKED_HZ, InputSpec, Sensor
 from diag_core.records import Channel, Record
 from diag_core.records.reading import AUDIO_SUFFIXES
 from diag_core.records.samples import slices
-from diag_core.signals.cycles import POINTS, Cycles
-from diag_core.signals.mel import RANGE_DB, MelSettings, log_mel
+from diag_core.signals.cycles import Cycles
 
 SENSOR_ROLES: tuple[Role, ...] = ("vibration", "sound")
-MEL_WINDOW_S = 2.0
-FLOOR_DB = -40.0
-"""White noise of unit variance lies at 14 dB, and a pure tone near 36."""
 MAX_WINDOW_BYTES = 8 << 30
 """The most that one record's windows, or one data set's, may take in memory."""
 ANY_RPM = (500.0, 6000.0)
 """Where to look for the speed of an engine whose rig gives no range, or that has no rig."""
-UNCLOCKED_HZ = 10.0
-"""The cycle rate taken for a table in crank angle that gives no speed."""
-
-
-class Sensor(BaseModel):
-    """A role, and the channel that had it in training. That channel is preferred where there are several."""
-
-    model_config = ConfigDict(frozen=True)
-    role: Role
-    key: str
-
-
-class InputSpec(BaseModel):
-    """Stored in a checkpoint, so that new records are prepared as the training ones were."""
-
-    model_config = ConfigDict(frozen=True)
-    kind: Literal["cycles", "log-mel", "envelopes", "orders"]
-    """The last two are the default model's, with a known TDC and without."""
-    sensors: tuple[Sensor, ...] = Field(min_length=1, max_length=2)
-    points: int = POINTS
-    window_s: float = Field(default=MEL_WINDOW_S, gt=0, le=60)
-    """Of a window in time. One in angle is a cycle, and envelopes are pooled over this long for a score."""
-    mel: MelSettings = MelSettings()
-    absolute: bool = False
-    """Whether the cycles in training had a known TDC, so that new ones need it too."""
-    top_hz: float = Field(default=TOP_HZ, gt=0)
-    """The highest frequency in the envelopes."""
-    usual_timing: tuple[float, float, float] = (UNCLOCKED_HZ, UNCLOCKED_HZ, 0.0)
-    """The training windows' median `Windows.timing`."""
-
-    @property
-    def in_angle(self) -> bool:
-        """Whether a window is one cycle in crank angle."""
-        return self.kind in ("cycles", "envelopes")
-
-    @property
-    def tolerant(self) -> bool:
-        """Whether the model does without a sensor that is missing or dead."""
-        return self.kind in ("envelopes", "orders")
+SAMPLED = 3
+"""How many windows or cycles are measured, evenly spread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,34 +152,6 @@ def without_blank_sensors(record: Record) -> Record:
     return replace(record, channels=tuple(c for c in record.channels if c not in blank))
 
 
-def features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None = None) -> np.ndarray:
-    """What the model sees. Each window is scaled by itself alone, so neither gain nor offset gets through.
-
-    Cycles give (window, sensor, point) from -1 to 1. A log-mel is taken at unit variance, and gives
-    (window, band, frame) as the part of 80 dB by which each cell is above `FLOOR_DB`. Envelopes and orders
-    give (window, sensor, feature), and take the windows' ``timing``, or else the training's usual one.
-    """
-    if spec.kind == "cycles":
-        low, high = signals.min(axis=-1, keepdims=True), signals.max(axis=-1, keepdims=True)
-        scaled = signals - (high + low) / 2
-        scaled /= np.where(high > low, (high - low) / 2, 1)
-        return scaled
-    from diag_core.cache import cached
-
-    content = "features", signals, spec.model_dump_json(), timing
-    return cached(content, lambda: {"features": spectral_features(signals, spec, timing)})["features"]
-
-
-def spectral_features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None) -> np.ndarray:
-    """`features` without the cache, for signals that will not come again."""
-    if spec.kind == "log-mel":
-        return np.maximum(log_mel(unit_variance(signals[:, 0]), spec.mel) - FLOOR_DB, 0) / RANGE_DB
-    timing = np.tile(spec.usual_timing, (len(signals), 1)) if timing is None else timing
-    if spec.kind == "envelopes":
-        return envelope_features(signals, timing[:, 0], spec.top_hz)
-    return order_features(signals, timing, spec.mel.rate_hz)
-
-
 def spread(count: int, most: int) -> np.ndarray:
     """At most ``most`` indices below ``count``, evenly spread."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
@@ -260,3 +191,47 @@ def _check_signals(signals: np.ndarray, channels: Sequence[Channel], spec: Input
                 f"channel '{channel.key}' is sampled at {channel.rate_hz:g} Hz, too slowly for this model",
                 f"Record at {needed_hz:.0f} Hz or more, or train a model on records like this one",
             )
+
+
+class OperatingPoint(BaseModel):
+    model_config = ConfigDict(frozen=True)
+    rpm: float | None = None
+    imep_bar: float | None = None
+    """Gross, from the first pressure channel."""
+
+
+def operating_point(record: Record, windows: Windows, spec: InputSpec) -> OperatingPoint:
+    if cycles := windows.cycles:
+        rpm = cycles.mean_rpm
+        return OperatingPoint(rpm=rpm if np.isfinite(rpm) else None, imep_bar=_imep_bar(cycles))
+    cycle_deg = record.engine.cycle_deg if record.rig else 720
+    return OperatingPoint(rpm=usual_cycle_hz(windows, spec) * cycle_deg / 6 or None)
+
+
+def usual_cycle_hz(windows: Windows, spec: InputSpec) -> float:
+    """The median cycle rate of some windows in time, from the first sensor that is alive; 0 if none is."""
+    rate_hz, found = spec.mel.rate_hz, []
+    for at in _sample(len(windows.signals)):
+        alive = [row for row in unit_variance(windows.signals[at]) if row.any()]
+        if alive and windows.timing is not None and len(alive[0]) >= rate_hz / 4 >= 500:
+            found.append(find_pace(without_clicks(alive[0], rate_hz), rate_hz, windows.timing[at]).cycle_hz)
+    return float(np.median(found or [0]))
+
+
+def _imep_bar(cycles: Cycles) -> float | None:
+    from diag_core.signals.combustion.sensor import place_sensor, pressure_channels
+    from diag_core.signals.combustion.work import imep_bar
+
+    try:
+        few = replace(cycles, numbers=cycles.numbers[_sample(len(cycles))], points=720)
+        sensor = place_sensor(few, pressure_channels(cycles.record)[0])
+        if sensor.unplaced or not sensor.in_bar:
+            return None
+        work_bar = float(imep_bar(cycles.engine, sensor.pressure(_sample(len(sensor.own))))[0].mean())
+    except CrankscopeError:
+        return None
+    return work_bar if np.isfinite(work_bar) else None
+
+
+def _sample(count: int) -> np.ndarray:
+    return np.unique(middles(count, SAMPLED))

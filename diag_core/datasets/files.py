@@ -1,14 +1,20 @@
-"""Unpacking zips, within limits and only into the folder given."""
+"""Safe access to a user's files: which paths may be read, walking a folder, and unpacking a zip."""
 
+import os
+import re
 import shutil
 import zipfile
+from collections.abc import Iterator
+from itertools import filterfalse
 from pathlib import Path, PureWindowsPath
 
-from diag_core.datasets.folders import MAX_FILES, is_clutter
 from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.files import ZIP_DAMAGE, open_zip
 from diag_core.progress import Progress, silent
+from diag_core.sharing import current_sharing
 
+MAX_FILES = 200_000
+_CLUTTER = re.compile(r"\.|~\$|__macosx$|thumbs\.db$|desktop\.ini$", re.IGNORECASE)
 MAX_UNPACKED_BYTES = 200 * 10**9
 MAX_EXPANSION = 200
 """Times its own size that a zip may unpack to, once past `FREE_BYTES`. Recordings reach about 10."""
@@ -18,6 +24,71 @@ MAX_NESTING = 3
 MAX_FOLDER_DEPTH = 32
 _CHUNK_BYTES = 2**22
 _UNPACK_YOURSELF = "If it is sound, unpack it and give the folder"
+
+
+def check_shared(path: Path) -> None:
+    """On a shared server, refuse what lies or links outside the folders that its owner has named.
+
+    The answer is the same whether or not the path exists.
+    """
+    if (sharing := current_sharing()) is None:
+        return
+    real = Path(os.path.realpath(path))
+    if not any(real.is_relative_to(os.path.realpath(folder)) for folder in sharing.import_folders):
+        folders = " or ".join(map(str, sharing.import_folders))
+        raise CrankscopeError(
+            "this is outside the folders that this server imports from",
+            f"Put it in {folders}, or upload it" if folders else "Upload it",
+            path,
+        )
+
+
+def check_name(path: Path) -> None:
+    """Refuse a name whose bytes are no text, which neither the catalog nor a page could hold."""
+    if (shown := str(path).encode(errors="replace").decode().replace("\0", "?")) != str(path):
+        raise CrankscopeError("its name is not valid UTF-8", "Rename it", shown)
+
+
+def is_clutter(name: str) -> bool:
+    """Whether an operating system or an editor left this file or folder, rather than a user."""
+    return _CLUTTER.match(name) is not None
+
+
+def natural_key(text: str) -> list[str | int]:
+    """Sorts ``clip 2`` before ``clip 10``."""
+    return [int(run) if n % 2 else run for n, run in enumerate(re.split(r"(\d+)", text.casefold()))]
+
+
+def files_under(folder: Path, problems: list[CrankscopeError]) -> list[Path]:
+    """Every file below ``folder`` but clutter, in natural order. What cannot be used joins ``problems``."""
+
+    def unreadable(error: OSError) -> None:
+        problems.append(
+            CrankscopeError("this folder cannot be read", "Check its permissions", error.filename)
+        )
+
+    def usable(parent: str, names: list[str]) -> Iterator[Path]:
+        for name in sorted(filterfalse(is_clutter, names), key=natural_key):
+            try:
+                check_name(path := Path(parent, name))
+                if path.is_symlink():
+                    check_shared(path)
+                yield path
+            except CrankscopeError as error:
+                problems.append(error)
+
+    found: list[Path] = []
+    visited = set()
+    for parent, folders, files in os.walk(folder, onerror=unreadable, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = [path.name for path in usable(parent, folders)]
+        found += usable(parent, files)
+        if len(found) > MAX_FILES:
+            raise CrankscopeError(f"there are more than {MAX_FILES:,} files", "Give a smaller folder", folder)
+    return found
 
 
 def unpack(path: Path, folder: Path, progress: Progress = silent, *, any_size: bool = False) -> None:

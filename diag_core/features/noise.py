@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from diag_core.datasets.inputs import InputSpec
+from diag_core.features.spec import InputSpec
 
 Snr = float | Mapping[str, float] | None
 """In dB: one for all sensors, one for each role that is named, or None for no noise."""

@@ -1,0 +1,23 @@
+"""From a record to what a model sees: its sensors, their windows, and each window's features."""
+
+from diag_core.features.spec import InputSpec, Sensor, features
+from diag_core.features.windows import (
+    OperatingPoint,
+    Windows,
+    cut_windows,
+    cycle_windows,
+    operating_point,
+    sensor_channels,
+)
+
+__all__ = [
+    "InputSpec",
+    "OperatingPoint",
+    "Sensor",
+    "Windows",
+    "cut_windows",
+    "cycle_windows",
+    "features",
+    "operating_point",
+    "sensor_channels",
+]
