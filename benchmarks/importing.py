@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.timing import print_table, side_by_side
 from diag_core.engine import Rig
-from diag_core.records import read_record, thin, write_store
+from diag_core.records import minmax_decimate, read_record, write_store
 
 RATE_HZ = 51_200
 NAMES = ("vibration", "sound", "encoder", "index")
@@ -233,7 +233,7 @@ def import_align_and_zoom(path: Path) -> list[str]:
     middle = len(channel) // 2
     for half in np.geomspace(500, middle, 25).astype(int).tolist():
         zoom = time.perf_counter()
-        kept &= middle in thin(channel, middle - half, middle + half, 4000)[0]
+        kept &= middle in minmax_decimate(channel, middle - half, middle + half, 4000)[0]
         zooms.append(time.perf_counter() - zoom)
     times = [f"{imported - start:.1f}", f"{aligned - imported:.1f}", f"{len(cycles):,}"]
     return [*times, f"{peak_megabytes():.0f}", f"{max(zooms):.3f}", "yes" if kept else "NO"]

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from diag_core.plots import theme
 from diag_core.plots.stack import Row, line, stack
-from diag_core.records import Channel, Record, thin
+from diag_core.records import Channel, Record, minmax_decimate
 from diag_core.signals.spans import Span, fit_span, has_clock, sample_range, sample_times, traceable
 
 if TYPE_CHECKING:
@@ -55,7 +55,9 @@ def trace_figure(
 
 def _trace(channel: Channel, span: Span) -> dict[str, Any]:
     start, stop = sample_range(channel, span)
-    index, values = thin(channel, start, stop, POINTS) if start < stop else (np.empty(0, int), np.empty(0))
+    index, values = (
+        minmax_decimate(channel, start, stop, POINTS) if start < stop else (np.empty(0, int), np.empty(0))
+    )
     trace = line(index, values, channel.key, theme.role_colour(channel.role), width=1)
     if channel.time_s is not None and len(np.unique(values)) <= 2:  # a list of edges
         trace["line"]["shape"] = "hv"

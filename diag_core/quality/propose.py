@@ -42,7 +42,7 @@ def propose_channels(record: Record) -> list[ChannelSpec]:
 
 def suggest_channels(record: Record) -> list[Suggestion]:
     """A suggestion for each of a record's channels, in order. No TDC is ever guessed for a crank signal."""
-    record = record.unwired or record
+    record = record.without_rig or record
     guesses = {channel: guess_role(channel) for channel in record.channels}
     table = angle_table(guesses)
     found = _from_table(table) if table else _from_pulses(guesses)

@@ -12,8 +12,8 @@ import numpy as np
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress
 from diag_core.records import limits
-from diag_core.records.pyramid import PyramidWriter, StoredSamples
 from diag_core.records.record import Samples
+from diag_core.records.samples import PyramidWriter, StoredSamples
 
 MEMORY_BYTES = 2**27
 """A record with no store of its own moves to a temporary one past this size."""

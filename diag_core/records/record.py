@@ -86,7 +86,7 @@ class Record:
     """What the reader noticed, such as a file cut short."""
     counter: Channel | None = None
     """A first column that only counts the samples. It is no channel unless a rig gives it a role."""
-    unwired: "Record | None" = None
+    without_rig: "Record | None" = None
     """The record as it was before its rig, so that another rig can take that one's place."""
 
     def __post_init__(self) -> None:

@@ -9,9 +9,8 @@ from pydantic import PositiveFloat, TypeAdapter
 
 from diag_core.engine import ChannelSpec
 from diag_core.errors import CrankscopeError
-from diag_core.records.pyramid import StoredSamples
 from diag_core.records.record import Channel, Record, Samples
-from diag_core.records.samples import Elapsed
+from diag_core.records.samples import Elapsed, StoredSamples
 
 FORMAT_VERSION = 1
 INDEX = "record.json"

@@ -11,8 +11,8 @@ import numpy as np
 from diag_core.engine import ChannelSpec, Role
 from diag_core.errors import CrankscopeError
 from diag_core.records.builder import spectrum_error
-from diag_core.records.clock import Clock, is_usual, measure_clock
 from diag_core.records.record import Channel, Record
+from diag_core.records.sample_rate import Clock, is_standard_rate, measure_clock
 from diag_core.records.samples import Elapsed
 from diag_core.records.units import factor, is_unit, unit_in_name
 
@@ -165,7 +165,7 @@ def _timed_by(time: Channel, others: list[Channel], notes: list[str]) -> dict[Ch
         notes.append(
             f"The file states {time.rate_hz:,.6g} Hz, but its times, which are used, give another rate."
         )
-    elif time.rate_hz and is_usual(time.rate_hz):
+    elif time.rate_hz and is_standard_rate(time.rate_hz):
         clock = replace(clock, rate_hz=time.rate_hz)
     timed = {channel: on_clock(channel, axis, clock) for channel in others}
     timed[time] = _with_role(on_clock(axis, axis, clock), "time")

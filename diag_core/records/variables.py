@@ -13,8 +13,8 @@ import numpy as np
 from diag_core.errors import CrankscopeError
 from diag_core.records import limits
 from diag_core.records.builder import Builder, Track, spectrum_error
+from diag_core.records.sample_rate import bare_rate_hz, header_rate_hz, normalise_name
 from diag_core.records.samples import slices
-from diag_core.records.stated import bare_rate_hz, plain, stated_rate_hz
 from diag_core.records.units import split_unit
 
 Place = tuple[str, ...]
@@ -117,19 +117,19 @@ class Variables:
 
     def _own_settings(self, place: Place) -> dict[str, Any]:
         """What describes one array: its attributes, its siblings such as ``x_unit``, and its struct's fields."""
-        parent = {plain(name): value for name, value in self._settings[place[:-1]].items()}
+        parent = {normalise_name(name): value for name, value in self._settings[place[:-1]].items()}
         own = dict(parent) if self._signals_in[place[:-1]] == 1 and not _is_time(place) else {}
-        if stem := plain(place[-1]) if place else "":
+        if stem := normalise_name(place[-1]) if place else "":
             for name, value in parent.items():
                 if name != stem and (name.startswith(stem) or name.endswith(stem)):
                     own[name.removeprefix(stem) if name.startswith(stem) else name.removesuffix(stem)] = value
-        return own | {plain(name): value for name, value in self._settings[place].items()}
+        return own | {normalise_name(name): value for name, value in self._settings[place].items()}
 
     def _rate_hz(self, place: Place, own: dict[str, Any]) -> float | None:
         """The nearest rate: the array's own, that of a group around it, or the only one in the file."""
         scopes = [self._settings[place], own]
         scopes += [self._settings[place[:depth]] for depth in reversed(range(len(place)))]
-        rates = [stated_rate_hz(scope.items()) for scope in scopes]
+        rates = [header_rate_hz(scope.items()) for scope in scopes]
         rates += [self._rate_apart_hz, *(bare_rate_hz(scope.get("rate")) for scope in scopes)]
         return next(filter(None, rates), None)
 
@@ -138,7 +138,7 @@ class Variables:
         """The rate in groups that hold only settings, such as ``info.fs``."""
         places = [array.place for array in self._signals]
         used = {place[:depth] for place in places for depth in range(len(place) + 1)}
-        return stated_rate_hz(
+        return header_rate_hz(
             item for at, scope in self._settings.items() if at not in used for item in scope.items()
         )
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from diag_core.errors import CrankscopeError
-from diag_core.records.pyramid import thin
 from diag_core.records.record import Channel, Record
+from diag_core.records.samples import minmax_decimate
 from diag_core.signals.resample import search_time
 
 Span = tuple[float, float]
@@ -47,7 +47,7 @@ def fit_span(record: Record, span: Span | None) -> Span:
 
 def require_signal(channel: Channel) -> None:
     """Refuse a channel that never changes: its peaks would be rounding error. Quick on a stored record."""
-    _, extremes = thin(channel, points=16)
+    _, extremes = minmax_decimate(channel, points=16)
     if len(np.unique(extremes[np.isfinite(extremes)])) < 2:
         raise CrankscopeError(
             f"channel '{channel.key}' never changes", "Choose another, and check this sensor and its cable"

@@ -18,7 +18,7 @@ from diag_core.quality.fingerprints import (
     same_recording,
 )
 from diag_core.quality.reading import SLICE
-from diag_core.records import read_record, wire
+from diag_core.records import read_record, with_rig
 from diag_core.simulation import simulate
 from diag_core.simulation.campaigns import plan_campaign
 
@@ -163,7 +163,7 @@ def test_another_rig_does_not_hide_a_recording(bare):
     engine = "[engine]\ncylinders = 1\n"
     first = parse_rig(f'{engine}[[channel]]\ncolumn = 1\nrole = "sound"')
     second = parse_rig(f'rate_hz = 25600\n{engine}[[channel]]\ncolumn = 2\nrole = "vibration"\nscale = 9.81')
-    assert same_recording(fingerprint(wire(record, first)), fingerprint(wire(record, second)))
+    assert same_recording(fingerprint(with_rig(record, first)), fingerprint(with_rig(record, second)))
 
 
 def test_a_compact_fingerprint_is_bounded_and_knows_a_tenth_of_its_record(bare):

@@ -3,7 +3,7 @@ import pytest
 
 from diag_core.engine import Engine, Rig
 from diag_core.quality import propose_channels, suggest_channels
-from diag_core.records import Channel, Record, read_record, wire
+from diag_core.records import Channel, Record, read_record, with_rig
 from diag_core.signals import align
 
 
@@ -50,7 +50,7 @@ def test_the_proposal_for_an_edge_log_with_two_gaps_and_a_cam_aligns_it(real_dat
         "cam",
         True,
     )
-    cycles = align(wire(record, Rig(engine=Engine(cylinders=4), channel=tuple(specs))))
+    cycles = align(with_rig(record, Rig(engine=Engine(cylinders=4), channel=tuple(specs))))
     assert cycles.mean_rpm == pytest.approx(1436, rel=0.02)
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from diag_core.errors import CrankscopeError
-from diag_core.records import Channel, read_record, thin, write_store
+from diag_core.records import Channel, minmax_decimate, read_record, write_store
 from tests.records import writers
 
 COUNT = 3_000_017
@@ -31,7 +31,7 @@ def noise(tmp_path_factory):
 )
 def test_thinning_gives_true_samples_and_loses_no_impact(noise, start, stop, points, stored):
     values, channel = noise
-    index, thinned = thin(channel if stored else Channel("x", values, 50_000), start, stop, points)
+    index, thinned = minmax_decimate(channel if stored else Channel("x", values, 50_000), start, stop, points)
     assert len(index) <= points and (np.diff(index) > 0).all() and (index[0], index[-1]) == (start, stop - 1)
     np.testing.assert_array_equal(thinned, values[index])
     # Whatever is the greatest for a stretch either side of it must be kept.
@@ -47,7 +47,7 @@ def test_thinning_gives_true_samples_and_loses_no_impact(noise, start, stop, poi
 
 def test_zooming_in_ends_at_every_sample(noise):
     values, channel = noise
-    index, thinned = thin(channel, COUNT - 900, COUNT + 50, 1000)
+    index, thinned = minmax_decimate(channel, COUNT - 900, COUNT + 50, 1000)
     np.testing.assert_array_equal(index, np.arange(COUNT - 900, COUNT))
     np.testing.assert_array_equal(thinned, values[-900:])
 

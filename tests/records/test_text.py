@@ -11,8 +11,7 @@ from diag_core.errors import CrankscopeError
 from diag_core.records import read_lift_table, read_record, read_text_table
 from diag_core.records.text import compiled
 from diag_core.records.text import rows as row_reader
-from diag_core.records.text.cells import Dialect
-from diag_core.records.text.layout import Layout
+from diag_core.records.text.layout import Dialect, Layout
 from tests.records.writers import data_channels
 
 TIME = np.arange(200) / 1000

@@ -7,7 +7,7 @@ import soundfile
 from benchmarks.engine_sounds import RATE_HZ, engine_sound
 from diag_core.engine import PRESETS, ChannelSpec, Engine, Rig, save_rig, wrap_deg
 from diag_core.errors import CrankscopeError
-from diag_core.records import Channel, Record, wire
+from diag_core.records import Channel, Record, with_rig
 from diag_core.signals import AngleTrack, Mark, align, anchor_cycles, cut_cycles
 from diag_core.simulation import Scenario, simulate
 
@@ -62,7 +62,7 @@ def test_the_other_records_reference_cylinder_may_differ(run, relative, known):
 def made_cycles(absolute, **settings):
     made = engine_sound(((0, 1000), (3, 1000)), clatter=1, **settings)
     rig = Rig(engine=Engine(cylinders=4), channel=(ChannelSpec(name="mic", role="sound"),))
-    record = wire(Record("made", (Channel("mic", made.samples, RATE_HZ),)), rig)
+    record = with_rig(Record("made", (Channel("mic", made.samples, RATE_HZ),)), rig)
     time_s = np.arange(len(made.samples)) / RATE_HZ
     return cut_cycles(record, AngleTrack(time_s, made.angle_deg + (0 if absolute else 50), "test", absolute))
 

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from diag_core.records.builder import Builder, Track
-from diag_core.records.stated import stated_count, stated_rate_hz
+from diag_core.records.sample_rate import header_rate_hz, header_sample_count
 from diag_core.records.text.header import find_headings, find_settings
 from diag_core.records.text.layout import find_layout
-from diag_core.records.text.rows import RowReader
-from diag_core.records.text.source import TextSource
+from diag_core.records.text.rows import RowReader, TextSource
 from diag_core.records.units import is_unit
 
 _DAY_S = 86_400
@@ -36,7 +35,7 @@ def read(
     # Older Tektronix files keep their settings in the first columns, beside the first samples.
     beside = head[len(layout.header) :][:20] if layout.columns[0] > 1 else []
     settings = [*settings, *find_settings([*layout.header, *beside], layout.dialect)]
-    rate_hz = stated_rate_hz(settings)
+    rate_hz = header_rate_hz(settings)
     before = max((track.column for track in out.tracks), default=0)
     tracks = {
         at: out.add(Track(heading.name, heading.unit, rate_hz, column=before + at + 1, group=group))
@@ -55,7 +54,7 @@ def read(
                 empty.remove(at)
             out.append(track, values)
         out.report(source.position, source.size)
-    found, declared = tracks[layout.columns[0]].length, stated_count(settings)
+    found, declared = tracks[layout.columns[0]].length, header_sample_count(settings)
     for at in empty:
         out.discard(tracks[at])
     out.left_out([tracks[at].name for at in empty if is_unit(tracks[at].unit)], "empty")

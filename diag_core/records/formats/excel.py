@@ -16,8 +16,8 @@ from diag_core.errors import CrankscopeError
 from diag_core.records import limits
 from diag_core.records.builder import Builder
 from diag_core.records.formats import delimited
-from diag_core.records.text.cells import Dialect
 from diag_core.records.text.header import find_settings
+from diag_core.records.text.layout import Dialect
 
 _FEW_ROWS = 32
 """A sheet shorter than this, beside a longer one, holds settings and no samples."""

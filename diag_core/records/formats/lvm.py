@@ -13,12 +13,10 @@ import numpy as np
 
 from diag_core.errors import CrankscopeError
 from diag_core.records.builder import Builder, Track, spectrum_error
+from diag_core.records.sample_rate import header_rate_hz
 from diag_core.records.samples import slices
-from diag_core.records.stated import stated_rate_hz
-from diag_core.records.text.cells import Dialect
-from diag_core.records.text.layout import Layout
-from diag_core.records.text.rows import RowReader, time_of_day_s
-from diag_core.records.text.source import TextSource
+from diag_core.records.text.layout import Dialect, Layout
+from diag_core.records.text.rows import RowReader, TextSource, time_of_day_s
 
 _HEADER_LINES = re.compile(rb"\n(?:(?!NaN|Inf)[A-Za-z*][^\n]*\n)+")
 _STAMP_JITTER_S = 0.02
@@ -110,7 +108,7 @@ class _Series:
             if timed or not is_time:
                 step = _cell(header, "Delta_X", at + is_time).replace(",", ".")
                 unit = "s" if is_time else _cell(header, "Y_Unit_Label", at)
-                rate_hz = None if is_time else stated_rate_hz([("dt", step)])
+                rate_hz = None if is_time else header_rate_hz([("dt", step)])
                 self._columns[at] = _Column(out.add(Track(name, unit, rate_hz, column=at + 1)), is_time)
         self._rows = RowReader(source, Layout(dialect, len(self._names) + 1, tuple(self._columns)))
         rates = [column.track.rate_hz for column in self._columns.values() if column.track.rate_hz]

@@ -1,15 +1,15 @@
 """MATLAB files: versions 4 to 7 through SciPy, and 7.3, which is HDF5, through h5py."""
 
+import struct
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from scipy.io import matlab
 
 from diag_core.records import limits
 from diag_core.records.builder import Builder
-from diag_core.records.formats.mat_tags import check_tags
 from diag_core.records.variables import Place, Variables
 
 
@@ -22,7 +22,7 @@ def read(path: Path, out: Builder) -> None:
             return
         limits.check_size(path.stat().st_size, limits.MAX_WHOLE_BYTES, "a MAT file before version 7.3")
         if version == 1:
-            check_tags(file, path.stat().st_size)
+            _check_tags(file, path.stat().st_size)
         out.report(0, 1)
         with warnings.catch_warnings(action="ignore"):
             contents = matlab.loadmat(file)
@@ -48,3 +48,43 @@ def _visit(value: Any, place: Place, variables: Variables) -> None:
                 _visit(item, (*place, str(at)), variables)
             for name in value.dtype.names or ():
                 _visit(item[name], (*inner, name), variables)
+
+
+_HEADER_BYTES = 128
+_MATRIX, _COMPRESSED = 14, 15
+_PLAIN = (1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18)
+_CHARACTERS, _SPARSE, _LAST_NUMERIC, _COMPLEX = 4, 5, 15, 0x800
+
+
+def _check_tags(file: BinaryIO, size_bytes: int) -> None:
+    """Raise `ValueError` for a wrong tag in a variable that is not compressed. The others have a checksum."""
+    file.seek(_HEADER_BYTES - 2)
+    _elements(file, "<" if file.read(2) == b"IM" else ">", size_bytes, 0)
+    file.seek(0)
+
+
+def _elements(file: BinaryIO, order: str, end: int, depth: int) -> list[int]:
+    """The types of the elements from here to ``end``."""
+    limits.check_depth(depth)
+    kinds = []
+    while file.tell() + 8 <= end:
+        kind, size = struct.unpack(f"{order}II", file.read(8))
+        kind, size = (kind & 0xFFFF, 0) if kind >> 16 else (kind, size)  # a few bytes may share their tag
+        start = file.tell()
+        if kind not in ((_MATRIX, *_PLAIN) if depth else (_MATRIX, _COMPRESSED)) or start + size > end:
+            raise ValueError(f"a wrong tag at byte {start - 8:,}")
+        if kind == _MATRIX and size:
+            (flags,) = struct.unpack(f"{order}8xI", file.read(12))
+            file.seek(start)
+            _check_parts(flags, _elements(file, order, start + size, depth + 1), start)
+        file.seek(start + size + (-size % 8 if depth else 0))
+        kinds.append(kind)
+    return kinds
+
+
+def _check_parts(flags: int, kinds: list[int], start: int) -> None:
+    """An array of numbers is its flags, shape and name, any sparse indices, and its real and imaginary parts."""
+    if _CHARACTERS <= (kind := flags & 0xFF) <= _LAST_NUMERIC:
+        parts = 4 + 2 * (kind == _SPARSE) + bool(flags & _COMPLEX)
+        if len(kinds) != parts or _MATRIX in kinds:
+            raise ValueError(f"a wrong array at byte {start - 8:,}")

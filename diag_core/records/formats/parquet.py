@@ -9,7 +9,7 @@ import pyarrow.parquet
 
 from diag_core.records import limits
 from diag_core.records.builder import Builder, Track
-from diag_core.records.stated import stated_rate_hz
+from diag_core.records.sample_rate import header_rate_hz
 from diag_core.records.units import split_unit
 
 
@@ -27,7 +27,7 @@ def read(path: Path, out: Builder) -> None:
                 name, unit = split_unit("" if field.name.startswith("__index") else field.name)
                 own = _metadata(field.metadata)
                 unit = own.get("unit") or own.get("units") or unit
-                rate_hz = stated_rate_hz(own.items()) or stated_rate_hz(settings.items())
+                rate_hz = header_rate_hz(own.items()) or header_rate_hz(settings.items())
                 tracks[at] = out.add(Track(name, unit, rate_hz, column=at + 1))
         out.table = True
         done = 0

@@ -12,8 +12,8 @@ from nptdms.log import log_manager
 
 from diag_core.records.builder import Builder, Track, spectrum_error
 from diag_core.records.limits import CHUNK_BYTES, BoundedFile
+from diag_core.records.sample_rate import header_rate_hz
 from diag_core.records.samples import slices
-from diag_core.records.stated import stated_rate_hz
 from diag_core.records.units import factor
 
 log_manager.set_level(logging.ERROR)
@@ -54,7 +54,7 @@ def _track(channel: TdmsChannel, file: TdmsFile) -> Track:
         (str(own[key]) for key in ("unit_string", "NI_UnitDescription", "unit", "Unit") if own.get(key)), ""
     )
     levels = (own, file[channel.group_name].properties, file.properties)
-    rates = (stated_rate_hz(level.items()) for level in levels)
+    rates = (header_rate_hz(level.items()) for level in levels)
     rate_hz = next(filter(None, rates), None)
     x_unit = str(own.get("wf_xunit_string") or "s")
     if rate_hz and "wf_increment" in own:

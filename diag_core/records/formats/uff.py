@@ -10,7 +10,7 @@ import pyuff
 from diag_core.errors import CrankscopeError
 from diag_core.records import limits
 from diag_core.records.builder import Builder, Track, spectrum_error
-from diag_core.records.stated import stated_rate_hz
+from diag_core.records.sample_rate import header_rate_hz
 from diag_core.records.units import factor
 
 _GENERAL, _TIME_RESPONSE = 0, 1
@@ -70,7 +70,7 @@ def _add(found: dict[str, Any], out: Builder) -> Track:
     count = found["num_pts"]
     out.append(track, found["data"][:count])
     if found["abscissa_spacing"]:
-        track.rate_hz = stated_rate_hz([("dt", f"{found['abscissa_inc']:.5e} {x_unit}")])
+        track.rate_hz = header_rate_hz([("dt", f"{found['abscissa_inc']:.5e} {x_unit}")])
         track.start_s = found["abscissa_min"] * (factor(x_unit, "s") or 1)
     else:
         track.times = out.add_times(x_unit)

@@ -13,8 +13,7 @@ from numba import njit, types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from diag_core.records.text.cells import SPACES
-from diag_core.records.text.layout import Layout
+from diag_core.records.text.layout import SPACES, Layout
 
 _U = np.uint64
 _ONE = _U(1)

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from diag_core.records.limits import MAX_NAME
-from diag_core.records.stated import plain, stated_rate_hz
-from diag_core.records.text.cells import SPACES, Dialect
-from diag_core.records.text.layout import Layout
+from diag_core.records.sample_rate import header_rate_hz, normalise_name
+from diag_core.records.text.layout import SPACES, Dialect, Layout
 from diag_core.records.units import is_unit, split_unit
 
 _NAME_ROWS = re.compile(r"channel(name|data)?s?|source|tracename|signalname|name|label")
@@ -66,16 +65,17 @@ def find_headings(layout: Layout, beside: Sequence[str] = ()) -> list[Heading]:
     names = [name for name, _ in split]
     units = [own if own and unit in ("", "-") else unit for unit, (_, own) in zip(units, split, strict=True)]
     for row in rows + [layout.dialect.split(line)[:2] for line in beside]:
-        label, cells = plain(row[0]) if row else "", _labelled(row, layout)
+        label, cells = normalise_name(row[0]) if row else "", _labelled(row, layout)
         if _UNIT_ROWS.fullmatch(label):
             units = [unit if is_unit(unit) else cell or unit for unit, cell in zip(units, cells, strict=True)]
         elif _NAME_ROWS.fullmatch(label) and len(set(cells[1:])) == len(cells[1:]):
-            vague = [not name or names.count(name) > 1 or plain(name) == "value" for name in names]
+            vague = [not name or names.count(name) > 1 or normalise_name(name) == "value" for name in names]
             names = [
                 cell or name if odd else name for name, cell, odd in zip(names, cells, vague, strict=True)
             ]
     return [
-        Heading(name, "" if plain(unit) == "value" else unit) for name, unit in zip(names, units, strict=True)
+        Heading(name, "" if normalise_name(unit) == "value" else unit)
+        for name, unit in zip(names, units, strict=True)
     ]
 
 
@@ -115,7 +115,7 @@ def _is_heading(row: list[str], layout: Layout) -> bool:
     ]
     if row[0].endswith((":", "=")) or not re.search(r"\w", "".join(cells)):
         return False
-    if stated_rate_hz(find_settings([layout.dialect.delimiter.join(row[:2])], layout.dialect)):
+    if header_rate_hz(find_settings([layout.dialect.delimiter.join(row[:2])], layout.dialect)):
         return False
     return (
         all(cells[1:] or cells)

@@ -10,7 +10,7 @@ from diag_core.engine import ChannelSpec, Rig, parse_rig, wrap_deg
 from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.files import read_text, replacing
 from diag_core.progress import Progress, part, silent
-from diag_core.records import Record, wire
+from diag_core.records import Record, with_rig
 from diag_core.signals.alignment import align
 from diag_core.signals.combustion import motored
 from diag_core.signals.combustion.sensor import Sensor, place_sensor, pressure_channels
@@ -118,7 +118,7 @@ def _settle(record: Record, rig: Rig, mark: ChannelSpec, progress: Progress) -> 
     for attempt in range(ATTEMPTS):
         trial = _with_tdc(rig, mark, (given_deg or 0) + offset_deg)
         step = part(progress, attempt / ATTEMPTS, (attempt + 1) / ATTEMPTS)
-        peaks, notes = _motored_peaks(wire(record, trial), step)
+        peaks, notes = _motored_peaks(with_rig(record, trial), step)
         left_deg = float(np.mean([peak.offset_deg for peak in peaks]))
         offset_deg += left_deg
         if abs(left_deg) < SETTLED_DEG:

@@ -174,7 +174,7 @@ def record_detail(listed: pd.DataFrame, everything: pd.DataFrame) -> None:
     findings = workspace().findings(record_id)
     if editing:
         users = int((everything["rig"] == rig_name).sum())
-        rig_editor(record.rig, rig_name, users, record.unwired or record, record_id)
+        rig_editor(record.rig, rig_name, users, record.without_rig or record, record_id)
     verdict = f"{len(findings)} thing{'s' * (len(findings) > 1)} to know" if findings else "nothing wrong"
     answer(f"The quality checks found {verdict}.", simulated=record.simulated)
     for finding in findings[:MAX_FINDINGS]:

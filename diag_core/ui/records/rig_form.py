@@ -11,7 +11,7 @@ import streamlit as st
 from diag_core.engine import PRESETS, ROLES, VALVES, Rig, Valve, rig_to_toml
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.quality import suggest_channels
-from diag_core.records import Channel, Record, read_lift_table, wire
+from diag_core.records import Channel, Record, read_lift_table, with_rig
 from diag_core.ui.page import messages, plain, workspace
 from diag_core.ui.widgets import notes
 from diag_core.workspace.quality_checks import require_sample_rate
@@ -328,7 +328,7 @@ def rig_form(start: Rig | None, record: Record | None, key: str) -> Filled:
         _note_tdc(rig)
         if record is None:
             return Filled(rig)
-        wired = wire(record, rig)
+        wired = with_rig(record, rig)
         require_sample_rate(wired, "Give the sample rate above, or give a column the role time or angle")
     except CrankscopeError as error:
         return Filled(error=error)

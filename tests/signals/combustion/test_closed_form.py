@@ -8,7 +8,7 @@ from scipy.integrate import cumulative_trapezoid
 
 from diag_core.engine import parse_rig
 from diag_core.errors import CrankscopeError
-from diag_core.records import Channel, Record, wire
+from diag_core.records import Channel, Record, with_rig
 from diag_core.signals import align
 from diag_core.signals.combustion import CombustionSettings, analyse_combustion, describe_combustion, find_tdc
 
@@ -39,7 +39,7 @@ def table(
         f"[[channel]]\ncycle_columns = [2, {len(columns)}]\nrole = 'pressure'\nunit = '{unit}'\n"
         f"cylinder = {cylinders}\n"
     )
-    return wire(Record("table", channels), rig)
+    return with_rig(Record("table", channels), rig)
 
 
 def analysed(record, **settings):

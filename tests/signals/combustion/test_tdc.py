@@ -4,7 +4,7 @@ import pytest
 
 from diag_core.engine import PRESETS, Engine
 from diag_core.errors import CrankscopeError
-from diag_core.records import wire
+from diag_core.records import with_rig
 from diag_core.signals.combustion import find_tdc
 from diag_core.simulation import Faults, Scenario, simulate
 
@@ -43,7 +43,7 @@ def test_a_rig_with_no_tdc_and_no_geometry_gets_one_with_the_usual_loss_angle():
     bare = record.rig.model_copy(
         update={"engine": Engine(cylinders=1), "channel": (pressure, wheel.changed(tdc_after_mark_deg=None))}
     )
-    found = find_tdc(wire(record, bare))
+    found = find_tdc(with_rig(record, bare))
     assert found.old_deg is None and abs(found.new_deg - 114) < found.uncertainty_deg
     assert "usual loss angle" in found.notes[0]
 

@@ -3,7 +3,7 @@ import pytest
 
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError
-from diag_core.records import read_record, wire, write_store
+from diag_core.records import read_record, with_rig, write_store
 
 COUNT = 100
 
@@ -47,7 +47,7 @@ WAVE = np.sin(np.arange(COUNT))
     ],
 )
 def test_units(table, heading, spec, unit, scale, offset):
-    channel = wire(table(f"t,{heading}", TIME, WAVE), rig({"name": "X", **spec})).channel("X")
+    channel = with_rig(table(f"t,{heading}", TIME, WAVE), rig({"name": "X", **spec})).channel("X")
     assert (channel.unit, channel.rate_hz) == (unit, 1000)
     np.testing.assert_allclose(channel.read(), WAVE * scale + offset, rtol=0, atol=1e-5 * scale)
 
@@ -55,7 +55,7 @@ def test_units(table, heading, spec, unit, scale, offset):
 def test_columns_count_the_files_own_and_names_are_the_keys(table):
     record = table("n,a [g],b,c", np.arange(COUNT), WAVE, 2 * WAVE, 3 * WAVE)
     channels = [{"name": "c", "column": 3, "role": "sound"}, {"name": "A [g]", "role": "vibration"}]
-    wired = wire(record, rig(*channels, rate_hz=50))
+    wired = with_rig(record, rig(*channels, rate_hz=50))
     assert [(c.key, c.role, c.rate_hz) for c in wired.channels] == [
         ("A [g]", "vibration", 50),
         ("c", "sound", 50),
@@ -66,10 +66,10 @@ def test_columns_count_the_files_own_and_names_are_the_keys(table):
 
 def test_a_rig_may_make_a_counter_its_time_or_its_angle(table):
     record = table("", np.arange(COUNT), WAVE, 2 * WAVE)
-    timed = wire(record, rig({"column": 1, "role": "time", "unit": "ms"}))
+    timed = with_rig(record, rig({"column": 1, "role": "time", "unit": "ms"}))
     assert [channel.rate_hz for channel in timed.channels] == [1000] * 3
     cycles = {"cycle_columns": [2, 3], "role": "pressure"}
-    angle, pressure = wire(timed, rig({"column": 1, "role": "angle"}, cycles)).channels
+    angle, pressure = with_rig(timed, rig({"column": 1, "role": "angle"}, cycles)).channels
     assert (len(angle), angle.rate_hz, pressure.rate_hz) == (COUNT, None, None)
     np.testing.assert_allclose(pressure.read(90, 120), np.concatenate([WAVE, 2 * WAVE])[90:120])
 
@@ -77,22 +77,22 @@ def test_a_rig_may_make_a_counter_its_time_or_its_angle(table):
 def test_a_ramp_that_the_rig_calls_a_speed_gives_no_rate(table):
     record = table("", 1000.5 + TIME, WAVE)
     assert record.channels[1].rate_hz == 1000
-    assert [c.rate_hz for c in wire(record, rig({"column": 1, "role": "speed"})).channels] == [None, None]
+    assert [c.rate_hz for c in with_rig(record, rig({"column": 1, "role": "speed"})).channels] == [None, None]
 
 
 def test_the_rigs_rate_overrides_with_a_note_but_hides_no_gap(table):
     record = table("time,x", np.where(TIME > 0.05, TIME + 1, TIME), WAVE)
-    assert wire(record, rig(rate_hz=1000)).channel("x").time_s is not None
-    other = wire(record, rig(rate_hz=2000))
+    assert with_rig(record, rig(rate_hz=1000)).channel("x").time_s is not None
+    other = with_rig(record, rig(rate_hz=2000))
     assert other.channel("x").rate_hz == 2000
     assert "replaces the file's 1,000 Hz" in other.notes[0]
 
 
 def test_edges_have_times_from_the_first_and_no_rate(table):
     record = table("time [ms],x", 5 + np.arange(COUNT), np.arange(COUNT) % 2)
-    wheel = wire(record, rig({"name": "x", "role": "crank", "teeth": 60, "edges": True}, rate_hz=5)).channel(
-        "x"
-    )
+    wheel = with_rig(
+        record, rig({"name": "x", "role": "crank", "teeth": 60, "edges": True}, rate_hz=5)
+    ).channel("x")
     assert wheel.rate_hz is None
     np.testing.assert_allclose(wheel.time_s[:], TIME)
 

@@ -4,8 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from diag_core.errors import CrankscopeError
-from diag_core.records.clock import measure_clock
-from diag_core.records.stated import stated_rate_hz
+from diag_core.records.sample_rate import header_rate_hz, measure_clock
 
 RATES = st.sampled_from([1000, 1024, 10_000, 12_800, 25_600, 44_100, 48_000, 51_200, 65_536, 100_000])
 WRITTEN = {
@@ -82,4 +81,4 @@ def test_times_that_give_no_rate(times, message):
     ],
 )
 def test_stated_rates(settings, rate):
-    assert stated_rate_hz(settings.items()) == rate
+    assert header_rate_hz(settings.items()) == rate

@@ -1,18 +1,27 @@
-"""The sample rate behind a column of times, or behind a step, either of which was probably rounded."""
+"""A record's sample rate: from a column of times, or from the settings in a file's header.
 
+Times and steps are usually rounded when they are written, so the rate is taken as the simplest one that
+the rounding allows.
+"""
+
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
 from diag_core.errors import CrankscopeError
+from diag_core.records.limits import MAX_NAME
 from diag_core.records.record import Samples
 from diag_core.records.samples import Elapsed, slices
+from diag_core.records.units import factor, split_unit
 
 JITTER_STEPS = 0.1
 """Times are even if, rounding aside, none is further than this part of a step from its place."""
 _SLICE = 2**15
 _CORRECT = "Correct them, or give rate_hz in the rig file"
-_USUAL_HZ = np.array(
+_STANDARD_HZ = np.array(
     sorted(
         {base * 2.0**power for base in (1, 100, 1000, 3000, 11025) for power in range(21)}
         | {base * 10.0**power for base in (1, 2, 2.5, 4, 5) for power in range(-3, 11)}
@@ -37,7 +46,7 @@ def measure_clock(times: Samples, unit_s: float = 1.0) -> Clock:
     if not is_possible(span * unit_s):
         raise CrankscopeError(f"the times span {span * unit_s:.3g} s", _CORRECT)
     step = span / (count - 1)
-    stray, tilt, misfits, even = 0.0, 0.0, 0, True
+    worst_error, tilt, misfits, even = 0.0, 0.0, 0, True
     numbers = np.arange(min(count, _SLICE + 1), dtype=np.float64)
     places = numbers * step
     for part in slices(count - 1, _SLICE):
@@ -46,7 +55,7 @@ def measure_clock(times: Samples, unit_s: float = 1.0) -> Clock:
         errors -= places[: len(raw)]
         errors -= part.start * step
         furthest = max(errors.max(), -errors.min())
-        stray = max(stray, furthest)
+        worst_error = max(worst_error, furthest)
         tilt += errors @ numbers[: len(raw)] + errors.sum() * (part.start - (count - 1) / 2)
         if not furthest <= JITTER_STEPS * step:
             steps = np.diff(Elapsed(raw, elapsed.origin)[:])
@@ -57,18 +66,18 @@ def measure_clock(times: Samples, unit_s: float = 1.0) -> Clock:
             misfits += int((np.abs(steps / step - 1) > 0.75).sum()) if rounding < 1.01 * step else 0
     # Times written to the very step cannot be told from rounded ones, except that lost samples are rare.
     if not even or 0 < misfits < max(4, count / 500):
-        return Clock(_simplest_rate(1 / (_ordinary_step(elapsed, step) * unit_s), 1e-5), even=False)
-    if stray > max(2 * step, 0.02 * span):
+        return Clock(_nominal_rate(1 / (_ordinary_step(elapsed, step) * unit_s), 1e-5), even=False)
+    if worst_error > max(2 * step, 0.02 * span):
         raise CrankscopeError(
             "the times are rounded too coarsely to give a rate", "Give rate_hz at the top of the rig file"
         )
     step += tilt / (count * (count**2 - 1) / 12)
-    return Clock(_simplest_rate(1 / (step * unit_s), stray / span + 1e-9), even=True)
+    return Clock(_nominal_rate(1 / (step * unit_s), worst_error / span + 1e-9), even=True)
 
 
 def rate_from_step(step_s: float, rounding_s: float = 0.0) -> float:
     """The rate of a step that was written to the nearest ``rounding_s``: 1,024 Hz for 0.000977 s."""
-    return _simplest_rate(1 / step_s, max(0.505 * rounding_s / step_s, 1e-12))
+    return _nominal_rate(1 / step_s, max(0.505 * rounding_s / step_s, 1e-12))
 
 
 def is_possible(rate_hz: float) -> bool:
@@ -76,21 +85,21 @@ def is_possible(rate_hz: float) -> bool:
     return 1e-13 < rate_hz < 1e13
 
 
-def is_usual(rate_hz: float) -> bool:
+def is_standard_rate(rate_hz: float) -> bool:
     """Whether instruments offer this rate, so that it was not derived from a rounded step."""
-    return rate_hz in _USUAL_HZ
+    return rate_hz in _STANDARD_HZ
 
 
-def _simplest_rate(rate_hz: float, doubt: float) -> float:
-    """The likeliest setting of an instrument within a relative ``doubt`` of ``rate_hz``."""
+def _nominal_rate(rate_hz: float, tolerance: float) -> float:
+    """The likeliest setting of an instrument within a relative ``tolerance`` of ``rate_hz``."""
     if not is_possible(rate_hz):
         raise CrankscopeError(f"the times give a rate of {rate_hz:.3g} Hz", _CORRECT)
-    usual = float(_USUAL_HZ[np.abs(_USUAL_HZ - rate_hz).argmin()])
-    if abs(usual - rate_hz) <= doubt * usual:
+    usual = float(_STANDARD_HZ[np.abs(_STANDARD_HZ - rate_hz).argmin()])
+    if abs(usual - rate_hz) <= tolerance * usual:
         return usual
     for digits in range(12):
         for simple in (float(f"{rate_hz:.{digits}e}"), 1 / float(f"{1 / rate_hz:.{digits}e}")):
-            if abs(simple - rate_hz) <= min(doubt, 1e-4) * rate_hz:
+            if abs(simple - rate_hz) <= min(tolerance, 1e-4) * rate_hz:
                 return simple
     return rate_hz
 
@@ -132,3 +141,74 @@ def _ordinary_step(elapsed: Elapsed, mean_step: float) -> float:
     steps = np.concatenate([np.diff(elapsed[start : start + 2**14]) for start in starts])
     median = np.median(steps[steps > 0]) if steps.any() else mean_step
     return float(steps[steps < 1.75 * median].mean()) or mean_step
+
+
+_RATE = re.compile(
+    r"(sampl(e|ing)|samp|scan|acquisition|acq|frame)(rate|freq|frequency)|abtast(rate|frequenz)"
+    r"|fs|sr|srate|sfreq|fsamp(le)?|samplesper(second|sec)|ratehz"
+)
+_STEP = re.compile(
+    r"(sampl(e|ing)|time|[txh]|wf)(interval|period|step|increment|inc|resolution|delta)"
+    r"|increment|dt|delta[tx]|sampletime|abtastintervall"
+)
+_COUNT = re.compile(r"numberof(datapoints|points|samples)|recordlength|points")
+_QUANTITY = re.compile(r"(?:\w+:)?\s*\+?(\d*\.?\d+(?:[eE][+-]?\d+)?)\.?\s*([^\d\s,][^\s]*)?")
+
+
+def normalise_name(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def header_rate_hz(settings: Iterable[tuple[str, object]]) -> float | None:
+    """The sample rate in some (name, value) settings, or None if they give none or contradict each other.
+
+    A step outranks a rate, because an oscilloscope states the rate of its converter but may save fewer points.
+    """
+    rates, steps = set(), set()
+    for name, value in settings:
+        if (found := _quantity(name, value, _RATE, "Hz")) is not None:
+            rates.add(found[0])
+        elif (found := _quantity(name, value, _STEP, "s")) is not None:
+            steps.add(rate_from_step(*found))
+    agreed = {rate for rate in rates if all(abs(rate / other - 1) < 0.02 for other in steps)} or steps
+    return agreed.pop() if len(agreed) == 1 else None
+
+
+def header_sample_count(settings: Iterable[tuple[str, str]]) -> int:
+    """How many samples the settings declare; 0 if they do not say."""
+    counts = (value.rpartition(":")[2] for name, value in settings if _COUNT.fullmatch(normalise_name(name)))
+    return next((int(count) for count in counts if count.isdecimal()), 0)
+
+
+def _quantity(name: str, value: object, names: re.Pattern[str], to: str) -> tuple[float, float] | None:
+    """A setting's value in the unit ``to``, and what it was rounded to, if it has one of ``names``."""
+    name, unit = split_unit(name.strip(" :="))
+    stem, _, last = re.sub(r"[\s_]+", " ", name).rpartition(" ")
+    if not names.fullmatch(normalise_name(name)):
+        name, unit = stem, last
+    if not names.fullmatch(normalise_name(name)):
+        return None
+    if isinstance(value, str):
+        match = _QUANTITY.fullmatch(value.strip()[:MAX_NAME])
+        if match is None:
+            return None
+        number, unit = Decimal(match[1]), match[2] or unit
+        # One digit, such as 0.0003, is a setting; more may be the rounding of one.
+        rounded = len(number.normalize().as_tuple().digits) > 1
+        value, rounding = float(number), 10.0 ** int(number.as_tuple().exponent) if rounded else 0.0
+    elif isinstance(value, int | float):
+        rounding = 2e-7 * value
+    else:
+        return None
+    scale = factor(unit.strip("[]()") or to, to)
+    if scale is None or not is_possible(value * scale):
+        return None
+    return value * scale, rounding * scale
+
+
+def bare_rate_hz(value: object) -> float | None:
+    """A setting called just ``rate`` may be a shaft speed, so only a usual sample rate from 8 kHz counts."""
+    return (
+        float(value) if isinstance(value, int | float) and value >= 8000 and is_standard_rate(value) else None
+    )

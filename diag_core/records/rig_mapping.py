@@ -1,11 +1,11 @@
-"""Applying a rig to a record: roles, keys, rates, scaling and units."""
+"""Applying a rig to a record: its channels' roles, names, rates, scaling and units."""
 
 from dataclasses import replace
 
 from diag_core.engine import ChannelSpec, Rig
 from diag_core.errors import CrankscopeError, about
-from diag_core.records.clock import measure_clock
 from diag_core.records.record import Channel, Record
+from diag_core.records.sample_rate import measure_clock
 from diag_core.records.samples import Joined
 from diag_core.records.time_axis import elapsed_s, on_clock, seconds_per_unit
 from diag_core.records.units import factor, split_unit, unit_in_name
@@ -13,15 +13,15 @@ from diag_core.records.units import factor, split_unit, unit_in_name
 _STANDARD_UNITS = {"pressure": "bar", "valve_lift": "mm", "speed": "rpm", "angle": "deg"}
 
 
-def wire(record: Record, rig: Rig) -> Record:
+def with_rig(record: Record, rig: Rig) -> Record:
     """``record`` as ``rig`` describes it, in place of any rig that it had. No samples are copied."""
-    source = record.unwired or record
+    source = record.without_rig or record
     with about(record.name):
         notes = list(source.notes)
         channels = _timed(_assigned(source, rig, notes), source, rig)
         if rig.rate_hz:
             channels = _at_rate(channels, rig.rate_hz, notes)
-    return replace(record, channels=tuple(channels), rig=rig, notes=tuple(notes), unwired=source)
+    return replace(record, channels=tuple(channels), rig=rig, notes=tuple(notes), without_rig=source)
 
 
 def _assigned(record: Record, rig: Rig, notes: list[str]) -> list[Channel]:
@@ -97,11 +97,11 @@ def _timed(channels: list[Channel], source: Record, rig: Rig) -> list[Channel]:
     if any(channel.role == "angle" for channel in channels):
         return [replace(channel, rate_hz=None, time_s=None) for channel in channels]
     guesses = {id(channel.samples): channel for channel in source.with_role("time")}
-    stated = next((spec.key for spec in rig.channel if spec.role == "time"), None)
+    time_key = next((spec.key for spec in rig.channel if spec.role == "time"), None)
     times = [channel for channel in channels if channel.role == "time"]
     for wrong in (c for c in list(channels) if id(c.samples) in guesses and c.role != "time"):
         channels = [replace(c, rate_hz=None, time_s=None) if len(c) == len(wrong) else c for c in channels]
-    time = next((channel for channel in times if channel.key == stated), times[0] if times else None)
+    time = next((channel for channel in times if channel.key == time_key), times[0] if times else None)
     if time is not None and not _timed_already(time, guesses.get(id(time.samples)), rig):
         try:
             clock = measure_clock(time.samples, seconds_per_unit(time))
@@ -138,16 +138,16 @@ def _at_rate(channels: list[Channel], rate_hz: float, notes: list[str]) -> list[
     if any(channel.role == "angle" for channel in channels):
         return channels
     used = [channel for channel in channels if channel.spec] or channels
-    stated_hz = max((channel.rate_hz for channel in used if channel.rate_hz), default=rate_hz)
-    agrees = abs(stated_hz / rate_hz - 1) < 0.01
+    file_hz = max((channel.rate_hz for channel in used if channel.rate_hz), default=rate_hz)
+    agrees = abs(file_hz / rate_hz - 1) < 0.01
     if not agrees:
-        notes.append(f"The rig's rate of {rate_hz:,.10g} Hz replaces the file's {stated_hz:,.10g} Hz.")
+        notes.append(f"The rig's rate of {rate_hz:,.10g} Hz replaces the file's {file_hz:,.10g} Hz.")
     return [
         channel
         if channel.rate_hz is None and channel.time_s is not None
         else replace(
             channel,
-            rate_hz=rate_hz * ((channel.rate_hz or stated_hz) / stated_hz),
+            rate_hz=rate_hz * ((channel.rate_hz or file_hz) / file_hz),
             time_s=channel.time_s if agrees else None,
         )
         for channel in channels
