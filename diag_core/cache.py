@@ -1,13 +1,13 @@
-"""Slow results on disk, found again by the content that they were computed from.
+"""The one cache key, and the disk cache for slow array results.
 
-A key also covers this package's source and its numerical libraries' versions, so no entry outlives a change of
-either. The cache is never needed: an entry that cannot be read or written is computed.
+Every stored or remembered result is found by `cache_key`, which covers its inputs and the version of the code, so
+no result outlives a change of either. The disk cache is optional: an entry that cannot be read is computed again.
 """
 
 import os
 import time
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 import xxhash
+from pydantic import BaseModel
 
 from diag_core.errors import CrankscopeError
 from diag_core.files import replacing
@@ -22,20 +23,56 @@ from diag_core.files import replacing
 Arrays = dict[str, np.ndarray]
 
 LIMIT_BYTES = 2 << 30
-"""Past this, the entries that were used longest ago go."""
+"""Above this size, the least recently used entries are deleted."""
 WORTH_S = 0.05
-"""A result that took less is not kept."""
+"""A result that was quicker than this to compute is not stored."""
+_NUMERICAL_LIBRARIES = ("numpy", "scipy", "numba", "soxr", "scikit-learn", "torch")
 
 
-def _code_digest() -> bytes:
-    digest = xxhash.xxh3_128(repr([version(name) for name in ("numpy", "scipy", "numba")]).encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
+def code_version(package: Path) -> bytes:
+    """A hash of the source files under ``package``, and of the numerical libraries' versions."""
+    digest = xxhash.xxh3_128(repr([version(name) for name in _NUMERICAL_LIBRARIES]).encode())
+    for path in sorted(package.rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.digest()
 
 
-_CODE = _code_digest()
-"""Taken at import, so that it is of the code that runs even if the files are then upgraded."""
+_CODE = code_version(Path(__file__).parent)
+"""Taken at import, so that it describes the running code even if the files are then upgraded."""
+
+
+def cache_key(content: Iterable[object]) -> str:
+    """A hash of everything that a result depends on: its inputs, and the version of the code.
+
+    Parameters
+    ----------
+    content : iterable
+        Arrays, pydantic models, and values whose `repr` is complete. Lists, tuples and dicts may nest them.
+        A generator lets a large input be hashed piece by piece.
+
+    Returns
+    -------
+    str
+        32 hexadecimal digits.
+    """
+    digest = xxhash.xxh3_128(_CODE)
+    for value in content:
+        _update(digest, value)
+    return digest.hexdigest()
+
+
+def _update(digest: xxhash.xxh3_128, value: object) -> None:
+    if isinstance(value, np.ndarray):
+        digest.update(f"{value.dtype}{value.shape}".encode())
+        digest.update(np.ascontiguousarray(value).data)
+    elif isinstance(value, Mapping):
+        _update(digest, sorted(value.items()))
+    elif isinstance(value, list | tuple):
+        digest.update(f"[{len(value)}".encode())
+        for item in value:
+            _update(digest, item)
+    else:
+        digest.update(f"{value.model_dump_json() if isinstance(value, BaseModel) else value!r}\0".encode())
 
 
 def cache_folder() -> Path | None:
@@ -45,10 +82,10 @@ def cache_folder() -> Path | None:
 
 
 def cached(content: Iterable[object], compute: Callable[[], Arrays]) -> Arrays:
-    """What ``compute`` gives. ``content`` is all that it depends on: arrays, and values with a full `repr`."""
+    """The result of ``compute``, read from disk if it was stored under the `cache_key` of ``content``."""
     if (folder := cache_folder()) is None:
         return compute()
-    path = folder / f"{_key(content)}.npz"
+    path = folder / f"{cache_key(content)}.npz"
     with (
         suppress(OSError, ValueError, EOFError, zipfile.BadZipFile),
         path.open("rb") as file,
@@ -67,17 +104,6 @@ def cached(content: Iterable[object], compute: Callable[[], Arrays]) -> Arrays:
                 np.savez(out, **arrays)  # type: ignore[arg-type]
             _trim(folder)
     return arrays
-
-
-def _key(content: Iterable[object]) -> str:
-    digest = xxhash.xxh3_128(_CODE)
-    for part in content:
-        if isinstance(part, np.ndarray):
-            digest.update(f"{part.dtype}{part.shape}".encode())
-            digest.update(np.ascontiguousarray(part).data)
-        else:
-            digest.update(f"{part!r}\0".encode())
-    return digest.hexdigest()
 
 
 def _trim(folder: Path) -> None:

@@ -81,3 +81,11 @@ def test_a_damaged_entry_and_an_unusable_folder_only_cost_time(folder, monkeypat
     assert len(computed) == 2
     monkeypatch.setenv("CRANKSCOPE_CACHE", str(path))
     assert kept(7, computed) == 7
+
+
+def test_a_key_sees_every_value_of_a_nested_array_and_ignores_the_order_of_a_dict():
+    values, changed = np.zeros(5000), np.zeros(5000)
+    changed[2500] = 1  # where the array's repr has "..."
+    assert cache.cache_key([{"a": (values,)}]) != cache.cache_key([{"a": (changed,)}])
+    assert cache.cache_key([{"a": 1, "b": 2}]) == cache.cache_key([{"b": 2, "a": 1}])
+    assert cache.cache_key([[1, 2], [3]]) != cache.cache_key([[1], [2, 3]])

@@ -45,7 +45,7 @@ def train(
         str | None, typer.Option(metavar="COLUMN", help="Leave out each value in turn.")
     ] = None,
     protocol: Annotated[
-        str | None, typer.Option(help="cdcfn or bigrut: a paper's within-recording split.")
+        str | None, typer.Option(help="A within-recording split: random-windows, cdcfn or bigrut.")
     ] = None,
     seeds: Annotated[int, typer.Option(help="Repeat with this many seeds.")] = 1,
     epochs: Annotated[int | None, typer.Option(help="[default: the model's published number]")] = None,

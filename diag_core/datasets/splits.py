@@ -1,7 +1,7 @@
 """Which windows train and which test. By default no acquisition is on both sides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -217,6 +217,15 @@ def bigrut_split(data: Dataset, seed: int) -> Split:
         "The BiGRUT paper's protocol: windows drawn at random, 56% to train, 14% to validate, 30% to test."
     )
     return Split("within-recording:bigrut", (fold,), description, True)
+
+
+def random_windows_split(data: Dataset, seed: int) -> Split:
+    """BiGRUT's split alone, without the augmentation and the seeds that come with its protocol."""
+    return replace(
+        bigrut_split(data, seed),
+        kind="within-recording:random-windows",
+        description="Windows drawn at random: 56% to train, 14% to validate, 30% to test.",
+    )
 
 
 def _each_load(data: Dataset) -> dict[str, np.ndarray]:

@@ -11,10 +11,11 @@ from diag_core.datasets.splits import (
     fixed_split,
     hold_out_acquisitions,
     hold_out_condition,
+    random_windows_split,
 )
 from diag_core.errors import CrankscopeError, suggest
 
-PROTOCOLS = {"cdcfn": cdcfn_split, "bigrut": bigrut_split}
+PROTOCOLS = {"cdcfn": cdcfn_split, "bigrut": bigrut_split, "random-windows": random_windows_split}
 HOLD_OUT = "hold-out:"
 
 

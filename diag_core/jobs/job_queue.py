@@ -1,6 +1,7 @@
-"""The jobs of one lane of a workspace: their queue, and their state on disk for any page to read.
+"""A workspace's background jobs: their queue, and their state on disk for any page to read.
 
-Each lane has its own worker, so an import does not wait for a training.
+A lane is a named queue, such as ``import`` or ``train``. Each has its own worker,
+so an import does not wait for a training.
 """
 
 import re
@@ -42,7 +43,7 @@ class Job(BaseModel):
     """What the task has to show while it runs, and its result once done."""
     furthest: float = 0.0
     stalls: int = 0
-    """How far it had got when a worker died, and how many have died since it got there."""
+    """``furthest`` is the progress at which a worker last died; ``stalls`` counts the deaths since then."""
 
     @field_validator("task")
     @classmethod
@@ -92,7 +93,7 @@ class JobQueue:
         shutil.rmtree(self.saves(job_id), ignore_errors=True)
 
     def jobs(self) -> list[Job]:
-        """All jobs, newest first. Looking also takes up a job whose worker died, and starts a missing worker."""
+        """All jobs, newest first. This also requeues a job whose worker died, and starts a missing worker."""
         if any(job.active for job in self._read_all()):
             try:
                 with self.worker_lock.acquire(blocking=False):
@@ -189,9 +190,9 @@ class Reporter:
         if self._queue.cancel_asked(self.job.id):
             raise Cancelled
         self._marks.append((now, fraction))
-        # The pace of the later half, since set-up says little about the rest.
+        # Extrapolate from the later half, since set-up says little about the rest.
         then, done_then = self._marks[len(self._marks) // 2]
-        pace = (now - then) / (fraction - done_then) if fraction > done_then else None
-        self.job.seconds_left = pace and pace * (1 - fraction)
+        total_s = (now - then) / (fraction - done_then) if fraction > done_then else None
+        self.job.seconds_left = total_s and total_s * (1 - fraction)
         self.job.fraction, self.job.message = fraction, message
         self._queue.save(self.job)

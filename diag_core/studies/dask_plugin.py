@@ -1,4 +1,4 @@
-"""What runs on a Dask worker besides the tasks. This needs the ``dask`` extra."""
+"""The Dask plugin that keeps a study's data sets on every worker. It needs the ``dask`` extra."""
 
 import uuid
 from collections import Counter

@@ -1,7 +1,5 @@
 """A study's unit of work, the `Task`, and where it runs: in this process, on every core, or on Dask."""
 
-import hashlib
-import json
 import os
 import threading
 import time
@@ -16,6 +14,7 @@ import platformdirs
 from filelock import BaseFileLock, FileLock
 from pydantic import BaseModel
 
+from diag_core.cache import cache_key
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.splits import Fold
 from diag_core.errors import CrankscopeError
@@ -27,7 +26,7 @@ from diag_core.models import ModelSpec
 from diag_core.progress import Progress, silent
 
 _ONE_AT_A_TIME = threading.Lock()
-"""Seeds and thread counts belong to the whole process."""
+"""NumPy's thread count is process-wide, so a process runs one batch of tasks at a time."""
 WORKER_BYTES = 1 << 30
 """What a worker needs beside its copies of the data."""
 CONNECT_S = 15
@@ -38,14 +37,14 @@ HELD: dict[str, Dataset] = {}
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A `Plan` that names its data instead of holding it."""
+    """One fit, scored at each test noise. It names its data by key, so it is small to send to a worker."""
 
     data_key: str
     model: ModelSpec
     model_key: str
     fold: Fold
     treatment: Mapping[str, Any]
-    """The rest of the plan."""
+    """The other arguments of `Plan`: seed, epochs, noise and so on."""
     test_snrs: tuple[Snr, ...]
     profile: bool
     device: str
@@ -55,21 +54,9 @@ class Task:
 
     @property
     def key(self) -> str:
-        """Of everything that its outcome depends on."""
-        fold = self.fold
-        described = [
-            self.data_key,
-            self.model_key,
-            fold.name,
-            self.treatment,
-            self.test_snrs,
-            self.profile,
-            self.device,
-        ]
-        digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
-        for windows in (fold.train, fold.test, fold.validation):
-            digest.update(b"|" if windows is None else windows.astype("<i8").tobytes() + b"|")
-        return digest.hexdigest()[:32]
+        """The cache key of its outcome."""
+        settings = self.treatment, self.test_snrs, self.profile, self.device
+        return cache_key([self.data_key, self.model_key, vars(self.fold), settings])
 
 
 class Outcome(BaseModel):
@@ -84,7 +71,7 @@ def do_tasks(
     tasks: Sequence[Task], datasets: Mapping[str, Dataset], progress: Progress = silent
 ) -> list[Outcome]:
     """The outcomes of tasks for one device. A fit that fails does not take the others with it."""
-    with _ONE_AT_A_TIME, one_thread():
+    with one_thread():
         return _outcomes(tasks, datasets, progress)
 
 
@@ -103,7 +90,7 @@ def _outcomes(tasks: Sequence[Task], datasets: Mapping[str, Dataset], progress: 
                 Outcome(runs=runs, footprint=footprint(fit.model, job) if task.profile else {}, device=name)
             )
     except OutOfMemoryError:
-        raise  # no outcome of the task, so it must not be kept as one
+        raise  # the machine's fault, so it must not be stored as the task's outcome
     except CrankscopeError as error:
         if len(tasks) == 1:
             return [Outcome(failure=str(error))]
@@ -114,17 +101,13 @@ def _outcomes(tasks: Sequence[Task], datasets: Mapping[str, Dataset], progress: 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums come out differently on different numbers of threads. On one, a run is the same wherever it is done."""
-    import torch
+    """Compute on one thread. Rounding depends on the thread count, and a run must be the same on any worker."""
     from threadpoolctl import threadpool_limits
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    from diag_core.models.threads import single_threaded
+
+    with _ONE_AT_A_TIME, threadpool_limits(1), single_threaded():
+        yield
 
 
 @dataclass(frozen=True)
@@ -135,7 +118,7 @@ class Pool:
 
 
 def work(tasks: Sequence[Task]) -> list[Outcome]:
-    """What a worker is asked to do."""
+    """A worker's entry point: run a batch of tasks on the data sets that it holds."""
     if tasks[0].device.lower() in ("auto", "cuda") and (card := own_card()):
         tasks = [replace(task, device=card[0]) for task in tasks]
     return do_tasks(tasks, HELD)
@@ -143,7 +126,7 @@ def work(tasks: Sequence[Task]) -> list[Outcome]:
 
 @cache
 def own_card() -> tuple[str, BaseFileLock | None] | None:
-    """Of several CUDA cards, the first that no other worker has, and the lock that keeps it while this one lives."""
+    """With several CUDA cards, claim the first free one. Returns its device name and the lock that holds it."""
     import torch
 
     if (cards := torch.cuda.device_count()) < 2:
@@ -159,7 +142,7 @@ def own_card() -> tuple[str, BaseFileLock | None] | None:
 
 
 def local_workers(datasets: Mapping[str, Dataset]) -> int:
-    """A process a core, as far as memory allows. These small networks gain more from that than from threads."""
+    """One process per core, as far as memory allows. Small networks gain more from processes than threads."""
     import loky
     import psutil
 

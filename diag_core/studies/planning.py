@@ -1,14 +1,15 @@
-"""From a study and its records to cells, tasks and an expected time."""
+"""Expanding a study into its data sets, the cells of its grid, and their tasks."""
 
-import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from diag_core.cache import cache_key
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.entry import Entry
 from diag_core.datasets.splits import Fold, Split, condition_values
@@ -28,7 +29,7 @@ MAX_RUNS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class PlannedCell:
-    """A point of the grid. Each of its tasks gives it one run: the one at ``noise_index``."""
+    """A point of the grid. A task is scored at every test noise; this cell takes the run at ``noise_index``."""
 
     axes: dict[str, str]
     splits: tuple[Split, ...]
@@ -42,6 +43,9 @@ class StudyPlan:
     datasets: dict[str, Dataset]
     cells: tuple[PlannedCell, ...]
     run_store: RunStore
+
+    def __repr__(self) -> str:
+        return f"<StudyPlan {self.study.title!r}: {self.runs} runs>"
 
     @property
     def tasks(self) -> list[Task]:
@@ -59,7 +63,7 @@ class StudyPlan:
 def plan_study(
     study: Study, *, workspace: Workspace | None = None, device: str = "auto", progress: Progress = silent
 ) -> StudyPlan:
-    """Prepare the windows and the splits. Whatever is wrong with a study shows here, before any fit."""
+    """Prepare a study's windows and splits. A mistake in the study raises here, before any training."""
     workspace = workspace or Workspace()
     models = [get_model(name) for name in study.models]
     if not (study.manifest or study.records):
@@ -149,12 +153,13 @@ def _split(data: Dataset, seed: int, options: TrainOptions, each: str | None) ->
 
 
 def _data_key(data: Dataset) -> str:
-    origins = [(origin.digest, origin.label, origin.acquisition) for origin in data.origins]
-    return hashlib.sha256(repr((data.spec.model_dump_json(), origins)).encode()).hexdigest()[:32]
+    """Renaming a file does not change it. Each origin's digest stands for its windows."""
+    origins = [origin.model_dump(exclude={"name", "stored_as"}) for origin in data.origins]
+    return cache_key([data.spec, origins, data.timing])
 
 
 def _model_key(model: ModelSpec, data: Dataset) -> str:
-    """Changes when a user edits the model, so that kept runs of its earlier form are not taken for it."""
+    """Covers a user's own model too: the methods of its layers, and the files in ``CRANKSCOPE_MODELS``."""
     from diag_core.features import features
     from diag_core.training import recipe_for
 
@@ -171,5 +176,11 @@ def _model_key(model: ModelSpec, data: Dataset) -> str:
         for function in vars(kind).values()
         if hasattr(function, "__code__")
     ]
-    described = (version("crankscope"), model.name, repr(built), code, recipe_for(model), dict(model.space))
-    return hashlib.sha256(repr(described).encode()).hexdigest()[:32]
+    own_files = {
+        function.__code__.co_filename
+        for owner in (model, type(built))
+        for function in vars(owner).values()
+        if hasattr(function, "__code__")
+    } & set(os.environ.get("CRANKSCOPE_MODELS", "").split(os.pathsep))
+    sources = [Path(file).read_bytes() for file in sorted(own_files)]
+    return cache_key([model.name, repr(built), code, sources, recipe_for(model), model.space])

@@ -1,9 +1,16 @@
 """A finished study."""
 
+from typing import TYPE_CHECKING
+
 from pydantic import BaseModel, ConfigDict
 
+from diag_core.errors import CrankscopeError, suggest
 from diag_core.evaluation import Scorecard
 from diag_core.studies.study_file import Study
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import plotly.graph_objects as go
 
 
 class Cell(BaseModel):
@@ -16,11 +23,67 @@ class Cell(BaseModel):
 
 
 class StudyResult(BaseModel):
+    """The scores of a finished study.
+
+    Attributes
+    ----------
+    study : Study
+        What was run.
+    cells : tuple of Cell
+        One for each point of the grid, with its scorecard.
+    failures : tuple of str
+        Why any run was left out.
+    versions : dict
+        The versions of Crankscope and its libraries.
+    """
+
     model_config = ConfigDict(frozen=True)
     study: Study
     cells: tuple[Cell, ...]
     failures: tuple[str, ...]
     versions: dict[str, str]
+
+    def __repr__(self) -> str:
+        best = self.best.scorecard
+        marks = ", within-recording" * best.within_recording + ", simulated" * self.simulated
+        return (
+            f"<StudyResult {self.study.title!r}: {len(self.cells)} cell{'s' * (len(self.cells) > 1)}, "
+            f"best {best.scores['accuracy']:.1%} ({self.name(self.best)}{marks})>"
+        )
+
+    __str__ = __repr__
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The scores as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each cell: each metric's mean and standard deviation over seeds, and accuracy's 95% interval.
+        """
+        from diag_core.studies.tables import summary_table
+
+        return summary_table(self)
+
+    def plot(self, by: str | None = None) -> "go.Figure":
+        """Plot accuracy along one axis of the grid.
+
+        Parameters
+        ----------
+        by : str, optional
+            An axis that varies, such as ``"snr_db"``, or ``"fold"``. By default the first that varies, and the
+            model where nothing else does.
+
+        Returns
+        -------
+        plotly.graph_objects.Figure
+        """
+        from diag_core.studies.report import study_figures
+
+        figures = study_figures(self)
+        if by and by not in figures:
+            raise CrankscopeError(f"this study has no plot by '{by}'", suggest(by, figures))
+        return figures[by or next(iter(figures))]
 
     @property
     def simulated(self) -> bool:

@@ -1,4 +1,4 @@
-"""Where a workspace keeps finished runs and finished studies."""
+"""A workspace's store of finished runs and finished studies."""
 
 import re
 import time
@@ -12,7 +12,7 @@ from diag_core.workspace import Workspace
 
 
 class RunStore:
-    """A run is kept under the hash of all that it depends on, so any study that needs it again finds it."""
+    """A run is stored under its task's cache key, so any study that needs the same run reuses it."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.folder = workspace.folder / "studies"
@@ -28,7 +28,7 @@ class RunStore:
             partial.write_text(outcome.model_dump_json(), encoding="utf-8")
 
     def save_result(self, result: StudyResult) -> str:
-        """Returns the name that `result` finds it by."""
+        """Store a finished study, and return the name to pass to `result`."""
         title = re.sub(r"[^\w-]+", "-", result.study.title).strip("-")[:50]
         name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{title}"
         with replacing(self.folder / f"{name}.json") as partial:

@@ -65,19 +65,23 @@ def task_seconds(
     tasks: Sequence[Task], datasets: Mapping[str, Dataset], progress: Progress = silent
 ) -> list[float]:
     """The expected time of each task on one worker."""
-    paces: dict[tuple[str, str], float] = {}
+    seconds_per_window: dict[tuple[str, str], float] = {}
     seconds = []
     for at, task in enumerate(tasks):
-        if (kind := (task.model.name, task.data_key)) not in paces:
+        if (kind := (task.model.name, task.data_key)) not in seconds_per_window:
             progress(at / len(tasks), f"Timing {task.model.title}")
-            paces[kind] = _seconds_a_window(task, datasets)
+            seconds_per_window[kind] = _time_per_window(task, datasets)
         plan = task.plan(datasets)
-        seconds.append(paces[kind] * len(plan.train) * (1 + plan.augment) * (1 + plan.trials))
+        seconds.append(seconds_per_window[kind] * len(plan.train) * (1 + plan.augment) * (1 + plan.trials))
     return seconds
 
 
-def _seconds_a_window(task: Task, datasets: Mapping[str, Dataset]) -> float:
-    """For a whole fit, in a stack where the device has them. Set-up and recording fall in the first two epochs."""
+def _time_per_window(task: Task, datasets: Mapping[str, Dataset]) -> float:
+    """Seconds per training window for a whole fit, from a three-epoch trial.
+
+    Only the third epoch is timed, because set-up and CUDA graph capture fall in the first two. On a device that
+    trains several models at once, so does the trial.
+    """
     from diag_core.training import fit, fit_many, pick_device
 
     plan, device = task.plan(datasets), pick_device(task.device)
@@ -109,7 +113,38 @@ def run_study(
     progress: Progress = silent,
     on_estimate: Callable[[Estimate], None] = lambda estimate: None,
 ) -> StudyResult:
-    """Plan and run a study, a study file or a ready study. ``manifest`` replaces the study's own records."""
+    """Train and score every combination in a study's grid.
+
+    Each finished run is stored in the workspace. Calling this again repeats only the runs that are missing, or
+    whose records, settings or code have changed.
+
+    Parameters
+    ----------
+    study : Study, str or Path
+        A study, the path of a study file, or the name of a ready study such as ``"cdcfn-noise"``.
+    manifest : str or Path, optional
+        Labelled records to use in place of the study's own.
+    workspace : Workspace, optional
+        Where the runs are stored. By default, ``Workspace()``.
+    device : str
+        ``"auto"``, ``"cpu"``, ``"cuda"``, ``"cuda:N"`` or ``"mps"``.
+    scheduler : str, optional
+        The address of a Dask scheduler. By default the study runs on this machine's cores.
+    progress : callable
+        Called with the fraction done and a message.
+    on_estimate : callable
+        Called once, before any training, with the number of runs and their expected time.
+
+    Returns
+    -------
+    StudyResult
+        A scorecard for each cell of the grid. See its ``to_frame`` and ``plot``.
+
+    Raises
+    ------
+    CrankscopeError
+        If the study is not valid, or every run fails. Single failures are listed in the result instead.
+    """
     study = study if isinstance(study, Study) else load_study(study)
     study = study.changed(manifest=str(manifest)) if manifest else study
     plan = plan_study(study, workspace=workspace, device=device, progress=part(progress, 0, 0.02))
@@ -153,14 +188,16 @@ def run_plan(
             pool = stack.enter_context(dask_pool(plan.datasets, scheduler, waiting[0].device))
         elif estimate.workers > 1:
             pool = stack.enter_context(local_pool(plan.datasets, estimate.workers))
-        for batch, outcomes in _on_pool(pool, waiting, report) if pool else _here(plan, waiting, report):
+        for batch, outcomes in (
+            _on_pool(pool, waiting, report) if pool else _in_this_process(plan, waiting, report)
+        ):
             for task, outcome in zip(batch, outcomes, strict=True):
                 plan.run_store.save(task, outcome)
             done += len(batch)
     return _gather(plan)
 
 
-def _here(
+def _in_this_process(
     plan: StudyPlan, tasks: Sequence[Task], report: Callable[[float], None]
 ) -> Iterator[tuple[list[Task], list[Outcome]]]:
     for batch in _batches(tasks, _device_type(plan)):

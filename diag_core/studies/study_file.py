@@ -1,4 +1,4 @@
-"""The study file."""
+"""`Study`, and the TOML file that stores one."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -21,7 +21,54 @@ _AXES = ("models", "splits", "sensors", "per_class", "snr_db", "test_snr_db")
 
 
 class Study(Table):
-    """A grid of runs. docs/studies.md gives the meaning of each key."""
+    """A grid of trainings: every combination of model, split, sensor, training size and noise level.
+
+    The parameters are also the keys of a study file. A sequence is one axis of the grid, and may be one value.
+
+    Parameters
+    ----------
+    models : sequence of str
+        Names of registered models.
+    title, about : str
+        Text for the report.
+    manifest : str, optional
+        A manifest, folder or zip of labelled records.
+    records : sequence of str
+        Ids of records in the workspace, used when there is no manifest.
+    only : dict
+        Keep only the records with these labels or conditions, such as ``{"load": [25, 50]}``.
+    splits : sequence of str
+        ``"acquisition"`` or ``"hold-out:COLUMN"``; or, within-recording, ``"random-windows"``, ``"cdcfn"`` or
+        ``"bigrut"``.
+    each : str, optional
+        A condition whose every value is split and trained separately.
+    sensors : sequence of {"all", "vibration", "sound"}
+        The channels to learn from.
+    per_class : sequence of int or "all"
+        The most training windows of each class.
+    snr_db : sequence
+        Noise added in training: a signal-to-noise ratio, ``"clean"``, or a ratio for each sensor.
+    test_snr_db : sequence
+        Noise added in the test; each fit is scored at every level. By default, as in training.
+    seeds : int
+        How many times each fit is repeated.
+    epochs : int, optional
+        By default, each model's published number.
+    trials : int
+        Random tuning trials, judged on validation.
+    augment : bool, optional
+        Add a noisy copy of each training window. By default, only under the ``"bigrut"`` split.
+    profile : bool
+        Also measure each model's size, memory and CPU latency.
+    window_s, rate_hz, fft_size, low_hz, high_hz : optional
+        The window length and the log-mel settings. By default, as published.
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> cs.Study(models=["svc", "knn"], splits="hold-out:load", seeds=3)
+    <Study 'Study': models svc, knn; splits hold-out:load; 3 seeds>
+    """
 
     model_config = ConfigDict(title="in a study file")
 
@@ -50,8 +97,8 @@ class Study(Table):
 
     @field_validator(*_AXES, mode="before")
     @classmethod
-    def _each_once(cls, given: Any) -> list[Any]:
-        """One value may stand without brackets. Only a held-out column's name keeps its letter case."""
+    def _normalise_axis(cls, given: Any) -> list[Any]:
+        """Accept one value for a list, drop repeats, and lower the case of all but a held-out column's name."""
         values = [
             value.lower() if isinstance(value, str) and not value.startswith(HOLD_OUT) else value
             for value in (given if isinstance(given, list | tuple) else [given])
@@ -63,6 +110,12 @@ class Study(Table):
         for split in self.splits:
             self.options(self.models[0], split, "all")
         return self
+
+    def __repr__(self) -> str:
+        seeds = f"{self.seeds} seed{'s' * (self.seeds > 1)}"
+        return f"<Study {self.title!r}: models {', '.join(self.models)}; splits {', '.join(self.splits)}; {seeds}>"
+
+    __str__ = __repr__
 
     def options(self, model: str, split: str, sensor: str) -> TrainOptions:
         """One cell's choices, as `train` would take them."""

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from diag_core.evaluation.metrics import METRICS
-from diag_core.evaluation.statistics import accuracy_interval, compare, tally
+from diag_core.evaluation.statistics import Comparison, accuracy_interval, compare, tally
 from diag_core.studies.results import Cell, StudyResult
 
 
@@ -89,19 +89,25 @@ def cost_table(result: StudyResult) -> pd.DataFrame:
 
 def comparison_table(result: StudyResult) -> pd.DataFrame:
     """Paired tests between models under the same settings, corrected for all of them (Holm)."""
+    return pd.DataFrame(
+        {"under": name, **vars(pair), "verdict": pair.verdict, **_marks(cell)}
+        for name, cell, pair in _paired_tests(result)
+    )
+
+
+def _paired_tests(result: StudyResult) -> list[tuple[str, Cell, Comparison]]:
+    """Each test, with the name of the settings that its two models share, and the first model's cell."""
     families: dict[str, dict[str, Cell]] = {}
     for cell in result.cells:
         families.setdefault(result.name(cell, without="model"), {})[cell.axes["model"]] = cell
     tested = compare(
         [{model: tally([cell.scorecard]) for model, cell in family.items()} for family in families.values()]
     )
-    return pd.DataFrame(
-        [
-            {"under": name, **vars(pair), "verdict": pair.verdict, **_marks(family[pair.first])}
-            for (name, family), pairs in zip(families.items(), tested, strict=True)
-            for pair in pairs
-        ]
-    )
+    return [
+        (name, family[pair.first], pair)
+        for (name, family), pairs in zip(families.items(), tested, strict=True)
+        for pair in pairs
+    ]
 
 
 def data_table(result: StudyResult) -> pd.DataFrame:
@@ -118,13 +124,12 @@ def headline(result: StudyResult) -> str:
     best = result.best
     where = "within-recording" if best.scorecard.within_recording else "on held-out recordings"
     sentence = f"The best score {where} is {best.scorecard.scores['accuracy']:.1%}, by {result.name(best)}."
-    pairs = comparison_table(result)
-    if pairs.empty:
+    if not (tests := _paired_tests(result)):
         return sentence
-    if pairs["p_value"].isna().all():
+    if all(pair.p_value is None for _, _, pair in tests):
         return f"{sentence} There are too few acquisitions to say whether models differ."
-    shown = pairs["verdict"].str.endswith("is better").sum()
-    return f"{sentence} {shown} of {len(pairs)} differences between models are beyond chance."
+    shown = sum(pair.winner is not None for _, _, pair in tests)
+    return f"{sentence} {shown} of {len(tests)} differences between models are beyond chance."
 
 
 def _axes(result: StudyResult, cell: Cell) -> dict[str, str]:

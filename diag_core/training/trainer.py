@@ -1,6 +1,5 @@
 """One network in training: its data, its optimiser, its progress, and its saved state for resuming."""
 
-import hashlib
 import math
 import zipfile
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ from torch.nn import functional
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
+from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
 from diag_core.files import replacing
 from diag_core.models.fused import is_built_in
@@ -192,20 +192,10 @@ def backward_in_micro_batches(
 
 
 def state_path(trainer: Trainer, folder: Path) -> Path:
-    """Named by a hash of the data, network, recipe and seed, so that only the same fit resumes from it."""
+    """Named by the cache key of the data, network, recipe and seed, so that only the same fit resumes from it."""
     job = trainer.job
-    described = (
-        job.spec.name,
-        trainer.model,
-        trainer.recipe,
-        job.seed,
-        sorted(job.settings.items()),
-        job.features.shape,
-    )
-    digest = hashlib.sha256(repr(described).encode())
-    for array in (job.features, job.labels):
-        digest.update(np.ascontiguousarray(array).data)
-    return folder / f"{digest.hexdigest()[:32]}.npz"
+    fit = job.spec.name, trainer.model, trainer.recipe, job.seed, job.settings
+    return folder / f"{cache_key([fit, job.features, job.labels])}.npz"
 
 
 def save_state(trainer: Trainer, path: Path, seconds: float) -> None:

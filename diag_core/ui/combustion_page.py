@@ -7,6 +7,7 @@ import streamlit as st
 
 from diag_core.errors import CrankscopeError
 from diag_core.plots.combustion import burn_figure, by_cycle_figure, pv_figure, tdc_figure
+from diag_core.records import Record
 from diag_core.reports import html_report
 from diag_core.reports.combustion import by_cycle_table, combustion_sections, combustion_title
 from diag_core.signals.combustion import (
@@ -24,7 +25,7 @@ from diag_core.signals.combustion import (
 from diag_core.signals.combustion.settings import GAMMA_LIMITS, INTAKE_LIMITS_BAR
 from diag_core.ui.job_panel import progress_bar
 from diag_core.ui.page import plain, workspace
-from diag_core.ui.pickers import aligned
+from diag_core.ui.pickers import aligned, record_key
 from diag_core.ui.widgets import (
     answer,
     chart_with_data,
@@ -120,7 +121,7 @@ def show_tdc(record_id: str, records: pd.DataFrame) -> None:
     """TDC from this record, and a button that applies it to every record of its rig."""
     record, rig_name = workspace().open_record(record_id), str(records.loc[record_id, "rig"])
     try:
-        tdc = _tdc(record_id, record.rig.model_dump_json() if record.rig else "")
+        tdc = _tdc(record_key(record_id, record), record)
     except CrankscopeError as error:
         st.caption("TDC is found from the pressure in a cylinder that does not fire.")
         st.warning(plain(error))
@@ -143,8 +144,8 @@ def show_tdc(record_id: str, records: pd.DataFrame) -> None:
 
 
 @st.cache_resource(max_entries=8, show_spinner="Finding TDC")
-def _tdc(record_id: str, rig_json: str) -> Tdc:
-    return find_tdc(workspace().open_record(record_id))
+def _tdc(key: str, _record: Record) -> Tdc:
+    return find_tdc(_record)
 
 
 def _show_loops(combustion: Combustion, cycle: int | None) -> None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
-from pathlib import Path
 from typing import BinaryIO
 
 import pandas as pd
 import streamlit as st
 
+from diag_core.cache import cache_key
 from diag_core.diagnosis import UNKNOWN, Diagnosis, evidence_sentences, verdict_sentence
 from diag_core.diagnosis.wording import batch_sentence
 from diag_core.jobs import Job, JobQueue
@@ -85,7 +85,7 @@ def upload_or_record(source: str, card: ModelCard) -> None:
 
 
 def _pick_rig(card: ModelCard, source: str) -> str:
-    """A model in angle needs the rig that it learnt with. For sound alone, none is better than another car's."""
+    """Default to the rig that the model was trained with. A sound-only model defaults to no rig."""
     if source == MICROPHONE:
         return ""
     names, records = ["", *workspace().rigs()], workspace().records()
@@ -119,15 +119,14 @@ def diagnosed(model: StoredModel, ids: Sequence[str]) -> dict[str, Diagnosis]:
     with progress_bar() as progress:
         for done, (record_id, entry) in enumerate(zip(ids, workspace().entries(ids), strict=True)):
             progress(done / len(ids), f"Diagnosing {entry.name}")
-            found[record_id] = _diagnosed(
-                model.path, record_id, repr((entry.name, entry.rig, entry.conditions))
-            )
+            key = cache_key([model.key, record_id, entry.name, entry.rig, entry.conditions])
+            found[record_id] = _diagnosed(key, model, record_id)
     return found
 
 
 @st.cache_resource(max_entries=2 * MOST_AT_ONCE, show_spinner=False)
-def _diagnosed(path: Path, record_id: str, state: str) -> Diagnosis:
-    return diagnose_stored(workspace(), loaded(path), record_id)
+def _diagnosed(key: str, _model: StoredModel, record_id: str) -> Diagnosis:
+    return diagnose_stored(workspace(), loaded(_model), record_id)
 
 
 def batch_view(found: Mapping[str, Diagnosis]) -> str:
@@ -173,7 +172,7 @@ def record_view(found: Diagnosis, model: StoredModel, record_id: str) -> None:
 
 
 def actions(found: Mapping[str, Diagnosis], model: StoredModel, record_id: str) -> None:
-    """The report, confirming or correcting the verdict in view, and training with what was settled."""
+    """Buttons to download the report, confirm or correct the verdict shown, and retrain with those labels."""
     diagnoses, verdict = list(found.values()), found[record_id].verdict
 
     def report() -> str:
@@ -192,7 +191,7 @@ def actions(found: Mapping[str, Diagnosis], model: StoredModel, record_id: str) 
             on_click="ignore",
         )
         if not found[record_id].refusal:
-            _settling(record_id, verdict, model)
+            _confirm_or_correct(record_id, verdict, model)
         new = [] if model.shipped else settled_ids(workspace(), model.card)
         queue = JobQueue(workspace().folder, "train")
         if new and st.button(
@@ -206,7 +205,7 @@ def actions(found: Mapping[str, Diagnosis], model: StoredModel, record_id: str) 
         job_panel(queue, _show_training, ended=int(not any(job.active for job in queue.jobs())))
 
 
-def _settling(record_id: str, verdict: str, model: StoredModel) -> None:
+def _confirm_or_correct(record_id: str, verdict: str, model: StoredModel) -> None:
     (entry,) = workspace().entries([record_id])
     label = None
     if verdict != UNKNOWN and st.button("The verdict is right", icon=":material/check:"):

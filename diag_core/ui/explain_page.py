@@ -1,11 +1,11 @@
 """The parts of the Explain page: choosing what to explain, and the views of an explanation."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import pandas as pd
 import streamlit as st
 
+from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
 from diag_core.explain import METHODS, Explanation, Map, explain_record, wording
 from diag_core.explain.attention import attention_of
@@ -21,7 +21,7 @@ from diag_core.reports.html import html_report
 from diag_core.signals import Cycles
 from diag_core.ui.model_picker import describe_model, loaded
 from diag_core.ui.page import messages, plain, workspace
-from diag_core.ui.pickers import aligned, pick_cylinder
+from diag_core.ui.pickers import aligned, pick_cylinder, record_key
 from diag_core.ui.widgets import answer, chart, chart_with_data, choose, choose_position, notes, table
 from diag_core.workspace.model_store import StoredModel
 
@@ -76,21 +76,15 @@ def explained(model: StoredModel, record_id: str, label: str | None, against: st
     given: Record | Cycles = record
     with suppress(*() if model.card.input.in_angle else (CrankscopeError,)):
         given = aligned(record_id)
-    rig_json = record.rig.model_dump_json() if record.rig else ""
-    return _explained(model.path, record_id, record.name, rig_json, label, against, given)
+    key = cache_key([model.key, record_key(record_id, record), label, against])
+    return _explained(key, model, given, label, against)
 
 
 @st.cache_resource(max_entries=16, show_spinner="Replacing each event in turn")
 def _explained(
-    path: Path,
-    record_id: str,
-    name: str,
-    rig_json: str,
-    label: str | None,
-    against: str | None,
-    _given: Record | Cycles,
+    key: str, _model: StoredModel, _given: Record | Cycles, label: str | None, against: str | None
 ) -> Explanation:
-    found = explain_record(loaded(path), _given, label=label, against=against)
+    found = explain_record(loaded(_model), _given, label=label, against=against)
     found.removal  # noqa: B018 (computed under the spinner)
     return found
 
@@ -110,7 +104,7 @@ def overlay_view(found: Explanation) -> None:
         mean = choose("Map", list(maps), key="map", describe=maps.__getitem__, buttons=True) == "mean"
         window = choose_position(unit.capitalize(), len(shown.index), key="cycle", width=140)
         cylinder = pick_events(found)
-    _say_of_map(found, shown)
+    _describe_map(found, shown)
     chart_with_data(overlay_figure(found, shown, window, mean=mean, cylinder=cylinder), "overlay")
     if folded := found.folded(shown):
         chart_with_data(folded_figure(found, shown, folded, cylinder), "folded")
@@ -122,7 +116,7 @@ def overlay_view(found: Explanation) -> None:
 def shares_view(found: Explanation) -> None:
     with st.container(horizontal=True):
         shown = _picked_map(found)
-    _say_of_map(found, shown)
+    _describe_map(found, shown)
     for column, shares, by in zip(
         st.columns(2), (found.removal.shares, shown.shares), ("removal", shown.title), strict=True
     ):
@@ -146,7 +140,7 @@ def shares_view(found: Explanation) -> None:
 def tests_view(found: Explanation) -> None:
     with st.container(horizontal=True):
         shown = _picked_map(found)
-    _say_of_map(found, shown)
+    _describe_map(found, shown)
     with st.spinner("Deleting in turn, and randomising the weights"):
         sentences = [wording.deletion_sentence(found, shown), wording.randomised_sentence(found, shown)]
     st.markdown("\n\n".join(map(plain, sentences)))
@@ -220,7 +214,7 @@ def _picked_map(found: Explanation) -> Map:
         return found.map(*choice)
 
 
-def _say_of_map(found: Explanation, shown: Map) -> None:
+def _describe_map(found: Explanation, shown: Map) -> None:
     sentence = plain(wording.map_sentence(found, shown))
     if shown.empty or wording.agrees(found, shown):
         st.caption(sentence)

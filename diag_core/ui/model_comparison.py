@@ -9,7 +9,7 @@ from diag_core.jobs import JobQueue
 from diag_core.jobs.tasks import train_task
 from diag_core.ui.page import workspace
 from diag_core.ui.widgets import table
-from diag_core.workspace.model_store import StoredModel
+from diag_core.workspace.model_store import StoredModel, within_recording_options
 
 
 def show_model_comparison(model: StoredModel, models: dict[str, StoredModel]) -> None:
@@ -49,7 +49,7 @@ def _offer_within_recording(model: StoredModel) -> None:
     ids = [record_id for record_id, _ in _records(model)]
     why = "Trains the same model on random windows of these records. The gap shows how much it learns the recording."
     if set(ids) <= set(workspace().records().index) and st.button("Add the within-recording score", help=why):
-        options = model.card.options | {"hold_out": None, "protocol": "bigrut", "device": "auto"}
+        options = within_recording_options(model.card)
         name = f"{model.card.model} within-recording"
         JobQueue(workspace().folder, "train").submit(name, train_task, ids=ids, name=name, options=options)
         st.switch_page("pages/Train.py")

@@ -43,8 +43,12 @@ def pick_model(models: dict[str, StoredModel]) -> StoredModel:
     return models[chosen]
 
 
+def loaded(model: StoredModel) -> Checkpoint:
+    return _load(model.key, model.path)
+
+
 @st.cache_resource(max_entries=8, show_spinner="Loading the model")
-def loaded(path: Path) -> Checkpoint:
+def _load(key: str, path: Path) -> Checkpoint:
     return load_checkpoint(path)
 
 

@@ -5,7 +5,9 @@ import copy
 import pandas as pd
 import streamlit as st
 
+from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
+from diag_core.records import Record
 from diag_core.signals import Cycles, Mark, align, anchor_cycles
 from diag_core.signals.anchor import MARKS
 from diag_core.ui.job_panel import progress_bar
@@ -62,10 +64,15 @@ def pick_cylinder(cycles: Cycles, *, allow_all: bool = True, default: int | None
     )
 
 
+def record_key(record_id: str, record: Record) -> str:
+    """The cache key of a stored record. Its id is the hash of its file, and its name appears in messages."""
+    return cache_key([record_id, record.name, record.rig])
+
+
 def aligned(record_id: str) -> Cycles:
     """A stored record in crank angle. It is aligned, or refused, again only when its rig changes."""
     record = workspace().open_record(record_id)
-    outcome = _alignment(record_id, record.name, record.rig.model_dump_json() if record.rig else "")
+    outcome = _alignment(record_key(record_id, record))
     if not outcome:
         try:
             with progress_bar() as progress:
@@ -78,8 +85,8 @@ def aligned(record_id: str) -> Cycles:
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
-def _alignment(record_id: str, name: str, rig_json: str) -> list[Cycles | CrankscopeError]:
-    """A place for one outcome. The work stays outside, since Streamlit would replay its progress bar."""
+def _alignment(key: str) -> list[Cycles | CrankscopeError]:
+    """An empty slot for `aligned` to fill. Aligning in here would make Streamlit replay the progress bar."""
     return []
 
 

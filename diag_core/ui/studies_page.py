@@ -22,6 +22,7 @@ from diag_core.ui.widgets import answer, chart, choose, notes, table
 _OWN = "own"
 _LEVELS = ["clean", *map(str, range(-12, 13, 4)), "20"]
 _AUGMENT = {None: "Under the BiGRUT protocol", True: "Always", False: "Never"}
+_DEFAULT_AXES = {"snr_db": "clean", "test_snr_db": (), "sensors": "all", "per_class": "all", "profile": False}
 _TABLES = {
     "scores": ("Scores", lambda result: tables.as_printed(tables.summary_table(result))),
     "folds": ("By fold", lambda result: tables.as_printed(tables.fold_table(result))),
@@ -74,7 +75,7 @@ def edit_study(start: Study, records: pd.DataFrame, conditions: pd.DataFrame) ->
                 placeholder="All together",
             ),
         }  # fmt: skip
-    with st.expander("Noise, sensors and training size", expanded=start.changed(**_AXES_AT_REST) != start):
+    with st.expander("Noise, sensors and training size", expanded=start.changed(**_DEFAULT_AXES) != start):
         left, right = st.columns(2)
         with left:
             snr_db = _noises("SNR in training (dB)", start.snr_db, "Clean") or ["clean"]
@@ -113,9 +114,6 @@ def choose_scheduler() -> str | None:
     )
     # Streamlit passes on whatever a browser sends.
     return None if sharing and chosen not in sharing.schedulers else chosen
-
-
-_AXES_AT_REST = {"snr_db": "clean", "test_snr_db": (), "sensors": "all", "per_class": "all", "profile": False}
 
 
 def _noises(label: str, start: tuple[Noise, ...], placeholder: str) -> list[Noise | str]:

@@ -1,4 +1,4 @@
-"""The choices of the Train page."""
+"""The form of the Train page: model, split, device and expert settings."""
 
 from typing import Any
 
@@ -39,6 +39,7 @@ def split_titles(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str, s
         if (records["split"] != "").any()
         else "Whole acquisitions",
         **{HOLD_OUT + name: f"Each {name} in turn" for name in conditions if conditions[name].nunique() > 1},
+        "random-windows": "Random windows (within-recording)",
         "cdcfn": "CDCFN protocol (within-recording)",
         "bigrut": "BiGRUT protocol (within-recording)",
     }

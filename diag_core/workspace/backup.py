@@ -30,7 +30,7 @@ class _Index(BaseModel):
 
 
 @dataclass(frozen=True)
-class Contents:
+class BackupContents:
     """How much was backed up or restored."""
 
     records: int
@@ -58,8 +58,25 @@ def new_backup_path(workspace: Workspace, folder: Path | None = None) -> Path:
     return (folder or workspace.folder / "backups") / name
 
 
-def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent) -> Contents:
-    """Write the workspace as it is now to ``path``, whole or not at all. Others may go on using it."""
+def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent) -> BackupContents:
+    """Write a workspace's records, rigs, models and studies to one zip file.
+
+    The file is written whole or not at all. Other processes may go on using the workspace meanwhile.
+
+    Parameters
+    ----------
+    workspace : Workspace
+        What to back up. Its bin and its jobs are left out.
+    path : str or Path
+        The zip file to write. `restore_backup` reads it.
+    progress : callable
+        Called with the fraction done and a message.
+
+    Returns
+    -------
+    BackupContents
+        How many records, rigs, models and studies were written.
+    """
     with workspace.transaction() as db:
         ids = [row["id"] for row in db.execute("SELECT id FROM records ORDER BY position")]
         index = _Index(
@@ -83,17 +100,17 @@ def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent)
                 while chunk := source.read(_CHUNK_BYTES):
                     done_bytes += target.write(chunk)
                     progress(done_bytes / total_bytes, "Backing up")
-    return Contents(len(ids), len(index.rigs), len(models), _count_studies(studies))
+    return BackupContents(len(ids), len(index.rigs), len(models), _count_studies(studies))
 
 
-def restore_backup(workspace: Workspace, path: str | Path, progress: Progress = silent) -> Contents:
+def restore_backup(workspace: Workspace, path: str | Path, progress: Progress = silent) -> BackupContents:
     """Add what the backup holds and the workspace lacks. Nothing that the workspace holds is changed."""
     with about(path), workspace.scratch() as scratch:
         try:
             with open_zip(path) as archive:
                 archive.getinfo(INDEX)
             unpack(Path(path), scratch, part(progress, 0, 0.97), any_size=True)
-            return _enter(workspace, _read_index(scratch / INDEX), scratch)
+            return _add_missing(workspace, _read_index(scratch / INDEX), scratch)
         except (*ZIP_DAMAGE, KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise CrankscopeError(
                 "this is damaged, or not a backup of a workspace",
@@ -120,7 +137,7 @@ def _read_index(path: Path) -> _Index:
     return index
 
 
-def _enter(workspace: Workspace, index: _Index, unpacked: Path) -> Contents:
+def _add_missing(workspace: Workspace, index: _Index, unpacked: Path) -> BackupContents:
     with workspace.transaction(write=True) as db:
         held = {row["id"] for row in db.execute("SELECT id FROM records")}
         new = [saved.model_copy(update={"position": None}) for saved in index.records if saved.id not in held]
@@ -134,7 +151,7 @@ def _enter(workspace: Workspace, index: _Index, unpacked: Path) -> Contents:
             binned = db.execute("DELETE FROM bin WHERE kind = 'model' AND id = ?", (file.stem,)).rowcount
             models += _add_file(file, unpacked, workspace) or binned
         studies = [file for file in _study_files(unpacked) if _add_file(file, unpacked, workspace)]
-    return Contents(len(new), len(rigs), models, _count_studies(studies), len(index.records) - len(new))
+    return BackupContents(len(new), len(rigs), models, _count_studies(studies), len(index.records) - len(new))
 
 
 def _add_file(file: Path, unpacked: Path, workspace: Workspace) -> bool:

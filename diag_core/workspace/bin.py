@@ -19,6 +19,8 @@ Kind = Literal["record", "rig", "model"]
 
 
 class SavedRecord(BaseModel):
+    """All that the catalog holds about one record, as the bin and a backup store it."""
+
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 
     position: int | None
@@ -51,7 +53,7 @@ def saved_record(db: sqlite3.Connection, record_id: str) -> SavedRecord:
 
 
 def reinsert_records(db: sqlite3.Connection, records: Sequence[SavedRecord]) -> None:
-    """List records whose samples are in place, each with its rig as it was when they were saved."""
+    """Add saved records to the catalog again, each with the rig that it had when it was saved."""
     acquisitions = distinct_acquisitions(db, records)
     rigs = {(saved.rig, saved.toml): None for saved in records}
     names = {toml: store_rig(db, stored_rig(toml), name or "") for name, toml in rigs if toml}
@@ -116,7 +118,7 @@ def delete_model(workspace: Workspace, model_id: str) -> None:
 
 
 def bin_contents(workspace: Workspace) -> list[BinItem]:
-    """What was deleted last comes first."""
+    """List the bin, the most recently deleted first."""
     from diag_core.workspace.model_store import models_using
 
     with workspace.transaction() as db:

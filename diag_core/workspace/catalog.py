@@ -36,7 +36,23 @@ stored_rig = lru_cache(maxsize=256)(parse_rig)
 
 
 class Workspace:
-    """Any number of processes may use one workspace at once. A record's id is the hash of its file."""
+    """A folder that stores records, rigs, models and studies.
+
+    Any number of processes may use one workspace at once. A record's id is the hash of its file.
+
+    Parameters
+    ----------
+    folder : str or Path, optional
+        Created if it does not exist. By default the variable ``CRANKSCOPE_WORKSPACE``, or else the user's data
+        folder.
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> workspace = cs.Workspace("new-workspace")
+    >>> len(workspace.records())
+    0
+    """
 
     def __init__(self, folder: str | Path | None = None) -> None:
         folder = folder or os.environ.get("CRANKSCOPE_WORKSPACE") or platformdirs.user_data_dir("crankscope")
@@ -48,6 +64,9 @@ class Workspace:
             for name in ("records", "scratch"):
                 (self.folder / name).mkdir(exist_ok=True)
 
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.folder)!r})"
+
     def transaction(self, *, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
         return database.transaction(self.catalog_path, write=write)
 
@@ -55,7 +74,7 @@ class Workspace:
         return self.folder / "records" / record_id
 
     def new_scratch(self) -> Path:
-        """A new folder on the workspace's own disk, for whoever asked to remove."""
+        """Make a temporary folder on the workspace's disk, which the caller removes. Abandoned ones are deleted."""
         with about(self.folder):
             for old in [path for name in _SWEPT for path in (self.folder / name).glob(f"{PARTIAL_PREFIX}*")]:
                 with suppress(OSError):
@@ -73,10 +92,14 @@ class Workspace:
             shutil.rmtree(folder, ignore_errors=True)
 
     def records(self) -> "pd.DataFrame":
-        """A row a record, by id, in the order imported. Text that was never given is "".
+        """List the stored records.
 
-        Columns: name, label, acquisition, clip, split, rig (its name), simulated, roles (joined by ", "),
-        channels, duration_s, rate_hz (the highest) and checks (the kinds of its findings).
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each record, indexed by id, in the order imported. The columns are name, label, acquisition,
+            clip, split, rig (its name), simulated, roles (joined by ", "), channels, duration_s, rate_hz (the
+            highest) and checks (the kinds of its quality findings). Text that was never given is "".
         """
         import pandas as pd
 
@@ -94,7 +117,7 @@ class Workspace:
         )
 
     def conditions(self) -> "pd.DataFrame":
-        """A column a condition, in the rows of `records`; "" where a record does not give it."""
+        """The rows of `records`, with a column for each condition; "" where a record does not give it."""
         import pandas as pd
 
         with self.transaction() as db:
@@ -150,8 +173,8 @@ class Workspace:
         return {path.stem: path for path in sorted(paths, key=lambda path: -path.stat().st_mtime)}
 
     def move_in(self, store: Path) -> None:
-        """Put a store from a scratch folder in its place, within the transaction that lists it."""
-        with suppress(FileNotFoundError):  # one that is in the bin, or that a killed import left
+        """Move a record's samples from a scratch folder into place. Call it in the transaction that lists them."""
+        with suppress(FileNotFoundError):  # set aside a copy that is binned, or left by a killed import
             store.stat()
             self.store_path(store.name).rename(partial_beside(store))
         store.rename(self.store_path(store.name))
@@ -162,7 +185,7 @@ class Workspace:
             listed = {row["id"] for row in db.execute("SELECT id FROM records UNION SELECT id FROM bin")}
             for path in self._stores():
                 if path.name not in listed:
-                    with suppress(PermissionError):  # Windows, while a page has it open; next time, then
+                    with suppress(PermissionError):  # open in a page on Windows; a later call removes it
                         path.rename(trash / path.name)
 
     def _stores(self) -> list[Path]:
@@ -170,7 +193,7 @@ class Workspace:
 
 
 def open_stored(entry: Entry) -> Record:
-    """The record of an entry whose path is a store, under the entry's name, in errors too."""
+    """Open a stored record. It and its errors carry the entry's name, not the id of its folder."""
     try:
         return replace(read_record(entry.path, entry.rig), name=entry.name)
     except CrankscopeError as error:

@@ -9,7 +9,7 @@ import pandas as pd
 from diag_core.datasets.files import natural_key
 from diag_core.workspace.catalog import Workspace
 
-_APART = " (condition)"
+_CONDITION_SUFFIX = " (condition)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class CatalogTable:
         return CatalogTable(self.records[keep], self.conditions[keep])
 
     def describe(self, of: int) -> str:
-        """A sentence on these records, which are some ``of`` so many."""
+        """A sentence that counts these records, out of a total ``of``."""
         records = self.records
         counts = {
             "simulated": records["simulated"].sum(),
@@ -60,14 +60,21 @@ class CatalogTable:
         return f"{some}{of:,} record{'' if of == 1 else 's'}{f': {rest}' if rest else ''}."
 
     def rows(self, columns: Sequence[str]) -> pd.DataFrame:
-        """Name, label, the conditions, and then ``columns``."""
-        names = {name: name + _APART for name in self.conditions if name in self.records or name == "id"}
+        """Name, label, the conditions, and then ``columns``.
+
+        A condition named like a built-in column gets another heading, which ``attrs["conditions"]`` maps back.
+        """
+        names = {
+            name: name + _CONDITION_SUFFIX for name in self.conditions if name in self.records or name == "id"
+        }
         parts = [
             self.records[["name", "label"]],
             self.conditions.rename(columns=names),
             self.records[list(columns)],
         ]
-        return pd.concat(parts, axis=1)
+        table = pd.concat(parts, axis=1)
+        table.attrs["conditions"] = {heading: name for name, heading in names.items()}
+        return table
 
     def _facets(self) -> dict[str, pd.Series]:
         return {"label": self.records["label"], **dict(self.conditions.items()), "rig": self.records["rig"]}
@@ -78,6 +85,7 @@ def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, dict[s
     after = after.fillna("")
     differs = (after != before).stack()
     changes: dict[str, dict[str, str]] = {}
-    for record_id, name in differs.index[differs]:
-        changes.setdefault(record_id, {})[name.removesuffix(_APART)] = str(after.at[record_id, name])
+    for record_id, heading in differs.index[differs]:
+        name = before.attrs["conditions"].get(heading, heading)
+        changes.setdefault(record_id, {})[name] = str(after.at[record_id, heading])
     return changes

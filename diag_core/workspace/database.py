@@ -82,7 +82,8 @@ COMMIT;
 def prepare(path: Path, stores: Callable[[], list[Path]]) -> None:
     """Create the catalog if it is new, and refuse one that a later version wrote.
 
-    A new catalog would disown any ``stores`` of samples that are there, so a lost one is an error.
+    ``stores`` lists the folders of samples. If there are any, a missing catalog is an error: an empty one would
+    not list them, and they would be deleted as unused.
     """
     with transaction(path) as db:
         version = _version(db)

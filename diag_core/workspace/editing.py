@@ -46,7 +46,7 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return next(new for n in count(1) if (new := name if n == 1 else f"{name} ({n})") not in taken)
 
 
-class Placed(Protocol):
+class InAcquisition(Protocol):
     """An entry or a saved record."""
 
     @property
@@ -57,8 +57,11 @@ class Placed(Protocol):
     def clip(self) -> int | None: ...
 
 
-def distinct_acquisitions(db: sqlite3.Connection, new: Iterable[Placed]) -> dict[str, str]:
-    """Another name for each acquisition that is named after a file whose namesake is stored."""
+def distinct_acquisitions(db: sqlite3.Connection, new: Iterable[InAcquisition]) -> dict[str, str]:
+    """New names for acquisitions that would otherwise be merged by accident, keyed by their old names.
+
+    An acquisition is named after its file by default, and two unrelated files can have the same name.
+    """
     places = {tuple(row) for row in db.execute("SELECT acquisition, clip FROM records")}
     taken = {acquisition for acquisition, _ in places}
     return {
@@ -69,7 +72,7 @@ def distinct_acquisitions(db: sqlite3.Connection, new: Iterable[Placed]) -> dict
 
 
 def store_rig(db: sqlite3.Connection, rig: Rig, name: str) -> str:
-    """The name under which ``rig`` is stored: the one it has already, else ``name``, numbered if taken."""
+    """Store ``rig`` as ``name``, numbered if that is taken, and return the name. An equal rig is reused."""
     toml = rig_to_toml(rig)
     names = {row["toml"]: row["name"] for row in db.execute("SELECT name, toml FROM rigs")}
     if toml not in names:

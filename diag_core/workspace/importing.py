@@ -41,6 +41,7 @@ class Staged:
 
 
 def content_id(path: Path, progress: Progress) -> str:
+    """A record's id: the hash of its file. Unlike a cache key, it is the same in every version."""
     if not stat.S_ISREG(path.stat().st_mode):  # a pipe or a device would be read for ever
         raise CrankscopeError("this is not an ordinary file", "Save its contents to a file")
     limits.check_size(path.stat().st_size, limits.MAX_FILE_BYTES, "the file")
@@ -54,7 +55,7 @@ def content_id(path: Path, progress: Progress) -> str:
 
 
 def converted(path: Path, store: Path, progress: Progress) -> Record:
-    """The record in ``store``, to which the file is converted unless that has been done."""
+    """Convert a file into the folder ``store``, unless that is done already, and open it."""
     return read_record(store) if store.exists() else write_store(path, store, progress)
 
 
@@ -68,7 +69,7 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
     sizes_bytes = [1 + (entry.path.stat().st_size if entry.path.exists() else 0) for entry in listing.entries]
     done_bytes, total_bytes = 0, sum(sizes_bytes)
     for entry, size_bytes in zip(listing.entries, sizes_bytes, strict=True):
-        step = _saying(
+        step = _with_file_name(
             entry.name, part(progress, done_bytes / total_bytes, (done_bytes + size_bytes) / total_bytes)
         )
         done_bytes += size_bytes
@@ -101,7 +102,7 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
     return [replace(staged[entry.path], entry=entry) for entry in numbered]
 
 
-def _saying(name: str, progress: Progress) -> Progress:
+def _with_file_name(name: str, progress: Progress) -> Progress:
     return lambda fraction, _: progress(fraction, f"Importing {name}")
 
 
@@ -126,7 +127,10 @@ class ImportResult:
     imported: list[Imported] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     shortcuts: list[Finding] = field(default_factory=list)
-    """What gives away the batch's labels."""
+    """Properties, such as level or speed, that predict the batch's labels without any fault being heard."""
+
+    def __repr__(self) -> str:
+        return f"<ImportResult: {len(self.imported)} imported, {len(self.skipped)} skipped>"
 
     def describe(self) -> str:
         repeats = sum(item.id is not None for item in self.skipped)
@@ -150,11 +154,45 @@ def import_paths(
     confined: bool = False,
     scratch: Path | None = None,
 ) -> ImportResult:
-    """Import records, folders, zips and manifests. ``rig`` and ``label`` serve records that have none.
+    """Check records and store them in a workspace.
 
-    A bad file is skipped with its reason, and it is an error only if all are bad. After an error or a
-    cancellation the workspace is as it was. ``confined`` is `list_folder`'s, and ``scratch`` is a `Batch`'s,
-    where its preview has been converted already.
+    A bad file is skipped with its reason. After an error or a cancellation the workspace is unchanged.
+
+    Parameters
+    ----------
+    workspace : Workspace
+        Where to store them.
+    paths : sequence of str or Path
+        Record files, folders, zips or manifests.
+    rig : Rig, str or Path, optional
+        A rig, or a rig file, for the records that come with none.
+    progress : callable
+        Called with the fraction done and a message.
+    label : str
+        The label of the records that come with none.
+    rig_name : str
+        The name under which a `Rig` object is stored. A rig file is named after its path.
+    confined : bool
+        Treat the folders as uploads, whose manifests may name no file outside them.
+    scratch : Path, optional
+        The scratch folder of a previewed upload, so that the preview is not converted twice.
+
+    Returns
+    -------
+    ImportResult
+        What was imported, with its quality findings, and what was skipped and why.
+
+    Raises
+    ------
+    CrankscopeError
+        If no file could be read.
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> result = cs.import_paths(cs.Workspace("lab"), ["healthy.flac"], rig="rig.toml", label="healthy")
+    >>> [(record.file, record.label) for record in result.imported]
+    [('healthy.flac', 'healthy')]
     """
     if isinstance(rig, str | Path):
         rig_name, rig = name_of_rig(Path(rig)), load_rig(rig)
@@ -186,7 +224,7 @@ def load_demo(workspace: Workspace, progress: Progress = silent) -> ImportResult
 
 
 def nothing_imported(problems: list[CrankscopeError], paths: Sequence[str | Path]) -> CrankscopeError:
-    """The one error that stands for a batch with no good file."""
+    """One error that sums up a batch in which no file could be imported."""
     if not problems:
         where = ", ".join(map(str, paths))
         return CrankscopeError(

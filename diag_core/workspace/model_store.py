@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
 from diag_core.files import replacing
 from diag_core.models.checkpoint import SUFFIX, ModelCard, load_checkpoint, read_card
@@ -22,6 +24,8 @@ FIRST_DEMO = "demo-cdcfn-av"
 class StoredModel:
     path: Path
     card: ModelCard
+    key: str
+    """A cache key that changes when the file is replaced."""
 
     @property
     def id(self) -> str:
@@ -39,7 +43,8 @@ def stored_models(workspace: Workspace) -> tuple[dict[str, StoredModel], list[Cr
     demos = sorted(CHECKPOINTS_FOLDER.glob(f"*{SUFFIX}"), key=lambda path: (path.stem != FIRST_DEMO, path))
     for path in [*own, *demos]:
         try:
-            models[path.stem] = StoredModel(path, _card(path, path.stat().st_mtime_ns))
+            key = cache_key([path, path.stat().st_size, path.stat().st_mtime_ns])
+            models[path.stem] = StoredModel(path, _card(path, key), key)
         except CrankscopeError as error:
             problems.append(error)
     return models, problems
@@ -52,7 +57,7 @@ def new_model_path(workspace: Workspace, name: str, tag: str = "") -> Path:
 
 
 def add_model(workspace: Workspace, path: Path, name: str) -> str:
-    """Copy a sound checkpoint into the workspace, and return its id."""
+    """Check that a checkpoint loads, copy it into the workspace, and return its id."""
     load_checkpoint(path)
     target = new_model_path(workspace, name)
     with replacing(target) as partial:
@@ -65,6 +70,11 @@ def records_used(card: ModelCard) -> set[str]:
     return {key for origin in card.scores.get("origins", ()) for key in origin["stored_as"]}
 
 
+def within_recording_options(card: ModelCard) -> dict[str, Any]:
+    """The `train` options that repeat a model's training on random windows. Only the split differs."""
+    return card.options | {"hold_out": None, "protocol": "random-windows", "device": "auto"}
+
+
 def models_using(workspace: Workspace, ids: Iterable[str]) -> dict[str, list[str]]:
     """For each of the records ``ids`` that any model was trained or scored on, those models' ids."""
     wanted, users = set(ids), defaultdict(list)
@@ -75,5 +85,5 @@ def models_using(workspace: Workspace, ids: Iterable[str]) -> dict[str, list[str
 
 
 @lru_cache(maxsize=256)
-def _card(path: Path, modified_ns: int) -> ModelCard:
+def _card(path: Path, key: str) -> ModelCard:
     return read_card(path)

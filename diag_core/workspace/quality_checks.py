@@ -16,8 +16,10 @@ from diag_core.workspace.catalog import Workspace
 
 @dataclass(frozen=True)
 class CheckedRecord:
+    """A record's quality findings, and the summary and fingerprint that compare it with other records."""
+
     columns: dict[str, Any]
-    """Its part of the record's row."""
+    """Values for its row in the ``records`` table."""
     findings: list[Finding]
     summary: dict[str, float]
     fingerprint: bytes
@@ -76,7 +78,7 @@ def save_overlaps(db: sqlite3.Connection) -> None:
 
 
 def shortcuts(workspace: Workspace, ids: Sequence[str]) -> list[Finding]:
-    """What gives away the labels of the records ``ids`` without telling anything about the engine."""
+    """Find shortcut features: offset, level, speed or rate that alone predict the labels of the records ``ids``."""
     wanted = set(ids)
     with workspace.transaction() as db:
         query = "SELECT id, label, acquisition, summary FROM records JOIN examinations USING (id)"

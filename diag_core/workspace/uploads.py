@@ -37,7 +37,7 @@ class Batch:
 
     @property
     def entries_for_one_rig(self) -> list[Entry]:
-        """The entries that one rig would serve. None, where subfolders bring different rigs of their own."""
+        """The entries that a single rig can be chosen for. Empty if subfolders bring different rigs."""
         entries = [entry for entry in self.listing.entries if entry.path not in self.listing.own_rig]
         return entries if len({entry.rig for entry in entries} - {None}) <= 1 else []
 
@@ -56,7 +56,7 @@ class Batch:
         )
 
     def preview(self, progress: Progress = silent) -> Record | None:
-        """The first readable record, of the commonest kind that is open to a rig, as its file has it."""
+        """The first readable record of the commonest file type, without any rig applied."""
         paths = [entry.path for entry in self.entries_for_one_rig]
         kinds = Counter(path.suffix.lower() for path in paths)
         for path in sorted(paths, key=lambda path: -kinds[path.suffix.lower()])[:MAX_PREVIEW_TRIES]:

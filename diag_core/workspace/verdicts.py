@@ -1,4 +1,4 @@
-"""Diagnosing stored records, and taking a user's word on them into the next training."""
+"""Diagnosing stored records, and retraining on the verdicts that a user has confirmed or corrected."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,8 +28,11 @@ def receive(
     day: date | None = None,
     progress: Progress = silent,
 ) -> tuple[list[str], list[str]]:
-    """Store uploads, and return their ids and why any was left out. A rig file among them goes before the
-    stored rig ``rig_name``, and a date in a file's name before ``day``. What a record has already, it keeps."""
+    """Store uploads for diagnosis. Returns their ids, and a reason for each file that was left out.
+
+    An uploaded rig file overrides ``rig_name``, and a date in a file's name overrides ``day``. A record that is
+    stored already keeps its conditions.
+    """
     batch = open_uploads(workspace, files, progress)
     try:
         rig_name, rig = next(iter(batch.rigs.items()), (rig_name, workspace.rigs().get(rig_name)))
@@ -65,7 +68,7 @@ def diagnose_stored(workspace: Workspace, checkpoint: Checkpoint, record_id: str
 
 
 def settle_verdict(workspace: Workspace, record_id: str, verdict: str, label: str) -> None:
-    """Give a record the ``label`` that a user vouches for, and so make it one that a model can learn from."""
+    """Confirm or correct a verdict: give the record its true ``label``, so that retraining includes it."""
     if label.strip().casefold() in ("", UNKNOWN):
         raise CrankscopeError(
             f"a record cannot be taught as '{label.strip()}'", "Name what the engine really has"

@@ -1,13 +1,17 @@
+import runpy
+import shutil
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster
 
+from diag_core import cache
 from diag_core.errors import CrankscopeError
 from diag_core.models import get_model, registry
 from diag_core.studies import (
@@ -71,6 +75,16 @@ def test_a_killed_study_resumes_and_gives_the_table_of_an_unbroken_one(
     assert before.items() <= kept(own_workspace).items()
 
 
+def test_a_result_has_a_short_repr_a_table_and_a_plot(study):
+    result = run_study(study.changed(models=["svc", "knn"], snr_db=["clean", -40], seeds=1))
+    assert repr(result) == "<StudyResult 'Study': 4 cells, best 100.0% (knn, hold-out:day, snr_db clean)>"
+    knn = result.to_frame().query("model == 'knn'").set_index("snr_db")["accuracy"]
+    assert knn["clean"] == 1 > knn["-40"]
+    assert [list(line.x) for line in result.plot().data] == [["clean", "-40"]] * 2
+    with pytest.raises(CrankscopeError, match="Use 'snr_db'"):
+        result.plot("snr")
+
+
 def test_worker_processes_give_the_same_table(study, unbroken, monkeypatch):
     monkeypatch.setattr(running, "WORTH_PROCESSES_S", 0)
     monkeypatch.setattr(running, "local_workers", lambda datasets: 2)
@@ -130,6 +144,56 @@ def test_kept_runs_are_not_taken_for_changed_data_or_a_changed_model(study, tmp_
     )
     monkeypatch.setitem(registry._MODELS, "gru", replace(get_model("gru"), build=get_model("lstm").build))
     assert len(plan_study(study).waiting()) == 2
+
+
+def test_kept_runs_are_not_taken_after_a_change_of_the_algorithm(study, tmp_path, monkeypatch):
+    study = study.changed(models=["knn"], seeds=1)
+    run_study(study)
+    package = shutil.copytree(
+        Path(cache.__file__).parent, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    monkeypatch.setattr(cache, "_CODE", cache.code_version(package))
+    assert not plan_study(study).waiting()
+    with (package / "datasets" / "noise.py").open("a") as source:
+        source.write("GAIN = 2\n")
+    monkeypatch.setattr(cache, "_CODE", cache.code_version(package))
+    assert len(plan_study(study).waiting()) == 2
+
+
+OWN_MODEL = """
+from torch import nn
+from diag_core.models import ModelSpec, register
+from diag_core.models.network import Network
+
+def scaled(windows):
+    return windows * 2
+
+class Own(Network):
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.dense = nn.Linear(shape[0], classes)
+
+    def forward(self, windows):
+        return self.dense(scaled(windows).mean(-1)).log_softmax(1)
+
+register(ModelSpec("own", "Own", "", input="log-mel", build=Own, recipe="bigrut"))
+"""
+
+
+def test_editing_a_helper_in_a_users_model_file_repeats_only_that_models_runs(study, tmp_path, monkeypatch):
+    get_model("knn")  # the built-in models are registered before the registry is copied
+    monkeypatch.setattr(registry, "_MODELS", dict(registry._MODELS))
+    monkeypatch.setenv("CRANKSCOPE_MODELS", str(path := tmp_path / "own.py"))
+
+    def keys(source):
+        path.write_text(source)
+        runpy.run_path(str(path))
+        plan = plan_study(study.changed(models=["own", "knn"], seeds=1))
+        return {task.key: task.model.name for task in plan.tasks}
+
+    before, after = keys(OWN_MODEL), keys(OWN_MODEL.replace("* 2", "* 3"))
+    assert keys(OWN_MODEL) == before
+    assert [name for key, name in after.items() if key not in before] == ["own", "own"]
 
 
 def test_a_fit_that_diverges_is_reported_and_the_rest_go_on(study, monkeypatch):

@@ -3,7 +3,9 @@
 The files in tests/examples are never made again. A change of format gets a new number and a new example.
 """
 
+import inspect
 import json
+import pkgutil
 import shutil
 import sqlite3
 import zipfile
@@ -14,9 +16,14 @@ import numpy as np
 import pytest
 
 from diag_core.engine import load_rig, rig
+from diag_core.jobs import JobQueue, tasks, worker
 from diag_core.models import checkpoint
+from diag_core.studies import Study, load_study, study_file
+from diag_core.studies.report import study_report
+from diag_core.studies.run_store import RunStore
 from diag_core.training import log_probabilities, pick_device
 from diag_core.workspace import Workspace, backup, bin_contents, database, restore_backup, restore_from_bin
+from diag_core.workspace.model_store import stored_models
 from tests.files import write_wav
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -52,6 +59,51 @@ def test_a_stored_workspace_opens(example, own_workspace):
 def test_a_stored_backup_restores(example):
     restore_backup(Workspace(), example)
     assert_holds_the_kept_record(Workspace())
+
+
+def assert_holds_the_model_and_the_study(workspace):
+    models, problems = stored_models(workspace)
+    assert not problems and models["tones-0a1b2c"].card.classes == ("healthy", "whine")
+    (name,) = (store := RunStore(workspace)).result_names()
+    table = store.result(name).to_frame()
+    assert list(table["snr_db"]) == ["clean", "-30"]
+    assert list(table["accuracy"]) == [1, 0.5625] and not table["within_recording"].any()
+    assert "Tones" in study_report(store.result(name))
+
+
+def test_a_stored_workspace_keeps_its_model_and_its_study(own_workspace):
+    shutil.unpack_archive(EXAMPLES / "workspace-1-with-jobs.zip", own_workspace)
+    assert_holds_the_model_and_the_study(Workspace())
+
+
+def test_a_stored_backup_restores_its_model_and_its_study():
+    restored = restore_backup(Workspace(), EXAMPLES / "backup-1-with-study.zip")
+    assert (restored.records, restored.models, restored.studies) == (1, 1, 1)
+    assert_holds_the_kept_record(Workspace())
+    assert_holds_the_model_and_the_study(Workspace())
+
+
+def test_the_queued_jobs_of_a_stored_workspace_find_their_tasks(own_workspace):
+    shutil.unpack_archive(EXAMPLES / "workspace-1-with-jobs.zip", own_workspace)
+    for lane, task in {
+        "import": tasks.rig_task,
+        "train": tasks.train_task,
+        "study": tasks.study_task,
+    }.items():
+        queue = JobQueue(own_workspace, lane)
+        (job,) = [queue.get(path.stem) for path in queue.folder.glob("*.json")]
+        assert pkgutil.resolve_name(job.task) is task
+        inspect.signature(task).bind("reporter", "folder", **job.arguments)
+    worker.work(queue := JobQueue(own_workspace, "import"))
+    assert [job.state for job in queue.jobs()] == ["done"]
+
+
+@each_version("study-{}.toml", study_file)
+def test_a_stored_study_file_opens(example):
+    assert load_study(example) == Study(
+        title="Tones", manifest=str(EXAMPLES / "tones/manifest.csv"), models="knn", splits="hold-out:day",
+        snr_db=["clean", -30], window_s=0.25,
+    )  # fmt: skip
 
 
 @each_version("rig-{}.toml", rig)

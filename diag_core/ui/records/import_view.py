@@ -56,26 +56,26 @@ def demo_button(*, prominent: bool) -> None:
 
 def pending_batch() -> Opened | None:
     """Draw the upload box and the path box, and open what they hold."""
-    turn = st.session_state.get("intake:turn", 0)
+    turn = st.session_state.get("import:turn", 0)
     left, right = st.columns([3, 2])
     uploads = left.file_uploader(
         "Upload records or a zip, with a rig file or a manifest.csv if you have one",
         accept_multiple_files=True,
-        key=f"intake:uploads:{turn}",
+        key=f"import:uploads:{turn}",
     )
     with right:
         typed = path_box(
             "Or a folder or file on this machine",
-            f"intake:path:{turn}",
+            f"import:path:{turn}",
             "A subfolder a label, or a manifest.csv, labels the records.",
         )
     source = [upload.file_id for upload in uploads] or typed
-    if st.session_state.get("intake:source") != source:
+    if st.session_state.get("import:source") != source:
         _discard()
         if source:
-            st.session_state["intake:opened"] = _open([(upload.name, upload) for upload in uploads], typed)
-        st.session_state["intake:source"] = source
-    return st.session_state.get("intake:opened")
+            st.session_state["import:opened"] = _open([(upload.name, upload) for upload in uploads], typed)
+        st.session_state["import:source"] = source
+    return st.session_state.get("import:opened")
 
 
 def path_box(label: str, key: str, help: str = "") -> str:
@@ -110,7 +110,7 @@ def _open(files: Sequence[tuple[str, BinaryIO]], typed: str) -> Opened:
         batch = (
             open_uploads(workspace(), files, progress) if files else open_path(workspace(), typed, progress)
         )
-        st.session_state["intake:opened"] = Opened(batch, None)  # for `_discard`, if the preview is stopped
+        st.session_state["import:opened"] = Opened(batch, None)  # for `_discard`, if the preview is stopped
         return Opened(batch, batch.preview(progress))
     finally:
         place.empty()
@@ -132,7 +132,7 @@ def confirm_batch(batch: Batch, record: Record | None) -> None:
 
 def _choose_rig(batch: Batch, record: Record) -> tuple[Filled, str]:
     """The preview, and the form for the batch's rig; with the name to store that under."""
-    key = f"intake:{batch.scratch.name}"
+    key = f"import:{batch.scratch.name}"
     names = batch.listing.rig_names
     brought = {entry.rig for entry in batch.entries_for_one_rig if entry.rig} - set(batch.rigs.values())
     starts: dict[str, tuple[str, Rig | None]] = {
@@ -169,13 +169,13 @@ def _buttons(batch: Batch, filled: Filled, rig_name: str) -> None:
         confirmed = st.button("Import", type="primary", disabled=filled.error is not None)
         optional = rig_name and not any(entry.rig for entry in batch.entries_for_one_rig)
         if confirmed or (optional and st.button("Store without a rig", help="A rig can be given later.")):
-            del st.session_state["intake:opened"]  # the job owns its files now
+            del st.session_state["import:opened"]  # the job owns its files now
             submit_import(workspace(), title, batch, filled.rig if confirmed else None, rig_name, label)
             _start_over()
             st.rerun()
         st.button("Discard", on_click=_start_over)
         if rig_name:
-            download_rig(filled.rig, "intake")
+            download_rig(filled.rig, "import")
 
 
 def _offer_rigs(batch: Batch) -> None:
@@ -188,15 +188,15 @@ def _offer_rigs(batch: Batch) -> None:
 
 
 def _discard() -> None:
-    st.session_state.pop("intake:source", None)
-    if opened := st.session_state.pop("intake:opened", None):
+    st.session_state.pop("import:source", None)
+    if opened := st.session_state.pop("import:opened", None):
         opened.batch.discard()
 
 
 def _start_over() -> None:
     """Empty both boxes. Streamlit does that only for a widget with a new key."""
     _discard()
-    st.session_state["intake:turn"] = st.session_state.get("intake:turn", 0) + 1
+    st.session_state["import:turn"] = st.session_state.get("import:turn", 0) + 1
 
 
 def preview(record: Record, key: str, findings: Sequence[Finding] = (), row_px: int = 90) -> None:

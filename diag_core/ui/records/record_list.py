@@ -62,7 +62,7 @@ def record_table(catalog: CatalogTable) -> list[str]:
     """Draw the table, and return the ids of the rows that are ticked."""
     ids = catalog.records.index
     rows = catalog.rows(_COLUMNS)
-    # A tick is a row's position, so when the rows change, as another user may make them, it moves by its id.
+    # Streamlit remembers ticks by position. Another user may change the rows, so ticks are kept by id here.
     key = f"records:{hash(tuple(ids))}"
     kept = [at for at in ids.get_indexer(st.session_state.get("records:ticked", [])).tolist() if at >= 0]
 
@@ -186,7 +186,7 @@ def record_detail(listed: pd.DataFrame, everything: pd.DataFrame) -> None:
 
 
 def _pick(listed: pd.DataFrame) -> str:
-    """As `pick_record`, but a record that is shown only for being first does not follow the user on."""
+    """Like `pick_record`, but other pages start on this record only if the user chose it."""
     names = record_names(listed)
     last = st.session_state.get("last_record")
     chosen = choose(
