@@ -119,7 +119,7 @@ def test_kernels_that_are_wrong_on_a_card_are_not_used(monkeypatch):
     with torch.inference_mode():
         fused._choose_kernels(card)
     assert fused._KERNELS[card] is cpu
-    monkeypatch.setattr(cpu.mcam.kernels, "pool_channels_back", lambda *arguments: None)
+    monkeypatch.setattr(cpu.attention, "pool_channels_backward", lambda *arguments: None)
     with pytest.warns(UserWarning, match="is off by"):
         fused._choose_kernels(card)
     assert fused._KERNELS[card] is None

@@ -16,8 +16,8 @@ from torch import nn
 
 _PLAIN = ContextVar("plain", default=False)
 _KERNELS: dict[torch.device, ModuleType | None] = {}
-_MOST_VALUES = 1 << 25
-"""So that the 32 times wider map inside a block can be indexed with 32 bits."""
+_MAX_VALUES = 1 << 25
+"""The largest input of a kernel, so that the 32 times wider map inside a block can be indexed with 32 bits."""
 
 
 @contextmanager
@@ -31,12 +31,12 @@ def plain_layers() -> Iterator[None]:
 
 
 def is_built_in(model: nn.Module) -> bool:
-    """Whether every layer is ours or PyTorch's. Of a user's own layer nothing is assumed."""
+    """Whether every layer is ours or PyTorch's. Nothing is assumed about a user's own layer."""
     return all(type(layer).__module__.startswith(("diag_core.", "torch.")) for layer in model.modules())
 
 
 def unobserved(maps: torch.Tensor, *layers: nn.Module) -> bool:
-    """Whether ``layers`` get real values, and no hook or tracer needs to see how they go through."""
+    """Whether ``maps`` is an ordinary float32 tensor, and no hook or tracer watches it go through ``layers``."""
     return (
         not (torch.compiler.is_compiling() or torch.jit.is_tracing() or _PLAIN.get())
         and type(maps) is torch.Tensor
@@ -53,7 +53,7 @@ def unobserved(maps: torch.Tensor, *layers: nn.Module) -> bool:
 
 def kernels_for(maps: torch.Tensor, *layers: nn.Module) -> ModuleType | None:
     """The package `cpu` or `gpu`, if its functions may stand in for ``layers`` on these maps."""
-    if maps.numel() > _MOST_VALUES or not unobserved(maps, *layers):
+    if maps.numel() > _MAX_VALUES or not unobserved(maps, *layers):
         return None
     if maps.device not in _KERNELS:
         _choose_kernels(maps.device)

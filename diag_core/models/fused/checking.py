@@ -1,4 +1,4 @@
-"""The kernels against the same network as plain PyTorch, in float64 on the CPU."""
+"""Checking the kernels against the same network in plain PyTorch, in float64 on the CPU."""
 
 import copy
 
@@ -10,7 +10,7 @@ from diag_core.models.registry import get_model
 from diag_core.models.threads import seeded
 
 TOLERANCE = 2e-4
-"""Of float32's rounding through the whole network, as a part of a tensor's largest value."""
+"""What float32's rounding may add up to through the whole network, relative to a tensor's largest value."""
 
 
 def outcome(model: nn.Module, features: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -19,13 +19,13 @@ def outcome(model: nn.Module, features: torch.Tensor) -> dict[str, torch.Tensor]
     given = features.detach().clone().requires_grad_(features.requires_grad)
     answers = model(given)
     answers[:, 0].mean().backward()
-    slopes = {name: tensor.grad for name, tensor in (*model.named_parameters(), ("input", given))}
-    found = slopes | dict(model.named_buffers()) | {"answers": answers}
+    grads = {name: tensor.grad for name, tensor in (*model.named_parameters(), ("input", given))}
+    found = grads | dict(model.named_buffers()) | {"answers": answers}
     return {name: tensor.detach().cpu().double() for name, tensor in found.items() if tensor is not None}
 
 
 def errors(model: nn.Module, features: torch.Tensor) -> dict[str, float]:
-    """How far each tensor of `outcome` is from the plain one, as a part of its largest value."""
+    """How far each tensor of `outcome` is from the plain one, relative to its largest value."""
     found = outcome(model, features)
     with plain_layers():
         expected = outcome(model, features.cpu().double())

@@ -1,16 +1,22 @@
-"""MCAM forward and back, on pairs of (sample, channel, position).
+"""CDCFN's MCAM on a GPU: its Triton kernels, then the autograd function that calls them.
 
-``gates`` (sample, branch, position) are the temporal weights. ``summary`` (sample, 5, branch × channel) holds, of
-each gated channel, the rows named below. ``WIDTH`` is a power of two that holds one branch's channels.
+Tensors come in pairs of (sample, channel, position). ``gates`` (sample, branch, position) are the temporal weights.
+``summary`` (sample, 5, branch × channel) holds the rows named below for each gated channel. ``WIDTH`` is a power
+of two that holds one branch's channels.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
+import torch
 import triton
 import triton.language as tl
+from triton import next_power_of_2
 
-from diag_core.models.fused.gpu.pairs import RUN, TILE, kernel, own, own_row
+from diag_core.models.fused.gpu.pairs import RUN, TILE, Pair, empty_pair, kernel, own, own_row, pair_of, tiles
 
 TAPS = tl.constexpr(7)
-LARGEST, MEAN, PLACE, WEIGHT, OF_LOGIT = (tl.constexpr(row) for row in range(5))
+LARGEST, MEAN, PLACE, WEIGHT, GRAD_LOGIT = (tl.constexpr(row) for row in range(5))
 
 
 @triton.jit
@@ -115,16 +121,16 @@ def weigh(
 
 
 @kernel
-def weigh_back(
-    maps: tl.tuple, gates: tl.tensor, slopes: tl.tuple, summary: tl.tensor, length: tl.int32
+def weigh_backward(
+    maps: tl.tuple, gates: tl.tensor, grads: tl.tuple, summary: tl.tensor, length: tl.int32
 ) -> None:
     """The gradient of each channel's weight before its sigmoid. The grid is (channel, sample, branch)."""
     totals = tl.zeros((RUN,), tl.float32)
     for first in range(0, length, RUN):
         at = first + tl.arange(0, RUN)
-        totals += _gated(maps, gates, at, length) * tl.load(own_row(slopes, length) + at, at < length, 0.0)
+        totals += _gated(maps, gates, at, length) * tl.load(own_row(grads, length) + at, at < length, 0.0)
     weight = tl.load(_own_cell(summary, WEIGHT))
-    tl.store(_own_cell(summary, OF_LOGIT), tl.sum(totals, 0) * weight * (1 - weight))
+    tl.store(_own_cell(summary, GRAD_LOGIT), tl.sum(totals, 0) * weight * (1 - weight))
 
 
 @triton.jit
@@ -136,16 +142,16 @@ def _own_tile(channels: tl.tensor, length: tl.tensor, WIDTH: tl.constexpr) -> tu
 
 
 @kernel
-def summarise_back(
+def summarise_backward(
     maps: tl.tuple,
     gates: tl.tensor,
-    slopes: tl.tuple,
+    grads: tl.tuple,
     summary: tl.tensor,
     down: tl.tensor,
     up: tl.tensor,
-    of_maps: tl.tuple,
-    of_logits: tl.tensor,
-    of_bottleneck: tl.tensor,
+    grad_maps: tl.tuple,
+    grad_logits: tl.tensor,
+    grad_bottleneck: tl.tensor,
     channels: tl.int32,
     units: tl.int32,
     length: tl.int32,
@@ -153,18 +159,21 @@ def summarise_back(
 ) -> None:
     """The gradients of the maps, through their product with the gates, and of the gates before their sigmoid.
 
-    ``of_bottleneck`` (sample, 2, unit × channel) gets each sample's gradients of ``down`` and ``up``.
+    ``grad_bottleneck`` (sample, 2, unit × channel) gets each sample's gradients of ``down`` and ``up``.
     """
     branch, unit, both = tl.program_id(2), tl.arange(0, WIDTH // 2)[None, :], tl.arange(0, 2 * WIDTH)[:, None]
     from_largest, from_mean = _hidden(summary, down, channels, units, WIDTH)
-    of_logit = tl.load(_summary_row(summary, OF_LOGIT, channels) + both, both < 2 * channels, 0.0)
+    grad_logit = tl.load(_summary_row(summary, GRAD_LOGIT, channels) + both, both < 2 * channels, 0.0)
     weighted = (both < 2 * channels) & (unit < units)
-    of_unit = tl.sum(of_logit * tl.load(up + both * units + unit, weighted, 0.0), 0)
-    via_largest, via_mean = tl.where(from_largest > 0, of_unit, 0.0), tl.where(from_mean > 0, of_unit, 0.0)
+    grad_unit = tl.sum(grad_logit * tl.load(up + both * units + unit, weighted, 0.0), 0)
+    via_largest, via_mean = (
+        tl.where(from_largest > 0, grad_unit, 0.0),
+        tl.where(from_mean > 0, grad_unit, 0.0),
+    )
     if tl.program_id(0) + branch == 0:
         largest = tl.load(_summary_row(summary, LARGEST, channels) + both, both < 2 * channels, 0.0)
         mean = tl.load(_summary_row(summary, MEAN, channels) + both, both < 2 * channels, 0.0)
-        part = of_bottleneck + tl.program_id(1) * 4 * channels * units
+        part = grad_bottleneck + tl.program_id(1) * 4 * channels * units
         tl.store(
             part + unit * 2 * channels + both,
             via_largest[None, :] * largest + via_mean[None, :] * mean,
@@ -172,7 +181,7 @@ def summarise_back(
         )
         tl.store(
             part + (2 * channels + both) * units + unit,
-            of_logit * (from_largest + from_mean)[None, :],
+            grad_logit * (from_largest + from_mean)[None, :],
             weighted,
         )
 
@@ -181,31 +190,31 @@ def summarise_back(
     downs = tl.load(down + unit * 2 * channels + channel, mine & (unit < units), 0.0)
     at, cells, real = _own_tile(channels, length, WIDTH)
     is_peak = tl.load(_summary_row(summary, PLACE, channels) + channel, mine, 0.0).to(tl.int32) == at[None, :]
-    slope = tl.load(own(slopes, branch) + cells, real, 0.0)
-    slope *= tl.load(_summary_row(summary, WEIGHT, channels) + channel, mine, 0.0)
-    slope += tl.sum(downs * via_mean[None, :], 1)[:, None] / length
-    slope += tl.where(is_peak, tl.sum(downs * via_largest[None, :], 1)[:, None], 0.0)
+    grad = tl.load(own(grads, branch) + cells, real, 0.0)
+    grad *= tl.load(_summary_row(summary, WEIGHT, channels) + channel, mine, 0.0)
+    grad += tl.sum(downs * via_mean[None, :], 1)[:, None] / length
+    grad += tl.where(is_peak, tl.sum(downs * via_largest[None, :], 1)[:, None], 0.0)
     weight = tl.load(_own_positions(gates, length) + at, at < length, 0.0)
-    tl.store(own(of_maps, branch) + cells, slope * weight[None, :], real)
-    of_weight = tl.sum(slope * tl.load(own(maps, branch) + cells, real, 0.0), 0)
-    tl.store(_own_positions(of_logits, length) + at, of_weight * weight * (1 - weight), at < length)
+    tl.store(own(grad_maps, branch) + cells, grad * weight[None, :], real)
+    grad_weight = tl.sum(grad * tl.load(own(maps, branch) + cells, real, 0.0), 0)
+    tl.store(_own_positions(grad_logits, length) + at, grad_weight * weight * (1 - weight), at < length)
 
 
 @kernel
-def gate_back(
+def gate_backward(
     maps: tl.tuple,
     taps: tl.tuple,
-    of_logits: tl.tensor,
+    grad_logits: tl.tensor,
     direct: tl.tuple,
-    of_maps: tl.tuple,
-    of_taps: tl.tensor,
+    grad_maps: tl.tuple,
+    grad_taps: tl.tensor,
     channels: tl.int32,
     length: tl.int32,
     WIDTH: tl.constexpr,
 ) -> None:
     """The maps' gradient through `gate`, plus ``direct``.
 
-    ``of_taps`` (sample × tile, branch, 2, tap) gets partial sums of the taps' gradient.
+    ``grad_taps`` (sample × tile, branch, 2, tap) gets partial sums of the taps' gradient.
     """
     branch, channel, tap = tl.program_id(2), tl.arange(0, WIDTH)[:, None], tl.arange(0, TAPS + 1)
     at, cells, real = _own_tile(channels, length, WIDTH)
@@ -213,10 +222,69 @@ def gate_back(
     largest = tl.max(tl.where(channel < channels, values, -3e38), 0)[None, :]
     winner = tl.min(tl.where(values == largest, channel, WIDTH), 0)[None, :]
     target = at[None, :] - tap[:, None] + TAPS // 2
-    slope = tl.load(_own_positions(of_logits, length) + target, (target >= 0) & (target < length), 0.0)
-    through = tl.where(channel == winner, tl.sum(_own_taps(taps, 0) * slope, 0)[None, :], 0.0)
-    through += tl.sum(_own_taps(taps, 1) * slope, 0)[None, :] / channels
-    tl.store(own(of_maps, branch) + cells, tl.load(own(direct, branch) + cells, real, 0.0) + through, real)
-    part = of_taps + ((tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)) * 2 + branch) * 2 * TAPS
-    tl.store(part + tap, tl.sum(slope * largest, 1), tap < TAPS)
-    tl.store(part + TAPS + tap, tl.sum(slope * tl.sum(values, 0)[None, :], 1) / channels, tap < TAPS)
+    grad = tl.load(_own_positions(grad_logits, length) + target, (target >= 0) & (target < length), 0.0)
+    through = tl.where(channel == winner, tl.sum(_own_taps(taps, 0) * grad, 0)[None, :], 0.0)
+    through += tl.sum(_own_taps(taps, 1) * grad, 0)[None, :] / channels
+    tl.store(own(grad_maps, branch) + cells, tl.load(own(direct, branch) + cells, real, 0.0) + through, real)
+    part = grad_taps + ((tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)) * 2 + branch) * 2 * TAPS
+    tl.store(part + tap, tl.sum(grad * largest, 1), tap < TAPS)
+    tl.store(part + TAPS + tap, tl.sum(grad * tl.sum(values, 0)[None, :], 1) / channels, tap < TAPS)
+
+
+def run_mcam(weights: Sequence[torch.Tensor], maps: Sequence[torch.Tensor]) -> Pair:
+    """``weights`` are those of each branch's temporal gate, and then the bottleneck's two."""
+    with torch.cuda.device_of(maps[0]):
+        return _Mcam.apply(*maps, *weights)
+
+
+def _width(channels: int) -> int:
+    """The same for up to sixteen classes, so that one compilation serves."""
+    return max(16, next_power_of_2(channels))
+
+
+class _Mcam(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, *tensors: torch.Tensor) -> Any:
+        maps, taps, (down, up) = (pair_of(tensors[at : at + 2]) for at in (0, 2, 4))
+        samples, channels, length = maps[0].shape
+        gates, summary = down.new_empty(samples, 2, length), down.new_empty(samples, 5, 2 * channels)
+        out = empty_pair(down, samples, channels, length)
+        gate[tiles(length), samples, 2](maps, taps, gates, channels, length)
+        summarise[channels, samples, 2](maps, gates, summary, length)
+        weigh[channels, samples, 2](maps, gates, summary, down, up, out, len(down), length, _width(channels))
+        context.save_for_backward(*maps, *taps, down, up, gates, summary)
+        return out
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, *grads: torch.Tensor) -> Any:
+        *saved, down, up, gates, summary = context.saved_tensors
+        maps, taps, grads = tuple(saved[:2]), tuple(saved[2:]), pair_of(grads)
+        samples, channels, length = shape = maps[0].shape
+        direct, grad_maps, grad_logits = (
+            empty_pair(down, *shape),
+            empty_pair(down, *shape),
+            torch.empty_like(gates),
+        )
+        grad_bottleneck = down.new_empty(samples, 2, down.numel())
+        grad_taps = down.new_empty(samples * tiles(length), 2, *taps[0].shape)
+        by_tile, width = (tiles(length), samples, 2), _width(channels)
+        weigh_backward[channels, samples, 2](maps, gates, grads, summary, length)
+        summarise_backward[by_tile](
+            maps,
+            gates,
+            grads,
+            summary,
+            down,
+            up,
+            direct,
+            grad_logits,
+            grad_bottleneck,
+            channels,
+            len(down),
+            length,
+            width,
+        )
+        gate_backward[by_tile](maps, taps, grad_logits, direct, grad_maps, grad_taps, channels, length, width)
+        grad_down, grad_up = grad_bottleneck.sum(dim=0)
+        return *grad_maps, *grad_taps.sum(dim=0), grad_down.view_as(down), grad_up.view_as(up)

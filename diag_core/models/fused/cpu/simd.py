@@ -1,7 +1,9 @@
 """A SIMD vector of float32 for numba, so that a kernel can keep its sums in registers.
 
 Vectors add, subtract, multiply, divide and compare with each other and with numbers. A comparison gives ones and
-zeros. Loads and stores check no bounds. numba's cache does not see a change to this file: touch the kernels' files.
+zeros. Loads and stores check no bounds.
+
+numba's cache does not notice a change to this file, so touch the kernels' files after one.
 """
 
 import operator
@@ -17,7 +19,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 _NAMED = vars(config)["CPU_FEATURES"]
 _FEATURES = get_host_cpu_features() if _NAMED is None else _NAMED
 LANES = 32 if "+avx512f" in _FEATURES else 8
-"""As wide as lets twelve sums and their operands stay in registers."""
+"""The widest vector with which twelve sums and their operands still fit in registers."""
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 intrinsic: Any = extending.intrinsic  # its callers leave out the first argument
@@ -143,10 +145,10 @@ def _rearrangement(order: list[int]) -> Any:
     return intrinsic(lambda typing, a, b: (types.UniTuple(_VECTOR, 2)(a, b), emit))
 
 
-unweave = _rearrangement([*range(0, 2 * LANES, 2), *range(1, 2 * LANES, 2)])
+deinterleave = _rearrangement([*range(0, 2 * LANES, 2), *range(1, 2 * LANES, 2)])
 """The even and the odd positions of two neighbouring vectors."""
-weave = _rearrangement([lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)])
-"""The inverse of `unweave`."""
+interleave = _rearrangement([lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)])
+"""The inverse of `deinterleave`."""
 
 
 @intrinsic
