@@ -1,4 +1,7 @@
-"""The log-mel spectrogram, equal to librosa's without the seconds that its first call takes."""
+"""The log-mel spectrogram, with librosa's mel filters and decibels.
+
+librosa takes half a second to load, so it is imported at first use.
+"""
 
 from dataclasses import dataclass
 
@@ -9,9 +12,6 @@ from diag_core.errors import CrankscopeError
 RANGE_DB = 80.0
 """How far below its loudest cell a spectrogram is floored."""
 _FRAMES_AT_ONCE = 1024
-
-# Slaney's mel scale is linear up to 1 kHz, which is 15 mel, and logarithmic above.
-_KNEE_HZ, _KNEE_MEL, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27
 
 
 @dataclass(frozen=True)
@@ -40,47 +40,49 @@ class MelSettings:
     @property
     def band_hz(self) -> np.ndarray:
         """(band,): the centre of each band."""
-        return self._corners_hz[1:-1]
+        import librosa
 
-    @property
-    def _corners_hz(self) -> np.ndarray:
-        return _mel_to_hz(np.linspace(_hz_to_mel(self.low_hz), _hz_to_mel(self.high_hz), self.bands + 2))
+        return librosa.mel_frequencies(self.bands + 2, fmin=self.low_hz, fmax=self.high_hz)[1:-1]
 
     @property
     def filters(self) -> np.ndarray:
-        """(band, FFT bin): triangles of equal area."""
-        bin_hz = np.fft.rfftfreq(self.fft_size, 1 / self.rate_hz)
-        triples = np.lib.stride_tricks.sliding_window_view(self._corners_hz, 3)
-        return np.array([np.interp(bin_hz, hz, [0, 2 / (hz[2] - hz[0]), 0]) for hz in triples], np.float32)
+        """(band, FFT bin): triangles of equal area on Slaney's mel scale."""
+        import librosa
+
+        return librosa.filters.mel(
+            sr=self.rate_hz, n_fft=self.fft_size, n_mels=self.bands, fmin=self.low_hz, fmax=self.high_hz
+        )
 
 
 def log_mel(samples: np.ndarray, settings: MelSettings) -> np.ndarray:
-    """(..., band, frame): power in dB of ``samples`` (..., time) at ``settings.rate_hz``.
+    """The log-mel spectrogram of each signal, floored `RANGE_DB` below its own loudest cell.
 
-    Frame k is centred on sample k × hop.
+    Parameters
+    ----------
+    samples : np.ndarray
+        (..., time), at ``settings.rate_hz``.
+    settings : MelSettings
+        The frames and the bands.
+
+    Returns
+    -------
+    np.ndarray
+        (..., band, frame): power in dB. Frame k is centred on sample k × hop.
     """
+    import librosa
     from scipy import fft
 
     size = settings.fft_size
     rows = np.asarray(samples, np.float32).reshape(-1, samples.shape[-1])
     taper, filters = np.hanning(size + 1)[:-1].astype(np.float32), settings.filters.T
-    power = np.empty((len(rows), 1 + (rows.shape[1] - size % 2) // settings.hop, settings.bands), np.float32)
-    for row, out in zip(rows, power, strict=True):
+    level_db = np.empty(
+        (len(rows), 1 + (rows.shape[1] - size % 2) // settings.hop, settings.bands), np.float32
+    )
+    for row, out in zip(rows, level_db, strict=True):
         frames = np.lib.stride_tricks.sliding_window_view(np.pad(row, size // 2), size)[:: settings.hop]
         for first in range(0, len(frames), _FRAMES_AT_ONCE):
             block = slice(first, first + _FRAMES_AT_ONCE)
             spectrum = fft.rfft(frames[block] * taper)
             out[block] = (spectrum.real**2 + spectrum.imag**2) @ filters
-    level_db = 10 * np.log10(np.maximum(power, 1e-10))
-    level_db = np.maximum(level_db, level_db.max(axis=(1, 2), keepdims=True) - RANGE_DB)
+        out[:] = librosa.power_to_db(out, top_db=RANGE_DB)
     return level_db.swapaxes(1, 2).reshape(*samples.shape[:-1], settings.bands, -1)
-
-
-def _hz_to_mel(hz: float) -> float:
-    return hz * _KNEE_MEL / _KNEE_HZ if hz < _KNEE_HZ else _KNEE_MEL + np.log(hz / _KNEE_HZ) / _LOG_STEP
-
-
-def _mel_to_hz(mel: np.ndarray) -> np.ndarray:
-    return np.where(
-        mel < _KNEE_MEL, mel * _KNEE_HZ / _KNEE_MEL, _KNEE_HZ * np.exp((mel - _KNEE_MEL) * _LOG_STEP)
-    )
