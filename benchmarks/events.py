@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.timing import print_table
 from diag_core.engine import EVENT_NAMES, PRESETS, event_schedule, wrap_deg
 from diag_core.signals import align
-from diag_core.signals.events import Survey, compare_surveys, survey
+from diag_core.signals.events import RecordImpacts, compare_impacts, detect_impacts
 from diag_core.simulation import Faults, Scenario, simulate
 
 CHANGES_MM = (-0.21, -0.13, -0.05, 0.05, 0.12, 0.19)
@@ -26,8 +26,8 @@ CASES = (
     ("Six-cylinder truck diesel", 1200, "sound"),
 )
 
-Measured = tuple[Survey, dict[str, float]]
-"""A record's survey, and the true mean angle of each event by its label."""
+Measured = tuple[RecordImpacts, dict[str, float]]
+"""A record's impacts, and the true mean angle of each event by its label."""
 
 
 def measure(scenario: Scenario) -> Measured:
@@ -38,20 +38,20 @@ def measure(scenario: Scenario) -> Measured:
             made.truth.events_of(event.name, event.cylinder)["angle_deg"] - event.angle_deg, 720
         )
         truth[f"{event.name} {event.cylinder}"] = event.angle_deg + late_deg[np.abs(late_deg) < 90].mean()
-    return survey(align(made.record)), truth
+    return detect_impacts(align(made.record)), truth
 
 
 def shift_cells(healthy: list[Measured], faulty: list[Measured], label: str) -> list[str]:
     errors_deg, intervals_deg, seen, others, alarms = [], [], 0, 0, 0
     for baseline, before in healthy:
         for record, after in faulty:
-            rows = {row.label: row for row in compare_surveys(record, [baseline]).events}
+            rows = {row.label: row for row in compare_impacts(record, [baseline]).events}
             valve = rows.pop(label)
             errors_deg.append(np.array(valve.shift_deg, float) - after[label] + before[label])
             intervals_deg.append(valve.shift_interval_deg or np.nan)
             seen += valve.significant
             others += any(row.significant for row in rows.values())
-        repeats = [compare_surveys(record, [baseline]) for record, _ in healthy if record is not baseline]
+        repeats = [compare_impacts(record, [baseline]) for record, _ in healthy if record is not baseline]
         alarms += sum(any(row.significant for row in repeat.events) for repeat in repeats)
     return [
         f"{np.sqrt(np.mean(np.square(errors_deg))):.2f}°",
@@ -65,7 +65,7 @@ def shift_cells(healthy: list[Measured], faulty: list[Measured], label: str) -> 
 
 def angle_cells(healthy: list[Measured]) -> list[str]:
     """For each kind of event, the part that is found, and the median and largest error of its angle."""
-    rows = [(row, truth[row.label]) for record, truth in healthy for row in compare_surveys(record).events]
+    rows = [(row, truth[row.label]) for record, truth in healthy for row in compare_impacts(record).events]
     cells = []
     for name in EVENT_NAMES:
         own = [(row, true_deg) for row, true_deg in rows if row.event == name]

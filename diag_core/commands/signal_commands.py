@@ -223,9 +223,9 @@ def events(
     show(
         {
             "answer": answer,
-            "events": [{**asdict(e), "found": e.found, "significant": e.significant} for e in result.events],
+            "events": [e.to_dict() for e in result.events],
             "mean_rpm": aligned[0].mean_rpm,
-            "cycles": len(result.survey.hearings[0].cycles),
+            "cycles": len(result.impacts.sensors[0].cycles),
             "baselines": baselines,
             "simulated": result.simulated,
         },

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from diag_core.engine import wrap_deg
 from diag_core.plots import theme
 from diag_core.plots.stack import Row, Trace, angle_stack, line, stack
-from diag_core.signals.events import SEATINGS, EventAnalysis, Hearing, MeasuredEvent, same_sensor
+from diag_core.signals.events import SEATINGS, EventAnalysis, MeasuredEvent, SensorImpacts, same_sensor
 
 FOCUS_DEG = 20.0
 """How much is shown to either side of an event."""
@@ -17,24 +17,24 @@ FOCUS_DEG = 20.0
 def envelope_figure(analysis: EventAnalysis, key: str, focus: MeasuredEvent | None = None) -> go.Figure:
     """A channel's mean envelope over its baselines', in the seatings' band and in combustion's, with the
     events that were measured in it. ``focus`` zooms in on one."""
-    hearing = next(each for each in analysis.survey.hearings if each.channel.key == key)
-    healthy = [other for baseline in analysis.baselines if (other := same_sensor(hearing, baseline))]
+    sensor = next(each for each in analysis.impacts.sensors if each.channel.key == key)
+    healthy = [other for baseline in analysis.baselines if (other := same_sensor(sensor, baseline))]
     rows = []
-    for high in (True, False) if len(hearing.powers) > 1 else (True,):
+    for high in (True, False) if len(sensor.powers) > 1 else (True,):
         traces = [
             _envelope(other, high, f"baseline {other.cycles.record.name}", theme.GREY) for other in healthy
         ]
         traces.append(
-            _envelope(hearing, high, key, theme.role_colour(hearing.channel.role), 2 if focus else 1.2)
+            _envelope(sensor, high, key, theme.role_colour(sensor.channel.role), 2 if focus else 1.2)
         )
         marked = [row for row in analysis.events if row.channel == key and (row.event in SEATINGS) == high]
         traces += _marks(marked, traces[-1])
         title = "Seating band" if high else "Combustion band"
-        rows.append(Row(f"{title}<br>(dB re 1 {theme.plain(hearing.channel.unit or 'unit')})", traces, 170))
-    figure = angle_stack(rows, hearing.cycles)
+        rows.append(Row(f"{title}<br>(dB re 1 {theme.plain(sensor.channel.unit or 'unit')})", traces, 170))
+    figure = angle_stack(rows, sensor.cycles)
     if focus:
         places_deg = [focus.place_deg, focus.due_deg if focus.baseline_deg is None else focus.baseline_deg]
-        cycle_deg = hearing.cycles.engine.cycle_deg
+        cycle_deg = sensor.cycles.engine.cycle_deg
         places_deg[1] = places_deg[0] + wrap_deg(places_deg[1] - places_deg[0], cycle_deg)
         span = [max(min(places_deg) - FOCUS_DEG, 0), min(max(places_deg) + FOCUS_DEG, cycle_deg)]
         figure.update_layout(xaxis={"range": span, "dtick": 5, "title": {"text": "Crank angle (°)"}})
@@ -42,8 +42,8 @@ def envelope_figure(analysis: EventAnalysis, key: str, focus: MeasuredEvent | No
     return figure
 
 
-def _envelope(hearing: Hearing, high: bool, name: str, colour: str, width: float = 1.2) -> Trace:
-    return line(hearing.cycles.angle_deg, hearing.envelope_db(high), name, colour, legend=high, width=width)
+def _envelope(sensor: SensorImpacts, high: bool, name: str, colour: str, width: float = 1.2) -> Trace:
+    return line(sensor.cycles.angle_deg, sensor.envelope_db(high), name, colour, legend=high, width=width)
 
 
 def _marks(rows: Sequence[MeasuredEvent], envelope: Trace) -> list[Trace]:

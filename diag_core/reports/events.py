@@ -14,7 +14,7 @@ def events_table(analysis: EventAnalysis) -> pd.DataFrame:
 
 
 def events_title(analysis: EventAnalysis) -> str:
-    return f"Events: {analysis.survey.cycles.record.name}"
+    return f"Events: {analysis.impacts.cycles.record.name}"
 
 
 def events_sections(analysis: EventAnalysis) -> Sections:
@@ -24,7 +24,7 @@ def events_sections(analysis: EventAnalysis) -> Sections:
         surest = [envelope_figure(analysis, str(row.channel), row) for row in findings(analysis)[:1]]
         sections.append((f"Against {names}", [*surest, change_figure(analysis)]))
     sections.append(
-        ("Events", [events_table(analysis), *analysis.survey.cycles.notes, *event_notes(analysis)])
+        ("Events", [events_table(analysis), *analysis.impacts.cycles.notes, *event_notes(analysis)])
     )
     for key in dict.fromkeys(row.channel for row in analysis.events if row.channel):
         sections.append((f"Envelope of {key}", [envelope_figure(analysis, key)]))

@@ -9,7 +9,13 @@ from hypothesis import strategies as st
 from diag_core.engine import PRESETS, ChannelSpec, Valves, wrap_deg
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.signals import AngleTrack, Mark, align, anchor_cycles, cut_cycles
-from diag_core.signals.events import analyse_events, compare_surveys, describe_events, event_notes, survey
+from diag_core.signals.events import (
+    analyse_events,
+    compare_impacts,
+    describe_events,
+    detect_impacts,
+    event_notes,
+)
 from diag_core.simulation import Faults, Scenario, simulate
 from tests.signals.struck_engine import SIX, struck
 
@@ -26,18 +32,18 @@ def timed(intake_deg, exhaust_deg):
 @cache
 def healthy(engine=SIX, seed=100):
     cycles, truth = struck(seed, engine=engine)
-    return survey(cycles), truth
+    return detect_impacts(cycles), truth
 
 
 @cache
 def simulated(seed, change_mm=0.0, load_pct=50, rpm=1200):
     faults = Faults(intake_clearance_change_mm=change_mm)
     made = simulate(Scenario(seconds=2, seed=seed, load_pct=load_pct, rpm=rpm, faults=faults))
-    return survey(align(made.record)), np.mean(made.truth.events_of(*IVS)["angle_deg"] % 720)
+    return detect_impacts(align(made.record)), np.mean(made.truth.events_of(*IVS)["angle_deg"] % 720)
 
 
 def against_healthy(cycles):
-    return compare_surveys(survey(cycles), [healthy(cycles.engine)[0]])
+    return compare_impacts(detect_impacts(cycles), [healthy(cycles.engine)[0]])
 
 
 def row(analysis, label="IVS 6"):
@@ -54,7 +60,7 @@ def with_channels(cycles, *channels):
 
 def test_events_are_found_where_they_were_struck():
     record, truth = healthy()
-    rows = compare_surveys(record).events
+    rows = compare_impacts(record).events
     assert len(rows) == 24 and sum(row.found for row in rows) >= 21
     for each in (row for row in rows if row.found):
         error_deg = wrap_deg(each.angle_deg - truth[each.event, each.cylinder], 720)
@@ -142,10 +148,10 @@ def test_combustion_counts_only_where_one_cylinder_departs():
 
 
 def test_baselines_that_scatter_widen_the_interval_and_steady_ones_narrow_it():
-    record = survey(struck(9, {IVS: 1.2})[0])
+    record = detect_impacts(struck(9, {IVS: 1.2})[0])
     steady = [healthy(seed=seed)[0] for seed in (100, 101, 102, 103)]
-    wandering = [survey(struck(n, {IVS: shift})[0]) for n, shift in enumerate((-0.8, 0.1, 0.7))]
-    one, many, wide = (row(compare_surveys(record, each)) for each in (steady[:1], steady, wandering))
+    wandering = [detect_impacts(struck(n, {IVS: shift})[0]) for n, shift in enumerate((-0.8, 0.1, 0.7))]
+    one, many, wide = (row(compare_impacts(record, each)) for each in (steady[:1], steady, wandering))
     assert many.shift_interval_deg < one.shift_interval_deg < 1.2 < wide.shift_interval_deg
     assert many.significant and not wide.significant
 
@@ -155,7 +161,7 @@ def test_coinciding_events_are_said_to():
     assert row(analysis).found and row(analysis).coincides_with == ("EVS 2",)
     assert not row(analysis, "EVS 2").found and "IVS 6" in row(analysis, "EVS 2").remark
     assert any("EVS 2 and IVS 6" in note for note in event_notes(analysis))
-    assert not any(row.coincides_with for row in compare_surveys(healthy()[0]).events)
+    assert not any(row.coincides_with for row in compare_impacts(healthy()[0]).events)
 
 
 @pytest.mark.parametrize("seconds", [1, 4])
@@ -243,7 +249,7 @@ def test_a_long_record_is_read_in_part():
 @pytest.mark.parametrize(("seed", "change_mm"), [(1, -0.21), (2, -0.05), (3, 0.05), (4, 0.19)])
 def test_the_simulators_clearance_changes(seed, change_mm):
     (record, angle_deg), (baseline, healthy_deg) = simulated(seed, change_mm), simulated(0)
-    analysis = compare_surveys(record, [baseline])
+    analysis = compare_impacts(record, [baseline])
     assert row(analysis).shift_deg == pytest.approx(angle_deg - healthy_deg, abs=0.3)
     assert significant(analysis) == ["IVS 6"]
     assert ("early" if change_mm > 0 else "late") in describe_events(analysis)
@@ -253,7 +259,7 @@ def test_the_simulators_clearance_changes(seed, change_mm):
     ("seed", "load_pct", "rpm"), [(5, 50, 1200), (6, 100, 1200), (7, 10, 1200), (8, 75, 1800)]
 )
 def test_the_simulators_healthy_repeat_shows_nothing(seed, load_pct, rpm):
-    analysis = compare_surveys(simulated(seed, 0.0, load_pct, rpm)[0], [simulated(0)[0]])
+    analysis = compare_impacts(simulated(seed, 0.0, load_pct, rpm)[0], [simulated(0)[0]])
     assert not significant(analysis)
     assert sum(row.found for row in analysis.events) >= 18
     assert all(np.isfinite(row.shift_deg) for row in analysis.events if row.found)

@@ -1,32 +1,38 @@
-"""Valve seating, piston reversal and combustion shock, measured in the envelope and against a baseline."""
+"""Valve seating, piston reversal and combustion shock, measured in the envelope and against a baseline.
+
+The stages are `detection` (with `edges`), `matching`, `comparison` and `analysis`. Their constants are in
+`settings`, and `wording` turns the `results` into sentences.
+"""
 
 from diag_core.signals.events.analysis import (
     MAX_BASELINES,
-    EventAnalysis,
     analyse_events,
     check_baselines,
-    compare_surveys,
+    compare_impacts,
+    findings,
     same_sensor,
 )
-from diag_core.signals.events.naming import SEATINGS
-from diag_core.signals.events.onsets import Hearing, Survey, survey
-from diag_core.signals.events.rows import MeasuredEvent
-from diag_core.signals.events.wording import describe_events, event_notes, event_rows, findings
+from diag_core.signals.events.detection import RecordImpacts, SensorImpacts, detect_impacts
+from diag_core.signals.events.edges import mean_envelope_shift_deg
+from diag_core.signals.events.matching import SEATINGS
+from diag_core.signals.events.results import EventAnalysis, MeasuredEvent
+from diag_core.signals.events.wording import describe_events, event_notes, event_rows
 
 __all__ = [
     "MAX_BASELINES",
     "SEATINGS",
     "EventAnalysis",
-    "Hearing",
     "MeasuredEvent",
-    "Survey",
+    "RecordImpacts",
+    "SensorImpacts",
     "analyse_events",
     "check_baselines",
-    "compare_surveys",
+    "compare_impacts",
     "describe_events",
+    "detect_impacts",
     "event_notes",
     "event_rows",
     "findings",
+    "mean_envelope_shift_deg",
     "same_sensor",
-    "survey",
 ]

@@ -1,47 +1,39 @@
-"""Where one band's envelope rises at the same angle in every cycle.
+"""Rising edges in an envelope: where they are, and how far one has shifted from another.
 
-An edge is timed where it passes fixed parts of its own height, so its strength does not move it. The lowest
-part that stands clear of the background counts most: that is the first arrival, which comes before the
-ringing that a remount changes. Cycles are lined up first, so that their scatter does not blunt the edge.
+An edge is timed by constant-fraction discrimination, where it crosses fixed fractions of its own height, so
+its strength does not move it. The lowest fraction that clears the background counts most: it is the first
+arrival, and comes before the ringing that changes when a sensor is remounted. Cycles are aligned before they
+are averaged, so that their scatter does not blunt the edge.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 from statistics import NormalDist
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from diag_core.signals.events.bands import WHITENED, Band
+from diag_core.engine import wrap_deg
+from diag_core.signals.events.settings import DETECTION, MATCHING
 
-RUNGS = np.array([0.05, 0.1, 0.2, 0.35, 0.5])
-"""The parts of its height at which an edge is timed."""
-RUNG_LEADS = np.array([-NormalDist().inv_cdf(rung) for rung in RUNGS])
-"""How much earlier than a step its blurred copy passes each rung, in blurs."""
-BUILD_UP_S = 25e-6
-"""How far a change of ringing moves the top of an edge, in the sharpest band. Lower rungs move less."""
-LOBE_S, SHOCK_LOBE_S = 200e-6, 1.2e-3
-"""How far the next lobe of the ringing lies. The less an edge rises, the likelier it is that one."""
-BLUR_DEG = 0.4
-"""The least smoothing with which edges are sought."""
-MAX_LAG_DEG = 2.5
-"""How far one cycle's edge may lie from the mean's."""
-BEAT_S, WHITENED_BEAT_S = 1e-3, 0.4e-3
-"""An edge must top all that came this long before it, which the beats of a ring-down do not."""
-LEVEL_S = 1e-3
-"""The time after an edge over which its level is taken."""
-SHOCK_DEG = (-16.0, -8.0, 28.0)
-"""From firing TDC: the start and end of the quiet before combustion, and the latest that it peaks."""
-SHOCK_RUNGS = np.linspace(0.25, 0.75, 11)
-FAINT_DB = 1.5
-"""How far below `clear_rise_db` an edge is still noted, so that another record's can be paired with it."""
+FRACTIONS = np.array([0.05, 0.1, 0.2, 0.35, 0.5])
+"""The fractions of its height at which an edge is timed."""
+LEADS = np.array([-NormalDist().inv_cdf(fraction) for fraction in FRACTIONS])
+"""How much earlier than a step its blurred copy crosses each fraction, in standard deviations of the blur."""
+SHOCK_FRACTIONS = np.linspace(0.25, 0.75, 11)
+UPSAMPLING = 8
+"""Coarse envelopes are interpolated to this many points a cell before they are timed."""
 
 
 @dataclass(frozen=True, eq=False)
 class Edge:
+    """One impact's rise in one band."""
+
     angles_deg: np.ndarray
-    """(rung,): when the edge starts, by each of `RUNGS`."""
+    """(fraction,): when the edge starts, by each of `FRACTIONS`."""
     errors_deg: np.ndarray
-    """(rung,): how far the ringing, the background and the scatter may have moved each."""
+    """(fraction,): how far the ringing, the background and the scatter may have moved each."""
     scatter_deg: float
     """The standard deviation between cycles."""
     rise_db: float
@@ -53,8 +45,8 @@ class Edge:
         return float(self.angles_deg[self.errors_deg.argmin()])
 
 
-def clear_rise_db(cycles: int) -> float:
-    """The rise that noise does not reach in the mean envelope of so many cycles."""
+def clear_rise_db(cycles: float) -> float:
+    """The detection threshold: a rise that noise does not reach in the mean envelope of so many cycles."""
     return max(3.5, 2 + 12 / np.sqrt(cycles))
 
 
@@ -64,29 +56,93 @@ def power_over(power: np.ndarray, start_deg: float, width_deg: float, cycle_deg:
     return float(power.take(first + np.arange(count + 1), mode="wrap").mean())
 
 
-def find_edges(envelopes: np.ndarray, band: Band, cycle_deg: float, rpm: float) -> list[Edge]:
-    """The edges of ``envelopes`` (cycle, point), each of which spans one whole cycle."""
+def find_edges(
+    envelopes: np.ndarray, cycle_deg: float, rpm: float, *, blur_s: float, beat_s: float, least_db: float
+) -> list[Edge]:
+    """The edges of ``envelopes`` (cycle, point) that rise by ``least_db`` over the ``beat_s`` before them.
+
+    ``blur_s`` is the standard deviation in time of the filter that made the envelopes.
+    """
     count, points = envelopes.shape
     step_deg = cycle_deg / points
     points_a_second = 6 * rpm / step_deg
-    blur = band.blur_s * points_a_second
-    reach = int(np.ceil(2.5 * np.hypot(blur, BLUR_DEG / step_deg)))
-    beat = int(np.ceil((WHITENED_BEAT_S if band.centre_hz == WHITENED else BEAT_S) * points_a_second))
+    blur = blur_s * points_a_second
+    reach = int(np.ceil(2.5 * np.hypot(blur, DETECTION.smoothing_deg / step_deg)))
+    beat = int(np.ceil(beat_s * points_a_second))
     power = np.square(envelopes, dtype=float).mean(axis=0)
-    ringing = (BUILD_UP_S * points_a_second + 0.7 * blur) * np.sqrt(RUNGS)
+    ringing = (DETECTION.build_up_s * points_a_second + 0.7 * blur) * np.sqrt(FRACTIONS)
     edges = []
-    for place, rise_db in _rises(envelopes.mean(axis=0), reach, beat, clear_rise_db(count) - FAINT_DB):
-        lags, shape = _line_up(envelopes, place, reach, round(MAX_LAG_DEG / step_deg))
-        passings, doubts = _passings(shape, reach)
-        usual = _usual(lags)
-        lobe = LOBE_S * points_a_second * 10 ** (-rise_db / 20)
-        angles_deg = (place + usual.mean() + passings + blur * RUNG_LEADS) * step_deg
-        errors_deg = np.sqrt(ringing**2 + doubts**2 + lobe**2 + lags.var() / count) * step_deg
-        after = power_over(power, angles_deg[-1], 6 * rpm * LEVEL_S, cycle_deg)
+    for place, rise_db in _rises(envelopes.mean(axis=0), reach, beat, least_db):
+        lags, shape = _align_cycles(envelopes, place, reach, round(DETECTION.max_lag_deg / step_deg))
+        crossings, errors = _crossings(shape, reach)
+        inliers = _inliers(lags)
+        lobe = DETECTION.lobe_s * points_a_second * 10 ** (-rise_db / 20)
+        angles_deg = (place + inliers.mean() + crossings + blur * LEADS) * step_deg
+        errors_deg = np.sqrt(ringing**2 + errors**2 + lobe**2 + lags.var() / count) * step_deg
+        after = power_over(power, angles_deg[-1], 6 * rpm * DETECTION.level_s, cycle_deg)
         before = power.take(np.arange(place - 2 * reach, place - reach), mode="wrap").mean()
         added = max(after - before, after / 10)
-        edges.append(Edge(angles_deg, errors_deg, float(usual.std() * step_deg), rise_db, added))
+        edges.append(Edge(angles_deg, errors_deg, float(inliers.std() * step_deg), rise_db, added))
     return edges
+
+
+def edge_shift_deg(pairs: Sequence[tuple[Edge, Edge]], cycle_deg: float) -> tuple[float, float]:
+    """How much later an impact starts, and the error of that, from its (before, after) edges in each band.
+
+    Every fraction of every band gives a shift. Those that agree with their weighted median are averaged.
+    The error is that of the best of them, or their disagreement if that is more.
+    """
+    shifts_deg = wrap_deg(np.concatenate([new.angles_deg - old.angles_deg for old, new in pairs]), cycle_deg)
+    errors_deg = np.concatenate([np.hypot(old.errors_deg, new.errors_deg) for old, new in pairs])
+    weights = errors_deg**-4.0
+    median_deg = np.quantile(shifts_deg, 0.5, weights=weights, method="inverted_cdf")
+    apart_deg = np.abs(shifts_deg - median_deg)
+    agreed_deg = np.average(shifts_deg, weights=weights * (apart_deg <= errors_deg))
+    return float(agreed_deg), float(max(errors_deg.min(), np.average(apart_deg, weights=weights)))
+
+
+def mean_envelope_shift_deg(
+    before: np.ndarray, after: np.ndarray, angle_deg: float, within_deg: float, cycle_deg: float, rpm: float
+) -> float | None:
+    """`edge_shift_deg` of the strongest impact near an angle, where only coarse mean envelopes are at hand.
+
+    ``before`` and ``after`` are (band, cell), in natural logs of power, as a model stores them. The median
+    shift of the other impacts is an error of TDC, and is removed. None where no impact starts there.
+    """
+
+    def apart_deg(edge: Edge, other_deg: float) -> float:
+        return abs(wrap_deg(edge.angle_deg - other_deg, cycle_deg))
+
+    pairs, others_deg = [], []
+    for bands in zip(before, after, strict=True):
+        old, new = (_coarse_edges(band, cycle_deg, rpm) for band in bands)
+        near = [[edge for edge in edges if apart_deg(edge, angle_deg) <= within_deg] for edges in (old, new)]
+        if all(near):
+            first, second = (max(edges, key=lambda edge: edge.power) for edges in near)
+            pairs.append((first, second))
+        others_deg += [
+            edge_shift_deg([(first, second)], cycle_deg)[0]
+            for first, second in product(old, new)
+            if first not in near[0] and apart_deg(first, second.angle_deg) < MATCHING.resolution_deg
+        ]
+    return edge_shift_deg(pairs, cycle_deg)[0] - float(np.median(others_deg or 0)) if pairs else None
+
+
+def _coarse_edges(log_power: np.ndarray, cycle_deg: float, rpm: float) -> list[Edge]:
+    """The edges of one mean envelope (cell,). Its cells blur each edge, and add to its error, by half a cell."""
+    from scipy.ndimage import map_coordinates
+
+    half_cell_deg = cycle_deg / len(log_power) / 2
+    fine = map_coordinates(log_power, [np.arange(0, len(log_power), 1 / UPSAMPLING)], mode="grid-wrap")
+    edges = find_edges(
+        np.exp(fine / 2)[None],
+        cycle_deg,
+        rpm,
+        blur_s=half_cell_deg / (6 * rpm),
+        beat_s=DETECTION.beat_s,
+        least_db=clear_rise_db(np.inf) - DETECTION.faint_db,
+    )
+    return [replace(edge, errors_deg=np.hypot(edge.errors_deg, half_cell_deg)) for edge in edges]
 
 
 def find_shock(envelopes: np.ndarray, tdc_deg: float, cycle_deg: float, rpm: float) -> Edge | None:
@@ -96,32 +152,32 @@ def find_shock(envelopes: np.ndarray, tdc_deg: float, cycle_deg: float, rpm: flo
     """
     count, points = envelopes.shape
     step_deg = cycle_deg / points
-    first, quiet, last = np.rint((tdc_deg + np.array(SHOCK_DEG)) / step_deg).astype(int)
+    first, quiet, last = np.rint((tdc_deg + np.array(DETECTION.shock_window_deg)) / step_deg).astype(int)
     near = envelopes.take(np.arange(first, last), axis=1, mode="wrap")
     before, during = np.split(np.vstack([near.mean(axis=0), near]), [quiet - first], axis=1)
     rise_db = float(20 * np.log10(during[0].max() / before[0].max()))
     if rise_db < clear_rise_db(count):
         return None
     background = before.mean(axis=1, keepdims=True)
-    heights = background + SHOCK_RUNGS * (during.max(axis=1, keepdims=True) - background)
-    passings = quiet + (during[:, None] >= heights[..., None]).argmax(axis=2)
-    of_mean, of_each = passings[0], np.median(passings[1:], axis=1)
-    lobe = SHOCK_LOBE_S * 6 * rpm / step_deg * 10 ** (-rise_db / 20)
+    heights = background + SHOCK_FRACTIONS * (during.max(axis=1, keepdims=True) - background)
+    crossings = quiet + (during[:, None] >= heights[..., None]).argmax(axis=2)
+    of_mean, of_each = crossings[0], np.median(crossings[1:], axis=1)
+    lobe = DETECTION.shock_lobe_s * 6 * rpm / step_deg * 10 ** (-rise_db / 20)
     error = np.linalg.norm([of_each.std() / np.sqrt(count), 0.5 * of_mean.std(), lobe])
     angles_deg, errors_deg = step_deg * np.array([[np.median(of_mean)], [error]])
     return Edge(
-        angles_deg, errors_deg, float(step_deg * _usual(of_each).std()), rise_db, during[0].max() ** 2
+        angles_deg, errors_deg, float(step_deg * _inliers(of_each).std()), rise_db, during[0].max() ** 2
     )
 
 
-def _usual(places: np.ndarray) -> np.ndarray:
-    """``places`` less the far outliers: cycles in which something else was timed."""
+def _inliers(places: np.ndarray) -> np.ndarray:
+    """``places`` without the far outliers, which are cycles in which something else was timed."""
     apart = np.abs(places - np.median(places))
     return places[apart <= 6 * max(np.median(apart), 1)]
 
 
 def _rises(mean: np.ndarray, reach: int, beat: int, least_db: float) -> list[tuple[int, float]]:
-    """The points at which the mean envelope is steepest, with how far it rises there, if ``least_db``."""
+    """The steepest points of the mean envelope that rise by at least ``least_db``, each with its rise."""
     from scipy.ndimage import gaussian_filter1d
     from scipy.signal import find_peaks
 
@@ -139,7 +195,7 @@ def _rises(mean: np.ndarray, reach: int, beat: int, least_db: float) -> list[tup
     return [(int(places[n]), float(rises_db[n])) for n in np.flatnonzero(rises_db >= strongest)]
 
 
-def _line_up(envelopes: np.ndarray, place: int, reach: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _align_cycles(envelopes: np.ndarray, place: int, reach: int, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Each cycle's lag in points behind the edge at ``place``, and the mean envelope with the lags removed,
     from three reaches before that place to one after."""
     rows = np.arange(len(envelopes))
@@ -153,20 +209,22 @@ def _line_up(envelopes: np.ndarray, place: int, reach: int, most: int) -> tuple[
     return best - most, np.square(roots[rows, best], dtype=float).mean(axis=0)
 
 
-def _passings(shape: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
-    """(rung,) each: where a lined-up edge passes `RUNGS`, in points from its place, and how far the
-    background may have moved that. A rung that drowns in the background is infinitely doubtful."""
+def _crossings(shape: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
+    """(fraction,) each: where an aligned edge crosses `FRACTIONS`, in points from its place, and how far the
+    background may have moved that. The error is infinite for a fraction below the background."""
     peak = 2 * reach + int(shape[2 * reach :].argmax())
     background = np.sqrt(np.square(shape[reach // 2 : 3 * reach // 2 + 1]).mean())
     own = np.sqrt(np.maximum(shape[: peak + 1] ** 2 - background**2, 0))
     if own[peak] == 0:
-        return np.zeros(len(RUNGS)), np.full(len(RUNGS), 2.0 * reach)
+        return np.zeros(len(FRACTIONS)), np.full(len(FRACTIONS), 2.0 * reach)
 
-    def passing(height: float) -> float:
+    def crossing(height: float) -> float:
         below = int(np.flatnonzero(own < height).max(initial=0))
         return float(np.interp(height, own[below : below + 2], np.arange(peak + 1)[below : below + 2]))
 
-    heights = RUNGS * own[peak]
-    doubts = np.array([passing(1.4 * h) - passing(h / 1.4) + 1 for h in heights]) * 0.4 * background / heights
-    doubts[:-1][heights[:-1] < background] = np.inf
-    return np.array([passing(height) for height in heights]) - 3 * reach, doubts
+    heights = FRACTIONS * own[peak]
+    errors = (
+        np.array([crossing(1.4 * h) - crossing(h / 1.4) + 1 for h in heights]) * 0.4 * background / heights
+    )
+    errors[:-1][heights[:-1] < background] = np.inf
+    return np.array([crossing(height) for height in heights]) - 3 * reach, errors

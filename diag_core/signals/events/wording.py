@@ -1,13 +1,17 @@
 """The measured events in words, and as rows for a reader."""
 
-from collections.abc import Iterator
+from __future__ import annotations
 
-import numpy as np
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from diag_core.engine import VALVES, valve_timing_deg, wrap_deg
-from diag_core.signals.events.analysis import EventAnalysis
-from diag_core.signals.events.naming import SEATINGS
-from diag_core.signals.events.rows import MeasuredEvent
+from diag_core.signals.events.matching import SEATINGS
+from diag_core.signals.events.settings import TOLERANCES
+
+if TYPE_CHECKING:
+    from diag_core.signals.events.detection import RecordImpacts
+    from diag_core.signals.events.results import EventAnalysis, MeasuredEvent
 
 SUBJECTS = {
     "EVS": "exhaust valve seats",
@@ -16,34 +20,23 @@ SUBJECTS = {
     "CS": "combustion shock is",
 }
 FINDINGS_TOLD = 3
-OTHER_SPEED = 0.05
-"""A baseline whose speed differs by more than this part is pointed out."""
-
-
-def findings(analysis: EventAnalysis) -> list[MeasuredEvent]:
-    """The significant events, the surest first."""
-
-    def sureness(row: MeasuredEvent) -> float:
-        return max(
-            abs(row.shift_deg or 0) / (row.shift_interval_deg or np.inf),
-            abs(row.level_change_db or 0) / (row.level_interval_db or np.inf),
-        )
-
-    return sorted((row for row in analysis.events if row.significant), key=sureness, reverse=True)
+"""How many findings the answer names before it only counts them."""
 
 
 def describe_events(analysis: EventAnalysis) -> str:
     """The answer, in a sentence or a few."""
     rows = analysis.events
     found = sum(row.found for row in rows)
-    if told := findings(analysis):
+    if told := analysis.findings:
         more = len(told) - FINDINGS_TOLD
-        return " ".join([*map(_finding, told[:FINDINGS_TOLD]), *[f"{more} more changed."] * (more > 0)])
+        return " ".join(
+            [*map(_describe_change, told[:FINDINGS_TOLD]), *[f"{more} more changed."] * (more > 0)]
+        )
     if not found:
         return f"None of the {len(rows)} events stands out from the background."
     if analysis.baselines:
         return f"No event differs significantly from the baseline; {found} of {len(rows)} were found."
-    cycle_deg = analysis.survey.cycles.engine.cycle_deg
+    cycle_deg = analysis.impacts.cycles.engine.cycle_deg
     late = [
         (wrap_deg(row.place_deg - row.due_deg, cycle_deg), row.label)
         for row in rows
@@ -55,7 +48,7 @@ def describe_events(analysis: EventAnalysis) -> str:
     return f"{found} of {len(rows)} events were found.{furthest * bool(late)} A healthy baseline would judge them."
 
 
-def _finding(row: MeasuredEvent) -> str:
+def _describe_change(row: MeasuredEvent) -> str:
     parts = []
     if row.shift_significant and row.shift_deg:
         side = "late" if row.shift_deg > 0 else "early"
@@ -66,6 +59,20 @@ def _finding(row: MeasuredEvent) -> str:
     doubt = f" (or it is {' or '.join(row.coincides_with)})" if row.coincides_with else ""
     subject = SUBJECTS[row.event] if row.found else f"{row.event} is no longer found: its place is"
     return f"Cylinder {row.cylinder}'s {subject} {' and '.join(parts)}{doubt}."
+
+
+def remark(row: MeasuredEvent) -> str:
+    """Why an event is not found or not judged. Empty where there is nothing to say."""
+    if row.disturbed_by:
+        return f"not judged: {' and '.join(row.disturbed_by)} moved onto it or off it"
+    if row.found:
+        new = row.shift_deg is not None and row.baseline_deg is None
+        return "not in the baseline: the shift is from where it is due" if new else ""
+    if row.level_significant:
+        return "not found, though the baseline has it"
+    if row.masked_by:
+        return f"not found: {' and '.join(row.masked_by)} may hide it"
+    return "not found above the background"
 
 
 def event_rows(analysis: EventAnalysis) -> list[dict[str, object]]:
@@ -102,14 +109,14 @@ def event_rows(analysis: EventAnalysis) -> list[dict[str, object]]:
 
 def event_notes(analysis: EventAnalysis) -> Iterator[str]:
     """What a reader must know to trust the rows."""
-    cycles, read = analysis.survey.cycles, len(analysis.survey.hearings[0].cycles)
+    cycles, read = analysis.impacts.cycles, len(analysis.impacts.sensors[0].cycles)
     engine = cycles.engine
     which = f"{read} cycles" if read == len(cycles) else f"a sample of {read} of {len(cycles):,} cycles"
     yield (
         f"Measured over {which} at {cycles.mean_rpm:.0f} rpm. An angle is where the event starts to reach "
         "the sensor, so a far cylinder's is a little late. Levels are dB re 1 of the channel's unit."
     )
-    yield from analysis.survey.notes
+    yield from _left_out(analysis.impacts)
     untimed = [valve for valve in VALVES if valve_timing_deg(engine, valve)[1] is None]
     if untimed and engine.strokes == 4:
         yield f"The rig lacks {' and '.join(untimed)} valve timing: add it to measure their seating."
@@ -126,8 +133,12 @@ def event_notes(analysis: EventAnalysis) -> Iterator[str]:
         yield from _baseline_notes(analysis)
 
 
+def _left_out(impacts: RecordImpacts) -> list[str]:
+    return [f"Left out: {error.cause}. {error.remedy}." for error in impacts.left_out]
+
+
 def _baseline_notes(analysis: EventAnalysis) -> Iterator[str]:
-    count, cycles = len(analysis.baselines), analysis.survey.cycles
+    count, cycles = len(analysis.baselines), analysis.impacts.cycles
     scatter = f"these {count} baselines' own scatter and " * (count > 1) + "a remounted sensor"
     yield (
         f"The intervals allow for {scatter}, and hold all together at 95%. The gain and the small delay "
@@ -140,11 +151,12 @@ def _baseline_notes(analysis: EventAnalysis) -> Iterator[str]:
     )
     for baseline in analysis.baselines:
         name, rpm = baseline.cycles.record.name, baseline.cycles.mean_rpm
-        if abs(rpm / cycles.mean_rpm - 1) > OTHER_SPEED:
+        if abs(rpm / cycles.mean_rpm - 1) > TOLERANCES.other_speed:
             yield f"{name} ran at {rpm:.0f} rpm, which widens the intervals."
         if baseline.cycles.track.anchored:
             yield f"{name} has no TDC of its own, and was anchored to this record."
-        yield from (f"{name}: {note}" for note in baseline.notes if note not in analysis.survey.notes)
-    moved = [row.shift_deg or 0 for row in analysis.events if row.event in SEATINGS and row.shift_significant]
-    if len(moved) > cycles.engine.cylinders and np.ptp(np.sign(moved)) == 0:
+        yield from (
+            f"{name}: {note}" for note in _left_out(baseline) if note not in _left_out(analysis.impacts)
+        )
+    if analysis.valves_moved_together:
         yield "Intake and exhaust valves moved together: check the cam's timing, and the crank sensor's TDC."

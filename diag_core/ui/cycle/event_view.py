@@ -9,12 +9,12 @@ from diag_core.reports.events import events_sections, events_table, events_title
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.events import (
     MAX_BASELINES,
-    Survey,
-    compare_surveys,
+    RecordImpacts,
+    compare_impacts,
     describe_events,
+    detect_impacts,
     event_notes,
     findings,
-    survey,
 )
 from diag_core.ui.cycle.frame import Selection, most_similar_first, pick_channel
 from diag_core.ui.job_panel import progress_bar
@@ -26,24 +26,24 @@ WHOLE = "Whole cycle"
 
 
 def measured_events(selection: Selection, cycles: Cycles) -> None:
-    kept = st.session_state.setdefault("surveys", {})
-    record = _surveyed(kept, selection.record_id, cycles)
+    kept = st.session_state.setdefault("impacts", {})
+    record = _detected(kept, selection.record_id, cycles)
     baselines = {}
     for record_id in _pick_baselines(selection):
         with messages():
-            baseline = _surveyed(kept, record_id, aligned(record_id), cycles)
-            compare_surveys(record, [baseline])
+            baseline = _detected(kept, record_id, aligned(record_id), cycles)
+            compare_impacts(record, [baseline])
             baselines[record_id] = baseline
     for record_id in kept.keys() - {selection.record_id, *baselines}:
         del kept[record_id]
-    analysis = compare_surveys(record, list(baselines.values()))
+    analysis = compare_impacts(record, list(baselines.values()))
 
     rows = {row.label: row for row in analysis.events}
     surest = next((row.label for row in findings(analysis)), WHOLE)
     with selection.controls:
         focus = rows.get(choose("Zoom to", [WHOLE, *rows], key="event", default=surest, width=150))
     key = focus.channel if focus else None
-    key = key or pick_channel(selection, [hearing.channel for hearing in record.hearings]).key
+    key = key or pick_channel(selection, [sensor.channel for sensor in record.sensors]).key
     answer(describe_events(analysis), simulated=analysis.simulated)
     chart_with_data(envelope_figure(analysis, key, focus), "event-envelopes")
     notes(["Stripes are where events are due, and triangles where they were found in this channel."])
@@ -58,15 +58,15 @@ def measured_events(selection: Selection, cycles: Cycles) -> None:
     notes(event_notes(analysis))
 
 
-def _surveyed(
-    kept: dict[str, tuple[object, Survey]], record_id: str, cycles: Cycles, like: Cycles | None = None
-) -> Survey:
-    """A record's survey, made again only when its rig or an anchor changes."""
+def _detected(
+    kept: dict[str, tuple[object, RecordImpacts]], record_id: str, cycles: Cycles, like: Cycles | None = None
+) -> RecordImpacts:
+    """A record's impacts, made again only when its rig or an anchor changes."""
     anchor = like if like and not cycles.absolute else cycles
     version = (cycles.record.name, cycles.record.rig, float(anchor.track.angle_deg[0]))
     if record_id not in kept or kept[record_id][0] != version:
         with progress_bar() as progress:
-            kept[record_id] = (version, survey(cycles, progress, like=like))
+            kept[record_id] = (version, detect_impacts(cycles, progress, like=like))
     return kept[record_id][1]
 
 

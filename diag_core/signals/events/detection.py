@@ -1,4 +1,9 @@
-"""Every impact that each sensor hears in a record, before any is named."""
+"""Find every impact in each vibration and sound channel, before any is named.
+
+Envelopes are taken through Gaussian bands, because a filter with steep sides rings before an impact and so
+moves its onset with its strength. One more band is first whitened by linear prediction, which removes the
+ringing of the structure and the mount.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -12,19 +17,18 @@ from diag_core.records.record import Channel
 from diag_core.signals.anchor import anchor_cycles
 from diag_core.signals.cycles import POINTS, Cycles
 from diag_core.signals.envelope import kernel_envelope
-from diag_core.signals.events.bands import CENTRES_HZ, OVERLAP, TOP_FRACTION, WHITENED, bands_of
-from diag_core.signals.events.edges import LEVEL_S, Edge, clear_rise_db, find_edges, find_shock, power_over
-from diag_core.signals.synchronous import RINGING, sample_cycles
+from diag_core.signals.events.edges import Edge, clear_rise_db, find_edges, find_shock, power_over
+from diag_core.signals.events.settings import DETECTION
+from diag_core.signals.resample import read_padded
+from diag_core.signals.synchronous import RINGING, sample_cycles, spread_evenly
 
-MIN_CYCLES = 5
-STUCK = 1e-3
-"""A channel that swings by less than this part of its value is dead."""
-SEATING_HZ = 4000.0
-"""Steel on steel rings above this."""
-COMBUSTION_HZ = 6000.0
-"""Combustion is heard below this."""
-SAME_DEG = 1.2
-"""Edges of different bands are one impact within this angle, plus the slower band's blur."""
+CENTRES_HZ = tuple(DETECTION.lowest_band_hz * DETECTION.band_ratio**n for n in range(DETECTION.band_count))
+OVERLAP = DETECTION.band_width * np.sqrt(np.pi) / np.log(DETECTION.band_ratio)
+"""How many times the sum of all bands counts a tone's power."""
+WHITENED = 0.0
+"""Stands in for a centre frequency as the key of the whitened band."""
+MAX_ORDER, FIT_FRAMES, FIT_SAMPLES = 256, 64, 8192
+"""Limits on the cost of fitting the whitening filter."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +55,12 @@ class Onset:
 
 
 @dataclass(frozen=True, eq=False)
-class Hearing:
-    """What one sensor hears."""
+class SensorImpacts:
+    """The impacts in one channel."""
 
     channel: Channel
     cycles: Cycles
-    """Those that were read."""
+    """The sample of the record's cycles that was read."""
     onsets: tuple[Onset, ...]
     shocks: Mapping[Event, Onset]
     """The rise at each cylinder's CS, where there is one."""
@@ -69,8 +73,8 @@ class Hearing:
 
     @property
     def seating_bands(self) -> list[float]:
-        """The bands above `SEATING_HZ`, or else the highest that there is."""
-        return [hz for hz in self.powers if hz >= min(SEATING_HZ, max(self.powers))]
+        """The bands in which valve seatings ring, or else the highest that there is."""
+        return [hz for hz in self.powers if hz >= min(DETECTION.seating_hz, max(self.powers))]
 
     def degrees(self, time_s: float) -> float:
         """How far the crank turns in a time."""
@@ -83,15 +87,15 @@ class Hearing:
 
     def level_db(self, bands: Iterable[float], start_deg: float, onset: Onset | None = None) -> float:
         """The RMS that ``onset`` adds in ``bands``, in dB re 1 of the channel's unit. For a band in which it
-        has no edge, or with no onset, all that is heard from ``start_deg`` counts: an upper limit."""
-        edges, span = onset.edges if onset else {}, (start_deg, self.degrees(LEVEL_S))
+        has no edge, or with no onset, all the power from ``start_deg`` counts: an upper limit."""
+        edges, span = onset.edges if onset else {}, (start_deg, self.degrees(DETECTION.level_s))
         return _decibels(edges[hz].power if hz in edges else self._power(hz, *span) for hz in bands)
 
     def shock_level_db(self, bands: Iterable[float], event: Event) -> float:
         """Combustion lasts, so its level is that of its whole window, whether or not it is found."""
         start_deg, stop_deg = event.window_deg
         return _decibels(
-            self._power(hz, start_deg, stop_deg - start_deg) for hz in bands if hz < COMBUSTION_HZ
+            self._power(hz, start_deg, stop_deg - start_deg) for hz in bands if hz < DETECTION.combustion_hz
         )
 
     def _power(self, centre_hz: float, start_deg: float, width_deg: float) -> float:
@@ -103,17 +107,19 @@ def _decibels(powers: Iterable[float]) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class RecordImpacts:
     """A record's impacts. It is small, whatever the record's length, and serves any number of comparisons."""
 
     cycles: Cycles
-    hearings: tuple[Hearing, ...]
-    notes: tuple[str, ...]
-    """Which sensors were left out, and why."""
+    sensors: tuple[SensorImpacts, ...]
+    left_out: tuple[CrankscopeError, ...]
+    """Why each of the other vibration and sound channels could not be used."""
 
 
-def survey(cycles: Cycles, progress: Progress = silent, *, like: Cycles | None = None) -> Survey:
-    """Listen to each vibration and sound channel, over a sample of the cycles spread through the record.
+def detect_impacts(
+    cycles: Cycles, progress: Progress = silent, *, like: Cycles | None = None
+) -> RecordImpacts:
+    """Find the impacts in each vibration and sound channel, over a sample of the cycles spread through the record.
 
     Relative angles are anchored to ``like``: a baseline takes its TDC from the record that it is to judge.
     """
@@ -123,17 +129,17 @@ def survey(cycles: Cycles, progress: Progress = silent, *, like: Cycles | None =
         _require_angles(cycles)
         sample = replace(sample_cycles(cycles), points=POINTS)
         channels = cycles.record.with_role(*RINGING)
-        hearings, refusals = [], []
+        sensors, refusals = [], []
         for n, channel in enumerate(channels):
             progress(n / len(channels), f"Finding the impacts in '{channel.key}'")
             try:
-                hearings.append(_listen(sample, channel))
+                sensors.append(_sensor_impacts(sample, channel))
             except CrankscopeError as error:
-                refusals.append(error)
-        if not hearings:
+                refusals.append(error.with_traceback(None))  # a traceback would keep the envelopes alive
+        if not sensors:
             remedy = "Give an accelerometer the role 'vibration', or a microphone 'sound', in the rig file"
             raise next(iter(refusals), MissingSettingError("events need vibration or sound", remedy))
-    return Survey(cycles, tuple(hearings), tuple(f"Left out: {r.cause}. {r.remedy}." for r in refusals))
+    return RecordImpacts(cycles, tuple(sensors), tuple(refusals))
 
 
 def _require_angles(cycles: Cycles) -> None:
@@ -145,48 +151,54 @@ def _require_angles(cycles: Cycles) -> None:
         )
     if not cycles.track.clocked:
         raise MissingSettingError("envelopes need time, and this table has none", "Add rpm under [engine]")
-    if len(cycles) < MIN_CYCLES:
+    if len(cycles) < DETECTION.min_cycles:
         raise CrankscopeError(
             f"it has {len(cycles)} whole cycles, too few to tell events from noise",
-            f"Record at least {MIN_CYCLES}, and better 30",
+            f"Record at least {DETECTION.min_cycles}, and better 30",
         )
 
 
-def _listen(cycles: Cycles, channel: Channel) -> Hearing:
+def _sensor_impacts(cycles: Cycles, channel: Channel) -> SensorImpacts:
     if channel.role == "sound" and channel.spec and channel.spec.delay_s is None:
         raise MissingSettingError(
             f"'{channel.key}' is late by an unknown travel time, which would misname its events",
             "Give it distance_m or delay_ms in the rig file",
         )
-    bands = bands_of(channel)
+    bands = _bands(channel)
     if not bands:
         raise CrankscopeError(
             f"'{channel.key}' is sampled too slowly to hear impacts",
-            f"Sample at {CENTRES_HZ[0] / TOP_FRACTION / 1000:.0f} kHz at least, and better at 25 kHz or more",
+            f"Sample at {CENTRES_HZ[0] / DETECTION.top_fraction / 1000:.0f} kHz at least, and better at 25 kHz or more",
         )
     values = cycles.values(channel.key, [0, len(cycles) // 2, -1])
-    if np.ptp(values) <= STUCK * np.abs(values).max():
+    if np.ptp(values) <= DETECTION.stuck_fraction * np.abs(values).max():
         raise CrankscopeError(f"'{channel.key}' holds no signal", "Check the sensor and its cable")
     cycle_deg, rpm = cycles.engine.cycle_deg, cycles.mean_rpm
+    least_db = clear_rise_db(len(cycles)) - DETECTION.faint_db
     groups: list[dict[float, Edge]] = []
     powers = {}
-    rumble = np.zeros((len(cycles), cycles.points))
+    combustion_power = np.zeros((len(cycles), cycles.points))
     for band in bands:
         envelopes = cycles.resample(kernel_envelope(channel, band.kernel))
         if not np.isfinite(envelopes).all():
             raise CrankscopeError(f"'{channel.key}' has missing samples", "Check the sensor and its cable")
         if band.centre_hz != WHITENED:
             powers[band.centre_hz] = np.square(envelopes, dtype=float).mean(axis=0)
-            rumble += np.square(envelopes) if band.centre_hz < COMBUSTION_HZ else 0
-        edges = find_edges(envelopes, band, cycle_deg, rpm)
-        _join(groups, edges, band.centre_hz, SAME_DEG + 6 * rpm * band.blur_s, cycle_deg)
-    hearing = Hearing(channel, cycles, tuple(map(Onset, groups)), _shocks(np.sqrt(rumble), cycles), powers)
-    if not hearing.shocks and all(onset.rise_db() < hearing.clear_db for onset in hearing.onsets):
+            combustion_power += np.square(envelopes) if band.centre_hz < DETECTION.combustion_hz else 0
+        beat_s = DETECTION.whitened_beat_s if band.centre_hz == WHITENED else DETECTION.beat_s
+        edges = find_edges(envelopes, cycle_deg, rpm, blur_s=band.blur_s, beat_s=beat_s, least_db=least_db)
+        _group_edges(
+            groups, edges, band.centre_hz, DETECTION.same_impact_deg + 6 * rpm * band.blur_s, cycle_deg
+        )
+    sensor = SensorImpacts(
+        channel, cycles, tuple(map(Onset, groups)), _shocks(np.sqrt(combustion_power), cycles), powers
+    )
+    if not sensor.shocks and all(onset.rise_db() < sensor.clear_db for onset in sensor.onsets):
         raise CrankscopeError(
             f"'{channel.key}' holds only noise: no impact in it keeps its angle from cycle to cycle",
             "Check the sensor, its cable and its mounting",
         )
-    return hearing
+    return sensor
 
 
 def _shocks(envelopes: np.ndarray, cycles: Cycles) -> dict[Event, Onset]:
@@ -194,11 +206,11 @@ def _shocks(envelopes: np.ndarray, cycles: Cycles) -> dict[Event, Onset]:
     for event in [event for event in event_schedule(engine) if event.name == "CS"]:
         tdc_deg = engine.tdc_deg + engine.offset_deg(event.cylinder)
         if edge := find_shock(envelopes, tdc_deg, engine.cycle_deg, cycles.mean_rpm):
-            shocks[event] = Onset({COMBUSTION_HZ: edge})
+            shocks[event] = Onset({DETECTION.combustion_hz: edge})
     return shocks
 
 
-def _join(
+def _group_edges(
     groups: list[dict[float, Edge]], edges: list[Edge], centre_hz: float, within_deg: float, cycle_deg: float
 ) -> None:
     """Add each of a band's edges to the impact that sharper bands found there, or start a new one."""
@@ -211,3 +223,52 @@ def _join(
             groups[max(free, key=lambda n: rises_db[n] * (1 - apart[n] / 2))][centre_hz] = edge
         else:
             groups.append({centre_hz: edge})
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """One filter of the bank."""
+
+    centre_hz: float
+    kernel: np.ndarray
+    blur_s: float
+    """The standard deviation of the kernel in time."""
+
+
+def _bands(channel: Channel) -> list[Band]:
+    """The bands that a channel carries, sharpest first. None at all where its rate is too low."""
+    rate_hz = channel.require_rate_hz()
+    centres_hz = [hz for hz in reversed(CENTRES_HZ) if hz <= DETECTION.top_fraction * rate_hz]
+    if not centres_hz:
+        return []
+    plain = [Band(hz, *_gaussian(hz, DETECTION.band_width * hz, rate_hz)) for hz in centres_hz]
+    middle_hz = min(rate_hz / 4, centres_hz[0])
+    wide, blur_s = _gaussian(middle_hz, DETECTION.whitened_width * middle_hz, rate_hz)
+    taps = _whitening_taps(channel, min(round(DETECTION.whitening_memory_s * rate_hz), MAX_ORDER))
+    return [Band(WHITENED, np.convolve(np.pad(taps, (len(taps) - 1, 0)), wide), blur_s), *plain]
+
+
+def _gaussian(centre_hz: float, width_hz: float, rate_hz: float) -> tuple[np.ndarray, float]:
+    """Complex taps whose output's magnitude is the RMS of a tone at the centre, and their blur in seconds."""
+    blur_s = 1 / (2 * np.pi * width_hz)
+    reach = int(np.ceil(5 * blur_s * rate_hz))
+    time_s = np.arange(-reach, reach + 1) / rate_hz
+    window = np.exp(-0.5 * (time_s / blur_s) ** 2)
+    window /= window.sum()
+    kernel = np.sqrt(2) * window * np.exp(2j * np.pi * centre_hz * time_s)
+    return kernel - window * kernel.sum(), blur_s
+
+
+def _whitening_taps(channel: Channel, order: int) -> np.ndarray:
+    """The prediction-error filter of a linear predictor of ``order`` taps. It leaves impacts without their ringing."""
+    from scipy import fft, linalg
+
+    starts = spread_evenly(max(len(channel) // FIT_SAMPLES, 1), FIT_FRAMES) * FIT_SAMPLES
+    frames = np.array([read_padded(channel, start, start + FIT_SAMPLES) for start in starts], float)
+    frames = frames[np.isfinite(frames).all(axis=1)]
+    frames = (frames - frames.mean(axis=1, keepdims=True)) * np.hanning(FIT_SAMPLES)
+    correlation = fft.irfft((np.abs(fft.rfft(frames)) ** 2).sum(axis=0))[: order + 1]
+    if correlation[0] <= 0:
+        return np.ones(1)
+    correlation[0] *= 1 + 1e-6  # so that the empty band above an anti-alias filter is not raised without end
+    return np.r_[1, -linalg.solve_toeplitz(correlation[:-1], correlation[1:])]
