@@ -1,5 +1,7 @@
-"""The slider-crank. Angles are a cylinder's own, in which every multiple of 360° is a TDC if it has
-four strokes, and 180° is if it has two."""
+"""Slider-crank kinematics.
+
+Angles are a cylinder's own: TDC is at every multiple of 360° in a four-stroke, and at 180° in a two-stroke.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike

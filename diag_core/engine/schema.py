@@ -46,7 +46,7 @@ class Table(BaseModel):
 
 
 def parse_toml(text: str, version: int) -> dict[str, Any]:
-    """The values in TOML ``text``, less its ``format``, which must be ``version`` where it is given."""
+    """The values in TOML ``text``, without its ``format`` key, which must equal ``version`` if it is given."""
     try:
         values = tomllib.loads("\n".join(text.replace("\u00a0", " ").splitlines()))
     except (ValueError, RecursionError) as error:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from diag_core.engine import EVENT_NAMES, Engine, Event, event_schedule, wrap_deg
-from diag_core.engine.channels import SPEED_OF_SOUND_M_S
+from diag_core.engine import EVENT_NAMES, SPEED_OF_SOUND_M_S, Engine, Event, event_schedule, wrap_deg
 from diag_core.records import Channel
 from diag_core.signals.cycles import Cycles
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from diag_core.cache import Arrays, cached
-from diag_core.engine.channels import SPEED_OF_SOUND_M_S
+from diag_core.engine import SPEED_OF_SOUND_M_S
 from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.records.record import Channel, Record

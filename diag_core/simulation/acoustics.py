@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from diag_core.engine import Valve
-from diag_core.engine.channels import SPEED_OF_SOUND_M_S
+from diag_core.engine import SPEED_OF_SOUND_M_S, Valve
 from diag_core.engine.geometry import swept_volume_m3
 from diag_core.simulation.cylinder import CLEAN_FILTER_PA
 from diag_core.simulation.drives import belt_sound_pa
