@@ -40,7 +40,7 @@ def importing(scratch: Path) -> list[tuple[str, str]]:
         results.append(import_paths(Workspace(scratch / f"workspace-{next(names)}"), [folder]))
 
     tenth_s, whole_s = side_by_side(lambda: fresh_import(tenth), lambda: fresh_import(whole))
-    reported = any("DC offset" in finding.message for finding in results[-1].shortcuts)
+    reported = any("offset" in finding.values["clue"] for finding in results[-1].shortcuts)
     return [
         ("Import and check 12 folders of 18 one-second clips", f"{tenth_s:.2f}"),
         (f"The same with 179 clips (DC shortcut {'reported' if reported else 'MISSED'})", f"{whole_s:.2f}"),

@@ -1,4 +1,4 @@
-"""The one exception family: whatever a user can put right."""
+"""The exceptions that Crankscope raises for anything that a user can put right."""
 
 import errno
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,22 @@ _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory",
 
 
 class CrankscopeError(Exception):
-    """Bad input. Reads as ``file: cause. Remedy.``"""
+    """Something that the user can put right, such as a damaged file or a wrong setting.
+
+    Parameters
+    ----------
+    cause
+        What is wrong.
+    remedy
+        What to do about it.
+    file
+        The file that it concerns, if any. All three are kept as attributes.
+
+    Examples
+    --------
+    >>> print(CrankscopeError("the file is empty", "Export the record again", "run.csv"))
+    run.csv: the file is empty. Export the record again.
+    """
 
     def __init__(self, cause: str, remedy: str, file: str | Path | None = None) -> None:
         super().__init__(cause, remedy)
@@ -46,7 +61,7 @@ class NoEngineError(CrankscopeError):
 
 
 class DiskFullError(CrankscopeError):
-    """No file is at fault, so a batch stops instead of skipping one."""
+    """The disk is full. A batch stops at this, where it would skip a bad file."""
 
 
 @contextmanager

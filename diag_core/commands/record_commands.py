@@ -31,7 +31,7 @@ def inspect(
 ) -> None:
     """List a file's channels and check their quality. With no rig, suggest each channel's role."""
     from diag_core.quality import check_record, suggest_channels
-    from diag_core.quality.finding import count
+    from diag_core.quality.wording import count
     from diag_core.records import read_record
 
     with progress_bar() as progress:

@@ -1,7 +1,7 @@
 """Checks on a record, across records and on labels; and the rig that a record suggests."""
 
 from diag_core.quality.checks import check_record
-from diag_core.quality.finding import Finding
+from diag_core.quality.findings import Finding
 from diag_core.quality.fingerprints import (
     Overlap,
     find_known,

@@ -1,30 +1,82 @@
-"""All the checks on one record."""
+"""All the checks on one record, and those of its clock."""
+
+import numpy as np
 
 from diag_core.progress import Progress, part, silent
-from diag_core.quality.clock import missing_rate, uneven_steps
-from diag_core.quality.finding import Finding
+from diag_core.quality.excerpts import channels_in_use, runs_of, slices
+from diag_core.quality.findings import MAX_PLACES, Finding, Place, finding_at, gather, merge
 from diag_core.quality.hum import mains_hum
 from diag_core.quality.rate import contradicted_rate
-from diag_core.quality.reading import channels_in_use
 from diag_core.quality.roles import likely_role
 from diag_core.quality.sample_faults import sample_faults
-from diag_core.records import Record
+from diag_core.quality.settings import SETTINGS
+from diag_core.records import Channel, Record
+from diag_core.records.record import Samples
 
 
 def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
-    """What is wrong with a record's signals or its clock; nothing for a clean one.
+    """Check a record's signals and clock for clipping, dropouts, dead channels, hum and a wrong rate.
 
-    It reads each channel that the rig lists once, a slice at a time. With no rig it reads them all, and
-    guesses which are pulses.
+    Parameters
+    ----------
+    record
+        The channels that its rig lists are read once, a slice at a time. With no rig, all are read and
+        their roles are guessed.
+    progress
+        Called with the fraction done and a message.
+
+    Returns
+    -------
+    list of Finding
+        Empty for a clean record. No samples are changed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from diag_core.records import Channel, Record
+    >>> noise = np.random.default_rng(0).standard_normal(16_000)
+    >>> check_record(Record("run", (Channel("vibration", noise.clip(-2, 2), 16_000),)))
+    [<Finding clipping on 'vibration': warning>]
     """
     channels = channels_in_use(record)
     engine = record.rig.engine if record.rig else None
     findings = [Finding("file", None, note) for note in record.notes]
     if not record.with_role("angle"):
-        findings += missing_rate(channels) + uneven_steps(channels) + contradicted_rate(record)
+        findings += _missing_rate(channels) + _uneven_steps(channels) + contradicted_rate(record)
     for n, channel in enumerate(channels):
         role = likely_role(channel)
         findings += sample_faults(channel, role, part(progress, n / len(channels), (n + 1) / len(channels)))
         if role not in ("crank", "cam", "speed"):
             findings += mains_hum(channel, engine)
     return findings
+
+
+def _missing_rate(channels: list[Channel]) -> list[Finding]:
+    """One finding that asks for the rate, where channels have neither that nor times."""
+    keys = [channel.key for channel in channels if channel.rate_hz is None and channel.time_s is None]
+    if not keys:
+        return []
+    named = None if len(keys) == len(channels) else keys[:MAX_PLACES]
+    return [Finding("no_rate", values={"channels": named})]
+
+
+def _uneven_steps(channels: list[Channel]) -> list[Finding]:
+    """Where time steps depart from the usual one, once for each clock. Lists of edges have no usual step."""
+    clocks = {(len(c), c.rate_hz): c for c in reversed(channels) if c.rate_hz and c.time_s is not None}
+    return [found for c in clocks.values() if c.time_s is not None for found in _uneven(c, c.time_s)]
+
+
+def _uneven(channel: Channel, time_s: Samples) -> list[Finding]:
+    usual_s = float(np.median(np.diff(time_s[: 2**16])))
+    places: list[Place] = []
+    shortest_s, longest_s = np.inf, -np.inf
+    for start, stop in slices(len(channel) - 1):
+        steps_s = np.diff(time_s[start : stop + 1])
+        shortest_s, longest_s = min(shortest_s, steps_s.min()), max(longest_s, steps_s.max())
+        starts, stops = runs_of(np.abs(steps_s - usual_s) > SETTINGS.step_tolerance * usual_s)
+        places += gather(starts + start, stops + start)
+    steps = {"shortest_s": float(shortest_s), "longest_s": float(longest_s), "usual_s": usual_s}
+    return [
+        finding_at("uneven_time", channel, place._replace(stop=place.stop + 1), **steps)
+        for place in merge(places, near=len(channel) / 100) or [Place(0, len(channel) - 1, len(channel) - 1)]
+    ]

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from diag_core.progress import Progress, part, silent
-from diag_core.quality.reading import LARGEST, channels_in_use, slices
+from diag_core.quality.excerpts import LARGEST, channels_in_use, slices
 from diag_core.quality.roles import likely_role
 from diag_core.records import Channel, Record
 
@@ -61,11 +61,6 @@ class Overlap:
     """Whether a whole channel is the same, sample for sample, but for gain and offset."""
     share: float
     """About how much of the shorter one is also in the other."""
-
-    def describe(self, other: str) -> str:
-        """The sentence to show beside one of the two, given the ``other`` one's name."""
-        what = "Is a duplicate of" if self.duplicate else f"Overlaps by about {self.share:.0%} with"
-        return f"{what} '{other}', so the two stay on one side of every split."
 
 
 def fingerprint(record: Record, progress: Progress = silent, *, dense: bool = False) -> bytes:

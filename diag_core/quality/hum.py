@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from diag_core.engine import Engine
-from diag_core.quality.finding import Finding, Place, finding_at
+from diag_core.quality.findings import Finding, Place, finding_at
 from diag_core.quality.lines import (
     LowSpectrum,
     all_spacings_hz,
@@ -46,11 +46,8 @@ def mains_hum(channel: Channel, engine: Engine | None) -> list[Finding]:
         return []
     start, stop = (0, len(channel)) if len(heard) >= tried else (heard[0][0], heard[-1][1])
     *_, mains_hz, share = max(heard, key=lambda found: found[-1])
-    message = (
-        f"has mains hum <place>: a steady {mains_hz} Hz line holds {share:.0%} of its power. "
-        "Look for a ground loop, and keep the cable away from power leads."
-    )
-    return [finding_at("mains_hum", channel, Place(start, stop, stop - start), message)]
+    place = Place(start, stop, stop - start)
+    return [finding_at("mains_hum", channel, place, mains_hz=mains_hz, share=float(share))]
 
 
 def _is_engine(line_hz: float, spectrum: LowSpectrum, envelope: LowSpectrum, engine: Engine | None) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diag_core.quality.reading import excerpts
+from diag_core.quality.excerpts import excerpts
 from diag_core.records import Channel
 
 TOP_HZ = 320.0

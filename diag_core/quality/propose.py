@@ -1,4 +1,4 @@
-"""The channels of a rig, proposed from a record that has none."""
+"""The channels of a rig, proposed from a record that has none. A table in crank angle is recognised too."""
 
 import re
 from dataclasses import dataclass
@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from diag_core.engine import ChannelSpec, Role
-from diag_core.quality.angle_table import AngleTable, angle_table
-from diag_core.quality.reading import excerpts
+from diag_core.engine import ChannelSpec, Role, wrap_deg
+from diag_core.quality.excerpts import excerpts
 from diag_core.quality.roles import EXCERPT, Guess, guess_role, valve_named, words_of
 from diag_core.quality.wheels import NOMINAL_RATE_HZ, name_pulses, pattern_of
 from diag_core.records import Channel, Record
@@ -21,6 +20,21 @@ AUDIO = re.compile(
 IMPACT_KURTOSIS = 6.0
 IMPACT_HZ = 1200.0
 """A casing's ringing is both peakier and higher than this, and what reaches a microphone is seldom both."""
+
+MAX_ROWS = 2**17
+SAME_PEAK_DEG = 30.0
+"""Cycles of one cylinder peak this close together; different cylinders do not."""
+MIN_CYCLE_COLUMNS = 3
+
+
+@dataclass(frozen=True)
+class _AngleTable:
+    axis: Channel
+    span_deg: float
+    firing_tdc_deg: float | None
+    """The dead centre nearest the first pressure channel's peak."""
+    cycles: tuple[Channel, ...]
+    """Neighbouring pressure columns that are cycles of one cylinder, if there are such."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +50,26 @@ class Suggestion:
 
 
 def propose_channels(record: Record) -> list[ChannelSpec]:
-    """The ``[[channel]]`` tables of a rig for this record, for the user to confirm."""
+    """Propose the ``[[channel]]`` tables of a rig, from each channel's name, unit and waveform.
+
+    Parameters
+    ----------
+    record
+        Any rig that it has is ignored.
+
+    Returns
+    -------
+    list of ChannelSpec
+        For the user to confirm. `suggest_channels` also gives the reasons, and the channels left out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from diag_core.records import Channel, Record
+    >>> noise = np.random.default_rng(0).standard_normal(16_000)
+    >>> [spec.role for spec in propose_channels(Record("run", (Channel("head", noise, 16_000, "g"),)))]
+    ['vibration']
+    """
     return [suggestion.spec for suggestion in suggest_channels(record) if suggestion.spec]
 
 
@@ -44,11 +77,11 @@ def suggest_channels(record: Record) -> list[Suggestion]:
     """A suggestion for each of a record's channels, in order. No TDC is ever guessed for a crank signal."""
     record = record.without_rig or record
     guesses = {channel: guess_role(channel) for channel in record.channels}
-    table = angle_table(guesses)
+    table = _angle_table(guesses)
     found = _from_table(table) if table else _from_pulses(guesses)
     in_audio = bool(AUDIO.fullmatch(PurePath(record.name).suffix))
     return [
-        found.get(channel) or _plain(channel, guess, in_audio, len(guesses) == 1)
+        found.get(channel) or _from_guess(channel, guess, in_audio, len(guesses) == 1)
         for channel, guess in guesses.items()
     ]
 
@@ -62,13 +95,13 @@ def _suggest(channel: Channel, role: Role | None, reason: str, **keys: Any) -> S
     return Suggestion(channel.key, role, spec, f"{reason[0].upper()}{reason[1:]}.")
 
 
-def _plain(channel: Channel, guess: Guess, in_audio: bool, alone: bool) -> Suggestion:
+def _from_guess(channel: Channel, guess: Guess, in_audio: bool, alone: bool) -> Suggestion:
     role, reason = guess.role, guess.reason
     if channel.role == "time":
         return _suggest(channel, "time", reason if role == "time" else "it rises as a clock does")
     if role == "time":
         return _suggest(channel, None, "it is a time, but not the one that gives the rate")
-    if role == "vibration" and not guess.stated:
+    if role == "vibration" and not guess.from_name:
         if not (in_audio and alone) and _has_impacts(channel):
             reason = "it has sharp, high-pitched impacts, as an accelerometer on the engine does"
         elif in_audio:
@@ -100,7 +133,7 @@ def _swings_like_pulses(channel: Channel) -> bool:
     )
 
 
-def _from_table(table: AngleTable) -> dict[Channel, Suggestion]:
+def _from_table(table: _AngleTable) -> dict[Channel, Suggestion]:
     reason = f"it runs through {table.span_deg:.0f}° of crank angle"
     if table.firing_tdc_deg is not None:
         reason += f", and pressure peaks near {table.firing_tdc_deg:.0f}°"
@@ -121,7 +154,7 @@ def _from_pulses(guesses: dict[Channel, Guess]) -> dict[Channel, Suggestion]:
     for channel, guess in guesses.items():
         if guess.role in ("crank", "cam"):
             patterns[channel] = pattern_of(channel)
-        elif guess.shape in ("oscillation", "humps") and (guess.role == "speed" or not guess.stated):
+        elif guess.shape in ("oscillation", "humps") and (guess.role == "speed" or not guess.from_name):
             pattern = pattern_of(channel)
             if pattern and (pattern.teeth or _swings_like_pulses(channel)):
                 patterns[channel] = pattern
@@ -138,3 +171,27 @@ def _from_pulses(guesses: dict[Channel, Guess]) -> dict[Channel, Suggestion]:
         )
         for channel, (role, keys, reason) in name_pulses(patterns, cams, sensors).items()
     }
+
+
+def _angle_table(guesses: dict[Channel, Guess]) -> _AngleTable | None:
+    """The table, if a column is named as an angle, or has no name and spans a cycle beside one pressure peak."""
+    named = [c for c, guess in guesses.items() if "angle" in (c.role, guess.role)]
+    axis = named[0] if named else next(iter(guesses))
+    if not named and (guesses[axis].from_name or guesses[axis].shape != "ramp" or len(axis) > MAX_ROWS):
+        return None
+    angle_deg = axis.read(0, MAX_ROWS)
+    step_deg = float(np.median(np.diff(angle_deg)))
+    span_deg = float(np.ptp(angle_deg)) + step_deg
+    pressures = [c for c, guess in guesses.items() if guess.role == "pressure" and len(c) == len(axis)]
+    if not named and not (pressures and min(abs(span_deg - 720), abs(span_deg - 360)) <= 1.5 * step_deg):
+        return None
+    if not pressures:
+        return _AngleTable(axis, span_deg, None, ())
+    peaks_deg = np.array(
+        [angle_deg[np.nan_to_num(c.read(0, MAX_ROWS), nan=-np.inf).argmax()] for c in pressures]
+    )
+    alike = np.abs(wrap_deg(peaks_deg - np.median(peaks_deg), 720)) < SAME_PEAK_DEG
+    adjacent = pressures[-1].column - pressures[0].column == len(pressures) - 1
+    cycles = pressures if adjacent and len(pressures) >= MIN_CYCLE_COLUMNS and alike.mean() > 0.9 else []
+    tdc_deg = 180.0 * round(float(peaks_deg[0]) / 180)
+    return _AngleTable(axis, span_deg, tdc_deg if abs(tdc_deg - peaks_deg[0]) < 45 else None, tuple(cycles))

@@ -1,7 +1,7 @@
 """A sample rate at which the engine would run outside its speed range."""
 
 from diag_core.engine import Engine
-from diag_core.quality.finding import Finding
+from diag_core.quality.findings import Finding
 from diag_core.quality.repetition import repetition
 from diag_core.quality.wheels import pattern_of
 from diag_core.records import Channel, Record

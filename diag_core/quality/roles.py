@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from diag_core.engine import Role, Valve
-from diag_core.quality.reading import excerpts
+from diag_core.quality.excerpts import excerpts
 from diag_core.records import Channel
 from diag_core.records.units import factor
 
@@ -57,7 +57,7 @@ _FITS: dict[Role, tuple[Shape, ...]] = {
 class Guess(NamedTuple):
     role: Role | None
     reason: str
-    stated: bool
+    from_name: bool
     """Whether its name or unit says so, rather than its shape alone."""
     shape: Shape
 
@@ -83,7 +83,7 @@ def likely_role(channel: Channel) -> Role | None:
 def guess_role(channel: Channel) -> Guess:
     """The name decides, else the unit, else the shape."""
     shape = _shape_of(channel)
-    for role, evidence in _stated(channel.key, channel.unit):
+    for role, evidence in _named_roles(channel.key, channel.unit):
         if role is None:
             return Guess(None, f"{evidence}, which no analysis uses", True, shape)
         if role == "sound" and shape == "peaks":
@@ -94,7 +94,7 @@ def guess_role(channel: Channel) -> Guess:
 
 
 @cache
-def _stated(name: str, unit: str) -> list[tuple[Role | None, str]]:
+def _named_roles(name: str, unit: str) -> list[tuple[Role | None, str]]:
     """The roles that a name and a unit point to. A sensor's unit outranks the part that it is named after."""
     words = words_of(name)
     by_name: list[tuple[Role | None, str]] = [

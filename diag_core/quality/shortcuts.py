@@ -1,28 +1,60 @@
-"""Labels that one trivial number gives away, so that a model could score well without hearing the fault."""
+"""Shortcuts: labels that one trivial number gives away, so that a model could score well without the fault."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 
 import numpy as np
 
-from diag_core.quality.finding import Finding
-from diag_core.quality.summary import Summary, in_parts, summarise
-from diag_core.quality.vote import Verdict, judge
+from diag_core.quality.excerpts import channels_in_use, excerpts
+from diag_core.quality.findings import Finding
+from diag_core.quality.roles import likely_role
+from diag_core.quality.settings import SETTINGS
+from diag_core.quality.vote import label_separation
 from diag_core.records import Record
 
-BOTH = "DC offset and level"
-MIN_JOINT_GAIN = 0.05
-"""Offset and level are reported together only where that scores this much more than either."""
+Summary = Mapping[str, float]
+PARTS = 6
+MAX_PART = 2**17
 
-_OFFSET_ADVICE = "An offset comes from the recorder, not the engine: test on separate recordings."
-_ADVICE = {
-    "DC offset": _OFFSET_ADVICE,
-    BOTH: _OFFSET_ADVICE,
-    "level": "A fault can change the level, but so do gain and the sensor's place: test on recordings made "
-    "after setting up again.",
-    "speed": "A model may learn the speed and not the fault: record every label at the same speeds.",
-    "sample rate": "A model may learn the recorder and not the fault: record every label at one rate.",
-}
+
+def summarise(record: Record) -> dict[str, float]:
+    """``rate_hz``, ``rpm`` from a speed channel, and each sensor's ``sensor/offset`` and ``sensor/rms``.
+
+    A sensor is named by its role, so that records can be compared. Its numbers come from `PARTS` stretches
+    along the record, whose own are kept as ``sensor/rms#0`` and so on.
+    """
+    summary = {}
+    seen: Counter[str] = Counter()
+    for channel in channels_in_use(record):
+        role = likely_role(channel) or "vibration"
+        if role not in ("vibration", "sound", "speed"):
+            continue
+        stretches = excerpts(channel, min(len(channel) // PARTS, MAX_PART), PARTS)
+        parts = np.array([(values.mean(dtype=float), values.std()) for _, values in stretches])
+        if not len(parts):
+            continue
+        offsets, levels = parts.T
+        if role == "speed":
+            summary["rpm"] = float(offsets.mean())
+            continue
+        name = channel.role or "signal"
+        seen[name] += 1
+        sensor = name if seen[name] == 1 else f"{name} {seen[name]}"
+        summary[f"{sensor}/offset"] = float(offsets.mean())
+        summary[f"{sensor}/rms"] = float(np.sqrt(np.mean(levels**2) + offsets.var()))
+        for part, (offset, level) in enumerate(parts.tolist()):
+            summary[f"{sensor}/offset#{part}"], summary[f"{sensor}/rms#{part}"] = offset, level
+        if channel.rate_hz:
+            summary.setdefault("rate_hz", float(channel.rate_hz))
+    return summary
+
+
+def _in_parts(summary: Summary) -> list[Summary]:
+    """A summary for each stretch of a record."""
+    return [
+        {key: summary.get(f"{key}#{part}", value) for key, value in summary.items()} for part in range(PARTS)
+    ]
 
 
 def find_shortcuts(
@@ -31,10 +63,27 @@ def find_shortcuts(
     groups: Sequence[Hashable] | None = None,
     rpm: Sequence[float | None] | None = None,
 ) -> list[Finding]:
-    """Whether DC offset, level, speed or sample rate alone tells the labels of records, or of their summaries.
+    """Find labels that DC offset, level, speed or sample rate alone gives away.
 
-    Records are held out as training holds them out: by ``groups`` (acquisitions), else one by one where a
-    label has one group, else in parts where it has one record. ``rpm`` is each record's mean speed, if known.
+    Records are held out as training holds them out: by group, else one by one where a label has one group,
+    else in parts where it has one record.
+
+    Parameters
+    ----------
+    records
+        Records, or their summaries from `summarise`.
+    labels
+        Each record's label.
+    groups
+        Each record's acquisition. By default every record is its own.
+    rpm
+        Each record's mean speed, where it is known.
+
+    Returns
+    -------
+    list of Finding
+        Of kind ``shortcut``. Their ``values`` are ``clue`` (``offset``, ``level``, ``offset_and_level``,
+        ``speed`` or ``sample_rate``) and the fields of `Separation`.
     """
     groups = range(len(labels)) if groups is None else groups
     speeds = [None] * len(labels) if rpm is None else rpm
@@ -47,7 +96,7 @@ def find_shortcuts(
     for record, label, group, speed in zip(records, labels, groups, speeds, strict=True):
         summary = summarise(record) if isinstance(record, Record) else record
         summary = {**summary, "rpm": speed} if speed and np.isfinite(speed) else summary
-        for part in in_parts(summary) if records_of[label] == 1 else [summary]:
+        for part in _in_parts(summary) if records_of[label] == 1 else [summary]:
             units.append(
                 numbers.setdefault((label, group) if groups_of[label] > 1 else len(units), len(numbers))
             )
@@ -56,48 +105,39 @@ def find_shortcuts(
 
     findings = []
     best: dict[str | None, float] = {}
-    for name, sensor, values in _clues(summaries):
+    for clue, sensor, values in _clues(summaries):
         known = np.isfinite(values).all(axis=1)
-        verdict = judge(values[known], np.array(row_labels, str)[known], np.array(units, int)[known])
-        if verdict and (name != BOTH or verdict.accuracy >= best.get(sensor, 0) + MIN_JOINT_GAIN):
-            best[sensor] = max(best.get(sensor, 0), verdict.accuracy)
-            findings.append(Finding("shortcut", sensor, _message(name, sensor, verdict)))
+        found = label_separation(values[known], np.array(row_labels, str)[known], np.array(units, int)[known])
+        needed = best.get(sensor, 0) + SETTINGS.min_joint_gain if clue == "offset_and_level" else 0
+        if found and found.accuracy >= needed:
+            best[sensor] = max(best.get(sensor, 0), found.accuracy)
+            findings.append(Finding("shortcut", sensor, values={"clue": clue, **asdict(found)}))
     return findings
 
 
 def _clues(summaries: Sequence[Summary]) -> Iterator[tuple[str, str | None, np.ndarray]]:
     """Name, sensor and values (record, number) of each clue, with NaN where a record lacks it.
 
-    Each is blurred by about the least difference that a model could use, which also breaks ties.
+    Noise is added to each, of about the least difference that a model could use, which also breaks ties.
     """
     rng = np.random.default_rng(0)
 
     def column(key: str) -> np.ndarray:
         return np.array([summary.get(key) for summary in summaries], float)[:, None]
 
-    def blurred(values: np.ndarray, by: float | np.ndarray) -> np.ndarray:
+    def jittered(values: np.ndarray, by: float | np.ndarray) -> np.ndarray:
         return values + by * rng.standard_normal(values.shape)
 
     def relative(values: np.ndarray) -> np.ndarray:
-        return blurred(np.log(np.maximum(values, 1e-30)), 0.003)
+        return jittered(np.log(np.maximum(values, 1e-30)), 0.003)
 
     sensors = {key.removesuffix("/rms") for summary in summaries for key in summary if key.endswith("/rms")}
     for sensor in sorted(sensors):
         rms = column(f"{sensor}/rms")
-        offset, level = blurred(column(f"{sensor}/offset"), 1e-4 * rms + 1e-30), relative(rms)
-        yield "DC offset", sensor, offset
+        offset, level = jittered(column(f"{sensor}/offset"), 1e-4 * rms + 1e-30), relative(rms)
+        yield "offset", sensor, offset
         yield "level", sensor, level
-        yield BOTH, sensor, np.hstack([offset, level])
+        yield "offset_and_level", sensor, np.hstack([offset, level])
     yield "speed", None, relative(column("rpm"))
-    if len(np.unique(column("rate_hz"))) > 1:  # or else the blur alone would be judged
-        yield "sample rate", None, relative(column("rate_hz"))
-
-
-def _message(name: str, sensor: str | None, verdict: Verdict) -> str:
-    clue = f"{name} of the {sensor}" if sensor else name
-    gives = "give" if name == BOTH else "gives"
-    if verdict.tells_all:
-        what = f"the label {verdict.accuracy:.0%} of the time, where chance is {verdict.chance:.0%}"
-    else:
-        what = ", ".join(f"'{label}' (F1 {f1:.2f})" for label, f1 in verdict.told.items())
-    return f"Shortcut: on held-out data, the {clue} alone {gives} away {what}. {_ADVICE[name]}"
+    if len(np.unique(column("rate_hz"))) > 1:  # or else the added noise alone would be judged
+        yield "sample_rate", None, relative(column("rate_hz"))

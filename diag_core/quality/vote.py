@@ -1,35 +1,25 @@
-"""How well a number or two tell labels apart: a cross-validated nearest-neighbour vote, against chance."""
+"""How well one or two numbers separate labels: a cross-validated k-nearest-neighbour vote, against chance."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-FOLDS = 10
-MAX_NEIGHBOURS = 15
-MIN_GAIN = 0.3
-"""A score counts from this part of the way between chance and perfect."""
-MIN_F1 = 0.85
-"""One label is told from the rest where its own F1 reaches this."""
-SHUFFLES = 399
-"""A score must beat all but one of so many shuffled labellings: p of at most 0.005."""
-MAX_ANOVA_P = 0.001
-"""Shuffling a handful of records cannot show that much, but a gap far wider than their scatter can."""
+from diag_core.quality.settings import SETTINGS
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Separation:
     accuracy: float
-    """With every label weighted equally, so that ``chance`` is one over their number."""
+    """Balanced: every label weighs the same, so that ``chance`` is one over their number."""
     chance: float
-    tells_all: bool
-    told: dict[str, float]
-    """The F1 of each label that is told from the rest."""
+    f1: dict[str, float]
+    """Where only some labels are told from the rest, the F1 of each. Empty where ``accuracy`` is high."""
 
 
-def judge(values: np.ndarray, labels: np.ndarray, units: np.ndarray) -> Verdict | None:
-    """What ``values`` (record, number) tell of ``labels``; None where chance explains it.
+def label_separation(values: np.ndarray, labels: np.ndarray, units: np.ndarray) -> Separation | None:
+    """What ``values`` (record, number) tell of ``labels``; None where that is little, or chance explains it.
 
-    Records with one number in ``units`` are held out and shuffled together.
+    Records with the same number in ``units`` are held out together, and keep one label in a permutation.
     """
     names, label = np.unique(labels, return_inverse=True)
     _, first, unit = np.unique(units, return_index=True, return_inverse=True)
@@ -39,42 +29,36 @@ def judge(values: np.ndarray, labels: np.ndarray, units: np.ndarray) -> Verdict 
     neighbours = _neighbours(values, unit, unit_label)
     accuracy, f1 = _scores(label, neighbours, len(names))
     chance = 1 / len(names)
-    is_high = accuracy - chance >= MIN_GAIN * (1 - chance)
-    if not is_high and f1.max() < MIN_F1:
+    accuracy_high, f1_high = accuracy - chance >= SETTINGS.min_gain * (1 - chance), f1 >= SETTINGS.min_f1
+    if not accuracy_high and not f1_high.any():
         return None
 
-    means = np.array([np.bincount(unit, column) / np.bincount(unit) for column in values.T])
-    if is_high and _anova_p(means, unit_label) <= MAX_ANOVA_P:
-        return Verdict(accuracy, chance, True, {})
+    means = np.column_stack([np.bincount(unit, column) / np.bincount(unit) for column in values.T])
+    if accuracy_high and _anova_p(means, unit_label) <= SETTINGS.max_anova_p:
+        return Separation(accuracy, chance, {})
+    # A permutation test of each label's F1 and then the accuracy. It ends once chance has matched all twice.
     rng = np.random.default_rng(0)
-    # How often shuffled labels did as well, for each label and then for all. A low score starts out beaten.
-    scores = np.append(f1, accuracy)
-    matched = np.where(np.append(f1 >= MIN_F1, is_high), 0, 2)
-    for _ in range(SHUFFLES):
+    scores, matched = np.append(f1, accuracy), np.where(np.append(f1_high, accuracy_high), 0, 2)
+    for _ in range(SETTINGS.permutations):
         chance_accuracy, chance_f1 = _scores(rng.permutation(unit_label)[unit], neighbours, len(names))
         matched += np.append(np.full(len(names), chance_f1.max()), chance_accuracy) >= scores
         if matched.min() > 1:
             break
     if matched[-1] <= 1:
-        return Verdict(accuracy, chance, True, {})
-    told = {
+        return Separation(accuracy, chance, {})
+    separated = {
         str(names[n]): float(f1[n])
-        for n in np.flatnonzero(f1 >= MIN_F1)
-        if matched[n] <= 1 or _anova_p(means, unit_label == n) * len(names) <= MAX_ANOVA_P
+        for n in np.flatnonzero(f1_high)
+        if matched[n] <= 1 or _anova_p(means, unit_label == n) * len(names) <= SETTINGS.max_anova_p
     }
-    return Verdict(accuracy, chance, False, told) if told else None
+    return Separation(accuracy, chance, separated) if separated else None
 
 
 def _anova_p(means: np.ndarray, label: np.ndarray) -> float:
-    """Of the best of ``means`` (number, unit), allowing for having tried each."""
-    from scipy.special import fdtrc
+    """The one-way ANOVA's p for the best column of ``means`` (unit, number), with Bonferroni's correction."""
+    from sklearn.feature_selection import f_classif
 
-    label = label.astype(int)
-    sizes = np.bincount(label)
-    fitted = np.array([(np.bincount(label, row) / sizes)[label] for row in means])
-    between, within = len(sizes) - 1, len(label) - len(sizes)
-    ratio = fitted.var(axis=1) / np.maximum((means - fitted).var(axis=1), 1e-300 + 1e-12 * means.var(axis=1))
-    return float(fdtrc(between, within, ratio.max() * within / between)) * len(means)
+    return float(f_classif(means - means.mean(axis=0), label)[1].min()) * means.shape[1]
 
 
 def _neighbours(values: np.ndarray, unit: np.ndarray, unit_label: np.ndarray) -> np.ndarray:
@@ -82,10 +66,10 @@ def _neighbours(values: np.ndarray, unit: np.ndarray, unit_label: np.ndarray) ->
     from scipy.spatial import KDTree
 
     points = values if values.shape[1] == 1 else values.argsort(axis=0).argsort(axis=0)
-    folds = len(unit_label) if len(unit_label) <= 10 * FOLDS else FOLDS
+    folds = len(unit_label) if len(unit_label) <= 10 * SETTINGS.folds else SETTINGS.folds
     fold = (np.argsort(unit_label, kind="stable").argsort() % folds)[unit]
     fewest = min(np.bincount(unit_label[unit]).min() // 2, len(fold) - np.bincount(fold).max())
-    nearest = np.arange(np.clip(fewest, 1, MAX_NEIGHBOURS)) + 1
+    nearest = np.arange(np.clip(fewest, 1, SETTINGS.max_neighbours)) + 1
     neighbours = np.empty((len(values), len(nearest)), int)
     for held_out in np.unique(fold):
         others = np.flatnonzero(fold != held_out)
@@ -95,12 +79,17 @@ def _neighbours(values: np.ndarray, unit: np.ndarray, unit_label: np.ndarray) ->
 
 
 def _scores(label: np.ndarray, neighbours: np.ndarray, classes: int) -> tuple[float, np.ndarray]:
-    """The balanced accuracy of the neighbours' vote, and each label's F1. Rare labels' votes weigh more."""
+    """The balanced accuracy of the neighbours' vote, and each label's F1.
+
+    Votes for rare labels weigh more, and the nearer neighbour breaks a tie. This runs on every import and for
+    every permutation, so it counts by NumPy: loading scikit-learn's metrics would add 0.7 s to each import.
+    """
     sizes = np.bincount(label, minlength=classes)
     voted = label[neighbours]
     weights = 0.99 ** np.arange(neighbours.shape[1]) / sizes[voted]
     cells = voted + classes * np.arange(len(label))[:, None]
-    votes = np.bincount(cells.ravel(), weights.ravel(), len(label) * classes)
-    guess = votes.reshape(-1, classes).argmax(axis=1)
+    guess = (
+        np.bincount(cells.ravel(), weights.ravel(), len(label) * classes).reshape(-1, classes).argmax(axis=1)
+    )
     hits = np.bincount(label[guess == label], minlength=classes)
     return float((hits / sizes).mean()), 2 * hits / (sizes + np.bincount(guess, minlength=classes))

@@ -38,7 +38,7 @@ class Track:
     column: int = 0
     """Its place in the file, where that is not its place among the tracks."""
     group: str = ""
-    """What tells it from other channels of the same name."""
+    """The group or sheet that it is in, which tells apart channels of the same name."""
     times: "Track | None" = None
     """The track from `Builder.add_times` that holds the time of each sample."""
     length: int = field(default=0, init=False)

@@ -15,7 +15,7 @@ MAX_ROWS = 100_000
 PLAUSIBLE_MM = (1.0, 200.0)
 """The greatest lift of any valve, from a model engine's to a ship's."""
 _LIKELY = {"m": (0.001, 0.1), "mm": (2.0, 100.0)}
-"""Peaks that settle the unit. One in between may as well be in inches or centimetres."""
+"""A peak in one of these ranges shows the unit. One between them could be in inches or centimetres."""
 
 
 def read_lift_table(

@@ -48,9 +48,36 @@ SUFFIXES = tuple(_READERS)
 
 
 def read_record(path: str | Path, rig: Rig | str | Path | None = None, progress: Progress = silent) -> Record:
-    """Read a file, or open a stored record's folder, and wire it by ``rig``.
+    """Read a measurement file.
 
-    A large file is converted to a temporary store, which lasts as long as its channels do.
+    Parameters
+    ----------
+    path
+        A file that ends in one of `SUFFIXES`, or a stored record's folder. A large file is converted to a
+        temporary store on disk, which lasts as long as its channels do.
+    rig
+        A rig, or the path of a rig file. It gives the channels their roles, names and units.
+    progress
+        Called with the fraction done and a message.
+
+    Returns
+    -------
+    Record
+        Every channel at its own rate. Nothing is resampled or mixed down.
+
+    Raises
+    ------
+    CrankscopeError
+        If the file is damaged or too large, or lacks a channel that the rig lists.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "run.csv")
+    ...     _ = path.write_text("time [ms],head [g]\\n0,0.1\\n1,0.4\\n2,0.2\\n")
+    ...     read_record(path).channel("head")
+    <Channel 'head': g, 3 samples, 1,000 Hz>
     """
     path = Path(path)
     rig = load_rig(rig) if isinstance(rig, str | Path) else rig

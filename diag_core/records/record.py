@@ -1,12 +1,15 @@
 """A record: the channels of one file, and the rig that says what they are."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from diag_core.engine import ChannelSpec, Engine, Rig, Role
 from diag_core.errors import CrankscopeError, MissingSettingError, suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SIMULATED_MARK = "Simulated by Crankscope"
 """The comment in an audio file that the simulator wrote, so that the label travels with the samples."""
@@ -20,7 +23,7 @@ class Samples(Protocol):
     def __getitem__(self, index: slice, /) -> np.ndarray: ...
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Channel:
     """One signal at its own rate. It may be larger than memory, so take it in slices with `read`."""
 
@@ -42,13 +45,17 @@ class Channel:
     def __len__(self) -> int:
         return len(self.samples)
 
+    def __repr__(self) -> str:
+        facts = [self.role, self.unit, f"{len(self):,} samples", self.rate_hz and f"{self.rate_hz:,.10g} Hz"]
+        return f"<Channel '{self.key}': {', '.join(str(fact) for fact in facts if fact)}>"
+
     @property
     def role(self) -> Role | None:
         return self.spec.role if self.spec else None
 
     @property
     def delay_s(self) -> float:
-        """The travel time to remove."""
+        """How long sound takes to reach this sensor, from the rig. Alignment removes it."""
         return (self.spec.delay_s if self.spec else None) or 0.0
 
     @property
@@ -63,6 +70,12 @@ class Channel:
         values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
         return values if (self.scale, self.offset) == (1, 0) else values * self.scale + self.offset
 
+    def times_s(self) -> np.ndarray:
+        """When each sample was taken, in seconds from the record's first."""
+        if self.time_s is not None:
+            return self.time_s[:]
+        return self.start_s + np.arange(len(self)) / self.require_rate_hz()
+
     def require_rate_hz(self) -> float:
         """The sample rate, or an error that asks for it."""
         if self.rate_hz is None:
@@ -73,25 +86,59 @@ class Channel:
         return self.rate_hz
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Record:
-    """The channels of one file. With a rig they have roles, and pressure is in bar, lift in mm and speed
-    in rpm wherever their units are known."""
+    """The channels of one file, as `read_record` gives them.
+
+    With a rig the channels have roles, and pressure is in bar, lift in mm and speed in rpm wherever their
+    units are known.
+
+    Attributes
+    ----------
+    name
+        The file's name.
+    channels
+        In the file's order. Each has its own rate and length.
+    rig
+        The engine, and what each channel measures.
+    simulated
+        Whether Crankscope's simulator made it.
+    notes
+        What the reader noticed, such as a file cut short.
+    counter
+        A first column that only counts the samples. It is no channel unless a rig gives it a role.
+    without_rig
+        The record as it was before its rig was applied, so that another rig can replace that one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> record = Record("run", (Channel("head", np.array([0.5, 1.5]), 1000, "g"),))
+    >>> record
+    <Record 'run': head; 0.002 s>
+    >>> record.channel("head")
+    <Channel 'head': g, 2 samples, 1,000 Hz>
+    >>> record.to_frame()["head"].to_dict()
+    {0.0: 0.5, 0.001: 1.5}
+    """
 
     name: str
     channels: tuple[Channel, ...]
     rig: Rig | None = None
     simulated: bool = False
     notes: tuple[str, ...] = ()
-    """What the reader noticed, such as a file cut short."""
     counter: Channel | None = None
-    """A first column that only counts the samples. It is no channel unless a rig gives it a role."""
     without_rig: "Record | None" = None
-    """The record as it was before its rig, so that another rig can take that one's place."""
 
     def __post_init__(self) -> None:
         if not any(len(channel) for channel in self.channels):
             raise CrankscopeError("the file holds no samples", "Export the record again", self.name)
+
+    def __repr__(self) -> str:
+        keys = [channel.key for channel in self.channels]
+        listed = ", ".join(keys[:5]) + (f" and {len(keys) - 5:,} more" if len(keys) > 5 else "")
+        facts = [listed, self.duration_s and f"{self.duration_s:.4g} s", self.simulated and "simulated"]
+        return f"<Record '{self.name}': {'; '.join(str(fact) for fact in facts if fact)}>"
 
     @property
     def engine(self) -> Engine:
@@ -118,3 +165,31 @@ class Record:
     def with_role(self, *roles: Role) -> list[Channel]:
         """The channels that have any of ``roles``, in the order of ``roles``."""
         return [channel for role in roles for channel in self.channels if channel.role == role]
+
+    def to_frame(self, *keys: str) -> "pd.DataFrame":
+        """The samples as a table in memory, with a column for each channel in its own unit.
+
+        Parameters
+        ----------
+        *keys
+            The channels to take. By default all but time columns, which the index replaces.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by ``time_s``, or by ``sample`` where a channel has no clock. Nothing is resampled: a
+            slower channel has NaN between its samples. ``attrs["units"]`` holds each column's unit.
+        """
+        import pandas as pd
+
+        channels = [self.channel(key) for key in keys] or [c for c in self.channels if c.role != "time"]
+        timed = all(channel.duration_s is not None for channel in channels)
+        columns = {}
+        for channel in channels:
+            # Times are rounded to a picosecond so that clocks join, and counted where rounding repeats them.
+            index = pd.Series(channel.times_s().round(12) if timed else np.arange(len(channel)))
+            repeat = np.zeros(len(index), int) if index.is_unique else index.groupby(index).cumcount()
+            columns[channel.key] = pd.Series(channel.read(), [index, repeat])
+        frame = pd.DataFrame(columns).sort_index().droplevel(1).rename_axis("time_s" if timed else "sample")
+        frame.attrs["units"] = {channel.key: channel.unit for channel in channels}
+        return frame

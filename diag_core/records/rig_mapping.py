@@ -114,7 +114,7 @@ def _timed(channels: list[Channel], source: Record, rig: Rig) -> list[Channel]:
 
 
 def _timed_already(time: Channel, guess: Channel | None, rig: Rig) -> bool:
-    """Whether what was found on reading stands, which saves a pass over the time column."""
+    """Whether the clock measured on reading still holds, which saves a pass over the time column."""
     if guess is None or seconds_per_unit(guess) != seconds_per_unit(time):
         return False
     only_edges = all(spec.edges or spec.role == "time" for spec in rig.channel)

@@ -32,7 +32,7 @@ _STANDARD_HZ = np.array(
 @dataclass(frozen=True)
 class Clock:
     rate_hz: float
-    """Where the steps are uneven, the rate of the ordinary ones."""
+    """Where the steps are uneven, the rate with gaps left out."""
     even: bool
 
 
@@ -64,7 +64,7 @@ def measure_clock(times: Samples, unit_s: float = 1.0) -> Clock:
             rounding = max(_rounding(raw), _rounding(times[:4096]), _rounding(times[-4096:]))
             even = even and furthest <= JITTER_STEPS * step + 1.01 * rounding
             misfits += int((np.abs(steps / step - 1) > 0.75).sum()) if rounding < 1.01 * step else 0
-    # Times written to the very step cannot be told from rounded ones, except that lost samples are rare.
+    # Where times are rounded to the step itself, rounding makes many odd steps, and lost samples only a few.
     if not even or 0 < misfits < max(4, count / 500):
         return Clock(_nominal_rate(1 / (_ordinary_step(elapsed, step) * unit_s), 1e-5), even=False)
     if worst_error > max(2 * step, 0.02 * span):
@@ -81,7 +81,7 @@ def rate_from_step(step_s: float, rounding_s: float = 0.0) -> float:
 
 
 def is_possible(rate_hz: float) -> bool:
-    """Whether this could be a sample rate, or a time in seconds. Any other comes from damage."""
+    """Whether this could be a sample rate, or a time in seconds. A value outside this range comes from damage."""
     return 1e-13 < rate_hz < 1e13
 
 
@@ -91,7 +91,7 @@ def is_standard_rate(rate_hz: float) -> bool:
 
 
 def _nominal_rate(rate_hz: float, tolerance: float) -> float:
-    """The likeliest setting of an instrument within a relative ``tolerance`` of ``rate_hz``."""
+    """The simplest rate that an instrument could be set to, within a relative ``tolerance`` of ``rate_hz``."""
     if not is_possible(rate_hz):
         raise CrankscopeError(f"the times give a rate of {rate_hz:.3g} Hz", _CORRECT)
     usual = float(_STANDARD_HZ[np.abs(_STANDARD_HZ - rate_hz).argmin()])
@@ -194,7 +194,7 @@ def _quantity(name: str, value: object, names: re.Pattern[str], to: str) -> tupl
         if match is None:
             return None
         number, unit = Decimal(match[1]), match[2] or unit
-        # One digit, such as 0.0003, is a setting; more may be the rounding of one.
+        # A value of one digit, such as 0.0003, is taken as exact. A longer one may have been rounded.
         rounded = len(number.normalize().as_tuple().digits) > 1
         value, rounding = float(number), 10.0 ** int(number.as_tuple().exponent) if rounded else 0.0
     elif isinstance(value, int | float):

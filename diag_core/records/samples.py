@@ -24,7 +24,7 @@ class DiskSamples:
     skip: int = 0
     """How many values come before the first."""
     owner: object = None
-    """The temporary folder that must last as long as these samples."""
+    """Keeps a temporary folder alive for as long as these samples are in use."""
 
     def __len__(self) -> int:
         return self.length
@@ -147,10 +147,10 @@ class StoredSamples(DiskSamples):
 def minmax_decimate(
     channel: Channel, start: int = 0, stop: int | None = None, points: int = 4000
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to ``points`` true samples from ``start`` to ``stop``: their indices, and values in its unit.
+    """Min-max decimation for a plot: the indices and values of up to ``points`` samples of a range.
 
-    They are the first, the last, and the least and greatest of each of ``points / 2`` stretches. Where the
-    range has no more samples than ``points``, they are all of them.
+    The range is cut into ``points / 2`` bins, and each bin's minimum and maximum are kept, so no impact is
+    lost. The first and last samples are kept too. A range of ``points`` samples or fewer is given whole.
     """
     start, stop, _ = slice(max(start, 0), None if stop is None else max(stop, 0)).indices(len(channel))
     if stop - start <= points:

@@ -1,4 +1,4 @@
-"""A stored record: a folder with ``record.json`` and a flat file a channel, its pyramid after its samples."""
+"""A stored record: a folder with ``record.json`` and a file for each channel: samples, then pyramid."""
 
 import json
 from pathlib import Path
@@ -23,7 +23,7 @@ _PLAIN: dict[str, TypeAdapter[Any]] = {
 
 
 def save_index(record: Record, folder: Path) -> None:
-    """Describe an unwired record whose samples are already in ``folder``."""
+    """Write the index of a record without a rig, whose samples are already in ``folder``."""
     index = {
         "format": FORMAT_VERSION,
         "name": record.name,

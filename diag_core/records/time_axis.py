@@ -1,4 +1,4 @@
-"""Which column of a table is its axis, and what that says of the others."""
+"""Finding a table's time, angle or counter column, and the other columns' sample rate from it."""
 
 import re
 from collections import defaultdict
@@ -97,7 +97,7 @@ def _rises(channel: Channel) -> bool:
 
 
 def _is_frequency(channel: Channel) -> bool:
-    """A speed in hertz may rise too, but not without a pause and under such a name."""
+    """Whether a column is a spectrum's axis: it rises in even steps, or always and is named a frequency."""
     if not _is_axis(channel, _FREQUENCY, "Hz"):
         return False
     steps = np.diff(channel.samples[:4096])
@@ -134,7 +134,7 @@ def _lost_counts(counter: Channel) -> list[str]:
 
 
 def _time_columns(columns: list[Channel]) -> list[tuple[Channel, list[Channel]]]:
-    """Each time column with what it times: all the others, or those up to the next if there are several."""
+    """Each time column with its signals: all other columns, or those up to the next time column."""
     times = [at for at, channel in enumerate(columns) if _is_axis(channel, _TIME, "s")]
     if len(times) > 1 and times[0] == 0 and all(b - a > 1 for a, b in pairwise([*times, len(columns)])):
         return [(columns[a], columns[a + 1 : b]) for a, b in pairwise([*times, len(columns)])]
@@ -148,7 +148,7 @@ def _time_columns(columns: list[Channel]) -> list[tuple[Channel, list[Channel]]]
 
 
 def _timed_by(time: Channel, others: list[Channel], notes: list[str]) -> dict[Channel, Channel]:
-    """What a time column makes of itself and the others; nothing if it turns out to be no time."""
+    """Each channel with the rate from ``time``; empty if that turns out not to be a time column."""
     named = bool(_is_axis(time, _TIME, "s") or _TIME.fullmatch(time.key.casefold()))
     try:
         axis = _in_evident_unit(time)
@@ -173,7 +173,7 @@ def _timed_by(time: Channel, others: list[Channel], notes: list[str]) -> dict[Ch
 
 
 def _in_evident_unit(time: Channel) -> Channel:
-    """A time column with no unit, given the one in which it agrees with a stated rate or is a recent date."""
+    """Infer a missing time unit: the one that agrees with the header's rate, or gives a recent Unix date."""
     if time.unit:
         return time
     first = time.samples[:1].item()

@@ -20,7 +20,7 @@ from diag_core.engine import Rig, parse_rig
 from diag_core.errors import CrankscopeError, about
 from diag_core.files import PARTIAL_PREFIX, partial_beside
 from diag_core.models.checkpoint import SUFFIX
-from diag_core.quality import Finding, Overlap
+from diag_core.quality import Finding
 from diag_core.records import Record, read_record
 from diag_core.workspace import database
 
@@ -218,7 +218,7 @@ def stored_findings(db: sqlite3.Connection, record_id: str) -> list[Finding]:
         (record_id,),
     )
     return [Finding(**finding) for finding in json.loads(own[0] if own else "[]")] + [
-        Finding("overlap", None, Overlap(0, 1, bool(duplicate), share).describe(name))
+        Finding("overlap", values={"other": name, "duplicate": bool(duplicate), "share": share})
         for duplicate, share, name in shared
     ]
 

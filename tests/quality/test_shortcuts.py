@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from sklearn.metrics import balanced_accuracy_score, f1_score
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
 
-from diag_core.quality import find_shortcuts, summarise
+from diag_core.quality import find_shortcuts, summarise, vote
 from diag_core.records import read_record
 
 
@@ -11,12 +14,7 @@ def summaries(offset, rms, rate_hz=16_000):
 
 
 def named(findings):
-    return [
-        finding.message.removeprefix("Shortcut: on held-out data, the ")
-        .split(" alone")[0]
-        .split(" of the")[0]
-        for finding in findings
-    ]
+    return [finding.values["clue"] for finding in findings]
 
 
 def test_a_summary_holds_offset_level_and_rate(bare):
@@ -30,9 +28,9 @@ def test_twelve_folders_of_clips_that_each_have_their_own_offset(bare):
     labels = np.repeat(np.arange(12), 30)
     records = [bare(0.1 * rng.standard_normal(4000) + 0.004 * label) for label in labels]
     findings = find_shortcuts(records, list(map(str, labels)), groups=list(labels))
-    assert named(findings) == ["DC offset"]
+    assert named(findings) == ["offset"]
     # Neighbouring offsets are 2.53 standard errors apart, so the best rule is right 81% of the time.
-    assert 72 <= int(findings[0].message.split("the label ")[1].split("%")[0]) <= 86
+    assert 0.72 <= findings[0].values["accuracy"] <= 0.86
     assert "chance is 8%" in findings[0].message
 
 
@@ -41,7 +39,7 @@ def test_offset_and_level_together_are_named_where_they_tell_more():
     row, column = np.repeat(np.indices((4, 4)).reshape(2, -1), 20, axis=1)
     data = summaries(row + 0.1 * rng.standard_normal(320), 5 + column + 0.1 * rng.standard_normal(320))
     assert named(find_shortcuts(data, [f"{r}{c}" for r, c in zip(row, column, strict=True)])) == [
-        "DC offset and level"
+        "offset_and_level"
     ]
 
 
@@ -54,7 +52,7 @@ def test_level_speed_and_rate_are_each_found():
     assert named(find_shortcuts(summaries(offset, rms), labels, rpm=[None, *(rpm - 80 * faulty)[1:]])) == [
         "speed"
     ]
-    assert named(find_shortcuts(summaries(offset, rms, 16_000 * (1 + faulty)), labels)) == ["sample rate"]
+    assert named(find_shortcuts(summaries(offset, rms, 16_000 * (1 + faulty)), labels)) == ["sample_rate"]
 
 
 def test_one_label_of_many_is_named():
@@ -69,7 +67,7 @@ def test_one_label_of_many_is_named():
 
 def test_a_rate_of_its_own_gives_a_label_away_among_four_records():
     assert named(find_shortcuts(summaries(0, 1, [8000, 8000, 44_100, 44_100]), list("aabb"))) == [
-        "sample rate"
+        "sample_rate"
     ]
     assert named(find_shortcuts(summaries(0, 1, [8000, 44_100, 8000, 44_100]), list("aabb"))) == []
 
@@ -91,7 +89,7 @@ def test_clips_of_one_acquisition_do_not_vouch_for_each_other():
     acquisition = np.repeat(np.arange(12), 20)
     data = summaries(acquisition + rng.normal(0, 0.01, 240), 1)
     labels = [str(number % 2) for number in acquisition]
-    assert named(find_shortcuts(data, labels)) == ["DC offset"]
+    assert named(find_shortcuts(data, labels)) == ["offset"]
     assert find_shortcuts(data, labels, list(acquisition)) == []
 
 
@@ -109,4 +107,14 @@ def test_a_plain_offset_is_found_among_a_handful_of_records(bare, records_a_labe
     noises = rng.standard_normal((len(labels), 16_000))
     assert find_shortcuts([bare(noise) for noise in noises], labels) == []
     shifted = [bare(noise + (label == "worn")) for noise, label in zip(noises, labels, strict=True)]
-    assert named(find_shortcuts(shifted, labels)) == ["DC offset"]
+    assert named(find_shortcuts(shifted, labels)) == ["offset"]
+
+
+def test_the_vote_is_scored_as_scikit_learn_scores_it():
+    rng = np.random.default_rng(0)
+    labels = np.repeat([0, 1, 2], 3)
+    values = labels[:, None] + 0.9 * rng.standard_normal((9, 1))
+    guess = cross_val_predict(KNeighborsClassifier(1), values, labels, cv=LeaveOneOut())
+    accuracy, f1 = vote._scores(labels, vote._neighbours(values, np.arange(9), labels), 3)
+    assert accuracy == pytest.approx(balanced_accuracy_score(labels, guess))
+    assert f1 == pytest.approx(f1_score(labels, guess, average=None))

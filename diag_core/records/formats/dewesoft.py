@@ -17,8 +17,8 @@ from diag_core.records.builder import Builder, Track
 from diag_core.records.formats import dewesoft_export
 from diag_core.records.samples import DiskSamples, slices
 
-_PATIENCE_S = 20.0
-"""How long the library may give nothing, and a second more for every 20 MB of the file."""
+_TIMEOUT_S = 20.0
+"""The library is stopped after this long without output, plus a second for every 20 MB of the file."""
 
 
 def read(path: Path, out: Builder) -> None:
@@ -41,11 +41,11 @@ def read(path: Path, out: Builder) -> None:
 
 def _export(path: Path, folder: Path, out: Builder) -> None:
     command = [sys.executable, "-P", dewesoft_export.__file__, str(path.resolve()), str(folder)]
-    patience_s = _PATIENCE_S + path.stat().st_size / 20e6
+    timeout_s = _TIMEOUT_S + path.stat().st_size / 20e6
     written, since = 0, time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
-            while process.poll() is None and time.monotonic() - since < patience_s:
+            while process.poll() is None and time.monotonic() - since < timeout_s:
                 out.report(0, 1)
                 time.sleep(0.05)
                 if (size := sum(file.stat().st_size for file in folder.iterdir())) > written:

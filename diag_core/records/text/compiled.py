@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from diag_core.records.text.layout import SPACES, Layout
@@ -22,7 +21,7 @@ _WHOLE_POWERS = np.array([10**n for n in range(9)], np.uint64)
 _REACH = 250
 _POWERS = np.array([float(Fraction(10) ** n) for n in range(-_REACH, _REACH + 1)])
 _POWER_RESTS = np.array([float(Fraction(10) ** n - Fraction(p)) for n, p in enumerate(_POWERS, -_REACH)])
-"""What each power of ten lacks as a float."""
+"""The rounding error of each of `_POWERS`."""
 
 
 def parse(chunk: bytes, layout: Layout) -> list[np.ndarray] | None:
@@ -54,6 +53,16 @@ def _eight_bytes(typing_context: Any, text: Any, at: Any) -> Any:
 
 
 @intrinsic
+def _trailing_zeros(typing_context: Any, word: Any) -> Any:
+    """How many of a word's lowest bits are zero: 64 for zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
 def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, rounded once."""
     return types.float64(a, b, c), lambda context, builder, signature, arguments: builder.fma(*arguments)
@@ -74,7 +83,7 @@ def _many_digits(text: np.ndarray, at: np.uint64, value: np.uint64) -> tuple[np.
     while at + _U(8) <= _U(len(text)):
         word = _eight_bytes(text, at) ^ _U(0x3030303030303030)  # type: ignore[call-arg]
         others = ((word + _U(0x7676767676767676)) | word) & _U(0x8080808080808080)
-        count = _U(trailing_zeros(others)) >> _U(3)
+        count = _trailing_zeros(others) >> _U(3)  # type: ignore[call-arg]
         word = (word << (_U(32) - _U(4) * count)) << (_U(32) - _U(4) * count)
         word = (word * _U(10) + (word >> _U(8))) & _U(0x00FF00FF00FF00FF)
         word = (word * _U(100) + (word >> _U(16))) & _U(0x0000FFFF0000FFFF)
@@ -131,7 +140,8 @@ def _past_blanks(text: np.ndarray, at: np.uint64, delimiter: int) -> np.uint64:
     return at
 
 
-# Without _nrt=False, numba counts references to the text for every cell.
+# Without _nrt=False, numba counts references to the text for every cell. The option is private, so
+# pyproject.toml bounds numba's version.
 @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 def _rows(text: np.ndarray, delimiter: int, point: int, slots: np.ndarray, table: np.ndarray) -> int:
     """Fill ``table`` (slot, row), and return the number of rows, or -1 to give up."""

@@ -85,7 +85,7 @@ class Layout:
     header: tuple[str, ...] = ()
     """The lines above the first row of data."""
     spare: tuple[int, ...] = ()
-    """Those that start empty. Text in them counts as no value."""
+    """The columns that are empty at first. Text in them is read as NaN."""
 
 
 def find_layout(lines: list[str]) -> Layout:
@@ -101,7 +101,7 @@ def find_layout(lines: list[str]) -> Layout:
 
 
 def _sample(lines: list[str]) -> list[str]:
-    """Lines from all over the later part, which is data if any part is."""
+    """Lines spread over the second half, which is past any header."""
     filled = [line for line in lines if line.strip(" \t,;|\r")]
     later = filled[len(filled) // 2 :] if len(filled) > 60 else filled
     count = max(_SAMPLE_CHARACTERS // (len(later[len(later) // 2]) + 40), 3) if later else 1
@@ -188,15 +188,15 @@ def _first_row(
     for start, line in enumerate(lines):
         row = cells(line)
         if _has_numbers(row, dialect) and all(cell in MISSING or _is_value(cell, dialect) for cell in row):
-            # A spoilt first row is an error to report, not a heading.
-            while start and _is_spoilt(cells(lines[start - 1]), dialect):
+            # A damaged first row is an error to report, not a heading.
+            while start and _is_damaged_row(cells(lines[start - 1]), dialect):
                 start -= 1
             return start
     raise _no_table()
 
 
-def _is_spoilt(cells: list[str], dialect: Dialect) -> bool:
-    """Whether a line that is not all numbers was meant to be."""
+def _is_damaged_row(cells: list[str], dialect: Dialect) -> bool:
+    """Whether a line is a row of data with a bad cell, and not a heading."""
     if not cells or _is_value(cells[0], dialect):
         return bool(cells)
     return bool(re.search(r"\d[.,]\d|^\(\d+\)$|^\d+-$", cells[0])) and _has_numbers(cells[1:], dialect)
@@ -218,7 +218,7 @@ def _numbers_the_columns(lines: list[str], dialect: Dialect) -> bool:
 
 
 def _has_fractions(rows: list[list[str]]) -> bool:
-    """Whether some cell is what no whole number looks like: -0, or 05."""
+    """Whether a cell such as -0 or 05 shows that a decimal comma has split a number in two."""
     return any(re.fullmatch(r"-0|0\d+([eE].*)?", cell) for row in rows for cell in row)
 
 

@@ -1,4 +1,4 @@
-"""Taking a channel in pieces, so that no check needs memory in proportion to a record."""
+"""Reading a channel in pieces, so that no check needs memory in proportion to a record."""
 
 from collections.abc import Iterator
 

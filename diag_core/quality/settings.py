@@ -1,0 +1,61 @@
+"""The thresholds of the quality checks, each with its reason. Those for mains hum are in `signals.hum`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class CheckSettings:
+    # Clipping
+    min_clipped: int = 5
+    """Fewer equal samples at an extreme happen by chance in a quantised signal."""
+    hard_pile_up: float = 4
+    """A hard limit holds this many times the samples of any level just inside it. A sine's crest reaches 2.4."""
+    soft_band: float = 0.01
+    """A limit with noise on it is taken as this thick, as a fraction of the signal's span."""
+    soft_pile_up: float = 6
+    """Samples are this many times denser in that band than in the next three. A sine's reach 3."""
+    min_soft_clipped: int = 30
+    """Enough samples in the band for that ratio to be more than counting noise."""
+
+    # Dead channels, dropouts and stuck channels
+    dead_steps: int = 4
+    """A channel that spans no more converter steps than this shows only the converter's own noise."""
+    min_flat: int = 16
+    """Shorter runs of equal samples are common in quantised signals."""
+    flat_context: int = 48
+    """Samples on each side of a flat run that show whether the signal was live there."""
+    min_live_levels: int = 8
+    """A live signal takes at least this many values in that context. A coarse staircase takes fewer."""
+    flat_by_chance: float = 1e-24
+    """A flat run is a fault if it is less likely than this. It is so low because repeats come in clusters."""
+    stuck_s: float = 0.25
+    """A shorter run at the limit is a clipped crest, and a shorter silence at an end is a codec's padding."""
+    min_wheel_teeth: int = 8
+    """With fewer teeth, long flat stretches between pulses are normal."""
+    lost_teeth: float = 5
+    """A wheel's signal has dropped out where it is flat for this many times its usual longest flat."""
+
+    # The clock
+    step_tolerance: float = 0.25
+    """A time step this far from the usual one is uneven. A lost sample changes it by 1."""
+    rpm_margin: float = 1.15
+    """How far outside ``rpm_range`` a speed must be to cast doubt on the rate. Ranges are given roughly."""
+
+    # Shortcuts to the label
+    folds: int = 10
+    """Of the cross-validation. Up to ten times this many groups are held out one by one instead."""
+    max_neighbours: int = 15
+    """Enough to average out overlapping classes, and few enough to stay local."""
+    min_gain: float = 0.3
+    """An accuracy matters from this fraction of the way between chance and perfect."""
+    min_f1: float = 0.85
+    """One label is given away, even among many, where its own F1 reaches this."""
+    permutations: int = 399
+    """A score must beat all but one of this many shuffled labellings, so p is at most 0.005."""
+    max_anova_p: float = 0.001
+    """A handful of records allow too few permutations, but a gap far wider than their scatter still counts."""
+    min_joint_gain: float = 0.05
+    """Offset and level are reported together only where that adds this much accuracy to either alone."""
+
+
+SETTINGS = CheckSettings()
