@@ -6,8 +6,9 @@ order, so the lines between those show uneven work on any engine. All features a
 
 import numpy as np
 
-from diag_core.datasets.pace import PADDING, STREAM_HZ, Pace, find_pace, without_clicks
 from diag_core.features.envelopes import unit_variance
+from diag_core.signals.speed_estimation import SpeedEstimate, estimate_speed
+from diag_core.signals.streams import WINDOW_RATE_HZ, Streams, window_streams
 
 REACHES = ((0.49, 2.0), (2.0, 4.0), (4.0, 6.5))
 """Spans of the waveform's lines, in multiples of the firing order."""
@@ -16,6 +17,9 @@ TONE_BANDS = TIMBRE_BANDS // 3
 LOW_TONE_BANDS = 10
 """Up to about 550 Hz at 16 kHz the tones are the engine's own orders, which move with its speed."""
 FRAME = 64
+PADDING = 4
+CLICK_SIGMAS, CLICK_S = 4.0, 0.002
+"""A click stands this many standard deviations above the usual level, and lasts about this long."""
 NOISE_PEAK_DB = 2.5
 """By how much the mean power of noise exceeds its mean level in dB."""
 LOWEST, HIGHEST = 0.0125, 0.9375
@@ -53,11 +57,30 @@ def order_features(signals: np.ndarray, timing: np.ndarray, rate_hz: float) -> n
         samples = unit_variance(signals[window, sensor])
         if samples.any():
             samples = without_clicks(samples, rate_hz)
+            streams = window_streams(samples, rate_hz)
             found[window, sensor] = np.r_[
-                _lines(find_pace(samples, rate_hz, timing[window])), _timbre(samples)
+                _lines(streams, window_speed(streams, timing[window])), _timbre(samples)
             ]
             found[window, sensor, -1] += _unsteadiness_db(samples)
     return found
+
+
+def window_speed(streams: Streams, timing: np.ndarray) -> SpeedEstimate:
+    """The speed of a window whose row of `Windows.timing` gives the range to search, and the cylinders or 0."""
+    return estimate_speed(streams, timing[0], timing[1], [int(timing[2])] if timing[2] else ())
+
+
+def without_clicks(samples: np.ndarray, rate_hz: float) -> np.ndarray:
+    """``samples`` turned down wherever they leap far above their usual level.
+
+    Ignition interference and loose parts click once a cycle, and would put a line on every half order.
+    """
+    from scipy import ndimage
+
+    width, size = int(CLICK_S * rate_hz), np.abs(samples)
+    limit = CLICK_SIGMAS * 1.48 * np.median(size) + 1e-6
+    gain = (limit / np.maximum(ndimage.maximum_filter1d(size, width | 1), limit)) ** 2
+    return samples * ndimage.uniform_filter1d(gain, width // 2 | 1)
 
 
 def timbre_hz(rate_hz: float) -> np.ndarray:
@@ -65,11 +88,11 @@ def timbre_hz(rate_hz: float) -> np.ndarray:
     return np.geomspace(LOWEST, HIGHEST, TIMBRE_BANDS + 1) * rate_hz / 2
 
 
-def _lines(pace: Pace) -> np.ndarray:
-    firing = max(pace.cylinders, 2)  # a single cylinder's whole orders stand in for firing orders
+def _lines(streams: Streams, speed: SpeedEstimate) -> np.ndarray:
+    firing = max(speed.cylinders, 2)  # a single cylinder's whole orders stand in for firing orders
     order = np.arange(1, max(SINGLE_ORDERS, 7 * firing) + 1)
-    line, floor = _line_and_floor_db(pace, len(order))
-    heard, fires = order * pace.cycle_hz < STREAM_HZ / 2, order % firing == 0
+    line, floor = _line_and_floor_db(_at_even_speed(streams.values, speed.glide), speed.cycle_hz, len(order))
+    heard, fires = order * speed.cycle_hz < WINDOW_RATE_HZ / 2, order % firing == 0
     over = (line - floor)[0]
 
     def mean(values: np.ndarray, where: np.ndarray) -> float:
@@ -90,13 +113,23 @@ def _lines(pace: Pace) -> np.ndarray:
     ]
 
 
-def _line_and_floor_db(pace: Pace, orders: int) -> tuple[np.ndarray, np.ndarray]:
+def _at_even_speed(streams: np.ndarray, glide: float) -> np.ndarray:
+    """The streams at even steps of angle, if the speed fell by the part ``glide`` along them."""
+    count = streams.shape[1]
+    along = np.arange(count) / count
+    place = count * (along + glide * along * (along - 1) / 2)
+    before = np.clip(place.astype(int), 0, count - 2)
+    late = (place - before).astype(np.float32)
+    return streams[:, before] * (1 - late) + streams[:, before + 1] * late
+
+
+def _line_and_floor_db(streams: np.ndarray, cycle_hz: float, orders: int) -> tuple[np.ndarray, np.ndarray]:
     """Each (stream, order): the power within a quarter of an order of it, and in the gaps to either side."""
     from scipy import fft
 
-    count = pace.streams.shape[1]
-    power = np.abs(fft.rfft(pace.streams * np.hanning(count), PADDING * count) / count) ** 2
-    halves = np.rint(2 * fft.rfftfreq(PADDING * count, 1 / STREAM_HZ) / pace.cycle_hz).astype(int)
+    count = streams.shape[1]
+    power = np.abs(fft.rfft(streams * np.hanning(count), PADDING * count) / count) ** 2
+    halves = np.rint(2 * fft.rfftfreq(PADDING * count, 1 / WINDOW_RATE_HZ) / cycle_hz).astype(int)
     sums = np.array([np.bincount(halves, row, 2 * orders + 2)[: 2 * orders + 2] for row in power])
     level = 10 * np.log10(sums + 1e-12)
     return level[:, 2::2], (level[:, 1:-2:2] + level[:, 3::2]) / 2

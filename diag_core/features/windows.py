@@ -7,21 +7,21 @@ from pathlib import PurePath
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from diag_core.datasets.pace import find_pace, without_clicks
 from diag_core.engine import Role
 from diag_core.errors import CrankscopeError, about
 from diag_core.features.envelopes import unit_variance
+from diag_core.features.orders import window_speed, without_clicks
 from diag_core.features.spec import UNCLOCKED_HZ, InputSpec, Sensor
 from diag_core.records import Channel, Record
 from diag_core.records.reading import AUDIO_SUFFIXES
 from diag_core.records.samples import slices
 from diag_core.signals.cycles import Cycles
+from diag_core.signals.speed_estimation import cycle_range_hz
+from diag_core.signals.streams import window_streams
 
 SENSOR_ROLES: tuple[Role, ...] = ("vibration", "sound")
 MAX_WINDOW_BYTES = 8 << 30
 """The most that one record's windows, or one data set's, may take in memory."""
-ANY_RPM = (500.0, 6000.0)
-"""Where to look for the speed of an engine whose rig gives no range, or that has no rig."""
 SAMPLED = 3
 """How many windows or cycles are measured, evenly spread."""
 
@@ -124,8 +124,9 @@ def _joined(parts: Sequence[Channel], spec: InputSpec) -> np.ndarray:
 def rig_timing(record: Record) -> tuple[float, float, float]:
     """What the rig, if there is one, says of a window in time: a row of `Windows.timing`."""
     if record.rig is None:
-        return ANY_RPM[0] / 120, ANY_RPM[1] / 120, 0
-    low, high = np.array(record.engine.rpm_range or ANY_RPM) * 6 / record.engine.cycle_deg
+        low, high = cycle_range_hz()
+        return low, high, 0
+    low, high = cycle_range_hz(record.engine.rpm_range, record.engine.cycle_deg)
     return low, high, record.engine.cylinders
 
 
@@ -214,7 +215,8 @@ def usual_cycle_hz(windows: Windows, spec: InputSpec) -> float:
     for at in _sample(len(windows.signals)):
         alive = [row for row in unit_variance(windows.signals[at]) if row.any()]
         if alive and windows.timing is not None and len(alive[0]) >= rate_hz / 4 >= 500:
-            found.append(find_pace(without_clicks(alive[0], rate_hz), rate_hz, windows.timing[at]).cycle_hz)
+            streams = window_streams(without_clicks(alive[0], rate_hz), rate_hz)
+            found.append(window_speed(streams, windows.timing[at]).cycle_hz)
     return float(np.median(found or [0]))
 
 

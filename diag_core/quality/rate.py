@@ -2,12 +2,16 @@
 
 from diag_core.engine import Engine
 from diag_core.quality.findings import Finding
-from diag_core.quality.repetition import repetition
 from diag_core.quality.wheels import pattern_of
 from diag_core.records import Channel, Record
+from diag_core.signals.speed_estimation import cycle_range_hz, steady_speed
 
 MARGIN = 1.15
 """How far outside ``rpm_range`` a speed must be."""
+WRONG_BY = 3.0
+"""The largest error of the sample rate that is looked for in sound, vibration or pressure."""
+CLEARLY_BETTER = 1.1
+"""Half or twice the true speed can score a few percent above it, which must not count as a wrong rate."""
 
 
 def contradicted_rate(record: Record) -> list[Finding]:
@@ -19,7 +23,7 @@ def contradicted_rate(record: Record) -> list[Finding]:
     for channel in cranks or record.with_role("pressure", "vibration", "sound")[:2]:
         if channel.rate_hz is None:
             continue
-        rpm = _crank_rpm(channel) if cranks else _repeating_rpm(channel, record.engine, high)
+        rpm = _crank_rpm(channel) if cranks else _sensed_rpm(channel, record.engine, low, high)
         if rpm is None:
             continue
         if low / MARGIN <= rpm <= high * MARGIN:
@@ -39,11 +43,15 @@ def _crank_rpm(channel: Channel) -> float | None:
     return 60 * guess.pulse_rate_hz / teeth if guess and teeth else None
 
 
-def _repeating_rpm(channel: Channel, engine: Engine, highest_rpm: float) -> float | None:
-    """The speed that a channel repeats at, or None where an evenly firing engine in range would do the same."""
-    found = repetition(channel)
+def _sensed_rpm(channel: Channel, engine: Engine, low_rpm: float, high_rpm: float) -> float | None:
+    """A channel's steady speed, or None where a speed within the range would explain its lines nearly as well."""
+    range_hz = cycle_range_hz((low_rpm / MARGIN, high_rpm * MARGIN), engine.cycle_deg)
+    cylinders = [1 if channel.role == "pressure" else engine.cylinders]
+    found = steady_speed(channel, range_hz * [1 / WRONG_BY, WRONG_BY], cylinders)
     if found is None:
         return None
-    rpm = found.rate_hz * engine.cycle_deg / 6
-    is_cycle = channel.role == "pressure" or found.multiple == engine.cylinders != 2
-    return rpm if is_cycle or not 1 < rpm / highest_rpm / MARGIN <= max(engine.cylinders, 2) else None
+    if not range_hz[0] <= found.cycle_hz <= range_hz[1]:
+        rival = steady_speed(channel, range_hz, cylinders)
+        if rival and found.score < CLEARLY_BETTER * rival.score:
+            return None
+    return found.cycle_hz * engine.cycle_deg / 6

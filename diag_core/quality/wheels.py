@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from diag_core.engine import Role
-from diag_core.quality.repetition import repetition
 from diag_core.records import Channel
 from diag_core.signals.crank import ToothGuess, guess_teeth
 from diag_core.signals.crank.pulses import CHUNK, edges_between
+from diag_core.signals.speed_estimation import cycle_range_hz, steady_speed
 
 NOMINAL_RATE_HZ = 20_000.0
 """Stands in for a missing rate: a pattern of teeth is the same at any."""
@@ -81,11 +81,13 @@ def _turn_hz(
     rates_hz = sorted(pattern.pulse_rate_hz for pattern in cranks)
     if len(rates_hz) > 1 and _whole(rates_hz[1] / rates_hz[0]) == 2 and rates_hz[1] < FASTEST_TURN_HZ:
         return rates_hz[1]
-    cycle = next(filter(None, map(repetition, sensors[:2])), None) if cranks else None
+    range_hz = cycle_range_hz() * [1, 2]  # a two-stroke completes its cycles twice as fast
+    speeds = (steady_speed(sensor, range_hz, (1, 3, 4, 5, 6)) for sensor in sensors[:2])
+    cycle = next(filter(None, speeds), None) if cranks else None
     if rates_hz and rates_hz[0] < FASTEST_TURN_HZ:
-        once_a_cycle = cycle and len(rates_hz) > 1 and _whole(rates_hz[0] / cycle.rate_hz) == 1
+        once_a_cycle = cycle and len(rates_hz) > 1 and _whole(rates_hz[0] / cycle.cycle_hz) == 1
         return rates_hz[0] * (2 if once_a_cycle else 1)
-    return 2 * cycle.rate_hz if cycle else None
+    return 2 * cycle.cycle_hz if cycle else None
 
 
 def _name(channel: Channel, pattern: ToothGuess | None, is_cam: bool, turn_hz: float | None) -> Pulses:

@@ -124,7 +124,7 @@ def _shared_sensors(cycles: Cycles, known: Cycles) -> list[tuple[str, str]]:
 
 def _mean_envelopes(cycles: Cycles, key: str) -> np.ndarray:
     """(band, point): a channel's mean envelopes over the first `MATCH_S` of its kept cycles."""
-    from diag_core.signals.streams import make_streams, read_evenly
+    from diag_core.signals.streams import read_evenly, whitened_streams
     from diag_core.signals.tacholess.phase_lock import mean_envelopes
 
     channel = cycles.record.channel(key)
@@ -133,6 +133,6 @@ def _mean_envelopes(cycles: Cycles, key: str) -> np.ndarray:
     samples, start_s, rate_hz = read_evenly(channel, *span)
     if samples.min() == samples.max():
         return np.empty((0, 0))
-    streams = make_streams(samples, rate_hz)
+    streams = whitened_streams(samples, rate_hz)
     turns = cycles.track.angle_at(start_s + streams.time_s - channel.delay_s) / cycles.engine.cycle_deg
     return mean_envelopes(streams, turns, np.isin(np.floor(turns), cycles.numbers))

@@ -1,9 +1,9 @@
-"""What the tracker listens to: the low band of the waveform, and the envelope of each octave above it."""
+"""What speed is estimated from: the low band of a waveform, and the envelopes of the bands above it."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy
 
 from diag_core.records.record import Channel
 from diag_core.signals.envelope import squared_envelope
@@ -14,7 +14,9 @@ MAX_RATE_HZ = 102_400.0
 STREAM_RATE_HZ = 4000.0
 OCTAVES_HZ = (500.0, 1000.0, 2000.0, 4000.0, 8000.0, 16000.0)
 """The lower edge of each envelope's band."""
-
+WINDOW_RATE_HZ = 2000
+WINDOW_BANDS = ((0.02, 0.0625), (0.0625, 0.1875), (0.1875, 0.4375), (0.4375, 0.9375))
+"""As parts of half the sample rate: 160, 500, 1500, 3500 and 7500 Hz at 16 kHz."""
 DYNAMIC_RANGE = 1e-7
 """Power this far below the mean is left by rounding or a codec, and whitening must not lift it."""
 FADE_S = 0.01
@@ -22,10 +24,10 @@ FADE_S = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Streams:
-    """Whitened signals on one clock. The first is the waveform; the rest are log envelopes, rising in band."""
+    """Signals on one clock. The first is the waveform, and the rest are envelopes of rising bands."""
 
     values: np.ndarray
-    """(stream, sample), of about unit variance."""
+    """(stream, sample)"""
     rate_hz: float
 
     @property
@@ -33,26 +35,44 @@ class Streams:
         return np.arange(self.values.shape[1]) / self.rate_hz
 
 
-def make_streams(samples: np.ndarray, rate_hz: float, hum_hz: float | None = None) -> Streams:
-    """The streams of ``samples`` (sample,), which are finite and not all equal.
+def window_streams(samples: np.ndarray, rate_hz: float) -> Streams:
+    """The streams of one short window, at `WINDOW_RATE_HZ`: its waveform, and the envelope of `WINDOW_BANDS`.
 
-    The harmonics of ``hum_hz`` are replaced by noise, since holes in the spectrum would repeat as they did.
+    They are not whitened, so their lines can be measured. Each envelope is relative to its own mean.
     """
-    size = fft.next_fast_len(len(samples) + int(0.1 * rate_hz), real=True)
+    spectrum, count = scipy.fft.rfft(samples), round(len(samples) * WINDOW_RATE_HZ / rate_hz)
+    streams = [scipy.fft.irfft(spectrum[: count // 2], count)]
+    for low, high in WINDOW_BANDS:
+        envelope = np.sqrt(
+            squared_envelope(spectrum[int(low * len(spectrum)) : int(high * len(spectrum))], count)
+        )
+        streams.append(envelope / (envelope.mean() + 1e-12) - 1)
+    return Streams(np.array(streams, np.float32), WINDOW_RATE_HZ)
+
+
+def whitened_streams(samples: np.ndarray, rate_hz: float, hum_hz: float | None = None) -> Streams:
+    """The streams that tacholess tracking follows: whitened, of about unit variance, with log envelopes by octave.
+
+    ``samples`` must be finite and not all equal. The harmonics of ``hum_hz`` are replaced by noise, since holes
+    in the spectrum would be as periodic as the hum was.
+    """
+    size = scipy.fft.next_fast_len(len(samples) + int(0.1 * rate_hz), real=True)
     centred = samples - samples.mean()
     fade = taper(len(samples), min(int(rate_hz), len(samples) // 3) if hum_hz else int(FADE_S * rate_hz))
-    spectrum = fft.rfft((centred / np.abs(centred).max()).astype(np.float32) * fade, size)
+    spectrum = scipy.fft.rfft((centred / np.abs(centred).max()).astype(np.float32) * fade, size)
     spectrum /= np.sqrt(smooth_power(spectrum))
     if hum_hz:
-        hz = fft.rfftfreq(size, 1 / rate_hz)
+        hz = scipy.fft.rfftfreq(size, 1 / rate_hz)
         near = np.abs((hz + hum_hz / 2) % hum_hz - hum_hz / 2) < 0.3 + 0.001 * hz + 3 * rate_hz / size
-        noise = fft.rfft(np.random.default_rng(0).standard_normal(len(samples), np.float32) * fade, size)
+        noise = scipy.fft.rfft(
+            np.random.default_rng(0).standard_normal(len(samples), np.float32) * fade, size
+        )
         spectrum[near] = (noise / np.sqrt(smooth_power(noise)))[near]
-    count = fft.next_fast_len(round(size * min(STREAM_RATE_HZ / rate_hz, 1)), real=True)
+    count = scipy.fft.next_fast_len(round(size * min(STREAM_RATE_HZ / rate_hz, 1)), real=True)
     stream_rate_hz = count * rate_hz / size
     kept = int(len(samples) * count / size)
 
-    streams = [fft.irfft(spectrum[: count // 2], count)[:kept]]
+    streams = [scipy.fft.irfft(spectrum[: count // 2], count)[:kept]]
     for low_hz in OCTAVES_HZ:
         low = int(low_hz * size / rate_hz)
         band = spectrum[low : 2 * low]
@@ -75,9 +95,9 @@ def _envelope(band: np.ndarray, count: int, kept: int, rate_hz: float) -> np.nda
         return np.zeros(kept)
     power = squared_envelope(band * taper(len(band), len(band) // 8), count)[:kept]
     level = np.log(power + 0.5 * moving_mean(power, int(0.25 * rate_hz)) + 1e-4 * power.mean())
-    spectrum = fft.rfft(level - moving_mean(level, int(0.6 * rate_hz)), count)
+    spectrum = scipy.fft.rfft(level - moving_mean(level, int(0.6 * rate_hz)), count)
     floor = smooth_power(spectrum)
-    return fft.irfft(spectrum / np.sqrt(floor + 0.02 * floor[: count // 16].mean()), count)[:kept]
+    return scipy.fft.irfft(spectrum / np.sqrt(floor + 0.02 * floor[: count // 16].mean()), count)[:kept]
 
 
 def smooth_power(spectrum: np.ndarray) -> np.ndarray:
@@ -100,7 +120,7 @@ def taper(count: int, edge: int) -> np.ndarray:
 
 def moving_mean(values: np.ndarray, width: int, axis: int = -1) -> np.ndarray:
     """The centred mean over ``width`` values, made odd, mirrored at the ends."""
-    return ndimage.uniform_filter1d(values, width | 1, axis=axis)
+    return scipy.ndimage.uniform_filter1d(values, width | 1, axis=axis)
 
 
 def read_evenly(channel: Channel, start_s: float, stop_s: float) -> tuple[np.ndarray, float, float]:

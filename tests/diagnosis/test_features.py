@@ -6,16 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from diag_core.datasets.dataset import pools
-from diag_core.datasets.pace import find_pace
 from diag_core.features import InputSpec
 from diag_core.features.envelopes import BANDS, CELLS, PATTERN, envelope_features
 from diag_core.features.orders import GROUPS, order_features
 from diag_core.models.calibration import calibrate, calibration_error
 from diag_core.models.default.acquisitions import without_gaps
+from diag_core.signals.speed_estimation import cycle_range_hz, estimate_speed
+from diag_core.signals.streams import window_streams
 from tests.diagnosis.cars import RATE_HZ, idling
 from tests.tasks import SENSORS
 
-NO_RIG = np.array([[500 / 120, 6000 / 120, 0]])
+NO_RIG = np.array([[*cycle_range_hz(), 0]])
 
 
 def struck(cycle_hz, at_deg, ring_hz, phase=0.0):
@@ -55,8 +56,9 @@ def test_the_speed_and_the_cylinders_are_found_with_no_rig_while_the_speed_glide
     turns = 7 * (time_s + 0.02 * time_s**2 / 2)
     orders = np.arange(1, 25)[:, None]
     lines = np.where(orders % cylinders, 0.1, 1) * np.cos(2 * np.pi * orders * turns + orders**2)
-    pace = find_pace(lines.sum(axis=0) + np.random.default_rng(0).normal(size=len(turns)), RATE_HZ, NO_RIG[0])
-    assert (pace.cycle_hz, pace.cylinders) == (pytest.approx(7, rel=0.005), cylinders)
+    samples = lines.sum(axis=0) + np.random.default_rng(0).normal(size=len(turns))
+    speed = estimate_speed(window_streams(samples, RATE_HZ), *cycle_range_hz())
+    assert (speed.cycle_hz, speed.cylinders) == (pytest.approx(7, rel=0.005), cylinders)
 
 
 def test_a_misfire_raises_the_lines_between_firing_orders_and_clicks_do_not():

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from diag_core.errors import NoEngineError
-from diag_core.signals.speed_estimation import FRAME_S, SpeedPath
+from diag_core.signals.speed_estimation import PATH, SpeedPath
 from diag_core.signals.streams import Streams, moving_mean
 from diag_core.signals.tacholess import phase_lock
 from diag_core.signals.tacholess.harmonics import OFF_GRID, Lines
@@ -59,7 +59,7 @@ def where_heard(streams: Streams, turns: np.ndarray, path: SpeedPath, alike: np.
     second = max(9, int(len(alike) / time_s[-1])) | 1
     usual = ndimage.median_filter(alike, second, mode="mirror")
     framed = np.interp(path.time_s, time_s, moving_mean(alike, 3)[cycle])
-    clarity = moving_mean(np.minimum(framed, 4) + np.minimum(path.score, 3), int(0.5 / FRAME_S))
+    clarity = moving_mean(np.minimum(framed, 4) + np.minimum(path.score, 3), int(0.5 / PATH.frame_s))
     clarity = np.interp(time_s, path.time_s, clarity)
     stretches = ndimage.label((clarity > FAINT) & (alike > 0.3 * usual - 2.5)[cycle])[0]
     clear = CLEAR + 8 / len(alike)  # the fewer the cycles, the better noise can be fitted
@@ -75,23 +75,23 @@ def where_heard(streams: Streams, turns: np.ndarray, path: SpeedPath, alike: np.
 
 def _motion(path: SpeedPath, streams: Streams, heard: np.ndarray) -> tuple[float, float]:
     """The share of the heard time in which the speed glides, and how often a second its slope changes."""
-    slope = np.gradient(np.log(path.cycle_hz), FRAME_S)
-    near = moving_mean(np.interp(path.time_s, streams.time_s, heard), int(0.5 / FRAME_S)) > 0.4
-    gliding = np.abs(ndimage.median_filter(slope, int(0.5 / FRAME_S) | 1)) > 0.025
+    slope = np.gradient(np.log(path.cycle_hz), PATH.frame_s)
+    near = moving_mean(np.interp(path.time_s, streams.time_s, heard), int(0.5 / PATH.frame_s)) > 0.4
+    gliding = np.abs(ndimage.median_filter(slope, int(0.5 / PATH.frame_s) | 1)) > 0.025
     return float(gliding[near].mean()), float(_bends(path)[near].mean())
 
 
 def _bends(path: SpeedPath) -> np.ndarray:
     """(frame,): how fast the slope of the speed changes, a second."""
-    bends = np.diff(np.arcsinh(np.diff(np.log(path.cycle_hz)) / FRAME_S / 0.13))
-    return np.pad(np.abs(bends), 1) / FRAME_S
+    bends = np.diff(np.arcsinh(np.diff(np.log(path.cycle_hz)) / PATH.frame_s / 0.13))
+    return np.pad(np.abs(bends), 1) / PATH.frame_s
 
 
 def moves_like_an_engine(streams: Streams, path: SpeedPath) -> np.ndarray:
     """(sample,): false where the path has strayed onto a voice, or leaps between the notes of a tune."""
     leaps = np.pad(np.abs(np.diff(np.log(path.cycle_hz), 2)) > LEAP, 1)
-    runs = ndimage.label(~leaps & (moving_mean(_bends(path), int(1.5 / FRAME_S)) < RESTLESS))[0]
-    lasting = np.bincount(runs, runs > 0) * FRAME_S >= min(SHORTEST_LOCK_S, 0.6 * path.time_s[-1])
+    runs = ndimage.label(~leaps & (moving_mean(_bends(path), int(1.5 / PATH.frame_s)) < RESTLESS))[0]
+    lasting = np.bincount(runs, runs > 0) * PATH.frame_s >= min(SHORTEST_LOCK_S, 0.6 * path.time_s[-1])
     return np.interp(streams.time_s, path.time_s, lasting[runs]) > 0.5
 
 

@@ -11,8 +11,14 @@ from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel
 from diag_core.signals.angle_track import AngleTrack, Gap
 from diag_core.signals.spans import sample_times
-from diag_core.signals.speed_estimation import SpeedPath, find_speed
-from diag_core.signals.streams import Streams, make_streams, moving_mean, read_evenly
+from diag_core.signals.speed_estimation import (
+    DEFAULT_RPM,
+    USUAL_RPM,
+    SpeedPath,
+    cycle_range_hz,
+    find_speed_path,
+)
+from diag_core.signals.streams import Streams, moving_mean, read_evenly, whitened_streams
 from diag_core.signals.tacholess import engine_detection, phase_lock
 from diag_core.signals.tacholess.engine_detection import FEWEST_CYCLES
 from diag_core.signals.tacholess.harmonics import Lines, cycle_options, find_lines
@@ -180,8 +186,6 @@ def _gaps(time_s: np.ndarray, heard: np.ndarray, whole: tuple[float, float], ref
     return gaps
 
 
-DEFAULT_RPM = (250.0, 12000.0)
-USUAL_LOWEST_RPM = 500.0
 MARGIN = 1.1
 """How far beyond ``rpm_range`` the search goes."""
 SLIP_TURNS = 0.05
@@ -204,11 +208,11 @@ def track_piece(
     ``opening_hz`` is the cycle rate of the first second, where the piece before has measured it.
     """
     engine_detection.check_samples(samples, rate_hz)
-    rough, path, lines = _rough(make_streams(samples, rate_hz), engine)
+    rough, path, lines = _rough(whitened_streams(samples, rate_hz), engine)
     if hum_hz := engine_detection.hum_followed(lines, rough.cycle_hz):
         only_hum = engine_detection.no_engine(f"it holds only mains hum at {hum_hz:.0f} Hz")
         try:
-            under, under_path, under_lines = _rough(make_streams(samples, rate_hz, hum_hz), engine)
+            under, under_path, under_lines = _rough(whitened_streams(samples, rate_hz, hum_hz), engine)
             engine_detection.check_engine(under.streams, under.turns, under_lines, under_path, under.heard)
         except CrankscopeError:
             raise only_hum from None
@@ -239,13 +243,13 @@ def track_piece(
 
 def search_hz(engine: Engine) -> np.ndarray:
     """The lowest and highest cycle rates looked for."""
-    return np.array(engine.rpm_range or DEFAULT_RPM) * [1 / MARGIN, MARGIN] * 6 / engine.cycle_deg
+    return cycle_range_hz(engine.rpm_range, engine.cycle_deg) * [1 / MARGIN, MARGIN]
 
 
 def _rough(streams: Streams, engine: Engine) -> tuple[Piece, SpeedPath, Lines]:
     """The phase of the strongest series of lines, which may be that of a multiple of the cycle."""
     low_hz, high_hz = search_hz(engine)
-    path = find_speed(
+    path = find_speed_path(
         streams, engine, max(low_hz, 0.8 * engine_detection.FEWEST_CYCLES / streams.time_s[-1]), high_hz
     )
     turns = phase_lock.steady(streams, path.turns(streams))
@@ -261,7 +265,7 @@ def _multiple(
     low_hz, high_hz = search_hz(engine)
     slow_hz, fast_hz = np.percentile(rough.cycle_hz, [5, 95])
     if not engine.rpm_range:
-        lowest = USUAL_LOWEST_RPM * 6 / engine.cycle_deg / fast_hz
+        lowest = USUAL_RPM[0] * 6 / engine.cycle_deg / fast_hz
         options = {n: evidence - 2 * (n < lowest) for n, evidence in options.items()}
     best = max(options, key=options.__getitem__)
     allowed = [n for n in options if low_hz <= n * slow_hz and n * fast_hz <= high_hz]
