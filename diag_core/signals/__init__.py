@@ -2,7 +2,7 @@
 
 from diag_core.signals.alignment import align
 from diag_core.signals.anchor import Anchor, Mark, anchor_cycles
-from diag_core.signals.angle_track import AngleTrack, Gap
+from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap
 from diag_core.signals.cycles import POINTS, Cycles, Dropped, cut_cycles, save_cycles
 from diag_core.signals.envelope import envelope
 from diag_core.signals.instantaneous_speed import cylinder_contributions, speed_ripple
@@ -12,6 +12,7 @@ from diag_core.signals.synchronous import sample_cycles, with_envelopes
 __all__ = [
     "POINTS",
     "Anchor",
+    "AngleReference",
     "AngleTrack",
     "Cycles",
     "Dropped",

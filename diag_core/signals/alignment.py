@@ -14,9 +14,8 @@ from diag_core.records.record import Channel, Record
 from diag_core.records.samples import slices
 from diag_core.signals.anchor import Anchor, anchor_cycles
 from diag_core.signals.angle_table import clock_table
-from diag_core.signals.angle_track import AngleTrack, Gap, gaps_where
+from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap, gaps_where
 from diag_core.signals.crank import (
-    PULSE,
     decode_cam,
     decode_crank,
     decode_pressure,
@@ -70,7 +69,7 @@ def _track(record: Record, flywheel: bool, progress: Progress) -> AngleTrack:
     if cranks := record.with_role("crank"):
         turning = decode_crank(cranks, engine, part(progress, 0, 0.8))
         track = settle_phase(record, turning, part(progress, 0.8, 1))
-        if flywheel and turning.reference == PULSE and turning.tdc_after_mark_deg is not None:
+        if flywheel and turning.reference == AngleReference.PULSE and turning.tdc_after_mark_deg is not None:
             return with_flywheel(record, track, -turning.tdc_after_mark_deg)
         return track
     if cams := record.with_role("cam"):
@@ -176,7 +175,9 @@ def track_speed(channel: Channel, progress: Progress) -> AngleTrack:
     rpm = np.interp(between, np.arange(len(rpm)), np.where(running, rpm, 1e-3))
     time_s = np.interp(between, np.arange(len(time_s)), time_s)
     angle_deg = np.r_[0, np.cumsum(3 * (rpm[1:] + rpm[:-1]) * np.diff(time_s))]
-    return AngleTrack(time_s, angle_deg, "speed", False, tuple(gaps), why_relative=SPEED_CHANNEL_NOTE)
+    return AngleTrack(
+        time_s, angle_deg, AngleReference.SPEED, False, tuple(gaps), why_relative=SPEED_CHANNEL_NOTE
+    )
 
 
 BLOCK = 64
@@ -208,6 +209,7 @@ def kept_track(record: Record, settings: object, compute: Callable[[], AngleTrac
     arrays = cached(_content(record, settings), lambda: _packed(compute()))
     described = json.loads(arrays.pop("described").item())
     described.update(gaps=tuple(Gap(**gap) for gap in described["gaps"]), notes=tuple(described["notes"]))
+    described["reference"] = AngleReference(described["reference"])
     return AngleTrack(**arrays, **described)  # type: ignore[arg-type]
 
 

@@ -8,11 +8,10 @@ from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel, Record
 from diag_core.records.time_axis import elapsed_s
-from diag_core.signals.angle_track import AngleTrack
+from diag_core.signals.angle_track import AngleReference, AngleTrack
 from diag_core.signals.crank.decoding import Run, Turning, spec_of
 from diag_core.signals.crank.phase_references import firing_tdc_deg, pressure_witness, settle_phase
 
-REFERENCE = "angle table"
 STAND_IN_RPM = 1000.0
 """Orders the samples of a table that has no speed. No result shows it."""
 MAX_ROWS_A_CYCLE = 100_000
@@ -79,7 +78,9 @@ def clock_table(record: Record) -> tuple[Record, AngleTrack]:
     if spec.firing_tdc_deg is None:
         doubt = "The rig file gives no firing_tdc_deg for the angle channel."
     elif wrap_deg == 360 < engine.cycle_deg:
-        turning = Turning([run], 360.0, REFERENCE, firing_tdc_deg(engine, 1) or 0, notes=tuple(notes))
+        turning = Turning(
+            [run], 360.0, AngleReference.TABLE, firing_tdc_deg(engine, 1) or 0, notes=tuple(notes)
+        )
         return timed, replace(settle_phase(timed, turning), clocked=rpm is not None)
     else:
         witnesses = (pressure_witness(channel, [run], engine) for channel in timed.with_role("pressure"))
@@ -87,7 +88,14 @@ def clock_table(record: Record) -> tuple[Record, AngleTrack]:
             (w.objection(0, 0, engine) for w in witnesses if w.placed and None not in w.shifts_deg), ""
         )
     return timed, AngleTrack(
-        run.time_s, run.angle_deg, REFERENCE, not doubt, (), tuple(notes), rpm is not None, why_relative=doubt
+        run.time_s,
+        run.angle_deg,
+        AngleReference.TABLE,
+        not doubt,
+        (),
+        tuple(notes),
+        rpm is not None,
+        why_relative=doubt,
     )
 
 

@@ -1,6 +1,7 @@
 """Crank angle against time, whatever it was measured from."""
 
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,20 @@ from numpy.typing import ArrayLike
 Ripple = Literal["measured", "modelled", "ignored"]
 """How a track treats the speed's variation within a cycle: it follows it, works it out from the cylinder
 pressure, or leaves it in the angle as an error."""
+
+
+class AngleReference(StrEnum):
+    """What a track's angle comes from. The values are shown to users, and are part of the JSON output."""
+
+    TABLE = "angle table"
+    ENCODER = "encoder"
+    WHEEL = "missing-tooth wheel"
+    PULSE = "once-a-revolution pulse"
+    CAM = "cam"
+    SPEED = "speed"
+    PRESSURE = "pressure"
+    VIBRATION = "vibration"
+    SOUND = "sound"
 
 
 @dataclass(frozen=True)
@@ -31,8 +46,7 @@ class AngleTrack:
     """(knot,), rising, from the record's first sample, with any sensor delay removed."""
     angle_deg: np.ndarray
     """(knot,), unwrapped and rising."""
-    reference: str
-    """What the angle comes from, such as "encoder" or "sound"."""
+    reference: AngleReference
     absolute: bool
     """Whether the reference cylinder's firing TDC is known to lie in the middle of each cycle."""
     gaps: tuple[Gap, ...] = ()

@@ -14,7 +14,7 @@ from diag_core.errors import CrankscopeError
 from diag_core.files import replacing
 from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel, Record
-from diag_core.signals.angle_track import AngleTrack, Gap
+from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap
 from diag_core.signals.resample import sample_between, subdivide
 
 POINTS = 5120
@@ -62,7 +62,7 @@ class Cycles:
         return self.record.engine
 
     @property
-    def reference(self) -> str:
+    def reference(self) -> AngleReference:
         """What the angle comes from."""
         return self.track.reference
 

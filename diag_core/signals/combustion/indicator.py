@@ -10,7 +10,7 @@ from diag_core.engine import Engine, valve_timing_deg
 from diag_core.engine.geometry import volume_m3
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel
-from diag_core.signals.angle_table import REFERENCE as TABLE
+from diag_core.signals.angle_track import AngleReference
 from diag_core.signals.combustion.heat import HeatModel, heat_model
 from diag_core.signals.combustion.knock import knock_envelope
 from diag_core.signals.combustion.pegging import Compression, fit_compression, intake_level, shut_deg
@@ -152,7 +152,7 @@ def _pegging(sensor: Sensor, mean: np.ndarray, compression: Compression | None, 
         raise CrankscopeError("the table starts after the intake stroke", "Choose another pegging")
     if asked != "auto":
         return asked
-    is_table = sensor.own.reference == TABLE
+    is_table = sensor.own.reference == AngleReference.TABLE
     if compression:
         return "none" if is_table and abs(compression.offset(mean)) < PEGGED_WITHIN_BAR else "polytropic"
     return "none" if np.isnan(start_bar) or (is_table and 0.2 < start_bar < 5) else "intake"

@@ -7,7 +7,7 @@ import numpy as np
 from diag_core.engine import wrap_deg
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel, Record
-from diag_core.signals.angle_table import REFERENCE as TABLE
+from diag_core.signals.angle_track import AngleReference
 from diag_core.signals.combustion.knock import without_ringing
 from diag_core.signals.combustion.work import window
 from diag_core.signals.cycles import Cycles, Index, cut_cycles
@@ -43,7 +43,7 @@ class Sensor:
     def sees_ripple(self) -> bool:
         """Whether the angle is measured often enough to follow the speed within a cycle."""
         teeth = [channel.spec.teeth or 0 for channel in self.own.record.with_role("crank") if channel.spec]
-        return self.own.reference == TABLE or max(teeth, default=0) >= RIPPLE_TEETH
+        return self.own.reference == AngleReference.TABLE or max(teeth, default=0) >= RIPPLE_TEETH
 
     @property
     def follows_piston(self) -> bool:
@@ -101,7 +101,7 @@ def _shifted(cycles: Cycles, channel: Channel, shift_deg: float) -> Cycles:
     """The cycles that start so much later. A table of a single cycle is taken to repeat."""
     record, track = cycles.record, cycles.track
     if (
-        cycles.reference == TABLE
+        cycles.reference == AngleReference.TABLE
         and np.ptp(track.angle_deg) == cycles.engine.cycle_deg
         and channel.time_s is None
     ):

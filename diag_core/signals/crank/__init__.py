@@ -1,12 +1,11 @@
 """Crank angle from encoders, toothed wheels, cams, single pulses and the compression stroke."""
 
-from diag_core.signals.crank.decoding import PULSE, decode_cam, decode_crank
+from diag_core.signals.crank.decoding import decode_cam, decode_crank
 from diag_core.signals.crank.flywheel import with_flywheel
 from diag_core.signals.crank.phase_references import decode_pressure, settle_phase
 from diag_core.signals.crank.teeth import ToothGuess, guess_teeth
 
 __all__ = [
-    "PULSE",
     "ToothGuess",
     "decode_cam",
     "decode_crank",

@@ -10,7 +10,7 @@ from diag_core.engine import ChannelSpec, Engine
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, part
 from diag_core.records.record import Channel
-from diag_core.signals.angle_track import Gap, Ripple
+from diag_core.signals.angle_track import AngleReference, Gap, Ripple
 from diag_core.signals.crank.pulses import DENSE_PITCH_DEG, SLOWEST_RPM, edge_chunks, find_edges, resolution_s
 from diag_core.signals.crank.teeth import (
     FULL,
@@ -62,7 +62,7 @@ class Turning:
 
     runs: list[Run]
     repeat_deg: float
-    reference: str
+    reference: AngleReference
     tdc_after_mark_deg: float | None = None
     gaps: tuple[Gap, ...] = ()
     notes: tuple[str, ...] = ()
@@ -189,7 +189,6 @@ def _spliced(early: Run, late: Run, repeat_deg: float) -> list[Run]:
     ]
 
 
-PULSE = "once-a-revolution pulse"
 MOST_UNMARKED_TEETH = 6
 """Of up to this many even pulses a revolution, pressure or cam can tell which one is the mark."""
 
@@ -236,7 +235,7 @@ def decode_crank(channels: list[Channel], engine: Engine, progress: Progress) ->
     ripple: Ripple = "ignored" if pattern.pitch_deg > 2 * DENSE_PITCH_DEG else "measured"
     if counter.stride > 1:
         notes.append(f"The record is so long that the angle is kept at 1 in {counter.stride} of its knots.")
-    kind = "missing-tooth wheel" if gapped else "encoder" if teeth > 1 else PULSE
+    kind = AngleReference.WHEEL if gapped else AngleReference.ENCODER if teeth > 1 else AngleReference.PULSE
     return Turning(runs, repeat_deg, kind, tdc_deg, tuple(counter.gaps), tuple(notes), ripple)
 
 
@@ -258,7 +257,7 @@ def follow_cycle_marks(
             f"the {channel.role} channel '{channel.key}' shows nothing that comes once a cycle",
             f"{CHECK_WIRING}{'. Give a cam pattern its pulses a cycle as teeth' * (channel.role == 'cam')}",
         )
-    reference = str(channel.role)
+    reference = AngleReference(str(channel.role))
     return Turning(
         runs, engine.cycle_deg, reference, tdc_after_mark_deg, tuple(counter.gaps), ripple="ignored"
     )

@@ -9,7 +9,7 @@ from diag_core.engine import Engine, wrap_deg
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel, Record
-from diag_core.signals.angle_track import AngleTrack, Gap
+from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap
 from diag_core.signals.crank.decoding import Run, Turning, follow_cycle_marks, spec_of
 from diag_core.signals.crank.pulses import (
     CHUNK,
@@ -55,7 +55,7 @@ def settle_phase(record: Record, turning: Turning, progress: Progress = silent) 
     engine, runs = record.engine, turning.runs
     main = max(range(len(runs)), key=lambda n: len(runs[n].time_s))
     asked = [pressure_witness(channel, runs, engine) for channel in record.with_role("pressure")]
-    if turning.reference != "cam":
+    if turning.reference != AngleReference.CAM:
         asked += [cam_witness(channel, runs, engine, progress) for channel in record.with_role("cam")]
     witnesses = sorted((w for w in asked if w.shifts_deg[main] is not None), key=lambda w: not w.placed)
     base_deg, doubt = _base_shift(engine, turning, witnesses, main)
@@ -99,7 +99,7 @@ def _base_shift(engine: Engine, turning: Turning, witnesses: list[Witness], main
     for witness in witnesses:
         if witness.placed and witness.channel.role == "cam":
             return witness.shifts_deg[main] or 0, ""
-    if turning.reference == "pressure" and witnesses:
+    if turning.reference == AngleReference.PRESSURE and witnesses:
         return witnesses[0].shifts_deg[main] or 0, "Pressure alone places TDC only to about 10°."
     if turning.repeat_deg < FINEST_MARK_DEG:
         return 0.0, "The encoder has no index, so nothing marks TDC."

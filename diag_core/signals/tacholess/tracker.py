@@ -9,7 +9,7 @@ from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel
-from diag_core.signals.angle_track import AngleTrack, Gap
+from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap
 from diag_core.signals.spans import sample_times
 from diag_core.signals.speed_estimation import (
     DEFAULT_RPM,
@@ -112,7 +112,7 @@ def track_tacholess(channel: Channel, engine: Engine, progress: Progress = silen
     return AngleTrack(
         time_s - channel.delay_s,
         np.concatenate([stretch.turns for stretch in stretches]) * engine.cycle_deg,
-        reference=channel.role or "sound",
+        reference=AngleReference(channel.role or "sound"),
         absolute=False,
         gaps=tuple(Gap(g.start_s - channel.delay_s, g.stop_s - channel.delay_s, g.reason) for g in gaps),
         notes=tuple(dict.fromkeys(note for stretch in stretches for note in stretch.notes)),
