@@ -119,7 +119,7 @@ def _thread_controls() -> tuple[Any, Callable[[int], int]]:
 
     openmp = ThreadpoolController().select(prefix=["libgomp", "libiomp", "libomp"])
     library = Path(torch.__file__).parent / "lib" / "libtorch_cpu.so"
-    symbols = ctypes.CDLL(library) if library.exists() else None
+    symbols = ctypes.CDLL(str(library)) if library.exists() else None
     return openmp, getattr(symbols, "MKL_Set_Num_Threads_Local", lambda threads: 0)
 
 
