@@ -1,6 +1,6 @@
 """The tables of docs/speed.md: Crankscope against a plain PyTorch loop, side by side on one device.
 
-python -m benchmarks.speed [--device cuda] [--only checks accuracy run grid inference layercam sounds]
+python -m benchmarks.speed [--device cuda] [--only checks accuracy run grid inference layercam sounds gru]
 
 Each training runs in a new process, timed from just after PyTorch's import. The first of its repeats starts with
 no compiled kernels. It exits 1 if a check fails.
@@ -23,8 +23,8 @@ import torch
 from benchmarks import plain, speed_work
 from benchmarks.timing import print_table, side_by_side
 
-PARTS = ("checks", "accuracy", "run", "grid", "inference", "layercam", "sounds")
-NEEDS = {"layercam": ("captum",), "sounds": ("librosa", "soundfile")}
+PARTS = ("checks", "accuracy", "run", "grid", "inference", "layercam", "sounds", "gru")
+NEEDS = {"layercam": ("captum",), "sounds": ("librosa", "soundfile"), "gru": ("librosa", "soundfile")}
 
 
 def time_work(name: str, folder: Path, device: torch.device) -> float:
@@ -61,8 +61,13 @@ def timings(parts: Sequence[str], folder: Path, device: torch.device, repeats: i
         yield trainings(f"CDCFN, {epochs} epochs of {speed_work.CYCLES} cycles", "plain_run", "our_run")
     if "grid" in parts and device.type == "cuda":
         yield trainings(f"{runs} such runs", "plain_run", "our_grid", runs)
-    if "sounds" in parts:
+    if {"sounds", "gru"} & set(parts):
         speed_work.write_sounds(folder)
+    if "gru" in parts and device.type == "cpu":
+        yield trainings(
+            "BiGRUT, against Crankscope with PyTorch's GRU", "sounds_without_gru_kernel", "our_sounds"
+        )
+    if "sounds" in parts:
         yield trainings("BiGRUT from files to scores", "plain_sounds", "our_sounds")
 
     from diag_core.training import predict

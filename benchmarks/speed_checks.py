@@ -83,12 +83,12 @@ def checks(device: torch.device) -> Iterator[Row]:
     )
 
     jobs = [_small(spec.name, seed) for seed, spec in enumerate(all_models()) if spec.recipe]
-    stacked = list(fit_many(jobs, device))
-    losses = np.array([_without_graphs(one, device) for one in jobs]) / [fitted.losses for fitted in stacked]
+    grouped = list(fit_many(jobs, device))
+    losses = np.array([_without_graphs(one, device) for one in jobs]) / [fitted.losses for fitted in grouped]
     yield _row(f"Losses of {len(jobs)} networks against steps without graphs", np.abs(losses - 1).max(), 2e-2)
-    for one, fitted in zip(jobs, stacked, strict=True):
+    for one, fitted in zip(jobs, grouped, strict=True):
         if one.spec.name in ("cdcfn-av", "gru"):
-            yield _row(f"{one.spec.title} in that stack against alone", _apart(fitted, fit(one, device)), 0)
+            yield _row(f"{one.spec.title} in that group against alone", _apart(fitted, fit(one, device)), 0)
             yield _row(f"{one.spec.title} resumed against unbroken", _apart(fitted, _resumed(one, device)), 0)
 
 

@@ -6,6 +6,7 @@ Crankscope is imported inside each work, so that its imports count. The networks
 import csv
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -82,6 +83,11 @@ def our_sounds(loads: list[Cycles], folder: Path, device: torch.device) -> float
     from diag_core.evaluation import train
 
     return train(folder / "manifest.csv", model="bigrut", device=str(device)).scorecard.scores["accuracy"]
+
+
+def sounds_without_gru_kernel(loads: list[Cycles], folder: Path, device: torch.device) -> float:
+    with patch("diag_core.models.families.bigrut.kernels_for", return_value=None):
+        return our_sounds(loads, folder, device)
 
 
 def twins(device: torch.device) -> tuple[Any, Any]:

@@ -1,11 +1,11 @@
-"""Gates that reweight a (batch, channel, position) map."""
+"""The attention gates of CBAM (Woo et al., 2018), on (batch, channel, position) feature maps."""
 
 import torch
 from torch import nn
 
 
 class TemporalGate(nn.Module):
-    """A weight for each position, from the largest and the mean channel there."""
+    """A weight for each position, from the maximum and the mean over channels there."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -17,7 +17,7 @@ class TemporalGate(nn.Module):
 
 
 class ChannelGate(nn.Module):
-    """A weight for each channel, from its largest and its mean value through one shared bottleneck."""
+    """A weight for each channel, from its maximum and its mean through one shared bottleneck."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

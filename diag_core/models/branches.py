@@ -39,7 +39,7 @@ class Block(nn.Sequential):
 
     @property
     def is_standard(self) -> bool:
-        """False once a layer has been swapped for another kind, which the kernels would not know."""
+        """False once a layer has been swapped for another kind, which the compiled kernels do not implement."""
         return type(self) is Block and list(map(type, self)) == self._kinds
 
     @property
@@ -58,7 +58,7 @@ class DenseHead(nn.Linear):
 
 
 class DualBranch(Network):
-    """Three blocks a sensor, a fusion of both after each block, and a head that decides.
+    """Three blocks for each sensor, a fusion of both branches after each block, and a classifier head.
 
     With one sensor, both branches take it.
     """

@@ -40,7 +40,7 @@ class FrameEncoder(nn.Module):
         return self.transformer[1:](self._first_layer(self.transformer[0], frames, projected))
 
     def _first_layer(self, layer: Any, frames: torch.Tensor, projected: torch.Tensor) -> torch.Tensor:
-        """As ``layer(projected)``. Its queries, keys and values are linear in the bands, which are fewer."""
+        """``layer(projected)`` at less cost: queries, keys and values come straight from the narrower mel bands."""
         attention = layer.self_attn
         weights = attention.in_proj_weight @ self.projection.weight
         offsets = functional.linear(
@@ -68,6 +68,8 @@ def last_states(recurrent: Any, frames: torch.Tensor) -> torch.Tensor:
 
 
 class BiGRUT(MelNetwork):
+    """A transformer encoder over the frames, then a bidirectional GRU."""
+
     def __init__(
         self, shape: Shape, classes: int, width: int = 128, dropout: float = 0.2, **encoder: int
     ) -> None:
@@ -80,6 +82,8 @@ class BiGRUT(MelNetwork):
 
 
 class Transformer(MelNetwork):
+    """BiGRUT's encoder, averaged over the frames."""
+
     def __init__(
         self, shape: Shape, classes: int, width: int = 128, dropout: float = 0.2, **encoder: int
     ) -> None:
@@ -91,7 +95,7 @@ class Transformer(MelNetwork):
 
 
 class Recurrent(MelNetwork):
-    """A GRU or an LSTM over the frames. Its last output decides."""
+    """A GRU or an LSTM over the frames, classified by its last output."""
 
     def __init__(
         self,
@@ -111,7 +115,7 @@ class Recurrent(MelNetwork):
 
 
 class CNN(MelNetwork):
-    """Its last pool averages over time alone, since where a pattern lies in frequency matters."""
+    """A 2-D CNN whose last pool averages over time only, since a pattern's frequency matters."""
 
     def __init__(
         self,

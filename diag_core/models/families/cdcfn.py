@@ -28,25 +28,25 @@ class MCAM(nn.Module):
 
 
 class CMCD(nn.Module):
-    """Attention between the branches, with channels as tokens. Its mean over queries is the decision."""
+    """Attention between the branches, with channels as tokens. Its mean over queries is the class probabilities."""
 
-    def __init__(self, classes: int, length: int, *, vibration_asks: bool) -> None:
+    def __init__(self, classes: int, length: int, *, vibration_queries: bool) -> None:
         super().__init__()
         self.query, self.key = nn.Linear(length, length), nn.Linear(length, length)
-        self.vibration_asks = vibration_asks
+        self.vibration_queries = vibration_queries
 
     def forward(self, vibration: torch.Tensor, sound: torch.Tensor) -> torch.Tensor:
-        asking, asked = (vibration, sound) if self.vibration_asks else (sound, vibration)
-        if asking.is_cpu and (kernels := kernels_for(asking, self.query, self.key)):
-            queries, keys = kernels.run_dense((self.query, self.key), (asking, asked))
+        for_query, for_key = (vibration, sound) if self.vibration_queries else (sound, vibration)
+        if for_query.is_cpu and (kernels := kernels_for(for_query, self.query, self.key)):
+            queries, keys = kernels.run_dense((self.query, self.key), (for_query, for_key))
         else:
-            queries, keys = self.query(asking), self.key(asked)
-        scores = queries @ keys.mT / math.sqrt(asking.shape[-1])
+            queries, keys = self.query(for_query), self.key(for_key)
+        scores = queries @ keys.mT / math.sqrt(for_query.shape[-1])
         # The mean of soft-maxed rows already sums to one, so its logarithm is the log-probability.
         return scores.log_softmax(dim=2).logsumexp(dim=1) - math.log(scores.shape[1])
 
 
-_AV, _VA = partial(CMCD, vibration_asks=True), partial(CMCD, vibration_asks=False)
+_AV, _VA = partial(CMCD, vibration_queries=True), partial(CMCD, vibration_queries=False)
 
 register_dual_branch("cdcfn-av", "CDCFN A/V", "Vibration and sound; vibration gives the queries", MCAM, _AV)
 register_dual_branch("cdcfn-va", "CDCFN V/A", "Vibration and sound; sound gives the queries", MCAM, _VA)

@@ -81,7 +81,7 @@ class NonLocalHead(nn.Module):
 
 
 class PatchTransformerHead(nn.Module):
-    """A transformer encoder over patches of the fused maps. A class token decides."""
+    """A transformer encoder over patches of the fused maps. It is classified by its class token."""
 
     def __init__(self, classes: int, length: int, patch: int = 12, width: int = 64) -> None:
         super().__init__()
