@@ -130,14 +130,13 @@ def show_tdc(record_id: str, records: pd.DataFrame) -> None:
     notes(tdc.notes)
     chart_with_data(tdc_figure(tdc, simulated=record.simulated), "tdc")
     table(pd.DataFrame(tdc_rows(tdc)), "tdc", width="content")
-    if tdc.old_deg is None or abs(tdc.new_deg - tdc.old_deg) >= 0.02:
+    if tdc.changes_rig:
         users = int((records["rig"] == rig_name).sum())
         st.caption(
             plain(f"Nothing changes until you apply it. Records that use the rig '{rig_name}': {users}.")
         )
-        agrees = tdc.old_deg is not None and abs(tdc.offset_deg) <= tdc.uncertainty_deg
         label = plain(f"Set {tdc.key} to {tdc.new_deg:g} in this rig")
-        if st.button(label, type="secondary" if agrees else "primary"):
+        if st.button(label, type="secondary" if tdc.confirms_rig else "primary"):
             with progress_bar() as progress:
                 replace_rig(workspace(), rig_name, tdc.rig, progress)
             st.rerun()

@@ -73,6 +73,16 @@ class Tdc:
     def new_deg(self) -> float:
         return round((self.old_deg or 0) + self.offset_deg, 2)
 
+    @property
+    def changes_rig(self) -> bool:
+        """Whether applying it would move the rig's value by more than the rounding of `new_deg`."""
+        return self.old_deg is None or abs(self.new_deg - self.old_deg) >= 0.02
+
+    @property
+    def confirms_rig(self) -> bool:
+        """Whether the rig's own value lies within the uncertainty."""
+        return self.old_deg is not None and abs(self.offset_deg) <= self.uncertainty_deg
+
 
 def find_tdc(record: Record, progress: Progress = silent) -> Tdc:
     """Where TDC lies, from each pressure channel that is unfired. A record with none is refused.

@@ -1,4 +1,4 @@
-"""What every view of the Cycle page is given, and what all the views in crank angle say and offer."""
+"""What the views of the Cycle page share: the selected record, its alignment, and choosing channels and cycles."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -32,7 +32,7 @@ View = Callable[[Selection], None]
 
 
 def in_angle(view: Callable[[Selection, Cycles], None]) -> View:
-    """A view that needs crank angle, followed by how far to trust that angle. With none, it says why."""
+    """Wrap a view that needs crank angle: align the record first, or say why that fails, and show its notes."""
 
     def show(selection: Selection) -> None:
         try:
@@ -51,7 +51,7 @@ def in_angle(view: Callable[[Selection, Cycles], None]) -> View:
 
 
 def in_time(view: View) -> View:
-    """A view that needs no crank angle. A table in angle is given the clock that its speed implies."""
+    """Wrap a view that needs no crank angle. A record sampled in angle gets the time axis that its speed implies."""
 
     def show(selection: Selection) -> None:
         if selection.record.rig and selection.record.with_role("angle"):
@@ -96,7 +96,7 @@ def most_similar_first(selection: Selection) -> pd.DataFrame:
     """The other records: those of the same rig first, then healthy ones, then by the conditions they share."""
     others = selection.records.drop(index=selection.record_id)
     conditions = workspace().conditions()
-    likeness = pd.DataFrame(
+    similarity = pd.DataFrame(
         {
             "rig": others["rig"] == selection.records.at[selection.record_id, "rig"],
             "healthy": others["label"].map(is_healthy),
@@ -104,37 +104,7 @@ def most_similar_first(selection: Selection) -> pd.DataFrame:
         },
         index=others.index,
     )
-    return others.loc[likeness.sort_values(list(likeness), ascending=False, kind="stable").index]
-
-
-def running(cycles: Cycles) -> str:
-    """The words for the speed of ``cycles``, with its range where that is wide."""
-    if not cycles.track.clocked:
-        return "an unknown speed"
-    low, high = cycles.rpm.min(), cycles.rpm.max()
-    if len(cycles) == 1:
-        return f"{low:.0f} rpm"
-    spread = f" ({low:.0f} to {high:.0f})" if high - low > 0.1 * cycles.mean_rpm else ""
-    return f"{cycles.mean_rpm:.0f} rpm{spread}"
-
-
-def angle_source(cycles: Cycles) -> str:
-    relative = "" if cycles.absolute else ", and is relative: firing TDC is not known"
-    return f"The angle comes from the {cycles.reference}{relative}."
-
-
-def degrees(angle_deg: float, cycles: Cycles) -> str:
-    return f"{angle_deg:.0f}°" + ("" if cycles.absolute else " (relative)")
-
-
-def quantity(value: float, unit: str) -> str:
-    """Three figures and the unit."""
-    return f"{float(f'{value:.3g}'):g} {unit}".strip()
-
-
-def labelled(rows: pd.DataFrame, simulated: bool) -> pd.DataFrame:
-    """A table that says so if it is of simulated data, also once downloaded."""
-    return rows.assign(Simulated=True) if simulated else rows
+    return others.loc[similarity.sort_values(list(similarity), ascending=False, kind="stable").index]
 
 
 def _explain_refusal(selection: Selection, error: CrankscopeError) -> None:

@@ -14,12 +14,13 @@ from diag_core.errors import CrankscopeError
 from diag_core.plots.spectra import mel_figure, spectrum_figure
 from diag_core.plots.trace import MAX_ROWS, POINTS, trace_figure
 from diag_core.records import Channel, Record
+from diag_core.reports import cycle as wording
 from diag_core.signals.cycles import MEASURED_ROLES
 from diag_core.signals.envelope import envelope
 from diag_core.signals.mel import MelSettings, log_mel
 from diag_core.signals.spans import Span, excerpt, fit_span, has_clock, sample_range, traceable, whole_span
 from diag_core.signals.spectra import LINES, spectrum
-from diag_core.ui.cycle.frame import Selection, labelled, pick_channel, quantity
+from diag_core.ui.cycle.frame import Selection, pick_channel
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.widgets import (
     answer,
@@ -92,7 +93,7 @@ def power_spectrum(selection: Selection) -> None:
     simulated = selection.record.simulated
     answer(
         f"The strongest tone in {subject} is at {frequency_hz[0]:,.1f} Hz, "
-        f"with {quantity(rms[0], channel.unit)} RMS."
+        f"with {wording.quantity(rms[0], channel.unit)} RMS."
         if rms.size
         else f"There is no tone in {subject}.",
         simulated=simulated,
@@ -102,9 +103,9 @@ def power_spectrum(selection: Selection) -> None:
     )
     sampled = ", a sample spread" if found.sampled else ""
     method = f"Hann segments averaged: {found.segments}{sampled} over {span_words(selection, span)}."
-    notes([f"{method} Lines are {quantity(found.frequency_hz[1], 'Hz')} apart.", *_uneven(channel)])
+    notes([f"{method} Lines are {wording.quantity(found.frequency_hz[1], 'Hz')} apart.", *_uneven(channel)])
     tones = pd.DataFrame({"Frequency (Hz)": frequency_hz.round(2), "RMS": rms})
-    table(labelled(tones.assign(Unit=channel.unit), simulated), "strongest-tones")
+    table(wording.mark_simulated(tones.assign(Unit=channel.unit), simulated), "strongest-tones")
 
 
 def mel_spectrogram(selection: Selection) -> None:
@@ -117,7 +118,7 @@ def mel_spectrogram(selection: Selection) -> None:
     time_s = heard.start_s + np.arange(level_db.shape[1]) * settings.hop / settings.rate_hz
     answer(
         f"From {span_words(selection, _extent(heard))}, '{channel.key}' is loudest in the band at "
-        f"{settings.band_hz[level_db.mean(axis=1).argmax()]:,.0f} Hz.",
+        f"{wording.loudest_band_hz(level_db, settings.band_hz):,.0f} Hz.",
         simulated=selection.record.simulated,
     )
     chart_with_data(
