@@ -1,5 +1,6 @@
 import re
 
+from diag_core.evaluation import train
 from diag_core.workspace import Workspace, import_paths
 from tests.tasks import tone_manifest
 
@@ -59,3 +60,14 @@ def test_a_study_is_counted_run_and_read(tab, own_workspace, tmp_path):
     assert tab.trace_names() == ["hold-out:day", "bigrut (within-recording)"]
     for view in ("Scores", "By fold", "Paired tests", "Time and size", "Every run", "One cell in full"):
         assert tab.click(view, role="radio").errors() == []
+
+
+def test_a_within_recording_score_is_added_beside_the_held_out_one(tab, own_workspace, tmp_path):
+    with_tones(own_workspace, tmp_path / "tones")
+    workspace = Workspace(own_workspace)
+    training = train(workspace.entries(workspace.records().index), model="knn", window_s=0.5)
+    training.save(workspace.model_path("first"))
+    tab.open("Evaluate?model=first").click("Add the within-recording score")
+    tab.click("See its scores", role="link").see("Windows drawn at random")
+    tab.see("On the same records")
+    assert tab.errors() == []
