@@ -1,0 +1,98 @@
+"""Crankscope: engine fault diagnosis in crank angle.
+
+Every name here is defined in `diag_core` and imported on first use, so importing this package takes milliseconds.
+
+Examples
+--------
+>>> import crankscope as cs
+>>> cycles = cs.align(cs.read("healthy.flac", rig="rig.toml"))
+>>> cycles.absolute
+True
+"""
+
+from typing import TYPE_CHECKING
+
+# The API reference lists the names in this order. Add a new one to the imports below too.
+_DEFINITIONS = {
+    "PRESETS": "diag_core.engine:PRESETS",
+    "Rig": "diag_core.engine:Rig",
+    "load_rig": "diag_core.engine:load_rig",
+    "Record": "diag_core.records:Record",
+    "read": "diag_core.records:read_record",
+    "check_record": "diag_core.quality:check_record",
+    "Cycles": "diag_core.signals:Cycles",
+    "align": "diag_core.signals:align",
+    "Mark": "diag_core.signals:Mark",
+    "anchor_cycles": "diag_core.signals:anchor_cycles",
+    "spectrum": "diag_core.signals:spectrum",
+    "order_map": "diag_core.signals:order_map",
+    "cylinder_contributions": "diag_core.signals:cylinder_contributions",
+    "analyse_combustion": "diag_core.signals.combustion:analyse_combustion",
+    "analyse_events": "diag_core.signals.events:analyse_events",
+    "train": "diag_core.evaluation:train",
+    "Scorecard": "diag_core.evaluation:Scorecard",
+    "Diagnosis": "diag_core.diagnosis:Diagnosis",
+    "Explanation": "diag_core.explain:Explanation",
+    "ModelSpec": "diag_core.models:ModelSpec",
+    "register": "diag_core.models:register",
+    "Study": "diag_core.studies:Study",
+    "run_study": "diag_core.studies:run_study",
+    "Workspace": "diag_core.workspace:Workspace",
+    "import_paths": "diag_core.workspace:import_paths",
+    "Scenario": "diag_core.simulation:Scenario",
+    "Faults": "diag_core.simulation:Faults",
+    "simulate": "diag_core.simulation:simulate",
+    "write_campaign": "diag_core.simulation:write_campaign",
+    "CrankscopeError": "diag_core.errors:CrankscopeError",
+}
+__all__ = list(_DEFINITIONS)
+
+if TYPE_CHECKING:
+    from diag_core.diagnosis import Diagnosis as Diagnosis
+    from diag_core.engine import PRESETS as PRESETS
+    from diag_core.engine import Rig as Rig
+    from diag_core.engine import load_rig as load_rig
+    from diag_core.errors import CrankscopeError as CrankscopeError
+    from diag_core.evaluation import Scorecard as Scorecard
+    from diag_core.evaluation import train as train
+    from diag_core.explain import Explanation as Explanation
+    from diag_core.models import ModelSpec as ModelSpec
+    from diag_core.models import register as register
+    from diag_core.quality import check_record as check_record
+    from diag_core.records import Record as Record
+    from diag_core.records import read_record
+    from diag_core.signals import Cycles as Cycles
+    from diag_core.signals import Mark as Mark
+    from diag_core.signals import align as align
+    from diag_core.signals import anchor_cycles as anchor_cycles
+    from diag_core.signals import cylinder_contributions as cylinder_contributions
+    from diag_core.signals import order_map as order_map
+    from diag_core.signals import spectrum as spectrum
+    from diag_core.signals.combustion import analyse_combustion as analyse_combustion
+    from diag_core.signals.events import analyse_events as analyse_events
+    from diag_core.simulation import Faults as Faults
+    from diag_core.simulation import Scenario as Scenario
+    from diag_core.simulation import simulate as simulate
+    from diag_core.simulation import write_campaign as write_campaign
+    from diag_core.studies import Study as Study
+    from diag_core.studies import run_study as run_study
+    from diag_core.workspace import Workspace as Workspace
+    from diag_core.workspace import import_paths as import_paths
+
+    read = read_record
+    __version__: str
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            from importlib.metadata import version
+
+            return version(__name__)
+        if name not in _DEFINITIONS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from pkgutil import resolve_name
+
+        return resolve_name(_DEFINITIONS[name])
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
