@@ -12,7 +12,6 @@ from torch.nn import functional
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
 from diag_core.files import replacing
 from diag_core.models.fused import is_built_in
@@ -193,6 +192,8 @@ def backward_in_micro_batches(
 
 def state_path(trainer: Trainer, folder: Path) -> Path:
     """Named by the cache key of the data, network, recipe and seed, so that only the same fit resumes from it."""
+    from diag_core.cache import cache_key  # loads pydantic, which a fit that saves nothing does not need
+
     job = trainer.job
     fit = job.spec.name, trainer.model, trainer.recipe, job.seed, job.settings
     return folder / f"{cache_key([fit, job.features, job.labels])}.npz"
