@@ -119,9 +119,36 @@ def write_campaign(
     loads: Sequence[float] | None = None,
     progress: Progress = silent,
 ) -> Path:
-    """Write a campaign's records, their truth, ``rig.toml`` and ``manifest.csv``, and return the manifest.
+    """Write a labelled set of simulated records, with their truth, ``rig.toml`` and ``manifest.csv``.
 
-    Nothing appears in ``out`` until all is simulated, and only an earlier run of the same call is replaced.
+    Parameters
+    ----------
+    name : {"demo", "thermal", "mechanical", "belt-misfire"}
+        The campaign.
+    out : str or Path
+        The folder. Nothing appears in it until all is simulated, and only an earlier run of the same call is
+        replaced.
+    seed : int
+        Another seed gives new acquisitions of the same engine.
+    seconds : float, optional
+        The length of each record.
+    acquisitions : int, optional
+        The number of records for each class and load.
+    loads : sequence of float, optional
+        The loads, in percent.
+    progress : callable, optional
+        Called with the fraction done and a message.
+
+    Returns
+    -------
+    Path
+        The manifest.
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> cs.write_campaign("demo", "short", seconds=0.2, loads=[50]).name
+    'manifest.csv'
     """
     out = Path(out)
     planned = plan_campaign(name, seed=seed, seconds=seconds, acquisitions=acquisitions, loads=loads)

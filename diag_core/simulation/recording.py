@@ -26,7 +26,25 @@ class Simulation:
 
 
 def simulate(scenario: Scenario) -> Simulation:
-    """Record one acquisition. The same scenario always gives the same samples."""
+    """Simulate one acquisition. The same scenario always gives the same samples.
+
+    Parameters
+    ----------
+    scenario : Scenario
+        The engine, how it runs, its faults and its sensors.
+
+    Returns
+    -------
+    Simulation
+        Its ``record``, with a rig, and the ``truth`` about its angles, events and combustion.
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> scenario = cs.Scenario(rpm=1500, seconds=1, channels=("pressure", "encoder", "index"))
+    >>> round(cs.align(cs.simulate(scenario).record).mean_rpm, -2)
+    1500.0
+    """
     running = run_engine(scenario)
     events = blows(running)
     rig = scenario_rig(scenario)

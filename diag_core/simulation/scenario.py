@@ -16,30 +16,42 @@ RPM_LIMITS = (100.0, 15_000.0)
 
 @dataclass(frozen=True)
 class Faults:
-    """Physical departures from the healthy engine. The defaults are healthy."""
+    """The physical faults of a simulated engine. The defaults are healthy.
+
+    Parameters
+    ----------
+    filter_blockage : float
+        The fraction of the air filter's area that is covered.
+    intake_clearance_change_mm, exhaust_clearance_change_mm : float
+        The change in valve clearance. More clearance seats the valve earlier and harder.
+    ignition_delay_change_ms : float
+        How much later a diesel's poor spray ignites. More fuel then burns at once.
+    clearance_cylinder : int, optional
+        The cylinder whose clearance or ignition delay changes; by default the reference cylinder.
+    tooth_break_mm, tooth_crack_mm : float
+        The height lost from one tooth of the camshaft's gear, and the depth of a crack at its root.
+    belt_slip : float
+        The fraction of its speed that the alternator's belt loses.
+    belt_wear, belt_notch : float
+        The fraction of the ribs' height that is lost all along the belt, and in one place.
+    misfiring : tuple of int
+        The cylinders that misfire.
+    misfire_rate : float
+        The probability that such a cylinder misfires in any one cycle.
+    """
 
     filter_blockage: float = 0.0
-    """The part of the air filter's area that is covered."""
     intake_clearance_change_mm: float = 0.0
-    """More clearance seats the valve earlier and harder."""
     exhaust_clearance_change_mm: float = 0.0
     ignition_delay_change_ms: float = 0.0
-    """A diesel's poor spray lights later, and then burns more at once."""
     clearance_cylinder: int | None = None
-    """Whose clearance or ignition delay is changed; by default the reference cylinder's."""
     tooth_break_mm: float = 0.0
-    """The height lost from one tooth of the camshaft's gear."""
     tooth_crack_mm: float = 0.0
-    """The depth of a crack at that tooth's root."""
     belt_slip: float = 0.0
-    """The part of its speed that the alternator's belt loses."""
     belt_wear: float = 0.0
-    """The part of the ribs' height that is lost all along the belt."""
     belt_notch: float = 0.0
-    """The part of the ribs' height that is lost in one place."""
     misfiring: tuple[int, ...] = ()
     misfire_rate: float = 1.0
-    """The chance that a misfiring cylinder fails in any one cycle."""
 
     def __post_init__(self) -> None:
         check_range("filter_blockage", self.filter_blockage, 0, 0.8)
@@ -54,34 +66,59 @@ class Faults:
 
 @dataclass(frozen=True)
 class Scenario:
-    """One acquisition. The defaults are a healthy six-cylinder diesel at 1200 rpm and half load.
+    """What to simulate. The default is a healthy six-cylinder diesel at 1200 rpm and half load.
 
-    The accelerometer and the microphone are at the engine's reference cylinder.
+    Parameters
+    ----------
+    engine : Engine
+        One of `PRESETS`, or any engine with a bore, stroke, rod and compression ratio.
+    fuel : {"diesel", "petrol"}, optional
+        By default diesel if the compression ratio is 14 or more.
+    rpm : float or tuple of float
+        A steady speed, or speeds evenly spread over the record: ``(900, 1800)`` is a run-up.
+    load_pct : float
+        The load, from 0 to 100.
+    motored : bool
+        Whether the engine is turned without firing.
+    knock_bar : float
+        The median amplitude of knock in the chamber.
+    seconds, rate_hz : float
+        The record's length and sample rate.
+    faults : Faults
+        What is wrong with the engine.
+    channels : tuple of str
+        Any of ``vibration``, ``sound``, ``pressure``, ``encoder``, ``index``, ``wheel`` and ``cam``. The
+        accelerometer and the microphone are at the reference cylinder.
+    pressure_cylinders : tuple of int, optional
+        The cylinders with a pressure sensor; by default cylinder 2. Several are named ``pressure_N``.
+    encoder_teeth : int
+        The encoder's pulses in a revolution.
+    microphone_m : float
+        The microphone's distance from the engine.
+    tdc_error_deg : float
+        How much later the true TDC comes than the rig file says.
+    seed : int
+        Selects the acquisition: the day, the mounting, the start angle and all noise.
+    build_seed : int
+        Selects the individual engine: its resonances, tolerances and tooth errors.
     """
 
     engine: Engine = PRESETS["Six-cylinder truck diesel"]
     fuel: Literal["diesel", "petrol"] | None = None
-    """By default diesel from a compression ratio of 14 upwards."""
     rpm: float | tuple[float, ...] = 1200.0
-    """A steady speed, or speeds evenly spread over the record: ``(900, 1800)`` is a run-up."""
     load_pct: float = 50.0
     motored: bool = False
     knock_bar: float = 0.0
-    """The median amplitude of knock in the chamber."""
     seconds: float = 2.0
     rate_hz: float = 51_200.0
     faults: Faults = field(default_factory=Faults)
     channels: tuple[str, ...] = ("vibration", "sound", "pressure", "encoder", "index")
     pressure_cylinders: tuple[int, ...] | None = None
-    """By default cylinder 2, or the only one. Several are keyed ``pressure_N``."""
     encoder_teeth: int = 360
     microphone_m: float = 0.5
     tdc_error_deg: float = 0.0
-    """How much later the true TDC comes than the rig file says."""
     seed: int = 0
-    """Picks the acquisition: the day, the mounting, the start angle and all noise."""
     build_seed: int = 0
-    """Picks the individual engine: its resonances, tolerances and tooth errors."""
 
     def __post_init__(self) -> None:
         self.engine.require("bore_mm", "stroke_mm", "rod_mm", "compression_ratio", to="simulate it")
