@@ -13,9 +13,7 @@ from diag_core.evaluation.statistics import luck_sentence
 from diag_core.explain.shares import Share
 from diag_core.explain.swapping import Swap, octave_power
 from diag_core.models.checkpoint import ModelCard
-from diag_core.quality.hum import MAINS_HZ, MAINS_TOLERANCE_HZ, MIN_PROMINENCE, MIN_SECONDS, mains_hum
-from diag_core.quality.lines import low_spectrum, stretches
-from diag_core.records import Channel
+from diag_core.signals.hum import MAINS_HZ, detect_hum, steady_line_hz
 
 UNSCALED_CLUES = ("the speed alone", "the sample rate alone")
 """The training's shortcuts that can reach a model. Level and offset are scaled away."""
@@ -66,7 +64,9 @@ def in_hum(swap: Swap) -> Iterator[Shortcut]:
     cycles, length = case.windows.cycles, swap.own.shape[-1]
     time_s = cycles.times(swap.index) if cycles else np.arange(length)[None] / case.spec.mel.rate_hz
     for mains_hz in HUM_HZ if np.isfinite(time_s).all() else ():
-        lines_hz = {at: hz for at, channel in enumerate(case.channels) if (hz := _line_hz(channel, mains_hz))}
+        lines_hz = {
+            at: hz for at, channel in enumerate(case.channels) if (hz := steady_line_hz(channel, mains_hz))
+        }
         if not lines_hz:
             continue
         turns = next(iter(lines_hz.values())) * (time_s - time_s[:, :1])
@@ -77,7 +77,7 @@ def in_hum(swap: Swap) -> Iterator[Shortcut]:
             continue
         part = _part(swap, swap.own + _lines(swap.stand_ins - swap.own, turns, HARMONICS))
         engine = case.record.rig.engine if case.record.rig else None
-        sure = any(mains_hum(channel, engine) for channel in humming)
+        sure = any(detect_hum(channel, engine) for channel in humming)
         where = f"at {mains_hz} Hz on {' and '.join(channel.key for channel in humming)}"
         if part >= NOTABLE_PART:
             what = "mains hum" if sure else "a steady line that may be mains hum"
@@ -130,16 +130,6 @@ def in_gaps(shares: Sequence[Share], lead: Share | None) -> Iterator[Shortcut]:
 def _part(swap: Swap, changed: np.ndarray) -> float:
     """The part of the whole evidence that is gone from ``changed``."""
     return float(np.clip(swap.falls_to(changed).mean() / swap.whole, 0, 1)) if swap.speaks else 0.0
-
-
-def _line_hz(channel: Channel, mains_hz: float) -> float | None:
-    """The exact frequency of a steady line at a mains frequency."""
-    for _, values, rate_hz in stretches(channel, MIN_SECONDS, 1):
-        spectrum = low_spectrum(values, rate_hz)
-        line_hz, at = spectrum.peak(mains_hz)
-        if abs(line_hz - mains_hz) <= MAINS_TOLERANCE_HZ and spectrum.prominence[at] >= MIN_PROMINENCE:
-            return line_hz
-    return None
 
 
 def _line_part(signals: np.ndarray, turns: np.ndarray) -> np.ndarray:

@@ -3,15 +3,15 @@
 import numpy as np
 
 from diag_core.progress import Progress, part, silent
-from diag_core.quality.excerpts import channels_in_use, runs_of, slices
 from diag_core.quality.findings import MAX_PLACES, Finding, Place, finding_at, gather, merge
-from diag_core.quality.hum import mains_hum
 from diag_core.quality.rate import contradicted_rate
 from diag_core.quality.roles import likely_role
 from diag_core.quality.sample_faults import sample_faults
+from diag_core.quality.scanning import channels_in_use, runs_of, slices
 from diag_core.quality.settings import SETTINGS
 from diag_core.records import Channel, Record
 from diag_core.records.record import Samples
+from diag_core.signals.hum import detect_hum
 
 
 def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
@@ -46,8 +46,9 @@ def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
     for n, channel in enumerate(channels):
         role = likely_role(channel)
         findings += sample_faults(channel, role, part(progress, n / len(channels), (n + 1) / len(channels)))
-        if role not in ("crank", "cam", "speed"):
-            findings += mains_hum(channel, engine)
+        if role not in ("crank", "cam", "speed") and (hum := detect_hum(channel, engine)):
+            place = Place(hum.start, hum.stop, hum.stop - hum.start)
+            findings.append(finding_at("mains_hum", channel, place, mains_hz=hum.mains_hz, share=hum.share))
     return findings
 
 

@@ -21,9 +21,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from diag_core.progress import Progress, part, silent
-from diag_core.quality.excerpts import LARGEST, channels_in_use, slices
 from diag_core.quality.roles import likely_role
+from diag_core.quality.scanning import channels_in_use, slices
 from diag_core.records import Channel, Record
+from diag_core.records.samples import LARGEST
 
 REACH = 256
 PROBES = 3 + 5 * np.arange(48)

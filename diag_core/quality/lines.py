@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diag_core.quality.excerpts import excerpts
 from diag_core.records import Channel
+from diag_core.records.samples import excerpts
 
 TOP_HZ = 320.0
 LOWEST_RATE_HZ = 200.0

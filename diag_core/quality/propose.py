@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from diag_core.engine import ChannelSpec, Role, wrap_deg
-from diag_core.quality.excerpts import excerpts
 from diag_core.quality.roles import EXCERPT, Guess, guess_role, valve_named, words_of
 from diag_core.quality.wheels import NOMINAL_RATE_HZ, name_pulses, pattern_of
 from diag_core.records import Channel, Record
+from diag_core.records.samples import excerpts
 from diag_core.records.units import factor
 
 AUDIO = re.compile(

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from diag_core.engine import Role, Valve
-from diag_core.quality.excerpts import excerpts
 from diag_core.records import Channel
+from diag_core.records.samples import excerpts
 from diag_core.records.units import factor
 
 Shape = Literal["constant", "ramp", "pulses", "peaks", "humps", "slow", "oscillation"]

@@ -6,10 +6,11 @@ import numpy as np
 
 from diag_core.engine import Role
 from diag_core.progress import Progress
-from diag_core.quality.excerpts import LARGEST, runs_of, slices
 from diag_core.quality.findings import Finding, Place, finding_at, gather, merge
+from diag_core.quality.scanning import runs_of, slices
 from diag_core.quality.settings import SETTINGS
 from diag_core.records import Channel
+from diag_core.records.samples import LARGEST
 
 MAX_FLATS_A_SLICE = 100
 

@@ -6,12 +6,13 @@ from dataclasses import asdict
 
 import numpy as np
 
-from diag_core.quality.excerpts import channels_in_use, excerpts
 from diag_core.quality.findings import Finding
 from diag_core.quality.roles import likely_role
+from diag_core.quality.scanning import channels_in_use
 from diag_core.quality.settings import SETTINGS
 from diag_core.quality.vote import label_separation
 from diag_core.records import Record
+from diag_core.records.samples import excerpts
 
 Summary = Mapping[str, float]
 PARTS = 6

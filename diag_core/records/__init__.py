@@ -7,8 +7,6 @@ from diag_core.records.rig_mapping import with_rig
 from diag_core.records.samples import minmax_decimate
 from diag_core.records.text_table import read_text_table
 
-wire = with_rig
-
 __all__ = [
     "SIMULATED_MARK",
     "SUFFIXES",

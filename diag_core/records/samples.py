@@ -11,6 +11,8 @@ from diag_core.errors import about
 from diag_core.records.record import Channel, Samples
 
 SLICE = 2**18
+LARGEST = 1e15
+"""Anything larger is no measurement: instruments write 9.9e37 for an overload."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,3 +207,17 @@ def _best(rows: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
     """Where each row's extreme lies, and its value: NaN only for a row of nothing else."""
     best = _EXTREMES[side].reduce(rows, axis=1)
     return (rows == best[:, None]).argmax(axis=1), best
+
+
+def excerpts(channel: Channel, length: int, most: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Up to ``most`` stretches spread over a channel, each with its start. NaN becomes the stretch's mean."""
+    length = max(min(length, len(channel)), 1)
+    parts = min(most, len(channel) // length)
+    for part in range(parts):
+        start = len(channel) * (2 * part + 1) // (2 * parts) - length // 2
+        values = channel.read(start, start + length)
+        finite = np.abs(values) < LARGEST
+        if finite.all():
+            yield start, values
+        elif finite.any():
+            yield start, np.where(finite, values, values[finite].mean())

@@ -18,7 +18,7 @@ from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.quality import Finding
-from diag_core.records import Record, limits, read_record, wire, write_store
+from diag_core.records import Record, limits, read_record, with_rig, write_store
 from diag_core.workspace.catalog import ID_DIGITS, Workspace, stored_findings
 from diag_core.workspace.editing import distinct_acquisitions, store_rig
 from diag_core.workspace.quality_checks import (
@@ -84,7 +84,9 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
                     record = converted(
                         entry.path, old.path if old else scratch / record_id, part(step, 0.1, 0.7)
                     )
-                    checked = run_checks(wire(record, entry.rig) if entry.rig else record, part(step, 0.7, 1))
+                    checked = run_checks(
+                        with_rig(record, entry.rig) if entry.rig else record, part(step, 0.7, 1)
+                    )
         except CrankscopeError as error:
             error.file = entry.name
             if isinstance(error, DiskFullError):

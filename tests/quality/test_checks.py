@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from diag_core.engine import ChannelSpec
 from diag_core.progress import Cancelled
 from diag_core.quality import check_record
-from diag_core.quality.excerpts import SLICE
 from diag_core.quality.findings import MAX_PLACES
+from diag_core.quality.scanning import SLICE
 from diag_core.records import Channel, Record, read_record
 
 RATE = 16_000

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from scipy.signal import resample_poly
 
 from diag_core.engine import parse_rig
-from diag_core.quality.excerpts import SLICE
 from diag_core.quality.fingerprints import (
     find_known,
     find_overlaps,
@@ -18,6 +17,7 @@ from diag_core.quality.fingerprints import (
     overlap_groups,
     same_recording,
 )
+from diag_core.quality.scanning import SLICE
 from diag_core.records import read_record, with_rig
 from diag_core.simulation import simulate
 from diag_core.simulation.campaigns import plan_campaign

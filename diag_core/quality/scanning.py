@@ -1,4 +1,4 @@
-"""Reading a channel in pieces, so that no check needs memory in proportion to a record."""
+"""What the checks share to scan a record: which channels, in which slices, and runs in a mask."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,6 @@ import numpy as np
 from diag_core.records import Channel, Record
 
 SLICE = 2**19
-LARGEST = 1e15
-"""Anything larger is no measurement: instruments write 9.9e37 for an overload."""
 
 
 def slices(length: int) -> Iterator[tuple[int, int]]:
@@ -16,20 +14,6 @@ def slices(length: int) -> Iterator[tuple[int, int]]:
     parts = -(-length // SLICE)
     for part in range(parts):
         yield length * part // parts, length * (part + 1) // parts
-
-
-def excerpts(channel: Channel, length: int, most: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Up to ``most`` stretches spread over a channel, each with its start. Gaps hold the stretch's mean."""
-    length = max(min(length, len(channel)), 1)
-    parts = min(most, len(channel) // length)
-    for part in range(parts):
-        start = len(channel) * (2 * part + 1) // (2 * parts) - length // 2
-        values = channel.read(start, start + length)
-        finite = np.abs(values) < LARGEST
-        if finite.all():
-            yield start, values
-        elif finite.any():
-            yield start, np.where(finite, values, values[finite].mean())
 
 
 def channels_in_use(record: Record) -> list[Channel]:
