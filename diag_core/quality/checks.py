@@ -1,17 +1,19 @@
-"""All the checks on one record, and those of its clock."""
+"""All the checks on one record, and those of its clock and sample rate."""
 
 import numpy as np
 
+from diag_core.engine import Engine
 from diag_core.progress import Progress, part, silent
 from diag_core.quality.findings import MAX_PLACES, Finding, Place, finding_at, gather, merge
-from diag_core.quality.rate import contradicted_rate
 from diag_core.quality.roles import likely_role
 from diag_core.quality.sample_faults import sample_faults
 from diag_core.quality.scanning import channels_in_use, runs_of, slices
 from diag_core.quality.settings import SETTINGS
+from diag_core.quality.wheels import pattern_of
 from diag_core.records import Channel, Record
 from diag_core.records.record import Samples
 from diag_core.signals.hum import detect_hum
+from diag_core.signals.speed_estimation import cycle_range_hz, steady_speed
 
 
 def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
@@ -42,7 +44,7 @@ def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
     engine = record.rig.engine if record.rig else None
     findings = [Finding("file", None, note) for note in record.notes]
     if not record.with_role("angle"):
-        findings += _missing_rate(channels) + _uneven_steps(channels) + contradicted_rate(record)
+        findings += _missing_rate(channels) + _uneven_steps(channels) + _wrong_rate(record)
     for n, channel in enumerate(channels):
         role = likely_role(channel)
         findings += sample_faults(channel, role, part(progress, n / len(channels), (n + 1) / len(channels)))
@@ -81,3 +83,46 @@ def _uneven(channel: Channel, time_s: Samples) -> list[Finding]:
         finding_at("uneven_time", channel, place._replace(stop=place.stop + 1), **steps)
         for place in merge(places, near=len(channel) / 100) or [Place(0, len(channel) - 1, len(channel) - 1)]
     ]
+
+
+def _wrong_rate(record: Record) -> list[Finding]:
+    """A finding where, at the record's sample rate, the engine would run outside its ``rpm_range``."""
+    if record.rig is None or record.engine.rpm_range is None:
+        return []
+    low, high = record.engine.rpm_range
+    cranks = sorted(record.with_role("crank"), key=lambda channel: (channel.spec and channel.spec.teeth) or 0)
+    for channel in cranks or record.with_role("pressure", "vibration", "sound")[:2]:
+        if channel.rate_hz is None:
+            continue
+        rpm = _crank_rpm(channel) if cranks else _sensed_rpm(channel, record.engine, low, high)
+        if rpm is None:
+            continue
+        if low / SETTINGS.rpm_margin <= rpm <= high * SETTINGS.rpm_margin:
+            return []
+        values = {"rate_hz": channel.rate_hz, "rpm": float(rpm), "low_rpm": low, "high_rpm": high}
+        return [Finding("rate", channel.key, values=values | {"from_crank": bool(cranks)})]
+    return []
+
+
+def _crank_rpm(channel: Channel) -> float | None:
+    guess = pattern_of(channel)
+    teeth = channel.spec and channel.spec.teeth
+    return 60 * guess.pulse_rate_hz / teeth if guess and teeth else None
+
+
+def _sensed_rpm(channel: Channel, engine: Engine, low_rpm: float, high_rpm: float) -> float | None:
+    """A channel's steady speed, or None where a speed within the range would explain its lines nearly as well."""
+    range_hz = cycle_range_hz(
+        (low_rpm / SETTINGS.rpm_margin, high_rpm * SETTINGS.rpm_margin), engine.cycle_deg
+    )
+    cylinders = [1 if channel.role == "pressure" else engine.cylinders]
+    found = steady_speed(
+        channel, range_hz * [1 / SETTINGS.max_rate_error, SETTINGS.max_rate_error], cylinders
+    )
+    if found is None:
+        return None
+    if not range_hz[0] <= found.cycle_hz <= range_hz[1]:
+        rival = steady_speed(channel, range_hz, cylinders)
+        if rival and found.score < SETTINGS.min_score_ratio * rival.score:
+            return None
+    return found.cycle_hz * engine.cycle_deg / 6

@@ -9,6 +9,7 @@ import numpy as np
 
 from diag_core.engine import ChannelSpec, Role, wrap_deg
 from diag_core.quality.roles import EXCERPT, Guess, guess_role, valve_named, words_of
+from diag_core.quality.settings import SETTINGS
 from diag_core.quality.wheels import NOMINAL_RATE_HZ, name_pulses, pattern_of
 from diag_core.records import Channel, Record
 from diag_core.records.samples import excerpts
@@ -17,13 +18,7 @@ from diag_core.records.units import factor
 AUDIO = re.compile(
     r"\.(wave?|w64|rf64|bwf|flac|aiff?|ogg|opus|mp3|m4a|aac|mp4|mov|3gp|webm|mkv)", re.IGNORECASE
 )
-IMPACT_KURTOSIS = 6.0
-IMPACT_HZ = 1200.0
-"""A casing's ringing is both peakier and higher than this, and what reaches a microphone is seldom both."""
-
 MAX_ROWS = 2**17
-SAME_PEAK_DEG = 30.0
-"""Cycles of one cylinder peak this close together; different cylinders do not."""
 MIN_CYCLE_COLUMNS = 3
 
 
@@ -121,7 +116,9 @@ def _has_impacts(channel: Channel) -> bool:
     for _, values in excerpts(channel, EXCERPT, 1):
         standard = (values - values.mean()) / (values.std() or 1)
         pitch_hz = np.diff(standard).std() * (channel.rate_hz or NOMINAL_RATE_HZ) / (2 * np.pi)
-        return bool(np.mean(np.square(standard**2)) > IMPACT_KURTOSIS and pitch_hz > IMPACT_HZ)
+        return bool(
+            np.mean(np.square(standard**2)) > SETTINGS.impact_kurtosis and pitch_hz > SETTINGS.impact_hz
+        )
     return False
 
 
@@ -190,7 +187,7 @@ def _angle_table(guesses: dict[Channel, Guess]) -> _AngleTable | None:
     peaks_deg = np.array(
         [angle_deg[np.nan_to_num(c.read(0, MAX_ROWS), nan=-np.inf).argmax()] for c in pressures]
     )
-    alike = np.abs(wrap_deg(peaks_deg - np.median(peaks_deg), 720)) < SAME_PEAK_DEG
+    alike = np.abs(wrap_deg(peaks_deg - np.median(peaks_deg), 720)) < SETTINGS.same_peak_deg
     adjacent = pressures[-1].column - pressures[0].column == len(pressures) - 1
     cycles = pressures if adjacent and len(pressures) >= MIN_CYCLE_COLUMNS and alike.mean() > 0.9 else []
     tdc_deg = 180.0 * round(float(peaks_deg[0]) / 180)

@@ -40,6 +40,24 @@ class CheckSettings:
     """A time step this far from the usual one is uneven. A lost sample changes it by 1."""
     rpm_margin: float = 1.15
     """How far outside ``rpm_range`` a speed must be to cast doubt on the rate. Ranges are given roughly."""
+    max_rate_error: float = 3.0
+    """The largest factor by which the rate is suspected of being wrong, from sound, vibration or pressure."""
+    min_score_ratio: float = 1.1
+    """Half or twice the true speed can score a few percent above it, which must not count as a wrong rate."""
+
+    # Proposing a rig
+    impact_kurtosis: float = 6.0
+    """Twice that of noise. A casing's ringing is peakier than this and above `impact_hz`."""
+    impact_hz: float = 1200.0
+    """What reaches a microphone is seldom both so peaky and so high."""
+    same_peak_deg: float = 30.0
+    """Cycles of one cylinder peak this close together. Different cylinders do not."""
+    fastest_turn_hz: float = 200.0
+    """12,000 rpm. Faster pulses are teeth, and not revolutions."""
+    max_cam_teeth: int = 12
+    """A cam wheel has a few teeth, and a crank wheel dozens."""
+    ratio_tolerance: float = 0.03
+    """Two pulse rates are measured over slightly different stretches, so their ratio is whole to within this."""
 
     # Shortcuts to the label
     folds: int = 10

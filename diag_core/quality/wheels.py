@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from diag_core.engine import Role
+from diag_core.quality.settings import SETTINGS
 from diag_core.records import Channel
 from diag_core.signals.crank import ToothGuess, guess_teeth
 from diag_core.signals.crank.pulses import CHUNK, edges_between
@@ -14,9 +15,6 @@ from diag_core.signals.speed_estimation import cycle_range_hz, steady_speed
 NOMINAL_RATE_HZ = 20_000.0
 """Stands in for a missing rate: a pattern of teeth is the same at any."""
 MIN_SECONDS = 0.02
-FASTEST_TURN_HZ = 200.0
-MAX_CAM_TEETH = 12
-RATIO_TOLERANCE = 0.03
 USUAL_TEETH = (60, 90, 100, 120, 180, 256, 360, 500, 512, 600, 720, 1000, 1024, 1440, 1800, 2048, 3600)
 
 
@@ -53,8 +51,8 @@ def _repeats_each_cycle(channel: Channel, turn_hz: float) -> bool:
     turns = _lone_rises_s(channel) * turn_hz
 
     def repeats(after: int) -> bool:
-        spans = (turns[n:] - turns[:-n] for n in range(1, min(MAX_CAM_TEETH + 1, len(turns))))
-        return any(np.mean(np.abs(span / after - 1) < RATIO_TOLERANCE) > 0.6 for span in spans)
+        spans = (turns[n:] - turns[:-n] for n in range(1, min(SETTINGS.max_cam_teeth + 1, len(turns))))
+        return any(np.mean(np.abs(span / after - 1) < SETTINGS.ratio_tolerance) > 0.6 for span in spans)
 
     return repeats(2) and not repeats(1)
 
@@ -79,12 +77,16 @@ def _turn_hz(
         rate_hz, teeth = max(wheels)
         return rate_hz / teeth
     rates_hz = sorted(pattern.pulse_rate_hz for pattern in cranks)
-    if len(rates_hz) > 1 and _whole(rates_hz[1] / rates_hz[0]) == 2 and rates_hz[1] < FASTEST_TURN_HZ:
+    if (
+        len(rates_hz) > 1
+        and _whole(rates_hz[1] / rates_hz[0]) == 2
+        and rates_hz[1] < SETTINGS.fastest_turn_hz
+    ):
         return rates_hz[1]
     range_hz = cycle_range_hz() * [1, 2]  # a two-stroke completes its cycles twice as fast
     speeds = (steady_speed(sensor, range_hz, (1, 3, 4, 5, 6)) for sensor in sensors[:2])
     cycle = next(filter(None, speeds), None) if cranks else None
-    if rates_hz and rates_hz[0] < FASTEST_TURN_HZ:
+    if rates_hz and rates_hz[0] < SETTINGS.fastest_turn_hz:
         once_a_cycle = cycle and len(rates_hz) > 1 and _whole(rates_hz[0] / cycle.cycle_hz) == 1
         return rates_hz[0] * (2 if once_a_cycle else 1)
     return 2 * cycle.cycle_hz if cycle else None
@@ -96,7 +98,7 @@ def _name(channel: Channel, pattern: ToothGuess | None, is_cam: bool, turn_hz: f
         return Pulses("cam", {}, "its name says that it is a cam signal")
     if (
         turn_hz
-        and (pattern is None or pattern.pulse_rate_hz < MAX_CAM_TEETH * turn_hz)
+        and (pattern is None or pattern.pulse_rate_hz < SETTINGS.max_cam_teeth * turn_hz)
         and _repeats_each_cycle(channel, turn_hz)
     ):
         return Pulses("cam", {}, "it repeats once in two revolutions")
@@ -125,4 +127,4 @@ def _whole(ratio: float) -> int | None:
     cannot tell 359 from 360, so a count that encoders are made with wins among those near."""
     usual = [n for n in USUAL_TEETH if abs(ratio / n - 1) < 0.006]
     nearest = usual[0] if usual else round(ratio)
-    return nearest if nearest and abs(ratio / nearest - 1) < RATIO_TOLERANCE else None
+    return nearest if nearest and abs(ratio / nearest - 1) < SETTINGS.ratio_tolerance else None

@@ -1,5 +1,6 @@
+import json
 import tracemalloc
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from diag_core.engine import ChannelSpec
 from diag_core.progress import Cancelled
 from diag_core.quality import check_record
-from diag_core.quality.findings import MAX_PLACES
+from diag_core.quality.findings import MAX_PLACES, Finding
 from diag_core.quality.scanning import SLICE
 from diag_core.records import Channel, Record, read_record
 
@@ -207,7 +208,8 @@ def test_hum_is_found_beside_an_engine(simulated, preset, rpm, mains_hz):
 
     (finding,) = check_record(changed(simulated(preset, rpm), "vibration", hum))
     assert (finding.kind, finding.channel) == ("mains_hum", "vibration")
-    assert int(finding.message.split(f"{mains_hz} Hz line holds ")[1][:2]) == pytest.approx(100 / 3, abs=2)
+    assert finding.values["share"] == pytest.approx(1 / 3, abs=0.02)
+    assert f"{mains_hz} Hz line holds" in finding.message
 
 
 def test_even_firing_at_a_mains_frequency_is_not_hum(bare):
@@ -264,3 +266,11 @@ def test_memory_does_not_grow_with_the_record_and_the_check_can_be_cancelled():
     assert peak < 10 * SLICE * block.itemsize
     with pytest.raises(Cancelled):
         check_record(record, cancel)
+
+
+def test_a_finding_is_stored_as_json_and_one_stored_without_values_keeps_its_sentence(bare):
+    (finding,) = check_record(bare(np.full(1000, 2.5)))
+    assert (finding.kind, finding.severity, finding.values["level"]) == ("dead", "error", 2.5)
+    assert Finding(**json.loads(json.dumps(asdict(finding)))) == finding
+    earlier = {"kind": "dead", "channel": "a", "message": "It is dead.", "start_s": 0.0, "stop_s": 1.0}
+    assert Finding(**earlier).message == "It is dead."
