@@ -26,7 +26,7 @@ LIMIT_BYTES = 2 << 30
 """Above this size, the least recently used entries are deleted."""
 WORTH_S = 0.05
 """A result that was quicker than this to compute is not stored."""
-_NUMERICAL_LIBRARIES = ("numpy", "scipy", "numba", "soxr", "scikit-learn", "torch")
+_NUMERICAL_LIBRARIES = ("numpy", "scipy", "numba", "soxr", "librosa", "scikit-learn", "torch")
 
 
 def code_version(package: Path) -> bytes:

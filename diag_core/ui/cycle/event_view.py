@@ -71,7 +71,7 @@ def _detected(
 
 
 def _pick_baselines(selection: Selection) -> list[str]:
-    """At first the likest healthy record of the same rig, from another acquisition if there is one."""
+    """By default the most similar healthy record of the same rig, from another acquisition if there is one."""
     others, own = most_similar_first(selection), selection.records.loc[selection.record_id]
     if others.empty:
         return []
