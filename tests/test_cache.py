@@ -6,7 +6,7 @@ import pytest
 
 from diag_core import cache
 from diag_core.engine import parse_rig
-from diag_core.features import spec as inputs
+from diag_core.features import extractors, features
 from diag_core.records import read_record
 from diag_core.signals import align, alignment
 from tests.tasks import dataset, origin
@@ -48,11 +48,11 @@ def test_a_record_is_aligned_again_only_when_its_samples_its_rig_or_the_code_cha
 
 
 def test_features_are_computed_once_for_the_same_signals_and_settings(monkeypatch):
-    data, calls = dataset([origin(0, "a")], 2, 2048, "log-mel"), counted(monkeypatch, inputs, "log_mel")
-    np.testing.assert_array_equal(inputs.features(data.signals.copy(), data.spec), data.features)
+    data, calls = dataset([origin(0, "a")], 2, 2048, "log-mel"), counted(monkeypatch, extractors, "log_mel")
+    np.testing.assert_array_equal(features(data.signals.copy(), data.spec), data.features)
     assert len(calls) == 1
-    inputs.features(data.signals[::-1], data.spec)
-    inputs.features(data.signals, data.spec.model_copy(update={"mel": replace(data.spec.mel, low_hz=50)}))
+    features(data.signals[::-1], data.spec)
+    features(data.signals, data.spec.model_copy(update={"mel": replace(data.spec.mel, low_hz=50)}))
     assert len(calls) == 3
 
 

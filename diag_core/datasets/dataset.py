@@ -1,4 +1,4 @@
-"""Labelled windows, and where each came from."""
+"""A data set: labelled windows, and the record that each came from."""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,13 +10,16 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from diag_core.datasets.entry import Entry
-from diag_core.datasets.sources import Source, clip_runs, open_source
+from diag_core.datasets.sources import Source, check_rates, may_fix_tdc, plan_input, sensor_notes, some_names
 from diag_core.errors import CrankscopeError
 from diag_core.features import InputSpec, OperatingPoint, Windows, cut_windows, features, operating_point
+from diag_core.features.extractors import USABLE_BANDWIDTH
+from diag_core.features.sensors import common_sensors
 from diag_core.features.windows import check_size
 from diag_core.progress import Progress, silent
 from diag_core.quality import find_shortcuts, fingerprint, overlap_groups, summarise
+from diag_core.quality.fingerprints import find_known
+from diag_core.signals.mel import MelSettings
 
 
 class Origin(BaseModel):
@@ -32,7 +35,7 @@ class Origin(BaseModel):
     split: Literal["train", "test"] | None
     simulated: bool
     digest: str
-    """Of its windows, to know them again."""
+    """A hash of its windows."""
     overlap: int
     """The same for records that share samples."""
     running: OperatingPoint = OperatingPoint()
@@ -53,6 +56,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     timing: np.ndarray | None = None
     """As in `Windows`."""
+    fingerprints: tuple[np.ndarray, ...] = ()
+    """For each origin, the bytes of its compact fingerprint. A checkpoint keeps them for `seen_in_training`."""
 
     def __len__(self) -> int:
         return len(self.signals)
@@ -78,7 +83,7 @@ class Dataset:
     @cached_property
     def pool(self) -> np.ndarray:
         """(window,): a number shared by windows that get one score together."""
-        return pools(self.origin, self.timing, self.spec)
+        return self.spec.pools(self.origin, self.timing)
 
     def timing_of(self, windows: np.ndarray) -> np.ndarray | None:
         return None if self.timing is None else self.timing[windows]
@@ -97,34 +102,51 @@ class Dataset:
         windows = kept[self.origin]
         origins = tuple(compress(self.origins, kept))
         origin = (np.cumsum(kept) - 1)[self.origin[windows]]
-        return replace(self.of_windows(windows), origins=origins, origin=origin)
+        fingerprints = tuple(compress(self.fingerprints, kept))
+        return replace(self.of_windows(windows), origins=origins, origin=origin, fingerprints=fingerprints)
 
 
-def pools(origin: np.ndarray, timing: np.ndarray | None, spec: InputSpec) -> np.ndarray:
-    """(window,), rising. The default model's cycles are shared evenly among the fewest pools that last at most
-    ``spec.window_s`` and hold one origin each. Any other window is alone."""
-    if spec.kind != "envelopes" or timing is None:
-        return np.arange(len(origin))
-    numbers: list[np.ndarray] = []
-    for own in np.split(timing[:, 0], np.flatnonzero(np.diff(origin)) + 1):
-        count = -(-len(own) // max(1, int(spec.window_s * own.min())))
-        numbers.append((numbers[-1][-1] + 1 if numbers else 0) + np.arange(len(own)) * count // len(own))
-    return np.concatenate(numbers)
+def training_dataset(
+    sources: Sequence[Source],
+    kind: str,
+    *,
+    sensor: str | None = None,
+    window_s: float | None = None,
+    mel: MelSettings | None = None,
+    rate_hz: int | None = None,
+    progress: Progress = silent,
+) -> Dataset:
+    """Choose a model's input from its training records, and cut them into windows.
 
+    Parameters
+    ----------
+    sources
+        From `open_sources`.
+    kind
+        An `InputSpec.kind`; or "any", which is envelopes if every record has a known TDC, and orders otherwise.
+    sensor
+        "vibration" or "sound", to learn from that role alone.
+    window_s, mel, rate_hz
+        As in `plan_input`.
+    progress
+        Called with the fraction done and a message.
+    """
+    clips = [clip for source in sources for clip in source.clips]
+    sensors = common_sensors(clips, sensor)
 
-def open_sources(entries: Sequence[Entry], progress: Progress = silent) -> list[Source]:
-    """Open labelled entries."""
-    if not entries:
-        raise CrankscopeError("there are no records", "Choose some labelled records")
-    for entry in entries:
-        if not entry.label:
-            raise CrankscopeError("it has no label", "Label it, or leave it out", entry.name)
-    runs = clip_runs(entries)
-    sources = []
-    for done, run in enumerate(runs):
-        progress(done / len(runs), f"Reading {run[0].name}")
-        sources.append(open_source(run))
-    return sources
+    def windows_of(kind: str) -> Dataset:
+        spec = plan_input(kind, sources, sensors, window_s, mel or MelSettings(), rate_hz)
+        if not spec.in_angle:
+            check_rates(sources, spec, rate_hz)
+        return build_dataset(sources, spec, progress)
+
+    if kind != "any":
+        data = windows_of(kind)
+    elif not (all(map(may_fix_tdc, clips)) and (data := windows_of("envelopes")).spec.absolute):
+        data = windows_of("orders")
+    if data.spec.in_angle:  # only now is the speed known, and with it the rate that cycles are sampled at
+        check_rates(sources, data.spec, rate_hz)
+    return replace(data, notes=(*data.notes, *sensor_notes(sources, data.spec)))
 
 
 def build_dataset(sources: Sequence[Source], spec: InputSpec, progress: Progress = silent) -> Dataset:
@@ -157,8 +179,8 @@ def build_dataset(sources: Sequence[Source], spec: InputSpec, progress: Progress
             "Use longer records or a shorter window",
             short[0],
         )
-    notes = [f"Left out as shorter than a window: {_some(short)}."] if short else []
-    notes += [f"Left out as copies of other records: {_some(copies)}."] if copies else []
+    notes = [f"Left out as shorter than a window: {some_names(short)}."] if short else []
+    notes += [f"Left out as copies of other records: {some_names(copies)}."] if copies else []
     return _assemble(kept, spec, notes)
 
 
@@ -183,7 +205,7 @@ def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: l
     timing = np.concatenate([cut.timing for cut in cuts])
     if "usual_timing" not in spec.model_fields_set:
         usual = tuple(np.median(timing, axis=0).tolist())
-        top_hz = min(spec.top_hz, 0.45 * spec.points * usual[0])
+        top_hz = min(spec.top_hz, USABLE_BANDWIDTH * spec.points * usual[0])
         spec = spec.model_copy(update={"usual_timing": usual, "top_hz": top_hz})
     if spec.in_angle:
         spec = spec.model_copy(update={"absolute": all(cut.cycles.absolute for cut in cuts)})
@@ -203,16 +225,54 @@ def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: l
         origins,
         np.concatenate([cut.signals for cut in cuts]),
         origin,
-        float(sum(cut.duration_s.sum() for cut in cuts) / (pools(origin, timing, spec)[-1] + 1)),
+        float(sum(cut.duration_s.sum() for cut in cuts) / (spec.pools(origin, timing)[-1] + 1)),
         (*notes, *(finding.message for finding in shortcuts)),
         timing,
+        tuple(np.frombuffer(b"".join(map(fingerprint, source.clips)), np.uint8) for source in sources),
     )
 
 
 def _overlaps(sources: Sequence[Source]) -> list[int]:
-    groups = overlap_groups([fingerprint(clip) for source in sources for clip in source.clips])
+    groups = overlap_groups([clip for source in sources for clip in source.clips])
     owners = [index for index, source in enumerate(sources) for _ in source.clips]
     return linked(owners, groups).tolist()
+
+
+def seen_in_training(
+    data: Dataset, origins: Sequence[Origin], fingerprints: Sequence[np.ndarray] = ()
+) -> np.ndarray:
+    """Which records of ``data`` are from a recording that a model learnt from.
+
+    A record is known by its windows, by its fingerprint (which survives trimming, resampling, lossy coding and a
+    change of rig), or by the name of its acquisition. So are the other records of its acquisition in ``data``.
+
+    Parameters
+    ----------
+    data
+        The records to look for.
+    origins
+        The model's training records.
+    fingerprints
+        Their `Dataset.fingerprints`. Checkpoints from before fingerprints were stored have none.
+
+    Returns
+    -------
+    numpy.ndarray
+        A mask over ``data.origins``.
+    """
+    digests = {origin.digest for origin in origins}
+    seen = np.array([origin.digest in digests for origin in data.origins])
+    names = {origin.acquisition for origin in origins}
+    named = np.array([origin.acquisition in names for origin in data.origins])
+    if len(fingerprints) and data.fingerprints:
+        new, known = ([marks.tobytes() for marks in side] for side in (data.fingerprints, fingerprints))
+        seen |= [index is not None for index in find_known(new, known)]
+        # Two campaigns can each have a 1.wav, so the fingerprints overrule a name that is only a file's.
+        given = {origin.acquisition for origin in origins if origin.acquisition != origin.name}
+        named &= [origin.acquisition != origin.name or origin.acquisition in given for origin in data.origins]
+    seen |= named
+    acquisitions = np.array([origin.acquisition for origin in data.origins])
+    return np.isin(acquisitions, acquisitions[seen])
 
 
 def linked(members: Sequence[int], *links: Sequence[object]) -> np.ndarray:
@@ -225,7 +285,3 @@ def linked(members: Sequence[int], *links: Sequence[object]) -> np.ndarray:
         for member, value in zip(members, values, strict=True):
             groups.merge(first.setdefault(value, member), member)
     return np.array([groups[member] for member in sorted(set(members))])
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,24 +1,24 @@
-"""From entries to what is cut into windows: open records, with consecutive clips joined."""
+"""Opening labelled records, and choosing from them the sensors, sample rate and window of a model's input."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import median_high
 
 import numpy as np
 
 from diag_core.datasets.entry import Entry
-from diag_core.errors import CrankscopeError, check_range, suggest
-from diag_core.features import InputSpec, Sensor, cut_windows, sensor_channels
-from diag_core.features.envelopes import TOP_HZ
-from diag_core.features.spec import MEL_WINDOW_S
-from diag_core.features.windows import SENSOR_ROLES, sensors_of, usual_cycle_hz
+from diag_core.errors import CrankscopeError, about
+from diag_core.features import InputSpec, Sensor, cut_windows
+from diag_core.features.extractors import MAX_WINDOW_S, MIN_WINDOW_S, RATE_TOLERANCE
+from diag_core.features.sensors import keys_of, match_sensors
+from diag_core.features.spec import WINDOW_S
+from diag_core.features.windows import usual_cycle_hz
+from diag_core.progress import Progress, silent
 from diag_core.records import Record, read_record
 from diag_core.signals.mel import MelSettings
 
-MIN_WINDOW_S = 0.25
-ENOUGH_CYCLES = 10
-"""To part the orders' lines from the gaps between them. Where a second holds as many, the window is a second."""
 SPEED_SAMPLE = 9
-LOWEST_RATE_HZ = 2000
+"""How many records the usual speed is estimated on. It only chooses between two lengths of window."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,21 @@ class Source:
         return sum(clip.duration_s or 0.0 for clip in self.clips)
 
 
+def open_sources(entries: Sequence[Entry], progress: Progress = silent) -> list[Source]:
+    """Open labelled entries."""
+    if not entries:
+        raise CrankscopeError("there are no records", "Choose some labelled records")
+    for entry in entries:
+        if not entry.label:
+            raise CrankscopeError("it has no label", "Label it, or leave it out", entry.name)
+    runs = clip_runs(entries)
+    sources = []
+    for done, run in enumerate(runs):
+        progress(done / len(runs), f"Reading {run[0].name}")
+        sources.append(open_source(run))
+    return sources
+
+
 def open_source(entries: Sequence[Entry]) -> Source:
     return Source(tuple(entries), tuple(replace(read_record(e.path, e.rig), name=e.name) for e in entries))
 
@@ -53,58 +68,117 @@ def clip_runs(entries: Sequence[Entry]) -> list[list[Entry]]:
     return runs
 
 
-def common_sensors(records: Sequence[Record], only: str | None = None) -> list[Sensor]:
-    """The first record's sensors whose role every record has, vibration first; or those of one role."""
-    if only and only not in SENSOR_ROLES:
-        raise CrankscopeError(f"there is no sensor '{only}'", suggest(only, SENSOR_ROLES))
-    roles: set[str] = {only} if only else set(SENSOR_ROLES)
-    for record in records:
-        own = {sensor.role for sensor in sensors_of(record)}
-        if not roles & own:
-            raise CrankscopeError(
-                f"it has no {' or '.join(sorted(roles))} channel to learn from",
-                "Give a channel that role in its rig, or leave the record out",
-                record.name,
-            )
-        roles &= own
-    return [sensor for sensor in sensors_of(records[0]) if sensor.role in roles]
-
-
 def plan_input(
-    kind: str, sources: Sequence[Source], sensors: Sequence[Sensor], window_s: float | None, mel: MelSettings
+    kind: str,
+    sources: Sequence[Source],
+    sensors: Sequence[Sensor],
+    window_s: float | None,
+    mel: MelSettings,
+    rate_hz: int | None = None,
 ) -> InputSpec:
-    """The input of this ``kind``, from the first sensor of each role.
+    """The input that a model should take from these training records.
 
-    A log-mel takes sound where there is a choice. A window in time shrinks from 2 s where most records are shorter.
+    Parameters
+    ----------
+    kind
+        An `InputSpec.kind`.
+    sources
+        The training records.
+    sensors
+        The candidates, from `common_sensors`.
+    window_s
+        By default 2 s, or less where most records are shorter.
+    mel
+        The settings of a log-mel, and the highest sample rate of any window in time.
+    rate_hz
+        The sample rate that the user asked for, if any. The default model uses no higher one.
     """
-    firsts = tuple({sensor.role: sensor for sensor in reversed(sensors)}.values())[::-1]
-    spec = InputSpec.model_validate({"kind": kind, "sensors": firsts[-1:] if kind == "log-mel" else firsts})
-    rates_hz = [c.rate_hz for source in sources for c in sensor_channels(source.clips[0], spec) if c.rate_hz]
-    lowest_hz = min(rates_hz, default=np.inf)
-    if spec.in_angle:
-        pooled_s = window_s if window_s and kind == "envelopes" else MEL_WINDOW_S
-        check_range("window_s", pooled_s, 0.001, 60)
-        return spec.model_copy(update={"top_hz": min(TOP_HZ, 0.45 * lowest_hz), "window_s": pooled_s})
-    if kind == "orders":
-        rate_hz = round(min(mel.rate_hz, lowest_hz))
-        if rate_hz < LOWEST_RATE_HZ:
-            raise CrankscopeError(
-                f"{rate_hz} Hz is too low a sample rate for the default model without a crank signal",
-                f"Record at {LOWEST_RATE_HZ} Hz or more",
-            )
-        mel = MelSettings(rate_hz, high_hz=rate_hz / 2)
-    spec = spec.model_copy(update={"mel": mel})
-    if window_s is None:
-        usual_s = float(np.median([source.duration_s for source in sources]))
-        window_s = min(MEL_WINDOW_S, max(1, int(usual_s / MIN_WINDOW_S + 1e-9)) * MIN_WINDOW_S)
-        if kind == "orders" and window_s > 1 and _usual_cycle_hz(sources, spec) >= ENOUGH_CYCLES:
-            window_s = 1.0
-    if not max(MIN_WINDOW_S, 4 * mel.hop / mel.rate_hz * (kind == "log-mel")) <= window_s <= 60:
+    spec = InputSpec.model_validate({"kind": kind, "sensors": sensors})
+    spec = spec if spec.in_angle else spec.model_copy(update={"mel": mel})
+    taken = _choose_sensors(sources, spec, rate_hz)
+    unused = tuple(s for s in sensors if s not in taken and any(s.role == other.role for other in taken))
+    spec = spec.model_copy(update={"sensors": taken, "unused": unused})
+    each_hz = _slowest_hz(sources, spec)
+    with about(sources[each_hz.argmin()].entry.name):
+        spec = spec.extractor.at_rate(
+            min(float(each_hz.min()), spec.extractor.useful_rate_hz(rate_hz) or np.inf)
+        )
+    if window_s is None or (spec.in_angle and not spec.extractor.pooled):
+        window_s = _default_window_s(sources, spec)
+    if not spec.extractor.min_window_s <= window_s <= MAX_WINDOW_S:
         raise CrankscopeError(
             f"a window of {window_s:g} s is out of range",
-            f"Use {MIN_WINDOW_S} to 60 s, and four hops or more",
+            f"Use {spec.extractor.min_window_s:g} to {MAX_WINDOW_S:g} s",
         )
     return spec.model_copy(update={"window_s": window_s})
+
+
+def _choose_sensors(sources: Sequence[Source], spec: InputSpec, rate_hz: int | None) -> tuple[Sensor, ...]:
+    """Those of ``spec.sensors`` that the model takes.
+
+    The default model takes every channel, except one that some class never has (it could only teach the rig)
+    and a further channel of a role whose low rate would narrow the bandwidth of all. A published network takes
+    the first channel of each role that every record has, and prefers sound if it has one input.
+    """
+    rates_hz, labels = _rates_hz(sources, spec), np.array([source.entry.label for source in sources])
+    present = ~np.isnan(rates_hz)
+    groups = [present[labels == label].any(axis=0) for label in set(labels)] if spec.tolerant else present
+    usable = np.all(groups, axis=0)
+    roles = np.array([sensor.role for sensor in spec.sensors])
+    firsts = [int(np.argmax((roles == role) * (1 + usable))) for role in dict.fromkeys(roles)]
+    if most := spec.extractor.most_sensors:
+        return tuple(spec.sensors[at] for at in firsts[-most:])
+    best_hz = np.nanmax(rates_hz, axis=0)
+    usable &= best_hz >= RATE_TOLERANCE * min(spec.extractor.useful_rate_hz(rate_hz), *best_hz[firsts])
+    return tuple(sensor for at, sensor in enumerate(spec.sensors) if usable[at] or at in firsts)
+
+
+def _rates_hz(sources: Sequence[Source], spec: InputSpec) -> np.ndarray:
+    """(source, sensor): NaN where the record lacks the sensor, and infinite where it is not sampled in time."""
+    matches = [match_sensors(source.clips[0], spec) for source in sources]
+    return np.array([[np.nan if c is None else c.rate_hz or np.inf for c in row] for row in matches])
+
+
+def _slowest_hz(sources: Sequence[Source], spec: InputSpec) -> np.ndarray:
+    """(source,): the lowest sample rate among each record's sensors."""
+    return np.fmin.reduce(_rates_hz(sources, spec), axis=1, initial=np.inf)
+
+
+def check_rates(sources: Sequence[Source], spec: InputSpec, rate_hz: int | None) -> None:
+    """Refuse to let a minority of slowly sampled records narrow the model, unless ``rate_hz`` asks for that."""
+    each_hz = _slowest_hz(sources, spec)
+    usual_hz = median_high(each_hz)
+    slow = np.flatnonzero(each_hz < RATE_TOLERANCE * min(usual_hz, spec.extractor.useful_rate_hz(rate_hz)))
+    if slow.size:
+        lowest_hz, names = each_hz.min(), [sources[at].entry.name for at in sorted(slow, key=each_hz.item)]
+        raise CrankscopeError(
+            f"{names[0]} is sampled at {lowest_hz:.0f} Hz, more slowly than most of the records, so the model "
+            f"would hear nothing above {lowest_hz / 2:.0f} Hz in any of them",
+            f"Leave out {some_names(names)}, or accept that by setting the sample rate (--rate-hz) to {lowest_hz:.0f}",
+        )
+
+
+def sensor_notes(sources: Sequence[Source], spec: InputSpec) -> Iterator[str]:
+    """What the user should know about channels that are left out, or that only some records have."""
+    if spec.unused:
+        why = (
+            "are missing from a whole class, or sampled too slowly"
+            if spec.tolerant
+            else "have no input in this model. The default model takes every channel"
+        )
+        yield f"The model takes {keys_of(spec.sensors)} only. The other channels ({keys_of(spec.unused)}) {why}."
+    for sensor, lacks in zip(spec.sensors, np.isnan(_rates_hz(sources, spec)).T, strict=True):
+        if names := [sources[at].entry.name for at in np.flatnonzero(lacks)]:
+            yield f"Channel '{sensor.key}' is missing from {some_names(names)}, and is learnt from the other records."
+
+
+def _default_window_s(sources: Sequence[Source], spec: InputSpec) -> float:
+    if spec.in_angle:
+        return WINDOW_S
+    usual_s = float(np.median([source.duration_s for source in sources]))
+    window_s = min(WINDOW_S, max(1, int(usual_s / MIN_WINDOW_S + 1e-9)) * MIN_WINDOW_S)
+    enough = spec.extractor.enough_cycles
+    return 1.0 if enough and window_s > 1 and _usual_cycle_hz(sources, spec) >= enough else window_s
 
 
 def _usual_cycle_hz(sources: Sequence[Source], spec: InputSpec) -> float:
@@ -117,3 +191,8 @@ def _usual_cycle_hz(sources: Sequence[Source], spec: InputSpec) -> float:
 def may_fix_tdc(record: Record) -> bool:
     """Whether it has a channel that could make its angles absolute."""
     return record.rig is not None and bool(record.with_role("crank", "cam", "angle", "pressure"))
+
+
+def some_names(names: Sequence[str], most: int = 3) -> str:
+    """The first few of ``names``, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -10,7 +10,7 @@ import numpy as np
 
 from diag_core.errors import CrankscopeError, about
 from diag_core.features import InputSpec, envelopes, features, orders
-from diag_core.features.spec import FLOOR_DB
+from diag_core.features.extractors import FLOOR_DB
 from diag_core.files import replacing
 from diag_core.models.checkpoint import Checkpoint, as_checkpoint
 from diag_core.models.classical import Classical, band_statistics

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from diag_core.datasets import open_entries
-from diag_core.datasets.dataset import Dataset, build_dataset, open_sources
+from diag_core.datasets.dataset import Dataset, training_dataset
 from diag_core.datasets.entry import Entry, is_healthy
-from diag_core.datasets.sources import common_sensors, may_fix_tdc, plan_input
+from diag_core.datasets.sources import open_sources
 from diag_core.datasets.splits import Fold, Split, acquisition_groups
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about, suggest
@@ -85,17 +85,15 @@ def prepare(
     """The model, and the windows that it takes."""
     model = get_model(options.model or DEFAULT_MODEL)
     sources = open_sources(entries, part(progress, 0, 0.3))
-    clips = [clip for source in sources for clip in source.clips]
-    sensors = common_sensors(clips, options.sensor)
-
-    def windows_of(kind: str) -> Dataset:
-        spec = plan_input(kind, sources, sensors, options.window_s, options.mel)
-        return build_dataset(sources, spec, part(progress, 0.3, 1))
-
-    if model.input != "any":
-        data = windows_of(model.input)
-    elif not (all(map(may_fix_tdc, clips)) and (data := windows_of("envelopes")).spec.absolute):
-        data = windows_of("orders")
+    data = training_dataset(
+        sources,
+        model.input,
+        sensor=options.sensor,
+        window_s=options.window_s,
+        mel=options.mel,
+        rate_hz=options.rate_hz,
+        progress=part(progress, 0.3, 1),
+    )
     _check_classes(model, data.classes, options.healthy)
     return model, data
 

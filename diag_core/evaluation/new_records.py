@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from diag_core.datasets.dataset import build_dataset, open_sources
+from diag_core.datasets.dataset import build_dataset
 from diag_core.datasets.entry import Entry, is_healthy
+from diag_core.datasets.sources import open_sources
 from diag_core.datasets.splits import Split
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError

@@ -22,7 +22,7 @@ from diag_core.explain.shares import Share, leader
 from diag_core.explain.shortcuts import Shortcut, in_colour, in_gaps, in_hum, in_training
 from diag_core.explain.swapping import Swap
 from diag_core.features import Windows
-from diag_core.features.windows import without_blank_sensors
+from diag_core.features.sensors import without_blank_sensors
 from diag_core.models.checkpoint import Checkpoint, ModelCard, as_checkpoint
 from diag_core.records import Record, read_record
 from diag_core.signals import align

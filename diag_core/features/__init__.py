@@ -1,5 +1,6 @@
 """From a record to what a model sees: its sensors, their windows, and each window's features."""
 
+from diag_core.features.sensors import sensor_channels
 from diag_core.features.spec import InputSpec, Sensor, features
 from diag_core.features.windows import (
     OperatingPoint,
@@ -7,7 +8,6 @@ from diag_core.features.windows import (
     cut_windows,
     cycle_windows,
     operating_point,
-    sensor_channels,
 )
 
 __all__ = [

@@ -6,20 +6,19 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from diag_core.engine import Role
-from diag_core.features.envelopes import TOP_HZ, envelope_features, unit_variance
-from diag_core.features.orders import order_features
+from diag_core.features.envelopes import TOP_HZ
+from diag_core.features.extractors import EXTRACTORS, LOWEST_RATE_HZ, MAX_WINDOW_S, Extractor
 from diag_core.signals.cycles import POINTS
-from diag_core.signals.mel import RANGE_DB, MelSettings, log_mel
+from diag_core.signals.mel import MelSettings
 
-MEL_WINDOW_S = 2.0
-FLOOR_DB = -40.0
-"""White noise of unit variance lies at 14 dB, and a pure tone near 36."""
+WINDOW_S = 2.0
+"""The default length of a window in time, which is the BiGRUT paper's."""
 UNCLOCKED_HZ = 10.0
-"""The cycle rate taken for a table in crank angle that gives no speed."""
+"""The cycle rate assumed for a table in crank angle that gives no speed: a four-stroke at 1200 rpm."""
 
 
 class Sensor(BaseModel):
-    """A role, and the channel that had it in training. That channel is preferred where there are several."""
+    """One input of a model: a role, and the key of the channel that it was in training."""
 
     model_config = ConfigDict(frozen=True)
     role: Role
@@ -27,16 +26,20 @@ class Sensor(BaseModel):
 
 
 class InputSpec(BaseModel):
-    """Stored in a checkpoint, so that new records are prepared as the training ones were."""
+    """Stored in a checkpoint, so that new records are prepared as the training records were."""
 
     model_config = ConfigDict(frozen=True)
     kind: Literal["cycles", "log-mel", "envelopes", "orders"]
-    """The last two are the default model's, with a known TDC and without."""
-    sensors: tuple[Sensor, ...] = Field(min_length=1, max_length=2)
+    """Names the `extractor`."""
+    sensors: tuple[Sensor, ...] = Field(min_length=1)
+    """In the order of the model's inputs."""
+    unused: tuple[Sensor, ...] = ()
+    """Other channels of the same roles in the training records. None of them may stand in for an input."""
     points: int = POINTS
-    window_s: float = Field(default=MEL_WINDOW_S, gt=0, le=60)
-    """Of a window in time. One in angle is a cycle, and envelopes are pooled over this long for a score."""
+    window_s: float = Field(default=WINDOW_S, gt=0, le=MAX_WINDOW_S)
+    """The length of a window in time, or of the pool of cycles that get one score together."""
     mel: MelSettings = MelSettings()
+    """Its ``rate_hz`` is the sample rate of every window in time."""
     absolute: bool = False
     """Whether the cycles in training had a known TDC, so that new ones need it too."""
     top_hz: float = Field(default=TOP_HZ, gt=0)
@@ -45,28 +48,80 @@ class InputSpec(BaseModel):
     """The training windows' median `Windows.timing`."""
 
     @property
+    def extractor(self) -> Extractor:
+        return EXTRACTORS[self.kind](self)
+
+    @property
     def in_angle(self) -> bool:
         """Whether a window is one cycle in crank angle."""
-        return self.kind in ("cycles", "envelopes")
+        return self.extractor.in_angle
 
     @property
     def tolerant(self) -> bool:
         """Whether the model does without a sensor that is missing or dead."""
-        return self.kind in ("envelopes", "orders")
+        return self.extractor.tolerant
+
+    @property
+    def preprocessing(self) -> str:
+        """How to make one window's features, in words."""
+        sensors = " and ".join(f"{sensor.role} ('{sensor.key}')" for sensor in self.sensors)
+        if self.in_angle:
+            tdc = ", with the reference cylinder's firing TDC in the middle" * self.absolute
+            window = f"one cycle of {sensors} at {self.points} even angles{tdc}, less any delay"
+        else:
+            window = f"{self.window_s:g} s of {sensors} at {self.mel.rate_hz} Hz"
+        return f"A window is {window}. {self.extractor.steps} diag_core.features.features does exactly this."
+
+    @property
+    def novelty_spec(self) -> "InputSpec | None":
+        """The default model's features of the same windows, which the novelty detector works on.
+
+        There are none of cycles in relative angle, or of windows at too low a rate.
+        """
+        if self.in_angle:
+            return self.model_copy(update={"kind": "envelopes"}) if self.absolute else None
+        return self.model_copy(update={"kind": "orders"}) if self.mel.rate_hz >= LOWEST_RATE_HZ else None
+
+    def for_duration(self, duration_s: float | None) -> "InputSpec":
+        """This, with its window cut down to a record of ``duration_s`` where the extractor allows that."""
+        if duration_s and self.extractor.shortest_s <= duration_s < self.window_s:
+            return self.model_copy(update={"window_s": int(20 * duration_s) / 20})
+        return self
+
+    def pools(self, origin: np.ndarray, timing: np.ndarray | None) -> np.ndarray:
+        """(window,): a rising number, shared by the windows that get one score together.
+
+        Where the extractor pools, the cycles of each ``origin`` are shared evenly among the fewest pools that
+        last at most `window_s`. Otherwise every window stands alone.
+        """
+        if not self.extractor.pooled or timing is None:
+            return np.arange(len(origin))
+        numbers: list[np.ndarray] = []
+        for own in np.split(timing[:, 0], np.flatnonzero(np.diff(origin)) + 1):
+            count = -(-len(own) // max(1, int(self.window_s * own.min())))
+            numbers.append((numbers[-1][-1] + 1 if numbers else 0) + np.arange(len(own)) * count // len(own))
+        return np.concatenate(numbers)
 
 
 def features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None = None) -> np.ndarray:
     """What the model sees. Each window is scaled by itself alone, so neither gain nor offset gets through.
 
-    Cycles give (window, sensor, point) from -1 to 1. A log-mel is taken at unit variance, and gives
-    (window, band, frame) as the part of 80 dB by which each cell is above `FLOOR_DB`. Envelopes and orders
-    give (window, sensor, feature), and take the windows' ``timing``, or else the training's usual one.
+    Parameters
+    ----------
+    signals
+        (window, sensor, sample), as `cut_windows` gives them.
+    spec
+        The model's input.
+    timing
+        The windows' `Windows.timing`. By default, that of a typical training window.
+
+    Returns
+    -------
+    numpy.ndarray
+        A row for each window, in the shape that the class of ``spec.extractor`` states.
     """
-    if spec.kind == "cycles":
-        low, high = signals.min(axis=-1, keepdims=True), signals.max(axis=-1, keepdims=True)
-        scaled = signals - (high + low) / 2
-        scaled /= np.where(high > low, (high - low) / 2, 1)
-        return scaled
+    if not spec.extractor.worth_caching:
+        return spectral_features(signals, spec, timing)
     from diag_core.cache import cached
 
     content = "features", signals, spec.model_dump_json(), timing
@@ -75,9 +130,5 @@ def features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None = N
 
 def spectral_features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None) -> np.ndarray:
     """`features` without the cache, for signals that will not come again."""
-    if spec.kind == "log-mel":
-        return np.maximum(log_mel(unit_variance(signals[:, 0]), spec.mel) - FLOOR_DB, 0) / RANGE_DB
     timing = np.tile(spec.usual_timing, (len(signals), 1)) if timing is None else timing
-    if spec.kind == "envelopes":
-        return envelope_features(signals, timing[:, 0], spec.top_hz)
-    return order_features(signals, timing, spec.mel.rate_hz)
+    return spec.extractor.transform(signals, timing)

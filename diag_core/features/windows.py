@@ -2,32 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePath
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from diag_core.engine import Role
 from diag_core.errors import CrankscopeError, about
 from diag_core.features.envelopes import unit_variance
 from diag_core.features.orders import window_speed, without_clicks
-from diag_core.features.spec import UNCLOCKED_HZ, InputSpec, Sensor
+from diag_core.features.sensors import sensor_channels, without_blank_sensors
+from diag_core.features.spec import UNCLOCKED_HZ, InputSpec
 from diag_core.records import Channel, Record
-from diag_core.records.reading import AUDIO_SUFFIXES
-from diag_core.records.samples import slices
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.speed_estimation import cycle_range_hz
 from diag_core.signals.streams import window_streams
 
-SENSOR_ROLES: tuple[Role, ...] = ("vibration", "sound")
 MAX_WINDOW_BYTES = 8 << 30
 """The most that one record's windows, or one data set's, may take in memory."""
 SAMPLED = 3
-"""How many windows or cycles are measured, evenly spread."""
+"""How many windows or cycles the operating point is measured on. The median of three survives one bad one."""
 
 
 @dataclass(frozen=True, eq=False)
 class Windows:
+    """Stretches of one record that are scored one by one: engine cycles, or equal lengths of time."""
+
     signals: np.ndarray
     """(window, sensor, sample), float32, in each sensor's own unit."""
     start_s: np.ndarray
@@ -35,40 +33,6 @@ class Windows:
     cycles: Cycles | None = None
     timing: np.ndarray | None = None
     """(window, 3): the lowest and highest cycle rate that it can have, in Hz, and the cylinders, or 0."""
-
-
-def sensors_of(record: Record) -> list[Sensor]:
-    """A record's vibration and sound channels. Mono or stereo audio with no rig is sound."""
-    if record.rig is None and len(record.channels) <= (2 if is_audio(record) else 1):
-        return [Sensor(role="sound", key=record.channels[0].key)]
-    return [Sensor(role=role, key=c.key) for role in SENSOR_ROLES for c in record.with_role(role)]
-
-
-def is_audio(record: Record) -> bool:
-    return PurePath(record.name).suffix.lower() in AUDIO_SUFFIXES
-
-
-def sensor_channels(record: Record, spec: InputSpec) -> list[Channel]:
-    """The channel that stands for each of the model's sensors. To a tolerant model a missing one is silent."""
-    available = sensors_of(record)
-    found: list[Channel | None] = []
-    for sensor in spec.sensors:
-        alike = [other for other in available if other.role == sensor.role]
-        chosen = sensor if sensor in alike else next(iter(alike), None)
-        found.append(record.channel(chosen.key) if chosen else None)
-        available = [other for other in available if other != chosen]
-    present = next(filter(None, found), None)
-    if present is None or (None in found and not spec.tolerant):
-        role = " or ".join(s.role for s, channel in zip(spec.sensors, found, strict=True) if channel is None)
-        raise CrankscopeError(
-            f"the model needs a {role} channel, and this record has none",
-            "Give a channel that role in its rig, or use a model for its own sensors",
-            record.name,
-        )
-    return [
-        channel or replace(present, key=sensor.key, scale=0.0, offset=0.0)
-        for sensor, channel in zip(spec.sensors, found, strict=True)
-    ]
 
 
 def cycle_windows(cycles: Cycles, spec: InputSpec) -> Windows:
@@ -144,15 +108,6 @@ def cut_windows(clips: Sequence[Record], spec: InputSpec) -> Windows:
         return cycle_windows(align(record, points=spec.points), spec)
 
 
-def without_blank_sensors(record: Record) -> Record:
-    """A logger fills an unplugged input with what is not a number, which would cost every cycle."""
-    sensors = record.with_role(*SENSOR_ROLES)
-    blank = [c for c in sensors if not any(np.isfinite(c.samples[part]).any() for part in slices(len(c)))]
-    if len(blank) in (0, len(sensors)):
-        return record
-    return replace(record, channels=tuple(c for c in record.channels if c not in blank))
-
-
 def spread(count: int, most: int) -> np.ndarray:
     """At most ``most`` indices below ``count``, evenly spread."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
@@ -177,7 +132,7 @@ def _flat(values: np.ndarray) -> np.bool_:
 
 def _check_signals(signals: np.ndarray, channels: Sequence[Channel], spec: InputSpec) -> None:
     """Refuse what the model cannot use. A flat sensor that it can do without is set to zeros."""
-    needed_hz = {"envelopes": 1.5 * spec.top_hz, "orders": 0.9 * spec.mel.rate_hz}.get(spec.kind, 0)
+    needed_hz = spec.extractor.lowest_rate_hz
     for channel, values in zip(channels, signals.swapaxes(0, 1), strict=True):
         if not np.isfinite([values.min(), values.max()]).all():
             raise CrankscopeError(
@@ -195,6 +150,8 @@ def _check_signals(signals: np.ndarray, channels: Sequence[Channel], spec: Input
 
 
 class OperatingPoint(BaseModel):
+    """The speed and load of a record, as far as its own channels show them."""
+
     model_config = ConfigDict(frozen=True)
     rpm: float | None = None
     imep_bar: float | None = None

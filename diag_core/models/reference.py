@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset
-from diag_core.datasets.sources import LOWEST_RATE_HZ
 from diag_core.datasets.splits import acquisition_groups
 from diag_core.features import InputSpec, features
 from diag_core.features.envelopes import PATTERN, SPECTRUM
+from diag_core.features.extractors import LOWEST_RATE_HZ
 from diag_core.features.windows import spread
 from diag_core.models.default.acquisitions import without_gaps
 from diag_core.models.departures import MEASURES, Sizes, envelope_sizes, order_sizes

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diag_core.datasets.dataset import pools
 from diag_core.features import InputSpec
 from diag_core.features.envelopes import BANDS, CELLS, PATTERN, envelope_features
 from diag_core.features.orders import GROUPS, order_features
@@ -74,7 +73,7 @@ def test_a_misfire_raises_the_lines_between_firing_orders_and_clicks_do_not():
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=4), st.floats(2, 50))
 def test_every_cycle_is_in_a_pool_of_one_record_that_lasts_at_most_two_seconds(counts, cycle_hz):
     origin = np.repeat(np.arange(len(counts)), counts)
-    pool = pools(origin, np.full((len(origin), 3), cycle_hz), InputSpec(kind="envelopes", sensors=SENSORS))
+    pool = InputSpec(kind="envelopes", sensors=SENSORS).pools(origin, np.full((len(origin), 3), cycle_hz))
     assert len(pool) == len(origin) and 0 < np.bincount(pool).min() <= np.bincount(pool).max() <= 2 * cycle_hz
     assert all(len(set(origin[pool == one])) == 1 for one in set(pool))
 

@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from diag_core.datasets.dataset import build_dataset, open_sources
-from diag_core.datasets.sources import common_sensors, plan_input
+from diag_core.datasets.dataset import build_dataset
+from diag_core.datasets.sources import open_sources, plan_input
 from diag_core.engine import rig_to_toml
 from diag_core.evaluation.experiment import run_experiment
 from diag_core.evaluation.options import TrainOptions
 from diag_core.explain import explain_record, gradients, headline, swapping, wording
 from diag_core.explain.methods import methods_for
+from diag_core.features.sensors import common_sensors
 from diag_core.models import all_models
 from diag_core.progress import silent
 from diag_core.resources import APP_FOLDER, CHECKPOINTS_FOLDER
