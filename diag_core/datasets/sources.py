@@ -136,7 +136,7 @@ def _choose_sensors(sources: Sequence[Source], spec: InputSpec, rate_hz: int | N
 def _rates_hz(sources: Sequence[Source], spec: InputSpec) -> np.ndarray:
     """(source, sensor): NaN where the record lacks the sensor, and infinite where it is not sampled in time."""
     matches = [match_sensors(source.clips[0], spec) for source in sources]
-    return np.array([[np.nan if c is None else c.rate_hz or np.inf for c in row] for row in matches])
+    return np.array([[np.nan if c is None else c.rate_hz or np.inf for c in row] for row in matches], float)
 
 
 def _slowest_hz(sources: Sequence[Source], spec: InputSpec) -> np.ndarray:
