@@ -13,7 +13,6 @@ from diag_core.quality.wheels import pattern_of
 from diag_core.records import Channel, Record
 from diag_core.records.record import Samples
 from diag_core.signals.hum import detect_hum
-from diag_core.signals.speed_estimation import cycle_range_hz, steady_speed
 
 
 def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
@@ -112,6 +111,8 @@ def _crank_rpm(channel: Channel) -> float | None:
 
 def _sensed_rpm(channel: Channel, engine: Engine, low_rpm: float, high_rpm: float) -> float | None:
     """A channel's steady speed, or None where a speed within the range would explain its lines nearly as well."""
+    from diag_core.signals.speed_estimation import cycle_range_hz, steady_speed
+
     range_hz = cycle_range_hz(
         (low_rpm / SETTINGS.rpm_margin, high_rpm * SETTINGS.rpm_margin), engine.cycle_deg
     )
@@ -122,7 +123,7 @@ def _sensed_rpm(channel: Channel, engine: Engine, low_rpm: float, high_rpm: floa
     if found is None:
         return None
     if not range_hz[0] <= found.cycle_hz <= range_hz[1]:
-        rival = steady_speed(channel, range_hz, cylinders)
+        rival = steady_speed(channel, range_hz.tolist(), cylinders)
         if rival and found.score < SETTINGS.min_score_ratio * rival.score:
             return None
     return found.cycle_hz * engine.cycle_deg / 6

@@ -10,7 +10,6 @@ from diag_core.quality.settings import SETTINGS
 from diag_core.records import Channel
 from diag_core.signals.crank import ToothGuess, guess_teeth
 from diag_core.signals.crank.pulses import CHUNK, edges_between
-from diag_core.signals.speed_estimation import cycle_range_hz, steady_speed
 
 NOMINAL_RATE_HZ = 20_000.0
 """Stands in for a missing rate: a pattern of teeth is the same at any."""
@@ -83,6 +82,8 @@ def _turn_hz(
         and rates_hz[1] < SETTINGS.fastest_turn_hz
     ):
         return rates_hz[1]
+    from diag_core.signals.speed_estimation import cycle_range_hz, steady_speed
+
     range_hz = cycle_range_hz() * [1, 2]  # a two-stroke completes its cycles twice as fast
     speeds = (steady_speed(sensor, range_hz, (1, 3, 4, 5, 6)) for sensor in sensors[:2])
     cycle = next(filter(None, speeds), None) if cranks else None
