@@ -1,8 +1,8 @@
 """A data set: labelled windows, and the record that each came from."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Literal
@@ -58,6 +58,8 @@ class Dataset:
     """As in `Windows`."""
     fingerprints: tuple[np.ndarray, ...] = ()
     """For each origin, the bytes of its compact fingerprint. A checkpoint keeps them for `seen_in_training`."""
+    shortcuts: Mapping[str, str] = field(default_factory=dict)
+    """The clues that give the labels away, such as "speed" (see `find_shortcuts`), each with its message."""
 
     def __len__(self) -> int:
         return len(self.signals)
@@ -229,6 +231,7 @@ def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: l
         (*notes, *(finding.message for finding in shortcuts)),
         timing,
         tuple(np.frombuffer(b"".join(map(fingerprint, source.clips)), np.uint8) for source in sources),
+        {finding.values["clue"]: finding.message for finding in shortcuts},
     )
 
 
