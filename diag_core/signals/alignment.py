@@ -19,7 +19,7 @@ from diag_core.signals.crank import (
     decode_cam,
     decode_crank,
     decode_pressure,
-    settle_phase,
+    resolve_phase,
     with_flywheel,
 )
 from diag_core.signals.crank.decoding import CHECK_WIRING, MAX_RPM
@@ -27,8 +27,23 @@ from diag_core.signals.crank.pulses import SLOWEST_RPM, resolution_s, sample_tim
 from diag_core.signals.cycles import MEASURED_ROLES, POINTS, Cycles, cut_cycles
 
 SPEED_AGREES = 0.03
+"""A speed channel confirms a sensor's speed if they agree to this part."""
 SPEED_DRIFT_DEG = 15.0
 """A speed channel that drifts further than this from the engine's own signals gives way to them."""
+
+
+KNOT_S = 0.001
+MAX_SPEED_KNOTS = 4_000_000
+CHUNK_KNOTS = 1 << 14
+"""A speed channel is integrated in steps of `KNOT_S`, or longer ones in a very long record, in chunks."""
+SPEED_CHANNEL_NOTE = (
+    "They are the integral of the speed channel, so each 0.1% of error in it moves "
+    "them by 0.36° more every revolution."
+)
+BLOCK = 64
+"""Missing samples are located to within this many."""
+LONGEST_STEP = 4.0
+"""In usual steps. A longer one in a time column is a dropout."""
 
 
 def align(
@@ -39,12 +54,46 @@ def align(
     flywheel: bool = True,
     progress: Progress = silent,
 ) -> Cycles:
-    """Cut a wired record into cycles of ``points`` crank angles.
+    """Cut a record into working cycles on a common grid of crank angles.
 
-    The angle comes from the first of these that the record has: an angle column, crank channels, a cam,
-    a speed channel, pressure, vibration, sound. A crank channel that is dead or contradicts the rig is
-    refused, never passed over. An ``anchor`` makes relative angles absolute: see `anchor_cycles`.
-    ``flywheel`` lets a single cylinder's pressure give the speed between pulses: see `with_flywheel`.
+    The angle comes from the first of these that the record has: an angle column, crank channels, a cam, a speed
+    channel, pressure, vibration, sound. A crank channel that is dead or contradicts the rig is refused. It is
+    never passed over for a worse reference.
+
+    Parameters
+    ----------
+    record : Record
+        A record that was read with a rig, so that its channels have roles.
+    points : int
+        Angles in each cycle, from 16 to 1,000,000.
+    anchor : Mark or Cycles, optional
+        Makes relative angles absolute. See `anchor_cycles`.
+    flywheel : bool
+        For a single cylinder with one pulse a revolution, work out the speed between the pulses from its pressure.
+    progress : callable, optional
+        Called with the fraction done and a message.
+
+    Returns
+    -------
+    Cycles
+        The whole cycles, and the reason for each one that was dropped.
+
+    Raises
+    ------
+    CrankscopeError
+        If no channel gives the angle, or the record holds no whole cycle.
+
+    Examples
+    --------
+    >>> from diag_core.engine import PRESETS
+    >>> from diag_core.simulation import Scenario, simulate
+    >>> engine = PRESETS["Six-cylinder truck diesel"]
+    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration", "wheel", "pressure"))
+    >>> cycles = align(simulate(scenario).record, points=720)
+    >>> print(cycles.reference, round(cycles.mean_rpm, -1), cycles.absolute)
+    missing-tooth wheel 1200.0 True
+    >>> cycles.values("pressure").shape == (len(cycles), 720)
+    True
     """
     with about(record.name):
         if record.with_role("angle"):
@@ -54,30 +103,30 @@ def align(
             for channel in sensors:
                 if channel.time_s is None:
                     channel.require_rate_hz()
-            track = kept_track(record, flywheel, lambda: _track(record, flywheel, part(progress, 0, 0.8)))
+            track = _cached_track(record, flywheel, lambda: _track(record, flywheel, part(progress, 0, 0.8)))
             for n, channel in enumerate(sensors):
                 step = part(progress, 0.8 + 0.2 * n / len(sensors), 0.8 + 0.2 * (n + 1) / len(sensors))
-                track = replace(track, gaps=(*track.gaps, *sample_holes(channel, step)))
+                track = replace(track, gaps=(*track.gaps, *_missing_samples(channel, step)))
         cycles = cut_cycles(record, track, points)
         if anchor is not None:
             cycles = anchor_cycles(cycles, anchor)
-        return replace(cycles, track=cycles.track.with_notes(*_cautions(cycles)))
+        return replace(cycles, track=cycles.track.with_notes(*_warnings(cycles)))
 
 
 def _track(record: Record, flywheel: bool, progress: Progress) -> AngleTrack:
     engine = record.engine
     if cranks := record.with_role("crank"):
-        turning = decode_crank(cranks, engine, part(progress, 0, 0.8))
-        track = settle_phase(record, turning, part(progress, 0.8, 1))
-        if flywheel and turning.reference == AngleReference.PULSE and turning.tdc_after_mark_deg is not None:
-            return with_flywheel(record, track, -turning.tdc_after_mark_deg)
+        crank = decode_crank(cranks, engine, part(progress, 0, 0.8))
+        track = resolve_phase(record, crank, part(progress, 0.8, 1))
+        if flywheel and crank.reference == AngleReference.PULSE and crank.tdc_after_mark_deg is not None:
+            return with_flywheel(record, track, -crank.tdc_after_mark_deg)
         return track
     if cams := record.with_role("cam"):
-        return settle_phase(record, decode_cam(cams[0], engine, progress))
+        return resolve_phase(record, decode_cam(cams[0], engine, progress))
     if speeds := record.with_role("speed"):
-        integral = track_speed(speeds[0], part(progress, 0, 0.2))
+        integral = _integrate_speed(speeds[0], part(progress, 0, 0.2))
         try:
-            return _steadier(integral, _track_sensors(record, part(progress, 0.2, 1)))
+            return _speed_or_sensor_track(integral, _track_sensors(record, part(progress, 0.2, 1)))
         except CrankscopeError:
             return integral
     return _track_sensors(record, progress)
@@ -103,13 +152,13 @@ def _track_sensors(record: Record, progress: Progress) -> AngleTrack:
 
 def _track_sensor(record: Record, channel: Channel, progress: Progress) -> AngleTrack:
     if channel.role == "pressure":
-        return settle_phase(record, decode_pressure(channel, record.engine, progress))
+        return resolve_phase(record, decode_pressure(channel, record.engine, progress))
     from diag_core.signals.tacholess import track_tacholess
 
     return track_tacholess(channel, record.engine, progress)
 
 
-def _steadier(integral: AngleTrack, sensed: AngleTrack) -> AngleTrack:
+def _speed_or_sensor_track(integral: AngleTrack, sensed: AngleTrack) -> AngleTrack:
     """A speed channel's track, unless it drifts from a sensor's that confirms its speed."""
     breaks_s = [time_s for gap in (*sensed.gaps, *integral.gaps) for time_s in (gap.start_s, gap.stop_s)]
     start_s, stop_s = sensed.time_s[[0, -1]].clip(*integral.time_s[[0, -1]])
@@ -124,7 +173,7 @@ def _steadier(integral: AngleTrack, sensed: AngleTrack) -> AngleTrack:
     return sensed.with_notes(note)
 
 
-def _cautions(cycles: Cycles) -> Iterator[str]:
+def _warnings(cycles: Cycles) -> Iterator[str]:
     low, high = cycles.engine.rpm_range or (0, np.inf)
     if cycles.rpm.min() > 1.2 * high or cycles.rpm.max() < low / 1.2:
         yield (
@@ -143,16 +192,7 @@ def _cautions(cycles: Cycles) -> Iterator[str]:
             )
 
 
-KNOT_S = 0.001
-MAX_SPEED_KNOTS = 4_000_000
-CHUNK_KNOTS = 1 << 14
-SPEED_CHANNEL_NOTE = (
-    "They are the integral of the speed channel, so each 0.1% of error in it moves "
-    "them by 0.36° more every revolution."
-)
-
-
-def track_speed(channel: Channel, progress: Progress) -> AngleTrack:
+def _integrate_speed(channel: Channel, progress: Progress) -> AngleTrack:
     """The relative angle from a channel in rpm, less the spans in which the engine stands."""
     step_s = resolution_s(channel)
     knot_s = max(KNOT_S, step_s * len(channel) / MAX_SPEED_KNOTS)
@@ -180,12 +220,7 @@ def track_speed(channel: Channel, progress: Progress) -> AngleTrack:
     )
 
 
-BLOCK = 64
-LONGEST_STEP = 4.0
-"""In usual steps. A longer one in a time column is a dropout."""
-
-
-def sample_holes(channel: Channel, progress: Progress) -> Iterator[Gap]:
+def _missing_samples(channel: Channel, progress: Progress) -> Iterator[Gap]:
     """Where a channel has values that are not numbers, or its time column jumps."""
     floats = channel.samples[:1].dtype.kind == "f"
     for block in slices(len(channel)) if floats or channel.time_s is not None else ():
@@ -204,16 +239,16 @@ def sample_holes(channel: Channel, progress: Progress) -> Iterator[Gap]:
                 yield Gap(time_s[before], time_s[before + 1], f"channel '{channel.key}' lost samples")
 
 
-def kept_track(record: Record, settings: object, compute: Callable[[], AngleTrack]) -> AngleTrack:
-    """What ``compute`` gives, once for the same samples, rig and ``settings``."""
-    arrays = cached(_content(record, settings), lambda: _packed(compute()))
+def _cached_track(record: Record, settings: object, compute: Callable[[], AngleTrack]) -> AngleTrack:
+    """What ``compute`` gives, computed once for the same samples, rig and ``settings``."""
+    arrays = cached(_cache_key(record, settings), lambda: _packed(compute()))
     described = json.loads(arrays.pop("described").item())
     described.update(gaps=tuple(Gap(**gap) for gap in described["gaps"]), notes=tuple(described["notes"]))
     described["reference"] = AngleReference(described["reference"])
     return AngleTrack(**arrays, **described)  # type: ignore[arg-type]
 
 
-def _content(record: Record, settings: object) -> Iterator[object]:
+def _cache_key(record: Record, settings: object) -> Iterator[object]:
     yield "track", settings, record.rig and record.rig.model_dump_json()
     for channel in record.channels:
         if channel.spec:

@@ -1,4 +1,4 @@
-"""Turning relative angles into absolute ones, from a marked event or a record with a known TDC."""
+"""DecodedCrank relative angles into absolute ones, from a marked event or a record with a known TDC."""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,21 +17,62 @@ OR_MARK = "Use a record with the same sensor in the same place at a similar spee
 
 @dataclass(frozen=True)
 class Mark:
-    """The user's word that ``event`` of ``cylinder`` lies at the relative angle ``angle_deg``."""
+    """A known event at a relative angle, which fixes TDC. See `anchor_cycles`.
+
+    Attributes
+    ----------
+    angle_deg : float
+        Where the event lies in the relative cycle.
+    event : str
+        ``"TDC"``, or an event whose timing the rig gives, such as ``"IVC"``.
+    cylinder : int, optional
+        The event's cylinder. By default the reference cylinder.
+
+    Examples
+    --------
+    >>> Mark(212.5, cylinder=3)
+    Mark(angle_deg=212.5, event='TDC', cylinder=3)
+    """
 
     angle_deg: float
     event: str = "TDC"
     cylinder: int | None = None
-    """None for the reference cylinder."""
 
 
 Anchor = Mark | Cycles
 
 
 def anchor_cycles(cycles: Cycles, anchor: Anchor) -> Cycles:
-    """``cycles`` cut again with the reference cylinder's firing TDC mid-cycle, and a note of how it was placed.
+    """Make relative angles absolute, so that the reference cylinder fires in the middle of the cycle.
 
-    ``anchor`` is a marked event, or the absolute cycles of another record of the same engine and sensor.
+    Parameters
+    ----------
+    cycles : Cycles
+        Cycles whose own signals do not fix TDC.
+    anchor : Mark or Cycles
+        A marked event, or the absolute cycles of another record of the same engine and sensor. In the second
+        case the two records' mean envelopes are matched.
+
+    Returns
+    -------
+    Cycles
+        The record cut again, with a note on how TDC was placed.
+
+    Raises
+    ------
+    CrankscopeError
+        If the angles are already absolute, or the two records do not match clearly at one angle.
+
+    Examples
+    --------
+    >>> from diag_core.signals import align
+    >>> from diag_core.engine import PRESETS
+    >>> from diag_core.simulation import Scenario, simulate
+    >>> engine = PRESETS["Six-cylinder truck diesel"]
+    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=2, channels=("vibration",))
+    >>> relative = align(simulate(scenario).record)
+    >>> relative.absolute, anchor_cycles(relative, Mark(355.0)).absolute
+    (False, True)
     """
     with about(cycles.record.name):
         if cycles.absolute:
@@ -92,17 +133,17 @@ def _matched(cycles: Cycles, known: Cycles) -> tuple[float, str]:
     match = match_cycles(np.array(ours), np.array(theirs), engine)
     if not match.similar:
         raise CrankscopeError(
-            f"its mean cycle is unlike that of {name} (likeness {match.likeness:.2f})", OR_MARK
+            f"its mean cycle is unlike that of {name} (correlation {match.correlation:.2f})", OR_MARK
         )
     if not match.certain:
         raise CrankscopeError(
-            f"its cylinders cannot be told apart against {name}: the likeness is {match.likeness:.2f} at "
+            f"its cylinders cannot be told apart against {name}: the correlation is {match.correlation:.2f} at "
             f"one angle and {match.rival:.2f} at another",
             OR_MARK,
         )
     shift_deg = match.turns * engine.cycle_deg - known.engine.offset_deg(engine.reference_cylinder)
     return shift_deg, (
-        f"Anchored against {name}: the mean envelopes' likeness is {match.likeness:.2f}, and "
+        f"Anchored against {name}: the mean envelopes' correlation is {match.correlation:.2f}, and "
         f"{match.rival:.2f} at the next best angle. A shift that all events share cannot be seen."
     )
 

@@ -1,4 +1,4 @@
-"""Records that are already in crank angle, given a clock so that they pass the same way as any other."""
+"""Records that are already in crank angle. They are given a clock, so that the rest of the code treats them alike."""
 
 from dataclasses import dataclass, replace
 
@@ -9,8 +9,8 @@ from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel, Record
 from diag_core.records.time_axis import elapsed_s
 from diag_core.signals.angle_track import AngleReference, AngleTrack
-from diag_core.signals.crank.decoding import Run, Turning, spec_of
-from diag_core.signals.crank.phase_references import firing_tdc_deg, pressure_witness, settle_phase
+from diag_core.signals.crank.decoding import DecodedCrank, Run, spec_of
+from diag_core.signals.crank.phase_references import firing_tdc_deg, pressure_reference, resolve_phase
 
 STAND_IN_RPM = 1000.0
 """Orders the samples of a table that has no speed. No result shows it."""
@@ -76,26 +76,26 @@ def clock_table(record: Record) -> tuple[Record, AngleTrack]:
     timed = replace(record, channels=tuple(channels))
 
     if spec.firing_tdc_deg is None:
-        doubt = "The rig file gives no firing_tdc_deg for the angle channel."
+        why_relative = "The rig file gives no firing_tdc_deg for the angle channel."
     elif wrap_deg == 360 < engine.cycle_deg:
-        turning = Turning(
+        crank = DecodedCrank(
             [run], 360.0, AngleReference.TABLE, firing_tdc_deg(engine, 1) or 0, notes=tuple(notes)
         )
-        return timed, replace(settle_phase(timed, turning), clocked=rpm is not None)
+        return timed, replace(resolve_phase(timed, crank), clocked=rpm is not None)
     else:
-        witnesses = (pressure_witness(channel, [run], engine) for channel in timed.with_role("pressure"))
-        doubt = next(
-            (w.objection(0, 0, engine) for w in witnesses if w.placed and None not in w.shifts_deg), ""
+        references = (pressure_reference(channel, [run], engine) for channel in timed.with_role("pressure"))
+        why_relative = next(
+            (w.disagreement(0, 0, engine) for w in references if w.placed and None not in w.shifts_deg), ""
         )
     return timed, AngleTrack(
         run.time_s,
         run.angle_deg,
         AngleReference.TABLE,
-        not doubt,
+        not why_relative,
         (),
         tuple(notes),
         rpm is not None,
-        why_relative=doubt,
+        why_relative=why_relative,
     )
 
 

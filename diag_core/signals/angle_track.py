@@ -59,6 +59,9 @@ class AngleTrack:
     """Why the record's own signals do not fix TDC. Empty where they do."""
     ripple: Ripple = "measured"
 
+    def __repr__(self) -> str:
+        return f"<AngleTrack from the {self.reference}: {len(self.time_s)} knots, {len(self.gaps)} gaps>"
+
     def with_notes(self, *notes: str) -> "AngleTrack":
         return replace(self, notes=(*self.notes, *notes))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel, Record
 from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap
 from diag_core.signals.resample import sample_between, subdivide
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 POINTS = 5120
 MIN_POINTS, MAX_POINTS = 16, 1_000_000
@@ -45,17 +49,54 @@ class Dropped:
 
 @dataclass(frozen=True, eq=False)
 class Cycles:
-    """The whole cycles of a record. It holds no samples: `values` resamples those asked for."""
+    """The whole working cycles of a record, as `align` returns them.
+
+    It holds no samples. `values` resamples the channels and cycles that are asked for, so a record may be larger
+    than memory. ``len(cycles)`` is the number of cycles kept.
+
+    Attributes
+    ----------
+    record : Record
+        The record that the cycles are cut from.
+    track : AngleTrack
+        Its crank angle against time.
+    numbers : ndarray, (cycle,)
+        Each kept cycle's count along the track. Neighbours in time differ by 1.
+    dropped : tuple of Dropped
+        The time of each cycle that was left out, and the reason.
+    points : int
+        Angles in each cycle. See `angle_deg`.
+
+    Examples
+    --------
+    >>> from diag_core.signals import align
+    >>> from diag_core.engine import PRESETS
+    >>> from diag_core.simulation import Scenario, simulate
+    >>> engine = PRESETS["Six-cylinder truck diesel"]
+    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration", "wheel", "pressure"))
+    >>> cycles = align(simulate(scenario).record, points=720)
+    >>> mean, deviation = cycles.mean("pressure")
+    >>> bool(360 <= cycles.angle_deg[mean.argmax()] < 380)
+    True
+    >>> cycles.to_frame("pressure").index.names
+    FrozenList(['cycle', 'angle_deg'])
+    """
 
     record: Record
     track: AngleTrack
     numbers: np.ndarray
-    """(cycle,): each kept cycle's count along the track. Neighbours in time differ by 1."""
     dropped: tuple[Dropped, ...] = ()
     points: int = POINTS
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def __repr__(self) -> str:
+        speed = f" at {self.mean_rpm:.0f} rpm" if self.track.clocked and len(self) else ""
+        return (
+            f"<Cycles of {self.record.name}: {len(self)} kept{speed}, {len(self.dropped)} dropped, "
+            f"{'absolute' if self.absolute else 'relative'} angles from the {self.reference}>"
+        )
 
     @property
     def engine(self) -> Engine:
@@ -121,6 +162,29 @@ class Cycles:
         if not len(numbers):
             return np.empty((0, self.points), np.float32)
         return sample_between(channel, self._knot_times(numbers) + channel.delay_s, self._parts)
+
+    def to_frame(self, *keys: str, index: Index = slice(None)) -> "pd.DataFrame":
+        """The cycles as a table, with a row for each cycle and angle.
+
+        Parameters
+        ----------
+        *keys : str
+            The channels to include. By default all of `keys`.
+        index : slice, sequence of int or mask, optional
+            Which of the kept cycles, counted from 0. By default all.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by ``cycle`` (that count) and ``angle_deg``, with ``time_s`` and a column for each channel.
+        """
+        import pandas as pd
+
+        places = np.arange(len(self))[index]
+        rows = pd.MultiIndex.from_product([places, self.angle_deg], names=["cycle", "angle_deg"])
+        table = pd.DataFrame({key: self.values(key, places).ravel() for key in keys or self.keys}, rows)
+        table.insert(0, "time_s", self.times(places).ravel(), allow_duplicates=True)
+        return table
 
     def blocks(self, points: int = BLOCK_POINTS) -> Iterator[slice]:
         """Slices that cover the cycles with about ``points`` in each, for records larger than memory."""

@@ -1,11 +1,15 @@
-"""The crankshaft's speed within the cycle, and what each cylinder adds to it."""
+"""Instantaneous angular speed: the crankshaft's speed within the cycle, and what each cylinder adds to it."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.signals.cycles import Cycles
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 WINDOW_DEG = 12.0
 """The least angle over which a speed is taken: over less, the error in timing an edge dominates."""
@@ -32,6 +36,17 @@ class Contributions:
     """(cycle, cylinder): the speed gained from its firing TDC to the next, less the cycle's mean gain."""
     even: bool
     """Whether the engine fires evenly. If not, equal cylinders show unequal gains."""
+
+    def __repr__(self) -> str:
+        gains = ", ".join(f"{n}: {rpm:+.1f}" for n, rpm in zip(self.cylinders, self.mean_rpm, strict=True))
+        return f"<Contributions in rpm, by cylinder: {gains}>"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A table of `mean_rpm`, `error_rpm` and `weak`, indexed by ``cylinder`` in firing order."""
+        import pandas as pd
+
+        columns = {"mean_rpm": self.mean_rpm, "error_rpm": self.error_rpm, "weak": self.weak}
+        return pd.DataFrame(columns, pd.Index(self.cylinders, name="cylinder"))
 
     @property
     def mean_rpm(self) -> np.ndarray:
@@ -62,10 +77,30 @@ def speed_ripple(cycles: Cycles) -> SpeedRipple:
 
 
 def cylinder_contributions(cycles: Cycles) -> Contributions:
-    """How much more speed each cylinder's power stroke adds than the average cylinder's.
+    """Cylinder balance: how much more speed each power stroke adds than the average cylinder's.
 
-    With even firing the moving parts have the same inertia at every firing TDC, so the change of speed
-    from one to the next measures the net work between them. The crankshaft is taken as rigid.
+    With even firing the moving parts have the same inertia at every firing TDC, so the change of speed from one
+    to the next measures the net work between them. The crankshaft is taken as rigid.
+
+    Parameters
+    ----------
+    cycles : Cycles
+        With absolute angles from an encoder or a toothed wheel.
+
+    Returns
+    -------
+    Contributions
+        Each cylinder's gain in rpm, its standard error, and whether it is weak.
+
+    Examples
+    --------
+    >>> from diag_core.signals import align
+    >>> from diag_core.engine import PRESETS
+    >>> from diag_core.simulation import Scenario, simulate
+    >>> engine = PRESETS["Six-cylinder truck diesel"]
+    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration", "wheel", "pressure"))
+    >>> cylinder_contributions(align(simulate(scenario).record)).cylinders
+    (1, 5, 3, 6, 2, 4)
     """
     engine = cycles.engine
     pitch_deg = _tooth_pitch_deg(cycles)

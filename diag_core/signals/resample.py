@@ -16,6 +16,7 @@ from diag_core.records.record import Channel, Samples
 LOBES = 16
 """Zero crossings on each side of the kernel's centre."""
 KAISER_BETA = 7.5
+"""About 75 dB of rejection."""
 TERMS = 5
 """Coefficients of each polynomial."""
 CUTOFF = 0.94
@@ -23,6 +24,7 @@ CUTOFF = 0.94
 UNFILTERED_STEP = 1.05
 """Up to this many samples a point, nothing folds back further than the filter itself would let it."""
 WIDTHS_AN_OCTAVE = 16
+"""Anti-alias filters to choose from, for each doubling of the speed."""
 CACHED_POINTS = 1 << 15
 """Points resampled at a time, so that the work stays in the processor's cache."""
 SPANS_A_ROW = 16

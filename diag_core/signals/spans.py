@@ -18,6 +18,10 @@ FEWEST_SAMPLES = 8
 """How far a span can be narrowed."""
 
 
+MIN_SECONDS, MAX_SECONDS = 0.1, 30.0
+MAX_EXCERPT_SAMPLES = 1 << 23
+
+
 def traceable(record: Record) -> list[Channel]:
     """The channels that can share one time axis: those with a clock, or all of them if none has one."""
     channels = [c for c in record.channels if len(c) and c.role not in ("time", "angle")]
@@ -71,10 +75,6 @@ def sample_times(channel: Channel, index: np.ndarray) -> np.ndarray:
     if channel.time_s is not None:
         return np.array([channel.time_s[place : place + 1][0] for place in index.tolist()], float)
     return channel.start_s + index / (channel.rate_hz or 1)
-
-
-MIN_SECONDS, MAX_SECONDS = 0.1, 30.0
-MAX_EXCERPT_SAMPLES = 1 << 23
 
 
 def excerpt(channel: Channel, span: Span | None, rate_hz: float) -> Channel:

@@ -1,6 +1,7 @@
-"""Spectra in hertz: of a stretch of time, and of each part of the cycle."""
+"""Spectra in hertz, of a stretch of time or of each part of the cycle, and in orders of the crankshaft's speed."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,6 +13,9 @@ from diag_core.signals.cycles import Cycles
 from diag_core.signals.resample import read_padded, sample_positions
 from diag_core.signals.spans import Span, sample_range
 from diag_core.signals.synchronous import spread_evenly
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LINES = 16_384
 MAX_SAMPLES = 1 << 21
@@ -25,6 +29,14 @@ WINDOW_DEG = 18
 FLOOR_DB = -300.0
 
 
+BLOCK_CYCLES = 4
+"""Cycles in each spectrum. It puts three lines between the cycle's harmonics, where noise shows."""
+MAX_BLOCKS = 120
+MAX_ORDER = 24
+POINTS_A_PERIOD = 3
+"""Of the highest order, which keeps it in the flat part of the resampler's filter."""
+
+
 @dataclass(frozen=True, eq=False)
 class Spectrum:
     frequency_hz: np.ndarray
@@ -33,6 +45,17 @@ class Spectrum:
     segments: int
     sampled: bool
     """Whether the segments are a sample of the span, not the whole of it."""
+
+    def __repr__(self) -> str:
+        return (
+            f"<Spectrum: {len(self.rms)} lines to {self.frequency_hz[-1]:.0f} Hz, {self.segments} averages>"
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A table of ``rms``, indexed by ``frequency_hz``."""
+        import pandas as pd
+
+        return pd.DataFrame({"rms": self.rms}, pd.Index(self.frequency_hz, name="frequency_hz"))
 
     def peaks(self, count: int = 10) -> tuple[np.ndarray, np.ndarray]:
         """Frequency and RMS of the strongest tones, strongest first, also of those between two lines."""
@@ -90,6 +113,29 @@ def spectrum(channel: Channel, span: Span | None = None, lines: int = LINES) -> 
     """The RMS spectrum by Welch's method: Hann segments that overlap by half, averaged in power.
 
     A long span is sampled evenly, and segments with missing samples are left out.
+
+    Parameters
+    ----------
+    channel : Channel
+        From ``record.channel(key)``.
+    span : tuple of float, optional
+        Start and stop in seconds. By default the whole channel.
+    lines : int
+        Spectral lines up to half the sample rate. A short span gives fewer.
+
+    Returns
+    -------
+    Spectrum
+        ``frequency_hz`` and ``rms``, in the channel's unit.
+
+    Examples
+    --------
+    >>> from diag_core.engine import PRESETS
+    >>> from diag_core.simulation import Scenario, simulate
+    >>> engine = PRESETS["Six-cylinder truck diesel"]
+    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration",))
+    >>> len(spectrum(simulate(scenario).record.channel("vibration"), lines=1024).rms)
+    1025
     """
     rate_hz = channel.require_rate_hz()
     start, stop = sample_range(channel, span)
@@ -142,14 +188,6 @@ def _pooled(values: np.ndarray) -> np.ndarray:
     return values[..., :kept].reshape(*values.shape[:-1], -1, width).mean(axis=-1)
 
 
-BLOCK_CYCLES = 4
-"""Cycles in each spectrum. It puts three lines between the cycle's harmonics, where noise shows."""
-MAX_BLOCKS = 120
-MAX_ORDER = 24
-POINTS_A_PERIOD = 3
-"""Of the highest order, which keeps it in the flat part of the resampler's filter."""
-
-
 @dataclass(frozen=True, eq=False)
 class OrderMap:
     """A spectrum for each block of consecutive cycles."""
@@ -165,6 +203,18 @@ class OrderMap:
     block_cycles: int
     sampled: bool
     """Whether the blocks are a sample of those that the record holds."""
+
+    def __repr__(self) -> str:
+        return (
+            f"<OrderMap: {len(self.rms)} blocks of {self.block_cycles} cycles, to order {self.order[-1]:g}>"
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The RMS, with a row for each block (indexed by ``time_s`` and ``rpm``) and a column for each order."""
+        import pandas as pd
+
+        blocks = pd.MultiIndex.from_arrays([self.time_s, self.rpm], names=["time_s", "rpm"])
+        return pd.DataFrame(self.rms, blocks, pd.Index(self.order, name="order"))
 
     @property
     def spectrum(self) -> np.ndarray:
@@ -187,9 +237,35 @@ def firing_rate_order(engine: Engine) -> float:
 
 
 def order_map(cycles: Cycles, key: str, max_order: float = MAX_ORDER) -> OrderMap:
-    """Computed order tracking: resample to angle, then take Hann spectra of whole cycles.
+    """Computed order tracking: resample a channel to crank angle, then take Hann spectra of whole cycles.
 
-    No block spans a dropped cycle. Blocks are shorter where the record has no longer run of cycles.
+    An order is a multiple of the crankshaft's speed, so its line stays sharp while that speed changes. Each
+    spectrum covers a block of four consecutive cycles, or fewer if the record has no longer run of them.
+
+    Parameters
+    ----------
+    cycles : Cycles
+        From `align`. Relative angles will do.
+    key : str
+        The channel.
+    max_order : float
+        The highest order.
+
+    Returns
+    -------
+    OrderMap
+        The RMS of each order in each block, in the channel's unit, with each block's time and speed.
+
+    Examples
+    --------
+    >>> from diag_core.signals import align
+    >>> from diag_core.engine import PRESETS
+    >>> from diag_core.simulation import Scenario, simulate
+    >>> engine = PRESETS["Six-cylinder truck diesel"]
+    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration", "wheel", "pressure"))
+    >>> orders = order_map(align(simulate(scenario).record), "pressure")
+    >>> float(orders.order[orders.spectrum.argmax()])  # one cylinder fires once in two revolutions
+    0.5
     """
     turns = cycles.engine.cycle_deg / 360
     length = next(n for n in range(BLOCK_CYCLES, 0, -1) if _run_starts(cycles, n).size)

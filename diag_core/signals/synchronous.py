@@ -1,4 +1,4 @@
-"""Choosing cycles, and what their synchronous mean shows."""
+"""Synchronous averaging: choosing cycles, how they depart from their mean, and comparing records' mean cycles."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -16,6 +16,9 @@ MAX_CYCLES = 200
 """The most cycles that a view reads, so that its cost does not grow with the record."""
 IMAGE_POINTS = 1440
 RINGING: tuple[Role, ...] = ("vibration", "sound")
+
+
+SMOOTHING_DEG = 3.0
 
 
 def spread_evenly(count: int, limit: int) -> np.ndarray:
@@ -77,11 +80,10 @@ def oddest_cycle(values: np.ndarray) -> tuple[int, int]:
     return cycle, int(squares[cycle].argmax())
 
 
-SMOOTHING_DEG = 3.0
-
-
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """The mean cycles of several records, on the same axes."""
+
     records: Mapping[str, Cycles]
     """By name. The first gives the channels."""
     means: Mapping[str, Mapping[str, np.ndarray]]
@@ -150,8 +152,10 @@ def require_same_cycle(cycles: Cycles, first: Cycles) -> None:
 
 
 def counterpart(cycles: Cycles, first: Cycles, channel: Channel) -> Channel | None:
-    """The channel of ``cycles`` that can share an axis with ``first``'s: one of the same role and unit,
-    with the same name unless each record has only one such."""
+    """The channel of ``cycles`` to compare with ``channel`` of ``first``, if there is one.
+
+    It has the same role and unit. It must also have the same name, unless each record has only one such channel.
+    """
     alike, own = (
         [c for c in each.record.channels if (c.role, c.unit) == (channel.role, channel.unit)]
         for each in (cycles, first)

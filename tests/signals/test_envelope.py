@@ -6,7 +6,7 @@ from scipy.signal import hilbert
 
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records import Channel
-from diag_core.signals.envelope import envelope
+from diag_core.signals.envelope import envelope, squared_envelope
 
 RATE_HZ = 25_600
 TIME_S = np.arange(RATE_HZ) / RATE_HZ
@@ -57,3 +57,11 @@ def test_refuses_an_impossible_band(band_hz):
 def test_asks_for_a_missing_rate():
     with pytest.raises(MissingSettingError, match="rate"):
         envelope(Channel("a", tone(50), None))
+
+
+@pytest.mark.parametrize("points", [RATE_HZ, 1600])
+def test_the_envelope_of_a_spectrum_is_that_of_the_signal(points):
+    modulation = 2 + tone(40)
+    band = np.fft.rfft(modulation * tone(5000) + 20 * tone(60))[500:12_000] * 2 / RATE_HZ
+    expected = modulation[:: RATE_HZ // points]
+    assert np.sqrt(squared_envelope(band, points)) == pytest.approx(expected, abs=0.015)

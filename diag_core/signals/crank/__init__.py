@@ -2,7 +2,7 @@
 
 from diag_core.signals.crank.decoding import decode_cam, decode_crank
 from diag_core.signals.crank.flywheel import with_flywheel
-from diag_core.signals.crank.phase_references import decode_pressure, settle_phase
+from diag_core.signals.crank.phase_references import decode_pressure, resolve_phase
 from diag_core.signals.crank.teeth import ToothGuess, guess_teeth
 
 __all__ = [
@@ -11,6 +11,6 @@ __all__ = [
     "decode_crank",
     "decode_pressure",
     "guess_teeth",
-    "settle_phase",
+    "resolve_phase",
     "with_flywheel",
 ]

@@ -1,4 +1,7 @@
-"""The crank's angle from its mark, in runs of unbroken counting."""
+"""Decoding an encoder, a toothed wheel or a cam into angle, and refusing one that contradicts the rig.
+
+The angle counts from the signal's own mark. `phase_references` then finds which mark starts the cycle.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,12 +16,12 @@ from diag_core.records.record import Channel
 from diag_core.signals.angle_track import AngleReference, Gap, Ripple
 from diag_core.signals.crank.pulses import DENSE_PITCH_DEG, SLOWEST_RPM, edge_chunks, find_edges, resolution_s
 from diag_core.signals.crank.teeth import (
-    FULL,
     MAX_GUESSED_GAP,
-    Pattern,
-    Span,
-    Stretch,
+    MIN_TEETH_SEEN,
+    CountedEdges,
     ToothGuess,
+    ToothPattern,
+    VerifiedSpan,
     cam_marks,
     count_edges,
     guess_teeth,
@@ -30,6 +33,7 @@ from diag_core.signals.crank.tooth_error import FEWEST_TEETH, even_knots
 
 BATCH_EDGES = 1 << 19
 OVERLAP_DEG = 8 * 360
+"""Edges are counted in batches that overlap by this angle, so that their counts can be joined."""
 MAX_KNOTS = 10_000_000
 """A longer track keeps every second knot, or third, so that memory stays bounded."""
 MAX_RPM = 30_000
@@ -41,9 +45,16 @@ MISCOUNTED = "'{}' gives the wrong number of teeth from one mark to the next"
 MISSED = "a pulse of '{}' is missing"
 
 
+MOST_UNMARKED_TEETH = 6
+"""Of up to this many even pulses a revolution, pressure or cam can tell which one is the mark."""
+
+CHECK_WIRING = "Check that the engine was running, and the channel's sensor, wiring and column"
+CORRECT_RIG = "Correct teeth and missing in the rig file, or the channel's column"
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Knots of angle against time. The marks lie at whole multiples of the pattern's repeat."""
+    """A stretch of unbroken counting, as knots of angle against time. Marks lie at multiples of the repeat."""
 
     time_s: np.ndarray
     angle_deg: np.ndarray
@@ -57,8 +68,8 @@ class Run:
 
 
 @dataclass(frozen=True, eq=False)
-class Turning:
-    """Angle from a mark that comes every `repeat_deg`. Which of the marks starts the cycle is open."""
+class DecodedCrank:
+    """Angle from a mark that comes every `repeat_deg`. It is not yet known which mark starts the cycle."""
 
     runs: list[Run]
     repeat_deg: float
@@ -70,26 +81,28 @@ class Turning:
 
 
 @dataclass(eq=False)
-class Counter:
-    """Turns edges into runs, a batch at a time, and keeps the tallies that judge the channel."""
+class ToothCounter:
+    """Turns edges into runs, a batch at a time, and tallies how well they fit the tooth pattern."""
 
     channel: Channel
-    pattern: Pattern
+    pattern: ToothPattern
     engine: Engine
-    find_spans: Callable[[Stretch], list[Span]] = lambda stretch: [Span(0, stretch.length, 0)]
+    find_spans: Callable[[CountedEdges], list[VerifiedSpan]] = lambda stretch: [
+        VerifiedSpan(0, stretch.length, 0)
+    ]
     gaps: list[Gap] = field(default_factory=list)
     edges: int = 0
     counted: int = 0
     """Positions in stretches of regular edges."""
     confirmed: int = 0
-    """Those of them that the marks vouch for."""
+    """Those of them with the right count from one mark to the next."""
     confirmed_edges: int = 0
     confirmed_s: float = 0.0
     stride: int = 1
 
     @property
-    def convinced(self) -> bool:
-        """Whether so much was confirmed that it is no chance order in noise, or in another pattern."""
+    def is_plausible(self) -> bool:
+        """Whether enough edges fit the pattern to rule out noise, or a wheel of another kind."""
         if self.pattern.pitch_deg <= DENSE_PITCH_DEG:
             return self.confirmed > 0.3 * self.counted
         if self.confirmed_edges + 1 < 0.9 * self.confirmed * self.pattern.present.mean():
@@ -160,11 +173,11 @@ class Counter:
                 lost = (MISCOUNTED if span.first else UNSTEADY).format(self.channel.key)
                 yield Run(knot_s[:: self.stride].copy(), angle_deg, lost)
 
-    def _trusted_teeth(self, stretch: Stretch, span: Span) -> tuple[np.ndarray, np.ndarray]:
+    def _trusted_teeth(self, stretch: CountedEdges, span: VerifiedSpan) -> tuple[np.ndarray, np.ndarray]:
         """The teeth to time the crank by. Sensors displace those beside a gap, so they are left out."""
         position, time_s = stretch.teeth(span.first, span.last)
         pattern = self.pattern
-        if len(position) < FULL * (span.last - span.first) * pattern.present.mean():
+        if len(position) < MIN_TEETH_SEEN * (span.last - span.first) * pattern.present.mean():
             return position[:0], time_s[:0]
         if pattern.period > 1:
             sound = pattern.present
@@ -189,23 +202,19 @@ def _spliced(early: Run, late: Run, repeat_deg: float) -> list[Run]:
     ]
 
 
-MOST_UNMARKED_TEETH = 6
-"""Of up to this many even pulses a revolution, pressure or cam can tell which one is the mark."""
-
-
 def spec_of(channel: Channel) -> ChannelSpec:
     assert channel.spec, "a channel has its role from its spec"
     return channel.spec
 
 
-def decode_crank(channels: list[Channel], engine: Engine, progress: Progress) -> Turning:
+def decode_crank(channels: list[Channel], engine: Engine, progress: Progress) -> DecodedCrank:
     """Follow the crank channel with the most teeth, with a once-a-revolution one as its index."""
     channel = max(channels, key=lambda c: spec_of(c).teeth or 1)
     spec = spec_of(channel)
-    teeth, pattern, tdc_deg = spec.teeth or 1, Pattern.of(spec), spec.tdc_after_mark_deg
+    teeth, pattern, tdc_deg = spec.teeth or 1, ToothPattern.of(spec), spec.tdc_after_mark_deg
     gapped = pattern.period > 1
     index = next((c for c in channels if spec_of(c).teeth == 1 < teeth), None)
-    counter, index_s = Counter(channel, pattern, engine), np.empty(0)
+    counter, index_s = ToothCounter(channel, pattern, engine), np.empty(0)
     repeat_deg = pattern.period * pattern.pitch_deg
     if index is not None and (
         not gapped or (tdc_deg is None and spec_of(index).tdc_after_mark_deg is not None)
@@ -221,7 +230,7 @@ def decode_crank(channels: list[Channel], engine: Engine, progress: Progress) ->
         index_deg = spec_of(index).tdc_after_mark_deg
         tdc_deg = tdc_deg if index_deg is None else index_deg
     elif not gapped and teeth > MOST_UNMARKED_TEETH:
-        others = [c for c in channels if Pattern.of(spec_of(c)).period > 1]
+        others = [c for c in channels if ToothPattern.of(spec_of(c)).period > 1]
         if others:
             return decode_crank(others, engine, progress)
         tdc_deg = None
@@ -236,10 +245,10 @@ def decode_crank(channels: list[Channel], engine: Engine, progress: Progress) ->
     if counter.stride > 1:
         notes.append(f"The record is so long that the angle is kept at 1 in {counter.stride} of its knots.")
     kind = AngleReference.WHEEL if gapped else AngleReference.ENCODER if teeth > 1 else AngleReference.PULSE
-    return Turning(runs, repeat_deg, kind, tdc_deg, tuple(counter.gaps), tuple(notes), ripple)
+    return DecodedCrank(runs, repeat_deg, kind, tdc_deg, tuple(counter.gaps), tuple(notes), ripple)
 
 
-def decode_cam(channel: Channel, engine: Engine, progress: Progress) -> Turning:
+def decode_cam(channel: Channel, engine: Engine, progress: Progress) -> DecodedCrank:
     """Follow a cam channel's mark."""
     spec, edges = spec_of(channel), find_edges(channel, engine.cycle_deg, progress)
     marks_s = cam_marks(edges.rise_s, edges.fall_s, spec.teeth or 1)
@@ -248,17 +257,17 @@ def decode_cam(channel: Channel, engine: Engine, progress: Progress) -> Turning:
 
 def follow_cycle_marks(
     channel: Channel, marks_s: np.ndarray, engine: Engine, tdc_after_mark_deg: float | None
-) -> Turning:
-    """The turning from marks that a cam or pressure channel gives once a cycle."""
-    counter = Counter(channel, Pattern.even(engine.cycle_deg), engine)
+) -> DecodedCrank:
+    """Decode the marks that a cam or pressure channel gives once a cycle."""
+    counter = ToothCounter(channel, ToothPattern.even(engine.cycle_deg), engine)
     runs = counter.runs([marks_s], engine.cycle_deg)
-    if not counter.convinced:
+    if not counter.is_plausible:
         raise CrankscopeError(
             f"the {channel.role} channel '{channel.key}' shows nothing that comes once a cycle",
             f"{CHECK_WIRING}{'. Give a cam pattern its pulses a cycle as teeth' * (channel.role == 'cam')}",
         )
     reference = AngleReference(str(channel.role))
-    return Turning(
+    return DecodedCrank(
         runs, engine.cycle_deg, reference, tdc_after_mark_deg, tuple(counter.gaps), ripple="ignored"
     )
 
@@ -269,23 +278,19 @@ def _from_index(run: Run, index_s: np.ndarray) -> Run:
     return Run(run.time_s, run.angle_deg - mark_deg, run.lost)
 
 
-CHECK_WIRING = "Check that the engine was running, and the channel's sensor, wiring and column"
-CORRECT_RIG = "Correct teeth and missing in the rig file, or the channel's column"
-
-
-def check_count(counter: Counter, spec: ChannelSpec, index_s: np.ndarray) -> list[str]:
+def check_count(counter: ToothCounter, spec: ChannelSpec, index_s: np.ndarray) -> list[str]:
     """Refuse a channel whose count failed or contradicts the rig. Returns notes on one that passes."""
     name = f"the crank channel '{counter.channel.key}'"
     lacking = spec.missing or len(spec.missing_at or ())
     stated = f"teeth = {spec.teeth}" + f" with {lacking} missing" * bool(lacking)
     if not counter.edges:
         raise CrankscopeError(f"{name} has no pulses", CHECK_WIRING)
-    if counter.convinced and counter.unseen_teeth < min(0.5, (spec.teeth or 1) / 200):
+    if counter.is_plausible and counter.unseen_teeth < min(0.5, (spec.teeth or 1) / 200):
         return []
     guess = guess_teeth(counter.channel)
     differs = guess and guess.teeth and (guess.teeth, guess.lacking) != (spec.teeth, lacking)
     contradiction = CrankscopeError(f"{name} shows {guess}, but the rig file says {stated}", CORRECT_RIG)
-    if counter.convinced:
+    if counter.is_plausible:
         if not (guess and differs):
             return []
         if guess.teeth != spec.teeth or (guess.teeth, guess.missing) == (60, 2):
@@ -314,7 +319,7 @@ def check_count(counter: Counter, spec: ChannelSpec, index_s: np.ndarray) -> lis
 
 
 def _refuse_even_pulses(
-    counter: Counter, spec: ChannelSpec, guess: ToothGuess | None, index_s: np.ndarray, name: str
+    counter: ToothCounter, spec: ChannelSpec, guess: ToothGuess | None, index_s: np.ndarray, name: str
 ) -> None:
     """Refuse regular pulses whose number a revolution the index, or any engine's speed, contradicts."""
     if guess is None:
@@ -333,7 +338,7 @@ def _refuse_even_pulses(
         )
 
 
-def _pulses_between(counter: Counter, index_s: np.ndarray) -> int:
+def _pulses_between(counter: ToothCounter, index_s: np.ndarray) -> int:
     """The usual count from one index pulse to the next, or 0 if there is none."""
     for edges in edge_chunks(counter.channel, counter.pattern.pitch_deg):
         for stretch in count_edges(edges.rise_s, resolution_s(counter.channel), MAX_GUESSED_GAP, 2):

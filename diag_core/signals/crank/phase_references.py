@@ -1,4 +1,9 @@
-"""Which of a crank signal's marks starts the cycle, from pressure, cam or the engine's own signature."""
+"""Phase references: which mark of a crank signal starts the working cycle.
+
+A four-stroke's crankshaft turns twice in a cycle, so its own signal cannot tell the firing revolution from the
+other. Cylinder pressure or a cam can. Without either, the angles stay relative, and the engine's signature
+(its acceleration and loudness over a cycle) keeps the choice the same throughout the record.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +15,7 @@ from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel, Record
 from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap
-from diag_core.signals.crank.decoding import Run, Turning, follow_cycle_marks, spec_of
+from diag_core.signals.crank.decoding import DecodedCrank, Run, follow_cycle_marks, spec_of
 from diag_core.signals.crank.pulses import (
     CHUNK,
     MARGIN,
@@ -25,23 +30,59 @@ from diag_core.signals.crank.pulses import (
 from diag_core.signals.crank.teeth import cam_marks
 from diag_core.signals.resample import sample_positions
 
-FINEST_MARK_DEG = 30.0
-"""Marks closer together cannot be told apart again once the count is lost."""
+UNSETTLED = "the count was lost, and nothing shows where in the cycle it starts again"
 
 
 @dataclass(frozen=True)
-class Witness:
-    """What one channel says: for each run, the shift that puts firing TDC in place, if it can tell."""
+class PhaseSettings:
+    """How the phase references are read."""
+
+    finest_mark_deg: float = 30.0
+    """Marks closer together cannot be told apart again once the count is lost."""
+    peak_after_tdc_deg: float = 8.0
+    """Pressure peaks at TDC when motored, and about twice this angle later when fired."""
+    peak_tolerance_deg: float = 55.0
+    """No ignition timing moves the peak further, so beyond this the rig's TDC is wrong."""
+    cam_tolerance_deg: float = 90.0
+    """The same for a cam mark, which a phaser may move."""
+    pressure_cycles: int = 40
+    """Read from the middle of each run, so that the cost does not grow with the record."""
+    pressure_rate_hz: int = 8000
+    """Pressure is averaged down to about this rate, which removes knock and noise."""
+    flank_level: float = 0.18
+    """The part of the usual peak at which compression is timed, low enough to come before ignition."""
+    flank_hysteresis: float = 0.06
+    """Around that level, also as a part of the usual peak."""
+    lesser_peak: float = 0.6
+    """A peak below this part of its neighbours may be gas exchange, which shows at light load."""
+    drift_s: float = 1.0
+    """A piezoelectric sensor drifts, so its zero is taken again this often."""
+    signature_bin_deg: float = 10.0
+    """The resolution of a signature. It need only tell one stroke from another."""
+    signature_cycles: int = 24
+    """Averaged into a signature, spread over the run."""
+    firing_deg: tuple[float, float] = (-10.0, 30.0)
+    """Around firing TDC, where combustion shakes the block and speeds the crank up."""
+
+
+PHASE = PhaseSettings()
+
+
+@dataclass(frozen=True)
+class PhaseReference:
+    """A pressure or cam channel, and for each run the shift that it says puts firing TDC in place, or None."""
 
     channel: Channel
     shifts_deg: list[float | None]
     placed: bool
-    """False if it only tells the cycles apart, not knowing where its cylinder or mark lies."""
+    """False if the rig does not say where its cylinder or mark lies. It then only tells revolutions apart."""
 
-    def objection(self, run: int, shift_deg: float, engine: Engine) -> str:
-        """What it has against a run's shift, if anything."""
+    def disagreement(self, run: int, shift_deg: float, engine: Engine) -> str:
+        """A sentence on how far this reference contradicts a run's shift. Empty if it agrees."""
         off_deg = wrap_deg(shift_deg - (self.shifts_deg[run] or 0), engine.cycle_deg)
-        if abs(off_deg) <= (CAM_DOUBT_DEG if self.channel.role == "cam" else PEAK_DOUBT_DEG):
+        if abs(off_deg) <= (
+            PHASE.cam_tolerance_deg if self.channel.role == "cam" else PHASE.peak_tolerance_deg
+        ):
             return ""
         return (
             f"'{self.channel.key}' puts firing TDC about {abs(off_deg):.0f}° "
@@ -50,98 +91,94 @@ class Witness:
         )
 
 
-def settle_phase(record: Record, turning: Turning, progress: Progress = silent) -> AngleTrack:
+def resolve_phase(record: Record, crank: DecodedCrank, progress: Progress = silent) -> AngleTrack:
     """The track on which the reference cylinder fires mid-cycle, as far as the record can show that."""
-    engine, runs = record.engine, turning.runs
+    engine, runs = record.engine, crank.runs
     main = max(range(len(runs)), key=lambda n: len(runs[n].time_s))
-    asked = [pressure_witness(channel, runs, engine) for channel in record.with_role("pressure")]
-    if turning.reference != AngleReference.CAM:
-        asked += [cam_witness(channel, runs, engine, progress) for channel in record.with_role("cam")]
-    witnesses = sorted((w for w in asked if w.shifts_deg[main] is not None), key=lambda w: not w.placed)
-    base_deg, doubt = _base_shift(engine, turning, witnesses, main)
-    shifts = _shifts(record, turning, witnesses, main, base_deg)
-    placed = [witness for witness in witnesses if witness.placed]
-    if not doubt and not placed and turning.repeat_deg < engine.cycle_deg:
-        doubt = (
-            f"TDC is known only to {turning.repeat_deg:g}°, as nothing shows which revolution fires. "
+    candidates = [pressure_reference(channel, runs, engine) for channel in record.with_role("pressure")]
+    if crank.reference != AngleReference.CAM:
+        candidates += [cam_reference(channel, runs, engine, progress) for channel in record.with_role("cam")]
+    references = sorted((w for w in candidates if w.shifts_deg[main] is not None), key=lambda w: not w.placed)
+    base_deg, why_relative = _base_shift(engine, crank, references, main)
+    shifts = _shifts(record, crank, references, main, base_deg)
+    placed = [reference for reference in references if reference.placed]
+    if not why_relative and not placed and crank.repeat_deg < engine.cycle_deg:
+        why_relative = (
+            f"TDC is known only to {crank.repeat_deg:g}°, as nothing shows which revolution fires. "
             "A pressure channel would, or a cam channel with tdc_after_mark_deg."
         )
-    objections = [] if doubt else [w.objection(main, shifts[main] or 0, engine) for w in placed]
-    doubt = doubt or "".join(objections[:1])
+    disagreements = [] if why_relative else [w.disagreement(main, shifts[main] or 0, engine) for w in placed]
+    why_relative = why_relative or "".join(disagreements[:1])
     notes = [
-        *objections[1:],
-        *turning.notes,
+        *disagreements[1:],
+        *crank.notes,
         *(
             f"The {w.channel.role} channel '{w.channel.key}' shows nothing that comes once a cycle."
-            for w in asked
-            if w not in witnesses
+            for w in candidates
+            if w not in references
         ),
     ]
-    time_s, angle_deg, gaps = joined(record, runs, shifts)
+    time_s, angle_deg, gaps = _join_runs(record, runs, shifts)
     return AngleTrack(
         time_s,
         angle_deg,
-        turning.reference,
-        not doubt,
-        (*turning.gaps, *gaps),
+        crank.reference,
+        not why_relative,
+        (*crank.gaps, *gaps),
         tuple(filter(None, notes)),
-        why_relative=doubt,
-        ripple=turning.ripple,
+        why_relative=why_relative,
+        ripple=crank.ripple,
     )
 
 
-def _base_shift(engine: Engine, turning: Turning, witnesses: list[Witness], main: int) -> tuple[float, str]:
-    """A shift that is right but for whole marks; or a stand-in, and why there is no better."""
+def _base_shift(
+    engine: Engine, crank: DecodedCrank, references: list[PhaseReference], main: int
+) -> tuple[float, str]:
+    """The shift to TDC, to within a whole number of marks. If it is unknown: a placeholder, and the reason."""
     first_deg = firing_tdc_deg(engine, 1)
-    if turning.tdc_after_mark_deg is not None:
-        doubt = "" if first_deg else "Without firing_order, cylinder 1's TDC does not place the reference's."
-        return (first_deg or engine.tdc_deg) - turning.tdc_after_mark_deg, doubt
-    for witness in witnesses:
-        if witness.placed and witness.channel.role == "cam":
-            return witness.shifts_deg[main] or 0, ""
-    if turning.reference == AngleReference.PRESSURE and witnesses:
-        return witnesses[0].shifts_deg[main] or 0, "Pressure alone places TDC only to about 10°."
-    if turning.repeat_deg < FINEST_MARK_DEG:
+    if crank.tdc_after_mark_deg is not None:
+        why_relative = (
+            "" if first_deg else "Without firing_order, cylinder 1's TDC does not place the reference's."
+        )
+        return (first_deg or engine.tdc_deg) - crank.tdc_after_mark_deg, why_relative
+    for reference in references:
+        if reference.placed and reference.channel.role == "cam":
+            return reference.shifts_deg[main] or 0, ""
+    if crank.reference == AngleReference.PRESSURE and references:
+        return references[0].shifts_deg[main] or 0, "Pressure alone places TDC only to about 10°."
+    if crank.repeat_deg < PHASE.finest_mark_deg:
         return 0.0, "The encoder has no index, so nothing marks TDC."
     return first_deg or engine.tdc_deg, "The rig file does not say where TDC is: give tdc_after_mark_deg."
 
 
 def _shifts(
-    record: Record, turning: Turning, witnesses: list[Witness], main: int, base_deg: float
+    record: Record, crank: DecodedCrank, references: list[PhaseReference], main: int, base_deg: float
 ) -> list[float | None]:
     """What to add to each run's angles: ``base_deg`` and whole marks. None where that is not known."""
-    runs, repeat_deg = turning.runs, turning.repeat_deg
+    runs, repeat_deg = crank.runs, crank.repeat_deg
     if repeat_deg >= record.engine.cycle_deg:
         return [base_deg] * len(runs)
-    if repeat_deg < FINEST_MARK_DEG and not any(w.channel.role == "cam" for w in witnesses):
+    if repeat_deg < PHASE.finest_mark_deg and not any(w.channel.role == "cam" for w in references):
         found: list[float | None] = [None] * len(runs)
-        found[main] = witnesses[0].shifts_deg[main] if witnesses else base_deg
-    elif witnesses:
-        found = _combined(witnesses, main)
+        found[main] = references[0].shifts_deg[main] if references else base_deg
+    elif references:
+        found = _combined(references, main)
     else:
-        found = list(signature_shifts_deg(record, runs, main, base_deg, repeat_deg))
+        found = list(_signature_shifts_deg(record, runs, main, base_deg, repeat_deg))
     return [
         None if shift is None else base_deg + round((shift - base_deg) / repeat_deg) * repeat_deg
         for shift in found
     ]
 
 
-def _combined(witnesses: list[Witness], main: int) -> list[float | None]:
-    """The first witness's shifts; where it cannot tell, another's, tied to it through the main run."""
-    leading_deg = witnesses[0].shifts_deg[main] or 0
+def _combined(references: list[PhaseReference], main: int) -> list[float | None]:
+    """The first reference's shifts, with another's filled in where it has none, matched on the main run."""
+    leading_deg = references[0].shifts_deg[main] or 0
     tied = [
         [None if shift is None else shift - (w.shifts_deg[main] or 0) + leading_deg for shift in w.shifts_deg]
-        for w in witnesses
+        for w in references
     ]
     return [next((shift for shift in run if shift is not None), None) for run in zip(*tied, strict=True)]
-
-
-PEAK_AFTER_TDC_DEG = 8.0
-PEAK_DOUBT_DEG = 55.0
-"""Pressure that peaks further than this from its usual place shows that the rig's TDC is wrong."""
-CAM_DOUBT_DEG = 90.0
-"""The same for a cam mark, which a phaser may move."""
-CYCLES_LOOKED_AT = 40
 
 
 def firing_tdc_deg(engine: Engine, cylinder: int | None) -> float | None:
@@ -160,12 +197,12 @@ def _common_deg(angle_deg: np.ndarray, cycle_deg: float) -> float | None:
     return float(centre + np.median(off_deg)) if np.mean(np.abs(off_deg) < 60) >= 0.7 else None
 
 
-def pressure_witness(channel: Channel, runs: list[Run], engine: Engine) -> Witness:
+def pressure_reference(channel: Channel, runs: list[Run], engine: Engine) -> PhaseReference:
     tdc_deg = firing_tdc_deg(engine, spec_of(channel).cylinder)
     shifts: list[float | None] = []
     for run in runs:
         middle_deg = run.angle_deg[len(run.angle_deg) // 2]
-        span_deg = middle_deg + CYCLES_LOOKED_AT * engine.cycle_deg * np.array([-0.5, 0.5])
+        span_deg = middle_deg + PHASE.pressure_cycles * engine.cycle_deg * np.array([-0.5, 0.5])
         span_s = np.interp(span_deg, run.angle_deg, run.time_s) + channel.delay_s
         start, stop = sample_positions(channel, span_s).clip(0, len(channel)).astype(int).tolist()
         found = find_compressions(channel, start, min(stop, start + 4 * CHUNK))
@@ -177,9 +214,9 @@ def pressure_witness(channel: Channel, runs: list[Run], engine: Engine) -> Witne
                 "Correct teeth or strokes in the rig file",
             )
         peak_deg = _common_deg(peaks_deg, engine.cycle_deg)
-        due_deg = (tdc_deg or engine.tdc_deg) + PEAK_AFTER_TDC_DEG
+        due_deg = (tdc_deg or engine.tdc_deg) + PHASE.peak_after_tdc_deg
         shifts.append(None if peak_deg is None else due_deg - peak_deg)
-    return Witness(channel, shifts, tdc_deg is not None)
+    return PhaseReference(channel, shifts, tdc_deg is not None)
 
 
 def _wrong_spacing(peaks_deg: np.ndarray, engine: Engine) -> bool:
@@ -187,16 +224,16 @@ def _wrong_spacing(peaks_deg: np.ndarray, engine: Engine) -> bool:
     apart_deg = np.diff(peaks_deg)
     if len(apart_deg) < 3 or np.ptp(apart_deg) > 0.2 * apart_deg.mean():
         return False
-    return bool(abs(np.sum(apart_deg - engine.cycle_deg)) > PEAK_DOUBT_DEG)
+    return bool(abs(np.sum(apart_deg - engine.cycle_deg)) > PHASE.peak_tolerance_deg)
 
 
-def cam_witness(channel: Channel, runs: list[Run], engine: Engine, progress: Progress) -> Witness:
+def cam_reference(channel: Channel, runs: list[Run], engine: Engine, progress: Progress) -> PhaseReference:
     edges = find_edges(channel, engine.cycle_deg, progress)
     after_deg, tdc_deg = spec_of(channel).tdc_after_mark_deg, firing_tdc_deg(engine, 1)
     due_deg = (tdc_deg or engine.tdc_deg) - (after_deg or 0)
     marks_deg = [_cam_mark_deg(edges, run, engine.cycle_deg) for run in runs]
     shifts = [None if mark_deg is None else due_deg - mark_deg for mark_deg in marks_deg]
-    return Witness(channel, shifts, None not in (after_deg, tdc_deg))
+    return PhaseReference(channel, shifts, None not in (after_deg, tdc_deg))
 
 
 def _cam_mark_deg(edges: Edges, run: Run, cycle_deg: float) -> float | None:
@@ -211,14 +248,6 @@ def _cam_mark_deg(edges: Edges, run: Run, cycle_deg: float) -> float | None:
     return _common_deg(marks_deg, cycle_deg) if enough else None
 
 
-RATE_HZ = 8000
-"""Pressure is averaged down to about this rate, which removes knock and noise."""
-FLANK, FLANK_BAND = 0.18, 0.06
-"""The part of the usual peak at which compression is timed, low enough to come before ignition."""
-LESSER = 0.6
-DRIFT_S = 1.0
-
-
 @dataclass(frozen=True, eq=False)
 class Compressions:
     flank_s: np.ndarray
@@ -228,20 +257,22 @@ class Compressions:
 
 
 def find_compressions(channel: Channel, start: int, stop: int) -> Compressions:
-    """Those between two samples. There are none unless the trace is tall peaks on a low floor."""
-    group = max(int(1 / resolution_s(channel) / RATE_HZ), 1)
+    """The compression strokes between two samples. There are none unless the trace is tall peaks on a low floor."""
+    group = max(int(1 / resolution_s(channel) / PHASE.pressure_rate_hz), 1)
     samples = read_finite(channel, start, stop)
     trace = samples[: len(samples) // group * group].reshape(-1, group).mean(axis=1)
     none = Compressions(np.empty(0), np.empty(0), np.empty(0, bool))
     if len(trace) < 16:
         return none
-    parts = np.array_split(trace, max(int(len(samples) * resolution_s(channel) / DRIFT_S), 1))
+    parts = np.array_split(trace, max(int(len(samples) * resolution_s(channel) / PHASE.drift_s), 1))
     centres = (np.arange(len(parts)) + 0.5) * len(trace) / len(parts)
     trace = trace - np.interp(np.arange(len(trace)), centres, [np.median(some) for some in parts])
     low, high = np.quantile(trace, [0.02, 0.99])
     if high <= -3 * low:
         return none
-    position, rising = crossings(trace[None], np.array([FLANK * high]), np.array([FLANK_BAND * high]))
+    position, rising = crossings(
+        trace[None], np.array([PHASE.flank_level * high]), np.array([PHASE.flank_hysteresis * high])
+    )
     position = position[int(rising[:1].sum() == 0) :]
     rises, falls = position[:-1:2], position[1::2]
     peaks = [
@@ -251,13 +282,17 @@ def find_compressions(channel: Channel, start: int, stop: int) -> Compressions:
         sample_times_s(channel, start + (np.asarray(at) + 0.5) * group - 0.5) for at in (rises, peaks)
     )
     lesser = (
-        trace[peaks] < LESSER * sliding_max(trace[peaks], 3) if len(peaks) > 1 else np.zeros(len(peaks), bool)
+        trace[peaks] < PHASE.lesser_peak * sliding_max(trace[peaks], 3)
+        if len(peaks) > 1
+        else np.zeros(len(peaks), bool)
     )
-    alternate = np.count_nonzero(lesser) > 0.3 * len(peaks) and np.all(trace[peaks][lesser] < LESSER * high)
+    alternate = np.count_nonzero(lesser) > 0.3 * len(peaks) and np.all(
+        trace[peaks][lesser] < PHASE.lesser_peak * high
+    )
     return Compressions(flank_s, peak_s, ~(lesser & alternate))
 
 
-def decode_pressure(channel: Channel, engine: Engine, progress: Progress) -> Turning:
+def decode_pressure(channel: Channel, engine: Engine, progress: Progress) -> DecodedCrank:
     """Follow the compression stroke, once a cycle."""
     flanks = []
     for start in range(0, len(channel), CHUNK):
@@ -269,31 +304,33 @@ def decode_pressure(channel: Channel, engine: Engine, progress: Progress) -> Tur
     return follow_cycle_marks(channel, np.concatenate(flanks), engine, None)
 
 
-BIN_DEG = 10.0
-SIGNATURE_CYCLES = 24
-FIRING_DEG = (-10.0, 30.0)
-"""Around firing TDC, where combustion shakes the block and speeds the crank up."""
-
-
-def signature_shifts_deg(
+def _signature_shifts_deg(
     record: Record, runs: list[Run], main: int, base_deg: float, repeat_deg: float
 ) -> Iterator[float]:
     """For each run, the shift by whole marks from ``base_deg`` that makes it most like the main run.
 
-    The main run takes the shift that looks most like firing. That is a guess, but the same guess for
-    like records, so they can still be compared.
+    The main run takes the shift that looks most like firing. That is a guess, but similar records get the
+    same guess, so they can still be compared.
     """
     engine = record.engine
     sensors = record.with_role("vibration", "sound")[:2]
     shifts_deg = np.arange(0, engine.cycle_deg, repeat_deg)
-    rolls = np.rint(shifts_deg / BIN_DEG).astype(int)
+    rolls = np.rint(shifts_deg / PHASE.signature_bin_deg).astype(int)
     signatures = [_signature(run, sensors, base_deg, engine.cycle_deg) for run in runs]
     by_speed = engine.cylinders == 1 or not sensors
     cylinder = None if by_speed or not engine.firing_known else spec_of(sensors[0]).cylinder
     firing_deg = engine.tdc_deg + engine.offset_deg(cylinder or engine.reference_cylinder)
-    firing = np.arange(*FIRING_DEG, BIN_DEG) + firing_deg + (BIN_DEG * 4 if by_speed else 0)
+    firing = (
+        np.arange(*PHASE.firing_deg, PHASE.signature_bin_deg)
+        + firing_deg
+        + (PHASE.signature_bin_deg * 4 if by_speed else 0)
+    )
     loudness = signatures[main][0 if by_speed else 1]
-    best = loudness.take((firing / BIN_DEG).astype(int) - rolls[:, None], mode="wrap").sum(axis=1).argmax()
+    best = (
+        loudness.take((firing / PHASE.signature_bin_deg).astype(int) - rolls[:, None], mode="wrap")
+        .sum(axis=1)
+        .argmax()
+    )
     template = np.roll(signatures[main], rolls[best], axis=1)
     for n, signature in enumerate(signatures):
         likeness = [np.vdot(np.roll(signature, roll, axis=1), template) for roll in rolls]
@@ -302,12 +339,12 @@ def signature_shifts_deg(
 
 def _signature(run: Run, sensors: list[Channel], shift_deg: float, cycle_deg: float) -> np.ndarray:
     """(1 + sensor, bin): the crank's acceleration and each sensor's log power over a mean cycle."""
-    bins = round(cycle_deg / BIN_DEG)
-    first_deg = np.ceil((run.angle_deg[0] + shift_deg) / BIN_DEG) * BIN_DEG
+    bins = round(cycle_deg / PHASE.signature_bin_deg)
+    first_deg = np.ceil((run.angle_deg[0] + shift_deg) / PHASE.signature_bin_deg) * PHASE.signature_bin_deg
     cycles = max(int((run.angle_deg[-1] + shift_deg - first_deg) // cycle_deg), 1)
     total = np.zeros((1 + len(sensors), bins))
-    for cycle in np.unique(np.linspace(0, cycles - 1, SIGNATURE_CYCLES).astype(int)):
-        bounds_deg = first_deg - shift_deg + cycle * cycle_deg + np.arange(bins + 1) * BIN_DEG
+    for cycle in np.unique(np.linspace(0, cycles - 1, PHASE.signature_cycles).astype(int)):
+        bounds_deg = first_deg - shift_deg + cycle * cycle_deg + np.arange(bins + 1) * PHASE.signature_bin_deg
         bounds_s = np.interp(bounds_deg, run.angle_deg, run.time_s)
         taken_s = np.maximum(np.diff(bounds_s), np.finfo(float).eps)
         total[0] -= np.log(np.roll(taken_s, -4) / np.roll(taken_s, 4))
@@ -319,13 +356,10 @@ def _signature(run: Run, sensors: list[Channel], shift_deg: float, cycle_deg: fl
                 total[row] += np.log(power + 1e-3 * power.mean() + np.finfo(float).tiny)
     total -= total.mean(axis=1, keepdims=True)
     total /= np.linalg.norm(total, axis=1, keepdims=True) + 1e-6
-    return np.roll(total, round(first_deg / BIN_DEG), axis=1)
+    return np.roll(total, round(first_deg / PHASE.signature_bin_deg), axis=1)
 
 
-UNSETTLED = "the count was lost, and nothing shows where in the cycle it starts again"
-
-
-def joined(
+def _join_runs(
     record: Record, runs: list[Run], shifts: list[float | None]
 ) -> tuple[np.ndarray, np.ndarray, list[Gap]]:
     """The times and angles of the runs that have a shift, and the gaps before, between and after them."""
@@ -338,7 +372,7 @@ def joined(
         lost_cycles = (lost.stop_s - lost.start_s) / _cycle_s(run, cycle_deg)
         own_deg = angle_deg[filled : filled + len(run.angle_deg)]
         ahead_deg = (own_deg[0] + shift - (last_deg or 0)) % cycle_deg
-        if last_deg is not None and lost_cycles < 10:  # After a longer break it may not have been turning.
+        if last_deg is not None and lost_cycles < 10:  # After a longer break it may not have been crank.
             ahead_deg += cycle_deg * max(round(lost_cycles - ahead_deg / cycle_deg), 0)
         own_deg += (last_deg or 0) + (ahead_deg or cycle_deg * bool(filled)) - own_deg[0]
         if filled or lost_cycles > 1.5:

@@ -1,4 +1,7 @@
-"""When a pulse train rises, from its samples or from a logger's list of level changes."""
+"""Edge detection: when a crank or cam signal rises, from its samples or from a logger's list of level changes.
+
+The signal's level, swing and speed may all change along the record.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +14,35 @@ from diag_core.records.record import Channel
 
 CHUNK = 1 << 21
 MARGIN = 1 << 16
+"""Samples are read in chunks, with this many more on each side so that no edge is cut."""
+
+
+SLOWEST_RPM = 50.0
+DENSE_PITCH_DEG = 30.0
+"""Teeth at most this far apart are high and low for similar times; lone pulses are not."""
+CACHED_CHANGES = 1 << 15
+"""Level changes handled at a time, so that the work stays in the processor's cache."""
+
+Levels = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class PulseSettings:
+    """How pulses are told from noise."""
+
+    block_s: float = 0.04
+    """The high and low levels are measured this often, since an inductive sensor's swing follows the speed."""
+    faintest: float = 0.03
+    """Teeth smaller than this part of the largest nearby are taken for noise."""
+    hysteresis: float = 0.15
+    """The part of the swing by which the signal must pass mid-level, as in a Schmitt trigger."""
+    bounce: float = 0.04
+    """A state shorter than this part of its longest neighbour is contact bounce."""
+    spike: float = 0.3
+    """An isolated pulse narrower than this part of its widest neighbour is ignition interference."""
+
+
+PULSES = PulseSettings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,24 +122,6 @@ def read_finite(channel: Channel, start: int, stop: int) -> np.ndarray:
     return np.where(finite, samples, np.median(samples[finite]) if finite.any() else 0)
 
 
-SLOWEST_RPM = 50.0
-DENSE_PITCH_DEG = 30.0
-"""Teeth at most this far apart are high and low for similar times; lone pulses are not."""
-BLOCK_S = 0.04
-"""How often the high and low levels are measured again."""
-FAINTEST = 0.03
-"""Teeth smaller than this part of the largest nearby are taken for noise."""
-HYSTERESIS = 0.15
-"""How far past mid-level, as a part of the swing, the signal must go."""
-BOUNCE = 0.04
-"""A state shorter than this part of its longest neighbour is the bounce of an edge."""
-SPIKE = 0.3
-"""A lone pulse narrower than this part of its widest neighbour is interference."""
-CACHED_CHANGES = 1 << 15
-
-Levels = tuple[np.ndarray, np.ndarray]
-
-
 def crossings(blocks: np.ndarray, level: np.ndarray, band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each passage from ``band`` below ``level`` to as far above it, or back: where it crosses the level,
     in fractional samples, and whether it rises. ``blocks`` is (block, sample) and the others are (block,).
@@ -169,10 +183,10 @@ def find_rises(
     """
     dense = pitch_deg <= DENSE_PITCH_DEG
     first, second = (_quantile_levels, _peak_levels) if dense else (_peak_levels, _quantile_levels)
-    ways = [(first, HYSTERESIS, width) for width in (1, 5, 25)]
+    ways = [(first, PULSES.hysteresis, width) for width in (1, 5, 25)]
     if pitch_deg < 180:
-        ways += [(_quantile_levels, HYSTERESIS / 3, 1), (second, HYSTERESIS, 1)]
-    size = min(max(int(BLOCK_S * rate_hz), 32), len(samples))
+        ways += [(_quantile_levels, PULSES.hysteresis / 3, 1), (second, PULSES.hysteresis, 1)]
+    size = min(max(int(PULSES.block_s * rate_hz), 32), len(samples))
     reach = int(min(pitch_deg / 6 / SLOWEST_RPM * rate_hz, len(samples)) / size) + 1
     tried: list[tuple[int, np.ndarray, np.ndarray]] = []
     while ways:
@@ -187,7 +201,7 @@ def find_rises(
         rise, fall = (position[at] for at in clean_rises(position, rising, lone=even and not dense))
         interval = np.diff(rise).astype(np.float32)
         regular = (np.abs(np.diff(interval)) <= 0.2 * interval[1:] + 0.7) & (interval[1:] > 1.9)
-        quieter = _quieting_width(blocks, band, interval) if dense and not tried and regular.any() else 1
+        quieter = _smoothing_width(blocks, band, interval) if dense and not tried and regular.any() else 1
         if quieter > 1:
             ways.insert(0, (measure, hysteresis, quieter))
         elif (len(rise) > 1 and not even) or (interval[1:] * regular).sum() > 0.7 * len(samples):
@@ -196,7 +210,7 @@ def find_rises(
     return max(tried, key=lambda way: way[0])[1:]
 
 
-def _quieting_width(blocks: np.ndarray, band: np.ndarray, interval: np.ndarray) -> int:
+def _smoothing_width(blocks: np.ndarray, band: np.ndarray, interval: np.ndarray) -> int:
     """The odd number of samples to average so that noise makes no teeth in a gap, yet teeth survive."""
     noise = 0.18 * np.median(np.abs(np.diff(blocks[:: max(len(blocks) // 8, 1)], 4)))
     needed = (6 * noise / max(np.quantile(band, 0.1), np.finfo(np.float32).tiny ** 0.25)) ** 2
@@ -215,13 +229,13 @@ def clean_rises(when: np.ndarray, rising: np.ndarray, *, lone: bool) -> tuple[np
         state = np.diff(when)
         narrow = int(np.median(state[1::2]) < np.median(state[::2]))
         width = state[narrow::2]
-        spikes = narrow + 2 * np.flatnonzero(width < SPIKE * sliding_median(sliding_max(width, 5), 11))
+        spikes = narrow + 2 * np.flatnonzero(width < PULSES.spike * sliding_median(sliding_max(width, 5), 11))
         places = np.delete(places, np.r_[spikes, spikes + 1])
         when, rising = when[places], rising[places]
     if len(when) < 2:
         return places[rising], places[rising]
     state = np.diff(when).astype(np.float32)
-    bounce = state < BOUNCE * sliding_max(state, 9)
+    bounce = state < PULSES.bounce * sliding_max(state, 9)
     if bounce.any():
         starts = np.flatnonzero(np.r_[True, ~bounce])
         ends = np.r_[starts[1:], len(when)] - 1
@@ -237,7 +251,7 @@ def _quantile_levels(blocks: np.ndarray, reach: int) -> Levels:
     ordered = np.sort(blocks.take(picks, axis=1), axis=1)
     low, high = (ordered[:, rank] for rank in (len(picks) // 10, -1 - len(picks) // 10))
     low, high = (sliding_median(level, 2 * reach + 1) for level in (low, high))
-    return _at_least(low, high, FAINTEST * (high - low).max())
+    return _at_least(low, high, PULSES.faintest * (high - low).max())
 
 
 def _peak_levels(blocks: np.ndarray, reach: int) -> Levels:
@@ -254,7 +268,9 @@ def _peak_levels(blocks: np.ndarray, reach: int) -> Levels:
     two_way = lone and min(np.median(high) - rest, rest - np.median(low)) > swing / 4
     if two_way and not _trough_leads(blocks.ravel(), rest):
         low = np.full_like(low, rest)
-    return _at_least(low, high, max(FAINTEST * (high - low).max(), 10 * np.median(np.abs(np.diff(some)))))
+    return _at_least(
+        low, high, max(PULSES.faintest * (high - low).max(), 10 * np.median(np.abs(np.diff(some))))
+    )
 
 
 def _trough_leads(samples: np.ndarray, rest: float) -> bool:
@@ -270,6 +286,7 @@ def _at_least(low: np.ndarray, high: np.ndarray, swing: float) -> Levels:
     return low - shut_out, high + shut_out
 
 
+# Plain NumPy, so that aligning a small file does not wait for SciPy to load.
 def _shifted(values: np.ndarray, width: int) -> np.ndarray:
     """(width, n): each value's neighbours, mirrored at the ends. ``width`` is odd."""
     return sliding_window_view(np.pad(values, width // 2, mode="reflect"), len(values))

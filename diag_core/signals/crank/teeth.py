@@ -1,4 +1,8 @@
-"""Which position each edge stands at, counted across gaps, runts and stray edges."""
+"""From edges to teeth: counting across gaps and false edges, recognising a wheel's pattern, and finding its mark.
+
+A *position* is a place for a tooth, so a 60-2 wheel has 60 positions. A *pitch* is the angle from one to the
+next. The *mark* is the tooth that TDC is measured from: the first after the gap, or the index pulse.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,16 +14,35 @@ from diag_core.engine import ChannelSpec
 from diag_core.records.record import Channel
 from diag_core.signals.crank.pulses import CHUNK, edges_between, resolution_s, sliding_max, sliding_median
 
-WHOLE = 0.25
-"""How far from a whole number of pitches an interval may be, and its edges still be trusted."""
-BRIDGE = 0.35
-"""The same for a span that is counted from the speed on both sides of it."""
-SPEED_STEP = 1.6
-"""The greatest ratio of those two speeds."""
+MAX_GUESSED_TEETH = 400
+MAX_GUESSED_GAP = 8
+MIN_TEETH_SEEN = 0.8
+"""The least part of its teeth that a wheel must show."""
+
+
+@dataclass(frozen=True)
+class CountingSettings:
+    """How edges are counted as teeth."""
+
+    interval_tolerance: float = 0.25
+    """In pitches. An interval further than this from a whole number of them has a false edge at one end."""
+    gap_tolerance: float = 0.35
+    """The same for a gap, whose length is less sure because the speed inside it is not measured."""
+    max_speed_ratio: float = 1.6
+    """Between the two sides of a gap. A crankshaft cannot change its speed more, so the count is lost."""
+    runt_level: float = 0.1
+    """The part of the swing at which to look again for teeth too small to reach mid-level."""
+    max_single_pulse_hz: float = 500.0
+    """One pulse a revolution at 30,000 rpm. Faster pulses are teeth."""
+    index_tolerance_deg: float = 0.3
+    """An index pulse may wander this far against the encoder's count."""
+
+
+COUNTING = CountingSettings()
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class CountedEdges:
     """Edges that were counted without a break."""
 
     time_s: np.ndarray
@@ -50,15 +73,17 @@ class Stretch:
         return whole[nearest].astype(int), self.time_s[inside][nearest]
 
 
-def count_edges(time_s: np.ndarray, resolution_s: float, widest: int, shortest: int) -> Iterator[Stretch]:
+def count_edges(
+    time_s: np.ndarray, resolution_s: float, widest: int, shortest: int
+) -> Iterator[CountedEdges]:
     """The stretches of at least ``shortest`` pitches, with no hole of more than ``widest`` pitches."""
     if len(time_s) < 3:
         return
     interval = np.diff(time_s).astype(np.float32)
     pitch = np.maximum(sliding_median(interval, 7), np.finfo(np.float32).eps)
     ratio = interval / pitch
-    single = np.abs(interval - pitch) <= np.maximum(WHOLE * pitch, 1.02 * resolution_s)
-    whole = single | ((ratio > 1.5) & (np.abs(ratio - np.rint(ratio)) <= WHOLE))
+    single = np.abs(interval - pitch) <= np.maximum(COUNTING.interval_tolerance * pitch, 1.02 * resolution_s)
+    whole = single | ((ratio > 1.5) & (np.abs(ratio - np.rint(ratio)) <= COUNTING.interval_tolerance))
     trusted = np.r_[whole, True] & np.r_[True, whole] & (np.r_[single, False] | np.r_[False, single])
     anchors = np.flatnonzero(trusted)
     if len(anchors) < 2:
@@ -71,15 +96,15 @@ def count_edges(time_s: np.ndarray, resolution_s: float, widest: int, shortest: 
     pitches = (time_s[right] - time_s[left]) * 2 / (before + after)
     counts = np.ones(len(anchors) - 1)
     counts[bridges] = np.rint(pitches).clip(1, widest)
-    unsure = np.abs(pitches - counts[bridges]) > BRIDGE
-    breaks = bridges[unsure | (np.maximum(before / after, after / before) > SPEED_STEP)]
+    unsure = np.abs(pitches - counts[bridges]) > COUNTING.gap_tolerance
+    breaks = bridges[unsure | (np.maximum(before / after, after / before) > COUNTING.max_speed_ratio)]
     counted = np.r_[0, np.cumsum(counts)]
     firsts, lasts = np.r_[0, breaks + 1], np.r_[breaks, len(anchors) - 1]
     position = np.interp(time_s, time_s[anchors], counted)
     for run in np.flatnonzero(counted[lasts] - counted[firsts] >= shortest):
         first, last = firsts[run], lasts[run]
         edges = slice(anchors[first], anchors[last] + 1)
-        yield Stretch(time_s[edges], position[edges] - counted[first])
+        yield CountedEdges(time_s[edges], position[edges] - counted[first])
 
 
 def _pitch_near(interval: np.ndarray, single: np.ndarray, near: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -89,15 +114,8 @@ def _pitch_near(interval: np.ndarray, single: np.ndarray, near: np.ndarray, usua
     return np.where(count, (interval[near] * single[near]).sum(axis=1) / np.maximum(count, 1), usual)
 
 
-MAX_GUESSED_TEETH = 400
-MAX_GUESSED_GAP = 8
-FASTEST_LONE_HZ = 500.0
-RUNT_LEVEL = 0.1
-"""The part of the swing at which a second look is taken, for teeth too small to reach mid-level."""
-
-
 @dataclass(frozen=True, eq=False)
-class Pattern:
+class ToothPattern:
     """One repeat of a wheel's teeth, from its mark. Evenly spaced pulses repeat at every tooth."""
 
     present: np.ndarray
@@ -105,12 +123,12 @@ class Pattern:
     pitch_deg: float
 
     @classmethod
-    def even(cls, pitch_deg: float) -> "Pattern":
+    def even(cls, pitch_deg: float) -> "ToothPattern":
         return cls(np.ones(1, bool), pitch_deg)
 
     @classmethod
-    def of(cls, spec: ChannelSpec) -> "Pattern":
-        """The pattern of a crank channel. Of gaps that tie for longest, the earliest to end has the mark."""
+    def of(cls, spec: ChannelSpec) -> "ToothPattern":
+        """The pattern that the rig gives a crank channel. The mark ends the longest gap, or the first of equals."""
         teeth = spec.teeth or 1
         present = np.ones(teeth, bool)
         present[np.array(spec.missing_at or range(-spec.missing, 0), int) % teeth] = False
@@ -139,7 +157,7 @@ class Pattern:
 
 @dataclass(frozen=True)
 class ToothGuess:
-    """What a pulse train looks like, in the words of the rig file."""
+    """The tooth pattern that a pulse train shows, under the rig file's key names."""
 
     teeth: int | None
     """Positions a revolution. None for evenly spaced pulses, whose number no single channel shows."""
@@ -167,11 +185,11 @@ def guess_teeth(channel: Channel) -> ToothGuess | None:
     A steady tone is such a train too: a caller that may meet one also looks at the signal's shape.
     """
     guess = _guess_at(channel, 6.0, 0.5)
-    if guess is None or (guess.teeth is None and guess.pulse_rate_hz < FASTEST_LONE_HZ):
+    if guess is None or (guess.teeth is None and guess.pulse_rate_hz < COUNTING.max_single_pulse_hz):
         lone = _guess_at(channel, 360.0, 0.5)
         guess = lone if guess is None or (lone and lone.teeth is None) else guess
     if guess and guess.teeth and guess.missing != 1:
-        with_runts = _guess_at(channel, 6.0, RUNT_LEVEL)
+        with_runts = _guess_at(channel, 6.0, COUNTING.runt_level)
         if with_runts and with_runts.teeth == guess.teeth and with_runts.lacking < guess.lacking:
             return with_runts
     return guess
@@ -187,11 +205,11 @@ def _guess_at(channel: Channel, pitch_deg: float, level: float) -> ToothGuess | 
     return _guess(max(stretches, key=lambda stretch: stretch.length))
 
 
-def _guess(stretch: Stretch) -> ToothGuess | None:
+def _guess(stretch: CountedEdges) -> ToothGuess | None:
     rate_hz = stretch.length / float(stretch.time_s[-1] - stretch.time_s[0])
     links = stretch.links[: 50 * MAX_GUESSED_TEETH]
     periods = range(3, min(MAX_GUESSED_TEETH, len(links) * 2 // 3) + 1)
-    unlike = np.array([_unlikeness(links[:-period], links[period:]) for period in periods])
+    unlike = np.array([_mismatch(links[:-period], links[period:]) for period in periods])
     if not len(unlike) or unlike.min() > 0.3:
         return ToothGuess(None, 0, None, rate_hz) if links.mean() > 0.9 else None
     teeth = periods[int(np.argmax(unlike <= unlike.min() + 0.1))]
@@ -212,26 +230,21 @@ def _guess(stretch: Stretch) -> ToothGuess | None:
     spec = ChannelSpec(
         column=1, role="crank", teeth=teeth, missing_at=tuple(np.flatnonzero(~present).tolist())
     )
-    pattern = Pattern.of(spec)
+    pattern = ToothPattern.of(spec)
     missing_at = tuple(np.flatnonzero(~pattern.present).tolist())
     if len(missing_at) == pattern.widest - 1:
         return ToothGuess(pattern.period, len(missing_at), None, rate_hz)
     return ToothGuess(pattern.period, 0, missing_at, rate_hz)
 
 
-def _unlikeness(links: np.ndarray, later: np.ndarray) -> float:
-    """The part of the holes in two rows of links that they do not share; 1 where there are none."""
+def _mismatch(links: np.ndarray, later: np.ndarray) -> float:
+    """The share of the missing teeth that two rows of links do not have in common. 1 if none is missing."""
     holes = np.count_nonzero(~(links & later))
     return np.count_nonzero(links != later) / holes if holes else 1.0
 
 
-FULL = 0.8
-"""The least part of its teeth that a wheel must show."""
-INDEX_SLACK_DEG = 0.3
-
-
 @dataclass(frozen=True)
-class Span:
+class VerifiedSpan:
     """Positions of a stretch that were counted correctly, and the position of one mark."""
 
     first: int
@@ -239,7 +252,7 @@ class Span:
     mark: float
 
 
-def wheel_spans(stretch: Stretch, pattern: Pattern) -> list[Span]:
+def wheel_spans(stretch: CountedEdges, pattern: ToothPattern) -> list[VerifiedSpan]:
     """The spans in which the wheel's gaps come where they are due.
 
     A gap that is a tooth too long has lost the tooth after it, unless the one before it comes and goes.
@@ -256,7 +269,7 @@ def wheel_spans(stretch: Stretch, pattern: Pattern) -> list[Span]:
             chain
             for chain in chains
             if len(chain) > max(1, 0.6 * (np.ptp(chain) / period + 1) + 0.1)
-            and links[chain[0] : chain[-1]].mean() >= FULL * pattern.links.mean()
+            and links[chain[0] : chain[-1]].mean() >= MIN_TEETH_SEEN * pattern.links.mean()
         ]
         if len(marks)
         else []
@@ -280,7 +293,7 @@ def wheel_spans(stretch: Stretch, pattern: Pattern) -> list[Span]:
         return last - first <= 2 * period and not (links[first:last] & ~due).any()
 
     return [
-        Span(
+        VerifiedSpan(
             0 if agrees(0, first, first) else first,
             len(links) if agrees(last, len(links), last) else last,
             first,
@@ -289,17 +302,19 @@ def wheel_spans(stretch: Stretch, pattern: Pattern) -> list[Span]:
     ]
 
 
-def index_positions(stretch: Stretch, index_s: np.ndarray) -> np.ndarray:
+def index_positions(stretch: CountedEdges, index_s: np.ndarray) -> np.ndarray:
     """Where along an encoder's stretch its index pulses rise."""
     inside = slice(*np.searchsorted(index_s, stretch.time_s[[0, -1]]))
     return np.interp(index_s[inside], stretch.time_s, stretch.position)
 
 
-def index_spans(stretch: Stretch, index_s: np.ndarray, teeth: int, resolution_s: float) -> list[Span]:
+def index_spans(
+    stretch: CountedEdges, index_s: np.ndarray, teeth: int, resolution_s: float
+) -> list[VerifiedSpan]:
     """The spans in which an encoder gives ``teeth`` pulses from one index pulse to the next."""
     marks = index_positions(stretch, index_s)
     fastest_hz = 8 / np.min(stretch.time_s[8:] - stretch.time_s[:-8], initial=np.inf)
-    slack = max(0.5, 1.5 * resolution_s * fastest_hz, INDEX_SLACK_DEG * teeth / 360)
+    slack = max(0.5, 1.5 * resolution_s * fastest_hz, COUNTING.index_tolerance_deg * teeth / 360)
     if len(marks) < 2 or np.mean(np.abs(np.diff(marks) - teeth) <= slack) < 0.25:
         return []
     due = marks + teeth * np.array([[-2], [-1], [1], [2]])
@@ -311,14 +326,15 @@ def index_spans(stretch: Stretch, index_s: np.ndarray, teeth: int, resolution_s:
             offsets = chain - np.rint((chain - chain[0]) / teeth) * teeth
             first = 0 if chain[0] <= teeth + slack else int(chain[0])
             last = stretch.length if stretch.length - chain[-1] <= teeth + slack else int(chain[-1])
-            spans.append(Span(first, last, float(np.mean(offsets))))
+            spans.append(VerifiedSpan(first, last, float(np.mean(offsets))))
     return spans
 
 
 def cam_marks(rise: np.ndarray, fall: np.ndarray, teeth: int) -> np.ndarray:
-    """Of a cam's rising edges, in time or angle, those that end its longest gap.
+    """The rising edges of a cam signal, in time or in angle, that end its longest gap.
 
-    Of like gaps in a row it is the last, so the mark of a 4+1 wheel is the tooth before the extra one.
+    Where several equally long gaps follow each other, the last one counts. So the mark of a 4+1 wheel is the
+    tooth before the extra one.
     """
     if teeth == 1 or len(rise) < 2:
         return rise

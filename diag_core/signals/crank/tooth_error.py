@@ -1,4 +1,4 @@
-"""From the times of a wheel's teeth to even knots: holes filled, spacing error and jitter removed."""
+"""Tooth error correction: from the times of teeth to even knots, free of spacing error and jitter."""
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def even_knots(
         position, time_s, teeth = np.arange(len(filled)), filled, teeth // group
     error = spacing_error(filled, teeth, engine)
     lateness_s = np.resize(error, len(filled)) * sliding_mean(np.gradient(filled), 5)
-    return knots, _steadied(_filled(position, time_s - lateness_s[position - position[0]]), teeth)
+    return knots, _without_jitter(_filled(position, time_s - lateness_s[position - position[0]]), teeth)
 
 
 def _filled(position: np.ndarray, time_s: np.ndarray) -> np.ndarray:
@@ -64,10 +64,10 @@ def _filled(position: np.ndarray, time_s: np.ndarray) -> np.ndarray:
 def spacing_error(time_s: np.ndarray, teeth: int, engine: Engine) -> np.ndarray:
     """(teeth,): how late each position comes, in pitches, from the times of successive positions.
 
-    What repeats every revolution is either the wheel's error or the crank's own ripple. Each order is
-    shared between the two by how much of each is to be expected there. The wheel's error is broadband,
-    so the high orders give its level. Ripple lies at the orders where the cylinders add up, and at
-    others as far as the half orders, which no wheel can make, show that the cylinders differ.
+    A deviation that repeats every revolution is either the wheel's spacing error or the crank's speed ripple.
+    Each order is split between the two as a Wiener filter would. Spacing error is broadband, so the high orders
+    give its level. Ripple is expected at the firing orders. It is also expected at the other orders if there are
+    half orders, which no wheel can cause, and which show that the cylinders differ.
     """
     span = 2 * teeth
     repeats = len(time_s) // span - 1
@@ -95,13 +95,13 @@ def spacing_error(time_s: np.ndarray, teeth: int, engine: Engine) -> np.ndarray:
 
 
 def _firing_orders(engine: Engine, orders: np.ndarray) -> np.ndarray:
-    """Which orders the torques of equal cylinders do not cancel. A two-stroke cannot show them equal."""
+    """Which orders the torques of equal cylinders do not cancel. All for a two-stroke, which has no half orders."""
     even_deg = np.arange(engine.cylinders) * engine.cycle_deg / engine.cylinders
     firing = np.radians(engine.firing_angles_deg or even_deg)
     return (np.abs(np.exp(1j * orders[:, None] * firing).mean(axis=1)) > 0.01) | (engine.strokes == 2)
 
 
-def _steadied(time_s: np.ndarray, teeth: int) -> np.ndarray:
+def _without_jitter(time_s: np.ndarray, teeth: int) -> np.ndarray:
     """The times less their jitter: a Wiener filter by order, with the noise read from the top orders."""
     if len(time_s) < 4 * teeth:
         return time_s

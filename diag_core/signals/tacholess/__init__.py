@@ -1,4 +1,4 @@
-"""Crank angle from vibration or sound alone."""
+"""Tacholess order tracking: crank angle from vibration or sound alone."""
 
 from diag_core.signals.tacholess.tracker import track_tacholess
 

@@ -1,6 +1,6 @@
-"""From a rough speed to the angle itself, by matching each cycle with its neighbours and with the mean cycle.
+"""Phase locking: from a rough speed to crank angle, by matching each cycle to its neighbours and to the mean cycle.
 
-The phase is carried as ``turns``: cycles done at each sample of the streams.
+The phase is carried as ``turns``: the cycles completed at each sample of the streams.
 """
 
 from dataclasses import dataclass
@@ -15,14 +15,31 @@ from diag_core.signals.streams import Streams, moving_mean
 SHIFTS = 512
 """The shifts tried in one cycle."""
 MAX_POINTS = 1024
-NEIGHBOURS = 33
-SEED_CYCLES = 7
-PARTS = 8
-"""Corrections within one cycle."""
-LEAST_MATCH = 2.0
-"""The log likelihood a cycle below which a mean cycle is only noise."""
 ONE_FURTHER = np.array([9, -3, -5, 3]) / 4
 """The weights that carry a parabola fitted to four even steps one step beyond the first."""
+
+
+@dataclass(frozen=True)
+class LockSettings:
+    """How cycles are matched to each other."""
+
+    neighbours: int = 33
+    """Cycles over which each order's coherence is judged. Resonances change little within them."""
+    seed_cycles: int = 7
+    """The clearest cycles in a row, from which the mean cycle is grown."""
+    parts: int = 8
+    """Corrections within one cycle: two for each firing of a four-cylinder engine."""
+    min_log_likelihood: float = 2.0
+    """Per cycle. Below it the mean cycle is only noise."""
+    blur_deg: float = 3.0
+    """Events move this much with load, speed and wear, so finer detail is not compared."""
+    min_correlation: float = 0.5
+    """Below it two mean cycles are not taken for the same engine and sensor."""
+    rival_margin: float = 1.5
+    """How many times worse the shift to any other cylinder must fit."""
+
+
+LOCK = LockSettings()
 
 
 def cycle_points(turns: np.ndarray) -> int:
@@ -30,7 +47,7 @@ def cycle_points(turns: np.ndarray) -> int:
     return int(np.clip(32 * np.ceil(1.1 * len(turns) / (turns[-1] - turns[0]) / 32), 64, MAX_POINTS))
 
 
-def fold(streams: Streams, turns: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
+def resample_by_cycle(streams: Streams, turns: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
     """The streams in angle, (cycle, stream, point), and each cycle's middle in turns.
 
     Part cycles at the ends are filled with zeros. Each cycle is scaled so that noise has the same power in
@@ -47,9 +64,9 @@ def fold(streams: Streams, turns: np.ndarray, points: int) -> tuple[np.ndarray, 
     return values.reshape(len(values), -1, points).swapaxes(0, 1), np.arange(first, last) + 0.5
 
 
-def orders(streams: Streams, turns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cycle_orders(streams: Streams, turns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cycle's complex orders, (cycle, stream, order), and its middle in turns."""
-    values, middles = fold(streams, turns, cycle_points(turns))
+    values, middles = resample_by_cycle(streams, turns, cycle_points(turns))
     lines = fft.rfft(values, norm="ortho")[..., : SHIFTS // 2]
     lines[..., 0] = 0
     return lines, middles
@@ -57,21 +74,21 @@ def orders(streams: Streams, turns: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 def mean_envelopes(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray:
     """(band, `SHIFTS`): each envelope's mean over the cycles where ``trusted`` (sample,) holds."""
-    values, middles = fold(streams, turns, SHIFTS)
+    values, middles = resample_by_cycle(streams, turns, SHIFTS)
     return values[np.interp(middles, turns, trusted) > 0.5, 1:].mean(axis=0)
 
 
-def steady(streams: Streams, turns: np.ndarray) -> np.ndarray:
+def refine_speed(streams: Streams, turns: np.ndarray) -> np.ndarray:
     """``turns`` with the error in speed removed, so that each cycle lines up with the next.
 
     Only neighbours are compared, so this holds while resonances turn the phase of a line during a run-up.
     """
     for lag in (1, 1, 3):
-        lines, middles = orders(streams, turns)
+        lines, middles = cycle_orders(streams, turns)
         products = lines[lag:] * lines[:-lag].conj()
-        power = moving_mean(np.abs(lines) ** 2, NEIGHBOURS, axis=0)[lag:] + 1e-6
-        alike = moving_mean(products.real, NEIGHBOURS, axis=0) / power
-        alike = np.clip(alike - 1 / np.sqrt(min(NEIGHBOURS, len(lines))), 0, 0.85)
+        power = moving_mean(np.abs(lines) ** 2, LOCK.neighbours, axis=0)[lag:] + 1e-6
+        alike = moving_mean(products.real, LOCK.neighbours, axis=0) / power
+        alike = np.clip(alike - 1 / np.sqrt(min(LOCK.neighbours, len(lines))), 0, 0.85)
         match = _by_shift((products * (alike / (1 - alike**2) / power)).sum(axis=1))
         away = np.abs(fft.fftfreq(SHIFTS))
         slips = _best_shifts(match - np.where(away < 0.1, 30 * away, np.inf), 0.008)
@@ -80,21 +97,23 @@ def steady(streams: Streams, turns: np.ndarray) -> np.ndarray:
     return turns
 
 
-def lock(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray | None:
+def lock_phase(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray | None:
     """``turns`` with every cycle in step with one mean cycle grown from the clearest few, if there is one.
 
     ``trusted`` (sample,) marks where the engine is heard; elsewhere the angle is free to jump.
     """
     for step in range(4):
-        lines, middles = orders(streams, turns)
+        lines, middles = cycle_orders(streams, turns)
         heard = np.interp(middles, turns, trusted) > 0.5
         lines[:, 0] *= _holds_speed(turns, middles, heard)
         used = heard
         if step == 0:
-            clearest = np.argmax(moving_mean(agreement(lines, SEED_CYCLES) * heard, SEED_CYCLES))
-            used = np.abs(np.arange(len(lines)) - clearest) <= SEED_CYCLES // 2
+            clearest = np.argmax(
+                moving_mean(cycle_similarity(lines, LOCK.seed_cycles) * heard, LOCK.seed_cycles)
+            )
+            used = np.abs(np.arange(len(lines)) - clearest) <= LOCK.seed_cycles // 2
         match = _by_shift((lines * _matched_filter(lines, used).conj()).sum(axis=1))
-        if step and np.median(match[heard].max(axis=1)) < LEAST_MATCH:
+        if step and np.median(match[heard].max(axis=1)) < LOCK.min_log_likelihood:
             return None
         turns = _shifted(turns, middles, _best_shifts(match * heard[:, None], 0.004, ~heard))
     return turns
@@ -120,7 +139,7 @@ def _matched_filter(lines: np.ndarray, used: np.ndarray) -> np.ndarray:
     return others * (np.maximum(1 - 1.5 * scatter / len(chosen) / (np.abs(others) ** 2 + 1e-12), 0) / scatter)
 
 
-def smooth(turns: np.ndarray) -> np.ndarray:
+def smooth_phase(turns: np.ndarray) -> np.ndarray:
     """``turns`` through a smooth curve of each cycle's time, less the noise of timing cycles one by one."""
     middles = np.arange(np.ceil(turns[0] - 0.25), turns[-1] - 0.75) + 0.5
     places = np.interp(middles, turns, np.arange(len(turns)))
@@ -133,11 +152,11 @@ def smooth(turns: np.ndarray) -> np.ndarray:
     return interpolate.PchipInterpolator(places, middles)(np.arange(len(turns)))
 
 
-def polish(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+def refine_within_cycles(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray:
     """``turns`` corrected within each cycle, by least squares against the mean cycle."""
     for _ in range(2):
         points = cycle_points(turns)
-        values, middles = fold(streams, turns, points)
+        values, middles = resample_by_cycle(streams, turns, points)
         lines = fft.rfft(values, norm="ortho")
         lines[..., 0] = 0
         heard = np.interp(middles, turns, trusted) > 0.5
@@ -146,36 +165,36 @@ def polish(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarr
         mean = lines[heard].mean(axis=0)
         probe = fft.irfft(_matched_filter(lines, heard) * turning, norm="ortho") * heard[:, None, None]
         misfit = values - fft.irfft(mean, norm="ortho")
-        pull = (probe * misfit).sum(axis=1).reshape(-1, points // PARTS).sum(axis=1)
-        firmness = (probe * fft.irfft(mean * turning, norm="ortho")).sum(axis=1)
-        firmness = np.maximum(firmness.reshape(-1, points // PARTS).sum(axis=1), 0)
-        firmness += 0.05 * firmness.mean() + 1.0
-        places = middles[0] - 0.5 + (np.arange(len(pull)) + 0.5) / PARTS
-        turns = _shifted(turns, places, np.clip(_smoothest_fit(pull, firmness), -0.01, 0.01))
+        weighted = (probe * misfit).sum(axis=1).reshape(-1, points // LOCK.parts).sum(axis=1)
+        weight = (probe * fft.irfft(mean * turning, norm="ortho")).sum(axis=1)
+        weight = np.maximum(weight.reshape(-1, points // LOCK.parts).sum(axis=1), 0)
+        weight += 0.05 * weight.mean() + 1.0
+        places = middles[0] - 0.5 + (np.arange(len(weighted)) + 0.5) / LOCK.parts
+        turns = _shifted(turns, places, np.clip(_smoothest_fit(weighted, weight), -0.01, 0.01))
     return turns
 
 
-def _smoothest_fit(pull: np.ndarray, firmness: np.ndarray) -> np.ndarray:
-    """The curve through ``pull / firmness`` whose stiffness makes those measurements likeliest.
+def _smoothest_fit(weighted: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """A smoothing spline through the measurements ``weighted / weight``, with its stiffness by maximum likelihood.
 
-    ``firmness`` weighs them against each other; how noisy they are is judged from their misfit.
+    ``weight`` only ranks the measurements. Their noise level is estimated from the residuals.
     """
-    bending = np.array([[1.0], [-4.0], [6.0]]) * np.ones(len(pull))
+    bending = np.array([[1.0], [-4.0], [6.0]]) * np.ones(len(weighted))
     bending[1, [1, -1]] = -2
     bending[2, [0, 1, -2, -1]] = 1, 5, 5, 1
     fits = []
-    for stiffness in firmness.mean() * np.logspace(-2, 4, 7):
+    for stiffness in weight.mean() * np.logspace(-2, 4, 7):
         bands = stiffness * bending
-        bands[2] += firmness
+        bands[2] += weight
         factor = linalg.cholesky_banded(bands)
-        curve = linalg.cho_solve_banded((factor, False), pull)
-        misfit = pull @ (pull / firmness - curve) + 1e-12
-        fits.append(((len(pull) - 2) * np.log(stiffness / misfit) - 2 * np.log(factor[2]).sum(), curve))
+        curve = linalg.cho_solve_banded((factor, False), weighted)
+        misfit = weighted @ (weighted / weight - curve) + 1e-12
+        fits.append(((len(weighted) - 2) * np.log(stiffness / misfit) - 2 * np.log(factor[2]).sum(), curve))
     return max(fits, key=lambda fit: fit[0])[1]
 
 
-def agreement(lines: np.ndarray, width: int) -> np.ndarray:
-    """(cycle,): how like its ``width`` neighbours each cycle is, in standard deviations of what noise gives."""
+def cycle_similarity(lines: np.ndarray, width: int) -> np.ndarray:
+    """(cycle,): each cycle's match to the mean of its ``width`` neighbours, as a z-score against noise."""
     width |= 1
     sums = ndimage.uniform_filter1d(lines, width, axis=0, mode="constant") * width
     others = (sums - lines) / (width - 1)
@@ -228,40 +247,37 @@ def _shifted(turns: np.ndarray, places: np.ndarray, shifts: np.ndarray) -> np.nd
     return turns + np.interp(turns, places, shifts)
 
 
-BLUR_DEG = 3.0
-"""Events move this much with load, speed and wear, so finer detail is not compared."""
-LEAST_LIKENESS = 0.5
-RIVAL_MARGIN = 1.5
-"""How many times worse any other cylinder must fit."""
-
-
 @dataclass(frozen=True)
 class Match:
-    """How one mean cycle fits another. Likeness is a correlation coefficient."""
+    """The shift that best lays one mean cycle on another, and how well they then agree."""
 
     turns: float
     """What to add to the first one's phase, in cycles."""
-    likeness: float
+    correlation: float
     rival: float
-    """The likeness at the best shift that is at least half a firing interval away."""
+    """The correlation at the best shift that is at least half a firing interval away."""
 
     @property
     def similar(self) -> bool:
-        return self.likeness >= LEAST_LIKENESS
+        return self.correlation >= LOCK.min_correlation
 
     @property
     def certain(self) -> bool:
-        return self.similar and 1 - self.rival > RIVAL_MARGIN * (1 - self.likeness) + 0.03
+        return self.similar and 1 - self.rival > LOCK.rival_margin * (1 - self.correlation) + 0.03
 
 
 def match_cycles(moving: np.ndarray, fixed: np.ndarray, engine: Engine) -> Match:
     """Match two sets of mean envelopes, each (band, point) over one cycle."""
     points = moving.shape[1]
     spectra = fft.rfft([moving, fixed])
-    spectra *= np.exp(-0.5 * (2 * np.pi * np.arange(spectra.shape[-1]) * BLUR_DEG / engine.cycle_deg) ** 2)
+    spectra *= np.exp(
+        -0.5 * (2 * np.pi * np.arange(spectra.shape[-1]) * LOCK.blur_deg / engine.cycle_deg) ** 2
+    )
     spectra[..., 0] = 0
     scale = np.sqrt(np.prod(np.sum(np.abs(spectra) ** 2, axis=(1, 2)))) + 1e-30
-    likeness = fft.irfft((spectra[0].conj() * spectra[1]).sum(axis=0), 8 * points) * 4 * points / scale
-    best = int(likeness.argmax())
-    far = np.abs(fft.fftfreq(len(likeness))) >= 0.5 / max(engine.cylinders, 4)
-    return Match(best / len(likeness), float(likeness[best]), float(np.roll(likeness, -best)[far].max()))
+    correlation = fft.irfft((spectra[0].conj() * spectra[1]).sum(axis=0), 8 * points) * 4 * points / scale
+    best = int(correlation.argmax())
+    far = np.abs(fft.fftfreq(len(correlation))) >= 0.5 / max(engine.cylinders, 4)
+    return Match(
+        best / len(correlation), float(correlation[best]), float(np.roll(correlation, -best)[far].max())
+    )

@@ -177,7 +177,7 @@ def test_a_splice_is_a_gap():
 
 
 def test_pieces_of_a_long_record_keep_one_count_and_a_silent_one_is_a_gap(monkeypatch):
-    monkeypatch.setattr(tracker, "PIECE_S", 4.0)
+    monkeypatch.setattr(tracker, "SEGMENT_S", 4.0)
     run = steady(1000, 27)
     samples = run.samples.copy()
     samples[12 * RATE_HZ : 20 * RATE_HZ] = 0
