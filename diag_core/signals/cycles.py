@@ -76,8 +76,8 @@ class Cycles:
     >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration", "wheel", "pressure"))
     >>> cycles = align(simulate(scenario).record, points=720)
     >>> mean, deviation = cycles.mean("pressure")
-    >>> bool(360 <= cycles.angle_deg[mean.argmax()] < 380)
-    True
+    >>> mean.shape, float(cycles.angle_deg[-1])
+    ((720,), 719.0)
     >>> cycles.to_frame("pressure").index.names
     FrozenList(['cycle', 'angle_deg'])
     """

@@ -44,7 +44,7 @@ def kernel_envelope(channel: Channel, kernel: np.ndarray) -> Channel:
     return replace(channel, samples=_Envelope(channel, kernel), scale=1.0, offset=0.0)
 
 
-def squared_envelope(band: np.ndarray, points: int) -> np.ndarray:
+def squared_envelope(band: np.ndarray, points: int, *, centred: bool = True) -> np.ndarray:
     """The squared envelope of a signal that is already in the frequency domain.
 
     This is `envelope` for a short window held in memory, where one FFT serves several bands.
@@ -55,12 +55,13 @@ def squared_envelope(band: np.ndarray, points: int) -> np.ndarray:
         Consecutive bins of the window's one-sided spectrum, with any filter gain applied.
     points : int
         How many even steps to divide the window into.
+    centred : bool
+        Where the band is wider than the steps can carry, average around each step. If false, up to the next.
 
     Returns
     -------
     ndarray, (..., point)
-        The squared magnitude of the analytic signal at each step, on the scale of an unnormalised inverse
-        FFT. Where the band is wider than the steps can carry, it is the mean around each step.
+        The squared magnitude of the analytic signal at each step, on the scale of an unnormalised inverse FFT.
 
     Examples
     --------
@@ -76,8 +77,8 @@ def squared_envelope(band: np.ndarray, points: int) -> np.ndarray:
     power = analytic.real**2 + analytic.imag**2
     if factor == 1:
         return power
-    centred = np.roll(power, factor // 2, axis=-1).reshape(*power.shape[:-1], points, factor)
-    return centred @ np.full(factor, 1 / factor, power.dtype)
+    steps = np.roll(power, factor // 2 * centred, axis=-1).reshape(*power.shape[:-1], points, factor)
+    return steps @ np.full(factor, 1 / factor, power.dtype)
 
 
 def default_band_hz(rate_hz: float) -> tuple[float, float]:

@@ -99,8 +99,8 @@ def cylinder_contributions(cycles: Cycles) -> Contributions:
     >>> from diag_core.simulation import Scenario, simulate
     >>> engine = PRESETS["Six-cylinder truck diesel"]
     >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration", "wheel", "pressure"))
-    >>> cylinder_contributions(align(simulate(scenario).record)).cylinders
-    (1, 5, 3, 6, 2, 4)
+    >>> cylinder_contributions(align(simulate(scenario).record)).cylinders  # in firing order
+    (6, 2, 4, 1, 5, 3)
     """
     engine = cycles.engine
     pitch_deg = _tooth_pitch_deg(cycles)

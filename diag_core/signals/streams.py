@@ -43,9 +43,8 @@ def window_streams(samples: np.ndarray, rate_hz: float) -> Streams:
     spectrum, count = scipy.fft.rfft(samples), round(len(samples) * WINDOW_RATE_HZ / rate_hz)
     streams = [scipy.fft.irfft(spectrum[: count // 2], count)]
     for low, high in WINDOW_BANDS:
-        envelope = np.sqrt(
-            squared_envelope(spectrum[int(low * len(spectrum)) : int(high * len(spectrum))], count)
-        )
+        band = spectrum[int(low * len(spectrum)) : int(high * len(spectrum))]
+        envelope = np.sqrt(squared_envelope(band, count, centred=False))  # as stored models were trained
         streams.append(envelope / (envelope.mean() + 1e-12) - 1)
     return Streams(np.array(streams, np.float32), WINDOW_RATE_HZ)
 
