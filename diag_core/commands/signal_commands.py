@@ -158,7 +158,7 @@ def combustion(
     if report or out:
         from diag_core.files import replacing
         from diag_core.reports import table_to_csv, write_report
-        from diag_core.reports.combustion import by_cycle_table, combustion_sections, combustion_title
+        from diag_core.reports.combustion import combustion_sections, combustion_title
 
         if report:
             write_report(
@@ -166,7 +166,7 @@ def combustion(
             )
         if out:
             with replacing(out) as partial:
-                partial.write_bytes(table_to_csv(by_cycle_table(result)))
+                partial.write_bytes(table_to_csv(result.to_frame()))
     show(
         {
             "cylinders": [cylinder.summary() for cylinder in result.cylinders],

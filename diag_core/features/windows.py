@@ -178,8 +178,8 @@ def usual_cycle_hz(windows: Windows, spec: InputSpec) -> float:
 
 
 def _imep_bar(cycles: Cycles) -> float | None:
-    from diag_core.signals.combustion.sensor import place_sensor, pressure_channels
-    from diag_core.signals.combustion.work import imep_bar
+    from diag_core.signals.combustion.pressure import place_sensor, pressure_channels
+    from diag_core.signals.combustion.thermodynamics import imep_bar
 
     try:
         few = replace(cycles, numbers=cycles.numbers[_sample(len(cycles))], points=720)

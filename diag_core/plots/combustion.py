@@ -32,7 +32,7 @@ def burn_figure(combustion: Combustion, cycle: int | None = None) -> go.Figure:
             sums.append(line(traces.angle_deg, traces.heat_j, name, colour, width=1.8))
             sums.append(_burn_marks(result, traces.angle_deg, traces.heat_j, cycle, colour))
     rows = [
-        Row(theme.with_unit("Pressure", first.indicator.sensor.channel.unit), pressures, 190),
+        Row(theme.with_unit("Pressure", first.calibration.sensor.channel.unit), pressures, 190),
         Row("Heat release<br>(J/°)", rates, 120),
         Row("Heat released<br>(J)", sums, 120),
     ]

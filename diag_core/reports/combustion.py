@@ -7,15 +7,6 @@ from diag_core.reports.html import Block, Sections
 from diag_core.signals.combustion import Combustion, describe_combustion, summary_rows
 
 
-def by_cycle_table(combustion: Combustion) -> pd.DataFrame:
-    """A row for each cylinder and cycle, without the columns that the rig cannot give."""
-    tables = [
-        pd.DataFrame({"cylinder": result.cylinder, **result.by_cycle}) for result in combustion.cylinders
-    ]
-    table = pd.concat(tables, ignore_index=True).dropna(axis="columns", how="all")
-    return table.assign(simulated=True) if combustion.cycles.record.simulated else table
-
-
 def combustion_title(combustion: Combustion) -> str:
     return f"Combustion: {combustion.cycles.record.name}"
 
@@ -29,5 +20,5 @@ def combustion_sections(combustion: Combustion) -> Sections:
         ("", [describe_combustion(combustion), *combustion.notes]),
         ("Summary", summary),
         ("Mean cycle", [burn_figure(combustion), *(loop for loop in loops if loop.data)]),
-        ("Cycle by cycle", [by_cycle_figure(combustion), by_cycle_table(combustion)]),
+        ("Cycle by cycle", [by_cycle_figure(combustion), combustion.to_frame()]),
     ]

@@ -9,7 +9,7 @@ from diag_core.errors import CrankscopeError
 from diag_core.plots.combustion import burn_figure, by_cycle_figure, pv_figure, tdc_figure
 from diag_core.records import Record
 from diag_core.reports import html_report
-from diag_core.reports.combustion import by_cycle_table, combustion_sections, combustion_title
+from diag_core.reports.combustion import combustion_sections, combustion_title
 from diag_core.signals.combustion import (
     PEGGINGS,
     Combustion,
@@ -96,7 +96,7 @@ def show_combustion(record_id: str, combustion: Combustion, view: str, cycle: in
     simulated = combustion.cycles.record.simulated
     answer(describe_combustion(combustion), simulated=simulated)
     notes(combustion.notes)
-    if any(result.indicator.needs for result in combustion.cylinders):
+    if any(finding.severity == "setup" for finding in combustion.findings):
         _link_to_rig(record_id)
     if view == "burn":
         chart_with_data(burn_figure(combustion, cycle), "burn")
@@ -105,11 +105,11 @@ def show_combustion(record_id: str, combustion: Combustion, view: str, cycle: in
     else:
         chart_with_data(by_cycle_figure(combustion), "cycle-by-cycle")
     if view == "cycles":
-        table(by_cycle_table(combustion).round(3), "combustion-by-cycle")
+        table(combustion.to_frame().round(3), "combustion-by-cycle")
     else:
         st.caption("Means over the cycles. Angles are each cylinder's own.")
         table(pd.DataFrame(summary_rows(combustion)), "combustion-summary", height="content", width="content")
-        download(lambda: by_cycle_table(combustion), "combustion-by-cycle", "Download every cycle")
+        download(combustion.to_frame, "combustion-by-cycle", "Download every cycle")
     st.download_button(
         "Download the report",
         lambda: html_report(combustion_title(combustion), combustion_sections(combustion), simulated=simulated),

@@ -1,4 +1,7 @@
-"""Combustion analysis from cylinder pressure, and TDC from a motored trace."""
+"""Combustion analysis from cylinder pressure, and TDC from a motored trace.
+
+A sensor's signal (`pressure`) is pegged (`calibration`) and measured (`analysis`, with `thermodynamics`).
+"""
 
 from diag_core.signals.combustion.analysis import (
     QUANTITIES,
@@ -6,8 +9,9 @@ from diag_core.signals.combustion.analysis import (
     CylinderCombustion,
     analyse_combustion,
 )
-from diag_core.signals.combustion.indicator import Traces
-from diag_core.signals.combustion.sensor import pressure_channels
+from diag_core.signals.combustion.calibration import Traces
+from diag_core.signals.combustion.findings import Finding
+from diag_core.signals.combustion.pressure import pressure_channels
 from diag_core.signals.combustion.settings import PEGGINGS, CombustionSettings
 from diag_core.signals.combustion.tdc import MotoredPeak, Tdc, find_tdc, write_tdc
 from diag_core.signals.combustion.wording import describe_combustion, describe_tdc, summary_rows, tdc_rows
@@ -18,6 +22,7 @@ __all__ = [
     "Combustion",
     "CombustionSettings",
     "CylinderCombustion",
+    "Finding",
     "MotoredPeak",
     "Tdc",
     "Traces",

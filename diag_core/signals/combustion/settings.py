@@ -1,4 +1,4 @@
-"""The choices in a combustion analysis."""
+"""A user's choices in a combustion analysis, and the tuned constants of each stage with their reasons."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -13,15 +13,25 @@ INTAKE_LIMITS_BAR = (0.05, 10.0)
 
 @dataclass(frozen=True)
 class CombustionSettings:
+    """The choices in a combustion analysis.
+
+    Parameters
+    ----------
+    pegging : {"auto", "polytropic", "intake", "none"}
+        How each cycle gets its absolute level. ``auto`` keeps a table that is already pegged, fits the
+        compression stroke where the rig allows, and otherwise takes ``intake``.
+    intake_bar : float
+        The absolute pressure at the end of the intake stroke, for ``intake`` pegging.
+    gamma : float, optional
+        The ratio of specific heats for the heat release. By default the compression's measured exponent.
+    knock_band_hz : tuple of float, optional
+        By default from below the chamber's first resonance, which the bore sets, to 25 kHz.
+    """
+
     pegging: Pegging = "auto"
-    """How each cycle gets its absolute level. ``auto`` keeps a table that is already pegged, fits the
-    compression stroke where the rig allows, and else takes ``intake``."""
     intake_bar: float = 1.0
-    """The absolute pressure at the end of the intake stroke, for ``intake`` pegging."""
     gamma: float | None = None
-    """The ratio of specific heats for the heat release. By default the compression's measured exponent."""
     knock_band_hz: tuple[float, float] | None = None
-    """By default from below the chamber's first resonance, which the bore sets, to 25 kHz."""
 
     def __post_init__(self) -> None:
         if self.pegging not in PEGGINGS:
@@ -29,3 +39,110 @@ class CombustionSettings:
         check_range("the intake pressure in bar", self.intake_bar, *INTAKE_LIMITS_BAR)
         if self.gamma is not None:
             check_range("gamma", self.gamma, *GAMMA_LIMITS)
+
+
+@dataclass(frozen=True)
+class PressureSettings:
+    """Placing a pressure sensor in the cycle, and checking its signal. Angles are from firing TDC."""
+
+    typical_cycles: int = 100
+    """The mean cycle that sets the pegging comes from this many, so its cost does not grow with the record."""
+    ripple_teeth: int = 8
+    """The fewest marks a revolution that follow the speed ripple within a cycle."""
+    needed_deg: float = 60.0
+    """Every cycle must have values this far to either side of TDC, where the peak and the steepest rise lie."""
+    peak_window_deg: tuple[float, float] = (-10.0, 50.0)
+    """Where a working cylinder's pressure can peak. A peak elsewhere means a wrong TDC or cylinder number."""
+    median_fraction: float = 0.38
+    """Cylinder pressure is low for most of the cycle: its median lies in this lowest fraction of its range."""
+    clipped_deg: float = 5.0
+    """A true peak does not hold one value for this long."""
+    slope_deg: float = 1.0
+    """The rate of rise is taken over this span, as it is usually quoted."""
+    pegged_within_bar: float = 0.5
+    """A table whose compression needs less correction than this is taken as already pegged."""
+    pegged_intake_bar: tuple[float, float] = (0.2, 5.0)
+    """The same without geometry: the intake pressures possible from a shut throttle to high boost."""
+
+
+@dataclass(frozen=True)
+class ThermodynamicSettings:
+    """Pegging, heat release and misfires. Angles are from firing TDC."""
+
+    exponent_limits: tuple[float, float] = (1.28, 1.42)
+    """The polytropic exponents that a compression can have. A fit beyond them is following a sensor's fault."""
+    doubtful_exponent: float = 0.12
+    """A fit this far beyond those limits is more than noise, and is reported."""
+    valve_ringing_deg: float = 10.0
+    """How long the sensor rings after a valve has seated."""
+    shut_four_stroke_deg: tuple[float, float] = (-100.0, 110.0)
+    shut_two_stroke_deg: tuple[float, float] = (-75.0, 75.0)
+    """Where any usual engine's cylinder is shut, for a rig without valve timing."""
+    fit_deg: tuple[float, float] = (-110.0, -40.0)
+    """The compression is fitted from where the pressure clears the noise to before any ignition."""
+    least_fit_deg: float = 20.0
+    """A late-closing intake still leaves this much to fit."""
+    intake_deg: tuple[float, float] = (-178.0, -165.0)
+    """Just after BDC, where the cylinder is at the manifold's pressure."""
+    burn_deg: tuple[float, float] = (-50.0, 120.0)
+    """The earliest and latest angles at which fuel is taken to burn."""
+    smoothing_deg: float = 8.0
+    """The heat is averaged over this span to find its least and greatest value, so that noise sets neither."""
+    misfire_of_swing: float = 0.01
+    misfire_of_median: float = 0.1
+    """A cycle has misfired if its work is under these fractions of its pressure swing or of the median work."""
+
+
+@dataclass(frozen=True)
+class KnockSettings:
+    """Separating the chamber's ringing from the pressure that does work."""
+
+    usual_bore_mm: float = 90.0
+    """For a rig without a bore: a car's."""
+    sound_speed_m_s: float = 950.0
+    """In burnt gas at about 2,400 K."""
+    cutoff: float = 0.65
+    """The two are split at this fraction of the first resonance, which falls as the gas cools."""
+    highest_hz: float = 25_000.0
+    """The band covers the chamber's first few modes, and stops below a sensor's own resonance."""
+    window_deg: tuple[float, float] = (-15.0, 60.0)
+    """From TDC: where the end gas can ignite and ring."""
+    quiet_deg: tuple[float, float] = (-100.0, -25.0)
+    """An equally long span of compression, which gives the noise of the same measure."""
+    over_noise: float = 4.0
+    least_bar: float = 0.5
+    """Knock is reported above this multiple of the noise and this amplitude. Normal combustion rings a little."""
+
+
+@dataclass(frozen=True)
+class TdcSettings:
+    """Finding TDC from a motored trace."""
+
+    top_fraction: float = 0.85
+    """The peak is fitted above this fraction of the trace's height, where a quartic describes it."""
+    peak_jump_deg: float = 2.0
+    height_jump: float = 0.1
+    """An unfired peak moves less than this angle, and this fraction of its height, between cycles."""
+    air_gamma: float = 1.37
+    """Of hot compressed air."""
+    loss_at_peak: float = 2.0
+    """The relative rate of heat loss and blow-by at the peak, over its mean where the volume changes fastest."""
+    slope_reach_deg: float = 12.0
+    """The slope of log p is fitted this far to either side, which averages out the noise."""
+    usual_loss_deg: float = 0.85
+    usual_loss_error_deg: float = 0.5
+    """The loss angle where it cannot be measured. Engines lie between about 0.4° and 1.3°."""
+    credible_loss_deg: tuple[float, float] = (-0.2, 2.5)
+    """A measured loss angle outside these means a faulty sensor or a wrong geometry."""
+    loss_error_deg: float = 0.15
+    loss_error_fraction: float = 0.3
+    """The error of a measured loss angle is their sum: a judgement, not calibrated against a TDC probe."""
+    converged_deg: float = 0.03
+    attempts: int = 3
+    """The record is realigned until the offset left is well under its uncertainty. Twice is usually enough."""
+    ripple_deg: float = 2.5
+    ripple_rpm: float = 1500.0
+    """How far a motored single cylinder strays from even rotation, at that speed."""
+
+
+PRESSURE, THERMO, KNOCK, TDC = PressureSettings(), ThermodynamicSettings(), KnockSettings(), TdcSettings()

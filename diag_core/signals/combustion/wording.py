@@ -1,16 +1,57 @@
 """The results in sentences, the same on the page, in the terminal and in a report."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from math import isfinite
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from diag_core.signals.combustion.analysis import Combustion, CylinderCombustion
-from diag_core.signals.combustion.tdc import Tdc
+from diag_core.signals.combustion.findings import Finding
 
-KNOCK_OVER_NOISE = 4.0
-LEAST_KNOCK_BAR = 0.5
+if TYPE_CHECKING:
+    from diag_core.signals.combustion.analysis import Combustion, CylinderCombustion
+    from diag_core.signals.combustion.tdc import Tdc
+
+NOTES = {
+    "unusable_channel": "{error}",
+    "coarse_angle": (
+        "IMEP and the burn angles are left out: this single cylinder's speed between its few marks is "
+        "unknown, which can put them 50% off. Record an encoder or a toothed wheel."
+    ),
+    "approximate_angle": (
+        "With so few marks a revolution IMEP and the burn angles are approximate: IMEP by about 1% on a "
+        "smooth engine, and more on one or two cylinders. An encoder or a toothed wheel removes that."
+    ),
+    "incomplete_cycles": "Channel '{channel}' lacks samples in {cycles} of its cycles, which are left out.",
+    "clipped": (
+        "Channel '{channel}' is flat at its peak in {cycles} of its cycles. If it clipped, their IMEP, peak "
+        "pressure and heat release are too low: record again with a wider range."
+    ),
+    "incredible_loss_angle": (
+        "A usual loss angle of {loss_angle_deg}° is taken. The trace gives {measured_deg:.1f}°, which is not "
+        "credible: check the sensor and the geometry."
+    ),
+    "missing_setting": "{error}",
+    "no_pressure_unit": (
+        "Channel '{channel}' is not in a unit of pressure. Give its unit and scale in the rig file "
+        "to get pressures, IMEP and heat release."
+    ),
+    "partial_cycle": "Gross IMEP needs pressure through compression and expansion, and net IMEP all round.",
+    "assumed_intake_pressure": "Pressure is pegged by taking it as {intake_bar:g} bar where compression starts.",
+    "assumed_valve_timing": (
+        "Pegging and heat release take the cylinder as shut from {shuts_deg:.0f}° to {opens_deg:.0f}°. "
+        "Add {keys} under [engine.valves] to use the engine's own timing."
+    ),
+    "assumed_loss_angle": "A usual loss angle of {loss_angle_deg}° is taken. {error}",
+    "impossible_exponent": (
+        "Cylinder {cylinder}'s compression fits a polytropic exponent of {fitted:.2f}, which air cannot have, "
+        "so {used:g} is used. Check the TDC, the geometry and the sensor."
+    ),
+    "fired_cylinder": "Cylinder {cylinder} fires, so it is not used.",
+}
+"""A note for each kind of finding, with its values as fields. Faults are part of the answer instead."""
 SUMMARY_LABELS = {
     "cycles": "Cycles",
     "misfired_cycles": "Misfired cycles",
@@ -44,6 +85,23 @@ TDC_LABELS = {
     "offset_deg": "TDC after the rig's (°)",
     "uncertainty_deg": "± (°)",
 }
+
+
+def combustion_notes(combustion: Combustion) -> list[str]:
+    """What is left out, assumed or doubtful, each said once."""
+    cycles = combustion.cycles
+    own = [_note(finding) for finding in combustion.findings if finding.severity != "fault"]
+    dropped = [f"Left out: {cycle.reason}." for cycle in cycles.dropped]
+    return list(dict.fromkeys([*own, *dropped, *cycles.notes, *cycles.record.notes]))
+
+
+def tdc_notes(tdc: Tdc) -> list[str]:
+    return list(dict.fromkeys([*map(_note, tdc.findings), *tdc.alignment_notes]))
+
+
+def _note(finding: Finding) -> str:
+    values = {key: " and ".join(v) if isinstance(v, list) else v for key, v in finding.values.items()}
+    return NOTES[finding.kind].format_map(values)
 
 
 def tdc_rows(tdc: Tdc) -> list[dict[str, float]]:
@@ -82,7 +140,7 @@ def describe_combustion(combustion: Combustion) -> str:
             if np.isfinite(values := [summary[key] for summary in summaries]).all()
         ]
         sentences = [f"{len(results)} cylinders{': ' if spans else ''}{', '.join(spans)}."]
-    return " ".join([*sentences, *_troubles(summaries)])
+    return " ".join([*sentences, *_faults(combustion.findings)])
 
 
 def describe_tdc(tdc: Tdc) -> str:
@@ -98,7 +156,7 @@ def describe_tdc(tdc: Tdc) -> str:
 
 
 def _figures(result: CylinderCombustion) -> str:
-    summary, tdc_deg = result.summary(), result.indicator.engine.tdc_deg
+    summary, tdc_deg = result.summary(), result.calibration.engine.tdc_deg
 
     def said(key: str, text: str) -> str:
         return text.format(summary[key]) if isfinite(summary[key]) else ""
@@ -117,18 +175,13 @@ def _figures(result: CylinderCombustion) -> str:
     return f"Cylinder {result.cylinder}: {', '.join(known) or 'the rig file says too little for any figure'}."
 
 
-def _troubles(summaries: list[dict[str, Any]]) -> Iterator[str]:
-    for summary in summaries:
-        name, failed, count = f"Cylinder {summary['cylinder']}", summary["misfired_cycles"], summary["cycles"]
-        if failed == count:
-            yield f"{name} does not fire."
-        elif failed:
-            yield f"{name} misfires in {failed} of {count} cycles."
-    ringing = {
-        str(summary["cylinder"]): summary["knock_max_bar"]
-        for summary in summaries
-        if summary["knock_max_bar"] > max(KNOCK_OVER_NOISE * summary["knock_noise_bar"], LEAST_KNOCK_BAR)
-    }
-    if ringing:
-        where = f"cylinder{'s' * (len(ringing) > 1)} {', '.join(ringing)}"
-        yield f"Knock reaches {max(ringing.values()):.1f} bar in {where}."
+def _faults(findings: list[Finding]) -> Iterator[str]:
+    """Each cylinder's misfires, then the knock of all in one sentence."""
+    for finding in findings:
+        if finding.kind == "misfire":
+            cylinder, misfires, cycles = (finding.values[key] for key in ("cylinder", "misfires", "cycles"))
+            what = "does not fire" if misfires == cycles else f"misfires in {misfires} of {cycles} cycles"
+            yield f"Cylinder {cylinder} {what}."
+    if knock := {str(f.values["cylinder"]): f.values["knock_max_bar"] for f in findings if f.kind == "knock"}:
+        where = f"cylinder{'s' * (len(knock) > 1)} {', '.join(knock)}"
+        yield f"Knock reaches {max(knock.values()):.1f} bar in {where}."

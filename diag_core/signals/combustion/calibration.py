@@ -1,4 +1,4 @@
-"""One cylinder's pressure as pegged traces, with whatever else the rig allows."""
+"""Choose how one sensor's pressure is pegged, and which results the rig file allows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,16 +11,22 @@ from diag_core.engine.geometry import volume_m3
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel
 from diag_core.signals.angle_track import AngleReference
-from diag_core.signals.combustion.heat import HeatModel, heat_model
-from diag_core.signals.combustion.knock import knock_envelope
-from diag_core.signals.combustion.pegging import Compression, fit_compression, intake_level, shut_deg
-from diag_core.signals.combustion.sensor import Sensor
-from diag_core.signals.combustion.settings import CombustionSettings, Pegging
+from diag_core.signals.combustion.findings import Finding
+from diag_core.signals.combustion.pressure import (
+    Sensor,
+    knock_envelope,
+)
+from diag_core.signals.combustion.settings import PRESSURE, THERMO, CombustionSettings, Pegging
+from diag_core.signals.combustion.thermodynamics import (
+    Compression,
+    HeatModel,
+    fit_compression,
+    heat_model,
+    intake_level,
+    shut_deg,
+)
 
 GEOMETRY = ("bore_mm", "stroke_mm", "rod_mm", "compression_ratio")
-PEGGED_WITHIN_BAR = 0.5
-DOUBTFUL_EXPONENT_BY = 0.12
-SLOPE_OVER_DEG = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +42,8 @@ class Traces:
 
 
 @dataclass(frozen=True, eq=False)
-class Indicator:
-    """A sensor with the constants that its mean cycle settles. What the rig cannot give is None."""
+class Calibration:
+    """A sensor with the constants fitted to its mean cycle. What the rig cannot give is None."""
 
     sensor: Sensor
     recorded: np.ndarray
@@ -48,8 +54,8 @@ class Indicator:
     heat: HeatModel | None
     ringing: Channel | None
     """The knock's envelope."""
-    needs: tuple[str, ...]
-    """What is left out or assumed, and what to add to the rig for it."""
+    findings: tuple[Finding, ...]
+    """What is left out or assumed, because the rig file does not give it."""
 
     @property
     def engine(self) -> Engine:
@@ -64,12 +70,13 @@ class Indicator:
         return pressure
 
     def slope(self, values: np.ndarray) -> np.ndarray:
-        """The change a degree of ``values`` (..., point), over `SLOPE_OVER_DEG`."""
+        """The change of ``values`` (..., point) per degree, by a central difference."""
         step_deg = self.sensor.own.angle_deg[1]
-        reach = max(round(SLOPE_OVER_DEG / 2 / step_deg), 1)
+        reach = max(round(PRESSURE.slope_deg / 2 / step_deg), 1)
         return (np.roll(values, -reach, axis=-1) - np.roll(values, reach, axis=-1)) / (2 * reach * step_deg)
 
     def traces(self, pegged: np.ndarray) -> Traces:
+        """The volume and heat release that go with one pegged cycle (point,)."""
         angle_deg = self.sensor.own.angle_deg
         if self.heat is None:
             return Traces(angle_deg, pegged)
@@ -78,50 +85,45 @@ class Indicator:
         return Traces(angle_deg, pegged, 1000 * volume_m3(self.engine, angle_deg), heat_j, self.slope(heat_j))
 
 
-def calibrate(sensor: Sensor, settings: CombustionSettings) -> Indicator:
+def calibrate(sensor: Sensor, settings: CombustionSettings) -> Calibration:
     """Choose the pegging and measure the compression, noting whatever the rig lacks."""
-    engine, channel, needs = sensor.own.engine, sensor.channel, list[str]()
+    engine, channel, findings = sensor.own.engine, sensor.channel, list[Finding]()
     mean = sensor.typical().mean(axis=0)
     compression = heat = ringing = None
     if not sensor.in_bar:
-        needs.append(
-            f"Channel '{channel.key}' is not in a unit of pressure. Give its unit and scale in the rig file "
-            "to get pressures, IMEP and heat release."
-        )
+        findings.append(Finding("no_pressure_unit", {"channel": channel.key}))
     if np.isnan(mean).any():
-        needs.append("Gross IMEP needs pressure through compression and expansion, and net IMEP all round.")
-    with _asking(needs):
+        findings.append(Finding("partial_cycle"))
+    with _noting_missing(findings):
         if sensor.unplaced:
             raise sensor.unplaced
         imep = "" if engine.stroke_mm and engine.rod_mm else "IMEP, "
-        with _asking(needs):
+        with _noting_missing(findings):
             engine.require(*GEOMETRY, to=f"get {imep}p-V diagrams and heat release")
         if engine.compression_ratio and not imep:
             compression = fit_compression(engine, mean)
-            needs += _assumptions(sensor, mean, compression)
+            findings += _assumptions(sensor, mean, compression)
     if compression and sensor.in_bar and engine.bore_mm:
         heat = heat_model(engine, mean, settings.gamma or compression.exponent)
-    with _asking(needs):
+    with _noting_missing(findings):
         ringing = knock_envelope(sensor.own, channel, settings.knock_band_hz)
-    pegging = _pegging(sensor, mean, compression, settings.pegging) if sensor.in_bar else "none"
+    pegging = _choose_pegging(sensor, mean, compression, settings.pegging) if sensor.in_bar else "none"
     if pegging == "intake" and settings.pegging == "auto":
-        needs.append(
-            f"Pressure is pegged by taking it as {settings.intake_bar:g} bar where compression starts."
-        )
-    return Indicator(
-        sensor, np.isfinite(mean), pegging, settings.intake_bar, compression, heat, ringing, tuple(needs)
+        findings.append(Finding("assumed_intake_pressure", {"intake_bar": settings.intake_bar}))
+    return Calibration(
+        sensor, np.isfinite(mean), pegging, settings.intake_bar, compression, heat, ringing, tuple(findings)
     )
 
 
 @contextmanager
-def _asking(needs: list[str]) -> Iterator[None]:
+def _noting_missing(findings: list[Finding]) -> Iterator[None]:
     try:
         yield
     except MissingSettingError as error:
-        needs.append(str(error))
+        findings.append(Finding("missing_setting", {"error": error.with_traceback(None)}))
 
 
-def _assumptions(sensor: Sensor, mean: np.ndarray, compression: Compression) -> Iterator[str]:
+def _assumptions(sensor: Sensor, mean: np.ndarray, compression: Compression) -> Iterator[Finding]:
     engine = sensor.own.engine
     timing = {
         "intake_close_deg": valve_timing_deg(engine, "intake")[1],
@@ -129,19 +131,17 @@ def _assumptions(sensor: Sensor, mean: np.ndarray, compression: Compression) -> 
     }
     if unknown := [key for key, angle in timing.items() if angle is None]:
         shuts_deg, opens_deg = (angle + engine.tdc_deg for angle in shut_deg(engine, mean))
-        yield (
-            f"Pegging and heat release take the cylinder as shut from {shuts_deg:.0f}° to {opens_deg:.0f}°. "
-            f"Add {' and '.join(unknown)} under [engine.valves] to use the engine's own timing."
+        yield Finding(
+            "assumed_valve_timing", {"shuts_deg": shuts_deg, "opens_deg": opens_deg, "keys": unknown}
         )
-    if abs(compression.fitted_exponent - compression.exponent) > DOUBTFUL_EXPONENT_BY:
-        yield (
-            f"Cylinder {sensor.cylinder}'s compression fits a polytropic exponent of "
-            f"{compression.fitted_exponent:.2f}, which air cannot have, so {compression.exponent:g} is used. "
-            "Check the TDC, the geometry and the sensor."
-        )
+    if abs(compression.fitted_exponent - compression.exponent) > THERMO.doubtful_exponent:
+        exponents = {"fitted": compression.fitted_exponent, "used": compression.exponent}
+        yield Finding("impossible_exponent", {"cylinder": sensor.cylinder, **exponents})
 
 
-def _pegging(sensor: Sensor, mean: np.ndarray, compression: Compression | None, asked: Pegging) -> Pegging:
+def _choose_pegging(
+    sensor: Sensor, mean: np.ndarray, compression: Compression | None, asked: Pegging
+) -> Pegging:
     start_bar = intake_level(sensor.own.engine, mean)
     if asked == "polytropic" and compression is None:
         raise CrankscopeError(
@@ -154,5 +154,10 @@ def _pegging(sensor: Sensor, mean: np.ndarray, compression: Compression | None, 
         return asked
     is_table = sensor.own.reference == AngleReference.TABLE
     if compression:
-        return "none" if is_table and abs(compression.offset(mean)) < PEGGED_WITHIN_BAR else "polytropic"
-    return "none" if np.isnan(start_bar) or (is_table and 0.2 < start_bar < 5) else "intake"
+        return (
+            "none"
+            if is_table and abs(compression.offset(mean)) < PRESSURE.pegged_within_bar
+            else "polytropic"
+        )
+    lowest_bar, highest_bar = PRESSURE.pegged_intake_bar
+    return "none" if np.isnan(start_bar) or (is_table and lowest_bar < start_bar < highest_bar) else "intake"
