@@ -82,7 +82,7 @@ def by_cycle_figure(combustion: Combustion) -> go.Figure:
         for index, result in enumerate(combustion.cylinders):
             number, values = result.by_cycle["cycle"], result.by_cycle[quantity]
             if np.isfinite(values).any():
-                colour, name = _look(combustion, index)
+                colour, name = _colour_and_name(combustion, index)
                 trace = line(number, values, name, colour, legend=not rows)
                 traces.append(
                     {
@@ -117,9 +117,9 @@ def tdc_figure(tdc: Tdc, *, simulated: bool = False) -> go.Figure:
         xaxis={"title": {"text": f"Angle after {origin} (°)"}, "showgrid": True},
         yaxis={"title": {"text": theme.with_unit("Rise in pressure", tdc.peaks[0].unit)}},
     )
-    doubt = theme.translucent(theme.GREEN, 0.2)
+    shade = theme.translucent(theme.GREEN, 0.2)
     made.add_vrect(
-        true_deg - tdc.uncertainty_deg, true_deg + tdc.uncertainty_deg, fillcolor=doubt, line_width=0
+        true_deg - tdc.uncertainty_deg, true_deg + tdc.uncertainty_deg, fillcolor=shade, line_width=0
     )
     made.add_vline(
         true_deg, line_color=theme.GREEN, annotation_text="true TDC", annotation_position="bottom right"
@@ -134,7 +134,7 @@ def tdc_figure(tdc: Tdc, *, simulated: bool = False) -> go.Figure:
     return made
 
 
-def _look(combustion: Combustion, index: int) -> tuple[str, str]:
+def _colour_and_name(combustion: Combustion, index: int) -> tuple[str, str]:
     """A cylinder's colour and name."""
     result, alone = combustion.cylinders[index], len(combustion.cylinders) == 1
     return theme.role_colour("pressure") if alone else theme.series_colour(index), combustion.name(result)
@@ -145,7 +145,7 @@ def _series(
 ) -> Iterator[tuple[CylinderCombustion, Traces, str, str]]:
     for index, result in enumerate(combustion.cylinders):
         if cycle is None or cycle < len(result):
-            colour, name = _look(combustion, index)
+            colour, name = _colour_and_name(combustion, index)
             shown = f"mean of {len(result)}" if cycle is None else f"cycle {result.by_cycle['cycle'][cycle]}"
             yield result, result.traces(cycle), f"{name}, {shown}", colour
 

@@ -26,7 +26,7 @@ from diag_core.signals.synchronous import RINGING, Comparison
 
 IMAGE_PX = 320
 RECORD_COLOURS = (theme.BLUE, theme.RED, theme.GREEN, theme.PINK, theme.GREY, theme.SERIES_COLOURS[6])
-"""None of them a valve's, since they share a legend."""
+"""They avoid the valves' colours, since records and valves share a legend."""
 
 
 def cycle_figure(

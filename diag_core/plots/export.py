@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from diag_core.plots import theme
+
 
 def figure_table(figure: go.Figure) -> pd.DataFrame:
     """A row for each x, and a column for each named line, its spread, and each row of an image.
@@ -29,7 +31,7 @@ def figure_table(figure: go.Figure) -> pd.DataFrame:
         part = pd.DataFrame(columns, index=np.asarray(trace.x))
         parts.append(part[~part.index.duplicated()])
     table = pd.concat(parts, axis=1).sort_index().rename_axis(_text(figure.layout.xaxis.title.text))
-    if any(note.text == "Simulated" for note in figure.layout.annotations):
+    if any(note.name == theme.SIMULATED for note in figure.layout.annotations):
         table = pd.concat([table, pd.Series(True, table.index, name="simulated")], axis=1)
     return table
 

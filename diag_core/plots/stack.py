@@ -45,7 +45,7 @@ def line(
 
 
 def band(x: np.ndarray, mean: np.ndarray, spread: np.ndarray, colour: str) -> Trace:
-    """The area within one ``spread`` of ``mean``. It is outlined by its extremes, which draws faster."""
+    """The area within one ``spread`` of ``mean``. Its outline is decimated, which draws faster."""
     starts = np.arange(0, len(x), -(-len(x) // BAND_POINTS))
     upper, lower = np.fmax.reduceat(mean + spread, starts), np.fmin.reduceat(mean - spread, starts)
     known = np.isfinite(upper)

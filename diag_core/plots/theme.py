@@ -19,6 +19,8 @@ ROLE_COLOURS = {"vibration": BLUE, "sound": GREEN, "pressure": RED}
 SERIES_COLOURS = (BLUE, ORANGE, GREEN, PINK, RED, SKY, "#999933", "#AA4499", "#44AA99", "#8877DD", "#CC6677")
 INK = "#1C2530"
 IMAGE_SCALE = "Viridis"
+SIMULATED = "simulated"
+"""The name of the annotation that marks a figure of simulated data."""
 STROKES = {4: ("intake", "compression", "power", "exhaust"), 2: ("compression", "power")}
 
 
@@ -82,8 +84,8 @@ def figure(
     """A figure in the house style. Simulated data is marked in the picture, so a download says so too."""
     if simulated:
         mark = {
-            "text": "Simulated", "x": 1, "y": 0, "xref": "paper", "yref": "paper", "xanchor": "right",
-            "yanchor": "top", "yshift": -40, "showarrow": False, "font": {"color": GREY},
+            "name": SIMULATED, "text": "Simulated", "x": 1, "y": 0, "xref": "paper", "yref": "paper",
+            "xanchor": "right", "yanchor": "top", "yshift": -40, "showarrow": False, "font": {"color": GREY},
         }  # fmt: skip
         layout["annotations"] = [*layout.get("annotations", ()), mark]
     return go.Figure(

@@ -8,8 +8,9 @@ from diag_core.signals.events import EventAnalysis, describe_events, event_notes
 
 
 def events_table(analysis: EventAnalysis) -> pd.DataFrame:
+    """The events with headings for a reader. A column in which nothing was measured is still numeric."""
     table = pd.DataFrame(event_rows(analysis)).fillna({"Channel": ""})
-    table = table.astype({name: float for name in table if name.endswith(")")})
+    table = table.astype({name: float for name in table if table[name].isna().all()})
     return table.assign(Simulated=True) if analysis.simulated else table
 
 

@@ -1,4 +1,8 @@
-"""A physics-based engine, for the demo and for tests against known truth."""
+"""A physics-based engine, for the demo and for tests against known truth.
+
+A `scenario` drives each `cylinder`, whose torque turns the crank (`engine_run`). The `excitation` reaches the
+sensors by `transmission`, and `recording` makes the record.
+"""
 
 from diag_core.simulation.campaigns import CAMPAIGNS, Acquisition, plan_campaign, write_campaign
 from diag_core.simulation.recording import Simulation, scenario_rig, simulate

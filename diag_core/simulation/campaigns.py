@@ -119,36 +119,44 @@ def write_campaign(
     loads: Sequence[float] | None = None,
     progress: Progress = silent,
 ) -> Path:
-    """Write a labelled set of simulated records, with their truth, ``rig.toml`` and ``manifest.csv``.
+    """Simulate a labelled set of records, and write them with their truth, a rig file and a manifest.
+
+    Nothing appears in ``out`` until all is simulated.
 
     Parameters
     ----------
     name : {"demo", "thermal", "mechanical", "belt-misfire"}
-        The campaign.
+        The campaign, which sets the engine, the classes and the defaults below.
     out : str or Path
-        The folder. Nothing appears in it until all is simulated, and only an earlier run of the same call is
-        replaced.
+        The folder. It is made if need be.
     seed : int
-        Another seed gives new acquisitions of the same engine.
+        The same seed gives the same bytes. Another gives new acquisitions of the same engine.
     seconds : float, optional
         The length of each record.
     acquisitions : int, optional
-        The number of records for each class and load.
+        How many records of each class at each load.
     loads : sequence of float, optional
-        The loads, in percent.
+        In percent.
     progress : callable, optional
         Called with the fraction done and a message.
 
     Returns
     -------
     Path
-        The manifest.
+        The manifest, ready to train on.
+
+    Raises
+    ------
+    CrankscopeError
+        If a file in ``out`` would be replaced, unless it comes from the same call.
 
     Examples
     --------
-    >>> import crankscope as cs
-    >>> cs.write_campaign("demo", "short", seconds=0.2, loads=[50]).name
-    'manifest.csv'
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     manifest = write_campaign("demo", folder, seconds=0.2, loads=[50])
+    ...     print(manifest.read_text().splitlines()[1])
+    demo_NO_load50_seed0_take1.flac,NO,rig.toml,demo_NO_load50_seed0_take1,50
     """
     out = Path(out)
     planned = plan_campaign(name, seed=seed, seconds=seconds, acquisitions=acquisitions, loads=loads)

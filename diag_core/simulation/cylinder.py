@@ -1,22 +1,164 @@
-"""The gas in each cylinder: one zone, filled and emptied through the valves, heated by the burn and cooled
-by the walls. Every cylinder and cycle is stepped through its own angle at once."""
+"""What happens in each cylinder: valve motion, the burn (Wiebe laws) and the state of the gas.
+
+The gas is one zone, filled and emptied through the valves, heated by the burn and cooled by the walls.
+Arrays are (cylinder, cycle), and all of them are stepped through their own angle at once.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from diag_core.engine import Engine, Valve
+from diag_core.engine import Engine, Valve, valve_timing_deg
 from diag_core.engine.geometry import piston_area_m2, swept_volume_m3, volume_m3
-from diag_core.simulation.burn import Burn, Charge, burn, demand
 from diag_core.simulation.scenario import Scenario
-from diag_core.simulation.valves import ValveMotion, nominal_timing_deg
+
+CLEARANCE_MM = {"intake": 0.3, "exhaust": 0.4}
+RAMP_MM_PER_DEG = 0.012
+RAMP_MM_PER_DEG2 = 0.0016
+USUAL_TIMING_DEG = {
+    (4, "intake"): (705.0, 220.0),
+    (4, "exhaust"): (495.0, 15.0),
+    (2, "intake"): (300.0, 60.0),
+    (2, "exhaust"): (272.0, 88.0),
+}
+"""By strokes and valve, for an engine whose rig gives none. A two-stroke's are its ports."""
+
+STOICHIOMETRIC_J_PER_KG = 2.6e6
+"""The heat from a kilogram of charge, allowing for residual gas and unburnt fuel."""
+INJECTION_AFTER_TDC_DEG = -3.0
+SPARK_AFTER_TDC_DEG = -22.0
 
 GAS_J_PER_KG_K = 287.0
 WALL_K = 430.0
 RING_GAP = 1e-4
-"""The area through which gas blows by the piston, as a part of the piston's."""
+"""The area through which gas blows by the piston, as a fraction of the piston's."""
 CLEAN_FILTER_PA = 1500.0
 """The clean filter's pressure loss at a mean piston speed of 6 m/s and a manifold at 1 bar."""
+
+
+@dataclass(frozen=True)
+class ValveMotion:
+    """One valve of every cylinder. Arrays are (cylinder, cycle) and angles each cylinder's own."""
+
+    open_deg: np.ndarray
+    close_deg: np.ndarray
+    seating_mm_per_deg: np.ndarray
+    peak_lift_mm: np.ndarray
+
+    def lift_mm(self, own_deg: np.ndarray, cycle_deg: float) -> np.ndarray:
+        """The lift as (angle, cylinder), at each cylinder's mean timing."""
+        opens, closes = self.open_deg.mean(axis=1), self.close_deg.mean(axis=1)
+        part = (own_deg[:, None] - opens) % cycle_deg / ((closes - opens) % cycle_deg)
+        return self.peak_lift_mm.mean(axis=1) * np.sin(np.pi * part) ** 2 * (part < 1)
+
+
+def nominal_timing_deg(scenario: Scenario, valve: Valve) -> tuple[float, float]:
+    """Where a valve with the right clearance opens and closes."""
+    opens, closes = valve_timing_deg(scenario.engine, valve)
+    usual = USUAL_TIMING_DEG[scenario.engine.strokes, valve]
+    return usual[0] if opens is None else opens, usual[1] if closes is None else closes
+
+
+def valve_motion(scenario: Scenario, valve: Valve, cycles: int) -> ValveMotion:
+    """The valve leaves and meets its seat where the cam's ramp is as high as the clearance."""
+    engine, rng = scenario.engine, scenario.acquisition_rng(f"{valve} valve")
+    shape = (engine.cylinders, cycles)
+    warmth_mm = rng.normal(0, 0.002) + rng.normal(0, 0.001, (engine.cylinders, 1))
+    change_mm = warmth_mm + rng.normal(0, 0.003, shape)
+    change_mm[scenario.clearance_cylinder - 1] += getattr(scenario.faults, f"{valve}_clearance_change_mm")
+    speed = _ramp_mm_per_deg(CLEARANCE_MM[valve] + change_mm)
+    shortening_deg = (speed - _ramp_mm_per_deg(np.array(CLEARANCE_MM[valve]))) / RAMP_MM_PER_DEG2
+    backlash_deg = rng.normal(0, 0.12, shape)
+    opens, closes = nominal_timing_deg(scenario, valve)
+    (bore_mm,) = engine.require("bore_mm", to="simulate it")
+    return ValveMotion(
+        open_deg=opens + shortening_deg + backlash_deg,
+        close_deg=closes - shortening_deg + backlash_deg,
+        seating_mm_per_deg=speed,
+        peak_lift_mm=0.1 * bore_mm - change_mm,
+    )
+
+
+def _ramp_mm_per_deg(height_mm: np.ndarray) -> np.ndarray:
+    """The slope of a ramp of constant acceleration where it has this height."""
+    return np.sqrt(RAMP_MM_PER_DEG**2 + 2 * RAMP_MM_PER_DEG2 * height_mm)
+
+
+@dataclass(frozen=True)
+class Charge:
+    """What the cylinder holds once the intake has closed."""
+
+    angle_deg: float
+    pressure_pa: np.ndarray
+    temperature_k: float
+    mass_kg: np.ndarray
+
+
+@dataclass(frozen=True)
+class Burn:
+    heat_j: np.ndarray
+    fraction: np.ndarray
+    """The fraction burnt so far, as (angle, cylinder, cycle)."""
+
+
+def demand(scenario: Scenario) -> float:
+    """Each firing cylinder's fraction of its full indicated work. The governor makes up for dead cylinders."""
+    faults = scenario.faults
+    working = 1 - len(set(faults.misfiring)) * faults.misfire_rate / scenario.engine.cylinders
+    brake = scenario.load_pct / 100 + scenario.acquisition_rng("dynamometer").normal(0, 0.006)
+    return float(min((0.14 + 0.86 * brake) / max(working, 0.25), 1.05))
+
+
+def burn(scenario: Scenario, charge: Charge, rpm: np.ndarray, own_deg: np.ndarray) -> Burn:
+    """The burn of every cylinder and cycle, where ``rpm`` is (cycle,)."""
+    shape, faults = charge.mass_kg.shape, scenario.faults
+    after_tdc_deg = own_deg[:, None, None] - scenario.engine.tdc_deg
+    if scenario.diesel:
+        heat_j, fraction = _diesel(scenario, charge, rpm, after_tdc_deg)
+    else:
+        heat_j, fraction = _petrol(scenario, charge, after_tdc_deg)
+    faulty = np.isin(scenario.engine.cylinder_numbers, faults.misfiring)[:, None]
+    fails = faulty & (scenario.acquisition_rng("misfire").random(shape) < faults.misfire_rate)
+    return Burn(np.where(fails | scenario.motored, 0.0, heat_j), fraction)
+
+
+def _diesel(
+    scenario: Scenario, charge: Charge, rpm: np.ndarray, after_tdc_deg: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A premixed spike and a diffusion burn, after Assanis's ignition delay and Watson's split."""
+    engine, rng, shape = scenario.engine, scenario.acquisition_rng("burn"), charge.mass_kg.shape
+    injectors = scenario.engine_rng("injectors").normal(1, 0.015, (engine.cylinders, 1))
+    full_j = 36e5 * swept_volume_m3(engine)
+    heat_j = full_j * (demand(scenario) * injectors + rng.normal(0, 0.004, shape))
+    equivalence_ratio = np.clip(heat_j / (charge.mass_kg * STOICHIOMETRIC_J_PER_KG), 0.05, 1)
+    ratio = volume_m3(engine, charge.angle_deg) / volume_m3(engine, engine.tdc_deg + INJECTION_AFTER_TDC_DEG)
+    pressure_bar, temperature_k = charge.pressure_pa / 1e5 * ratio**1.35, charge.temperature_k * ratio**0.35
+    delay_ms = 2.4 * equivalence_ratio**-0.2 * pressure_bar**-1.02 * np.exp(2100 / temperature_k)
+    delay_ms *= rng.normal(1, 0.01) * rng.normal(1, 0.025, shape)
+    delay_ms[scenario.clearance_cylinder - 1] += scenario.faults.ignition_delay_change_ms
+    premixed = np.clip(1 - 0.926 * equivalence_ratio**0.37 / delay_ms**0.26, 0.08, 0.7)
+    start_deg = INJECTION_AFTER_TDC_DEG + np.minimum(delay_ms * 0.006 * rpm, 20)
+    since_deg = after_tdc_deg - start_deg - rng.normal(0, 0.1, shape)
+    spike = _wiebe(since_deg / (8 * rng.normal(1, 0.05, shape)), 3.0)
+    tail = _wiebe(since_deg / ((40 + 55 * equivalence_ratio) * rng.normal(1, 0.02, shape)), 1.6)
+    return heat_j, premixed * spike + (1 - premixed) * tail
+
+
+def _petrol(scenario: Scenario, charge: Charge, after_tdc_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A flame whose start and duration scatter, the more so in the diluted charge of a light load."""
+    rng, shape = scenario.acquisition_rng("burn"), charge.mass_kg.shape
+    dilution = 1 - demand(scenario)
+    mixtures = scenario.engine_rng("injectors").normal(1, 0.012, (shape[0], 1))
+    heat_j = charge.mass_kg * STOICHIOMETRIC_J_PER_KG * (0.9 - 0.22 * dilution) * mixtures
+    heat_j *= rng.normal(1, 0.008 + 0.035 * dilution**2, shape)
+    start_deg = SPARK_AFTER_TDC_DEG + 3 + rng.normal(0, 1.2 + dilution, shape)
+    duration_deg = (58 + 20 * dilution) * rng.lognormal(0, 0.05 + 0.04 * dilution, shape)
+    return heat_j, _wiebe((after_tdc_deg - start_deg) / duration_deg, 3.0)
+
+
+def _wiebe(progress: np.ndarray, exponent: float) -> np.ndarray:
+    """The fraction burnt, which is 99.9% where ``progress`` is 1."""
+    return -np.expm1(-6.908 * np.clip(progress, 1e-9, 1.6) ** exponent).round(14)
 
 
 @dataclass(frozen=True)
@@ -41,20 +183,20 @@ def run_cylinders(scenario: Scenario, valves: dict[Valve, ValveMotion], rpm: np.
     volume = volume_m3(engine, own_deg)
     port_pa, filter_loss_pa = _manifolds_pa(scenario, rpm)
     step_s = np.diff(own_deg)[:, None] / (6 * rpm)
-    reach = {valve: _valve_reach(scenario, valve, valves[valve], own_deg) for valve in valves}
+    capacity = {valve: _valve_flow_capacity(scenario, valve, valves[valve], own_deg) for valve in valves}
     pressure = np.empty((len(own_deg), engine.cylinders, len(rpm)))
     pressure[0] = port_pa["exhaust"]
     flow = {valve: np.zeros_like(pressure) for valve in valves}
     rise = np.zeros_like(pressure)
 
     def exchange(n: int) -> None:
-        for valve, area in reach.items():
+        for valve, area in capacity.items():
             if area[n].any():
                 before = pressure[n + 1].copy()
                 pressure[n + 1] = _leak(before, port_pa[valve], area[n] * step_s[n] / volume[n + 1])
                 flow[valve][n + 1] = before - pressure[n + 1]
 
-    def breathe(steps: range) -> None:
+    def exchange_gas(steps: range) -> None:
         for n in steps:
             pressure[n + 1] = pressure[n] * (volume[n] / volume[n + 1]) ** 1.35
             exchange(n)
@@ -62,7 +204,7 @@ def run_cylinders(scenario: Scenario, valves: dict[Valve, ValveMotion], rpm: np.
     last_to_close: Valve = "intake" if engine.strokes == 4 else "exhaust"
     shut = int(np.searchsorted(own_deg, nominal_timing_deg(scenario, last_to_close)[1]))
     opened = int(np.searchsorted(own_deg, nominal_timing_deg(scenario, "exhaust")[0]))
-    breathe(range(shut))
+    exchange_gas(range(shut))
     charge = _charge(scenario, own_deg[shut], pressure[shut])
     burnt = burn(scenario, charge, rpm, own_deg)
     released_j = np.diff(burnt.fraction, axis=0) * burnt.heat_j
@@ -82,7 +224,7 @@ def run_cylinders(scenario: Scenario, valves: dict[Valve, ValveMotion], rpm: np.
         mass_kg = mass_kg * kept
         pressure[n + 1] *= kept**gamma
         rise[n] = pa_per_j * released_j[n]
-    breathe(range(opened, len(own_deg) - 1))
+    exchange_gas(range(opened, len(own_deg) - 1))
 
     step_deg = np.gradient(own_deg)[:, None, None]
     to_swept = volume[:, None, None] / (1.35e5 * swept_volume_m3(engine) * step_deg)
@@ -101,7 +243,7 @@ def _piston_speed_m_s(engine: Engine, rpm: np.ndarray) -> np.ndarray:
 
 def _manifolds_pa(scenario: Scenario, rpm: np.ndarray) -> tuple[dict[Valve, np.ndarray], np.ndarray]:
     """The pressure behind each valve, and the filter's loss. Load boosts a diesel and unthrottles petrol."""
-    ambient_pa = scenario.chance("weather").normal(1.005e5, 400)
+    ambient_pa = scenario.acquisition_rng("weather").normal(1.005e5, 400)
     if scenario.motored or scenario.engine.strokes == 2:
         density = 1.0
     else:
@@ -112,7 +254,9 @@ def _manifolds_pa(scenario: Scenario, rpm: np.ndarray) -> tuple[dict[Valve, np.n
     return {"intake": (ambient_pa - loss_pa) * density, "exhaust": exhaust_pa}, loss_pa
 
 
-def _valve_reach(scenario: Scenario, valve: Valve, motion: ValveMotion, own_deg: np.ndarray) -> np.ndarray:
+def _valve_flow_capacity(
+    scenario: Scenario, valve: Valve, motion: ValveMotion, own_deg: np.ndarray
+) -> np.ndarray:
     """Flow area times the gas's speed scale, in m³/s, as (step, cylinder, 1)."""
     engine = scenario.engine
     lift_m = motion.lift_mm(own_deg[1:], engine.cycle_deg) / 1000
@@ -122,15 +266,15 @@ def _valve_reach(scenario: Scenario, valve: Valve, motion: ValveMotion, own_deg:
     return (1.35 * area_m2 * np.sqrt(2 * GAS_J_PER_KG_K * temperature_k))[:, :, None]
 
 
-def _leak(pressure_pa: np.ndarray, port_pa: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def _leak(pressure_pa: np.ndarray, port_pa: np.ndarray, capacity: np.ndarray) -> np.ndarray:
     """The pressure after an orifice flow, stepped implicitly so that a wide valve cannot overshoot."""
     excess_pa = pressure_pa - port_pa
-    half = reach * np.sqrt(port_pa) / 2
+    half = capacity * np.sqrt(port_pa) / 2
     return port_pa + np.copysign((np.sqrt(half**2 + np.abs(excess_pa)) - half) ** 2, excess_pa)
 
 
 def _charge(scenario: Scenario, angle_deg: float, pressure_pa: np.ndarray) -> Charge:
-    temperature_k = scenario.chance("air temperature").normal(345, 2)
+    temperature_k = scenario.acquisition_rng("air temperature").normal(345, 2)
     mass_kg = pressure_pa * volume_m3(scenario.engine, angle_deg) / (GAS_J_PER_KG_K * temperature_k)
     return Charge(angle_deg, pressure_pa, temperature_k, mass_kg)
 

@@ -1,7 +1,7 @@
 """What to simulate: an engine, how it runs, what is wrong with it and what is recorded."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from typing import Literal
 
 import numpy as np
@@ -14,22 +14,24 @@ MAX_SECONDS = 120.0
 RPM_LIMITS = (100.0, 15_000.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Faults:
-    """The physical faults of a simulated engine. The defaults are healthy.
+    """What is wrong with a simulated engine. The defaults are healthy.
 
     Parameters
     ----------
     filter_blockage : float
-        The fraction of the air filter's area that is covered.
+        The fraction of the air filter's area that is covered, up to 0.8.
     intake_clearance_change_mm, exhaust_clearance_change_mm : float
-        The change in valve clearance. More clearance seats the valve earlier and harder.
+        More valve clearance seats the valve earlier and harder.
     ignition_delay_change_ms : float
-        How much later a diesel's poor spray ignites. More fuel then burns at once.
+        A diesel's poor spray ignites later, and then burns more at once.
     clearance_cylinder : int, optional
-        The cylinder whose clearance or ignition delay changes; by default the reference cylinder.
-    tooth_break_mm, tooth_crack_mm : float
-        The height lost from one tooth of the camshaft's gear, and the depth of a crack at its root.
+        The cylinder whose clearance or ignition delay is changed. By default the reference cylinder.
+    tooth_break_mm : float
+        The height lost from one tooth of the camshaft's gear.
+    tooth_crack_mm : float
+        The depth of a crack at that tooth's root.
     belt_slip : float
         The fraction of its speed that the alternator's belt loses.
     belt_wear, belt_notch : float
@@ -37,7 +39,12 @@ class Faults:
     misfiring : tuple of int
         The cylinders that misfire.
     misfire_rate : float
-        The probability that such a cylinder misfires in any one cycle.
+        The probability that each of them fails in any one cycle.
+
+    Examples
+    --------
+    >>> Faults(misfiring=(3,), misfire_rate=0.1)
+    Faults(misfiring=(3,), misfire_rate=0.1)
     """
 
     filter_blockage: float = 0.0
@@ -53,6 +60,9 @@ class Faults:
     misfiring: tuple[int, ...] = ()
     misfire_rate: float = 1.0
 
+    def __repr__(self) -> str:
+        return _short_repr(self)
+
     def __post_init__(self) -> None:
         check_range("filter_blockage", self.filter_blockage, 0, 0.8)
         check_range("intake_clearance_change_mm", self.intake_clearance_change_mm, -0.28, 0.6)
@@ -64,43 +74,50 @@ class Faults:
             check_range(name, getattr(self, name), 0, 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Scenario:
-    """What to simulate. The default is a healthy six-cylinder diesel at 1200 rpm and half load.
+    """One acquisition to simulate. The defaults are a healthy six-cylinder diesel at 1200 rpm and half load.
 
     Parameters
     ----------
     engine : Engine
-        One of `PRESETS`, or any engine with a bore, stroke, rod and compression ratio.
+        It needs a bore, stroke, rod and compression ratio. `diag_core.engine.PRESETS` has typical ones.
     fuel : {"diesel", "petrol"}, optional
-        By default diesel if the compression ratio is 14 or more.
+        By default diesel from a compression ratio of 14 upwards.
     rpm : float or tuple of float
-        A steady speed, or speeds evenly spread over the record: ``(900, 1800)`` is a run-up.
+        A steady speed, or speeds spread evenly over the record: ``(900, 1800)`` is a run-up.
     load_pct : float
-        The load, from 0 to 100.
+        From 0 to 100.
     motored : bool
         Whether the engine is turned without firing.
     knock_bar : float
         The median amplitude of knock in the chamber.
-    seconds, rate_hz : float
-        The record's length and sample rate.
+    seconds : float
+        The record's length, up to 120.
+    rate_hz : float
+        The sample rate of every channel.
     faults : Faults
         What is wrong with the engine.
     channels : tuple of str
-        Any of ``vibration``, ``sound``, ``pressure``, ``encoder``, ``index``, ``wheel`` and ``cam``. The
-        accelerometer and the microphone are at the reference cylinder.
+        Any of "vibration", "sound", "pressure", "encoder", "index", "wheel" and "cam". The accelerometer and
+        the microphone are at the engine's reference cylinder.
     pressure_cylinders : tuple of int, optional
-        The cylinders with a pressure sensor; by default cylinder 2. Several are named ``pressure_N``.
+        By default cylinder 2, or the only one. Several are named ``pressure_N``.
     encoder_teeth : int
-        The encoder's pulses in a revolution.
+        The encoder's lines a revolution.
     microphone_m : float
         The microphone's distance from the engine.
     tdc_error_deg : float
         How much later the true TDC comes than the rig file says.
     seed : int
-        Selects the acquisition: the day, the mounting, the start angle and all noise.
+        Picks the acquisition: the weather, the sensors' mounting, the start angle and all noise.
     build_seed : int
-        Selects the individual engine: its resonances, tolerances and tooth errors.
+        Picks the individual engine: its resonances, tolerances and tooth errors.
+
+    Examples
+    --------
+    >>> Scenario(rpm=(900, 1800), seconds=5, faults=Faults(filter_blockage=0.4))
+    Scenario(rpm=(900, 1800), seconds=5, faults=Faults(filter_blockage=0.4))
     """
 
     engine: Engine = PRESETS["Six-cylinder truck diesel"]
@@ -111,7 +128,7 @@ class Scenario:
     knock_bar: float = 0.0
     seconds: float = 2.0
     rate_hz: float = 51_200.0
-    faults: Faults = field(default_factory=Faults)
+    faults: Faults = Faults()
     channels: tuple[str, ...] = ("vibration", "sound", "pressure", "encoder", "index")
     pressure_cylinders: tuple[int, ...] | None = None
     encoder_teeth: int = 360
@@ -119,6 +136,9 @@ class Scenario:
     tdc_error_deg: float = 0.0
     seed: int = 0
     build_seed: int = 0
+
+    def __repr__(self) -> str:
+        return _short_repr(self)
 
     def __post_init__(self) -> None:
         self.engine.require("bore_mm", "stroke_mm", "rod_mm", "compression_ratio", to="simulate it")
@@ -157,10 +177,17 @@ class Scenario:
     def clearance_cylinder(self) -> int:
         return self.faults.clearance_cylinder or self.engine.reference_cylinder
 
-    def chance(self, topic: str) -> np.random.Generator:
-        """This acquisition's random numbers for one topic, which no other setting disturbs."""
+    def acquisition_rng(self, topic: str) -> np.random.Generator:
+        """This acquisition's random numbers for one topic. Each topic has its own stream, so none disturbs another."""
         return np.random.default_rng([self.seed, 0, zlib.crc32(topic.encode())])
 
-    def build(self, topic: str) -> np.random.Generator:
+    def engine_rng(self, topic: str) -> np.random.Generator:
         """The random numbers that are the same in every acquisition of this engine."""
         return np.random.default_rng([self.build_seed, 1, zlib.crc32(topic.encode())])
+
+
+def _short_repr(settings: Faults | Scenario) -> str:
+    """The call that makes ``settings``, without the arguments that are at their default."""
+    values = [(field, getattr(settings, field.name)) for field in fields(settings)]
+    changed = [f"{field.name}={value!r}" for field, value in values if value != field.default]
+    return f"{type(settings).__name__}({', '.join(changed)})"

@@ -9,27 +9,39 @@ from numpy.typing import ArrayLike
 from diag_core.engine import EVENT_NAMES
 from diag_core.engine.geometry import swept_volume_m3, volume_m3
 from diag_core.errors import about
-from diag_core.simulation.impacts import Blows
-from diag_core.simulation.running import Running
+from diag_core.simulation.engine_run import EngineRun
+from diag_core.simulation.excitation import Impacts
 
 TRUTH_SUFFIX = ".truth.npz"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Truth:
-    """Times run from the first sample. The unwrapped angle starts within cycle 0, and the reference
-    cylinder fires in the middle of each cycle. Both tables are structured arrays in order of time."""
+    """The ground truth of a simulated record.
+
+    Times run from the first sample. The reference cylinder fires in the middle of each cycle.
+
+    Attributes
+    ----------
+    time_s, angle_deg : numpy.ndarray
+        The unwrapped crank angle against time. It starts within cycle 0.
+    events : numpy.ndarray
+        A structured array in order of time: ``event`` (EVS, IVS, PRS, CS), ``cylinder``, ``cycle``,
+        ``time_s``, ``angle_deg`` within the cycle, and ``strength``. All are at the source, before any
+        travel time.
+    combustion : numpy.ndarray
+        The same for each firing TDC: ``cylinder``, ``cycle``, ``time_s``, ``fired``, ``heat_j``,
+        ``imep_net_bar``, ``imep_gross_bar``, ``peak_pressure_bar``, ``knock_bar``, and in the cylinder's own
+        angle ``peak_angle_deg``, and ``ca10_deg``, ``ca50_deg`` and ``ca90_deg`` of the fuel burnt.
+    """
 
     time_s: np.ndarray
     angle_deg: np.ndarray
-    """Unwrapped, at each of ``time_s``."""
     events: np.ndarray
-    """``event`` (EVS, IVS, PRS, CS), ``cylinder``, ``cycle``, ``time_s``, ``angle_deg`` within the record's
-    cycle, and ``strength``: at the source, before any travel time."""
     combustion: np.ndarray
-    """A row for each firing TDC: ``cylinder``, ``cycle``, ``time_s``, ``fired``, ``heat_j``,
-    ``imep_net_bar``, ``imep_gross_bar``, ``peak_pressure_bar``, ``knock_bar``, and in the cylinder's own
-    angle ``peak_angle_deg``, ``ca10_deg``, ``ca50_deg`` and ``ca90_deg`` of the fuel burnt."""
+
+    def __repr__(self) -> str:
+        return f"<Truth: {len(self.events)} events, {len(self.combustion)} firing TDCs>"
 
     def angle_at(self, time_s: ArrayLike) -> np.ndarray:
         """The true unwrapped angle."""
@@ -62,21 +74,22 @@ def load_truth(record_path: str | Path) -> Truth:
         return Truth(**arrays)
 
 
-def gather_truth(running: Running, blows: dict[str, Blows]) -> Truth:
-    cycle_deg = running.scenario.engine.cycle_deg
+def gather_truth(run: EngineRun, impacts: dict[str, Impacts]) -> Truth:
+    """The angle, events and combustion of a run, within the time that is recorded."""
+    cycle_deg = run.scenario.engine.cycle_deg
     tables = []
-    for name in [name for name in EVENT_NAMES if name in blows]:
-        angle_deg, strength = blows[name].angle_deg, blows[name].strength
+    for name in [name for name in EVENT_NAMES if name in impacts]:
+        angle_deg, strength = impacts[name].angle_deg, impacts[name].strength
         columns = {"event": np.array(name, "U3"), "angle_deg": angle_deg % cycle_deg, "strength": strength}
-        tables.append(_table(running, angle_deg, columns))
+        tables.append(_table(run, angle_deg, columns))
     events = np.sort(np.concatenate(tables), order="time_s")
-    tdc_deg = running.layout.start_deg + cycle_deg / 2
-    combustion = _table(running, tdc_deg, {**_indicated(running), "knock_bar": blows["knock"].strength})
-    return Truth(running.grid_s, running.grid_deg, events[events["strength"] > 0], combustion)
+    tdc_deg = run.layout.start_deg + cycle_deg / 2
+    combustion = _table(run, tdc_deg, {**_indicated(run), "knock_bar": impacts["knock"].strength})
+    return Truth(run.grid_s, run.grid_deg, events[events["strength"] > 0], combustion)
 
 
-def _indicated(running: Running) -> dict[str, np.ndarray]:
-    engine, gas = running.scenario.engine, running.gas
+def _indicated(run: EngineRun) -> dict[str, np.ndarray]:
+    engine, gas = run.scenario.engine, run.gas
     pressure_bar, fired = gas.pressure_pa / 1e5, gas.burn.heat_j > 0
     swept = volume_m3(engine, gas.own_deg) / swept_volume_m3(engine)
     working = np.abs(gas.own_deg - engine.tdc_deg) <= 180
@@ -95,16 +108,16 @@ def _indicated(running: Running) -> dict[str, np.ndarray]:
     return columns
 
 
-def _table(running: Running, angle_deg: np.ndarray, columns: dict[str, np.ndarray]) -> np.ndarray:
+def _table(run: EngineRun, angle_deg: np.ndarray, columns: dict[str, np.ndarray]) -> np.ndarray:
     """A row for each of ``angle_deg`` (cylinder, cycle) that lies within the record."""
-    engine = running.scenario.engine
+    engine = run.scenario.engine
     columns = {
         "cylinder": np.array(engine.cylinder_numbers)[:, None],
         "cycle": (angle_deg // engine.cycle_deg).astype(int),
-        "time_s": running.time_at(angle_deg),
+        "time_s": run.time_at(angle_deg),
         **columns,
     }
     table = np.empty(angle_deg.shape, [(name, values.dtype) for name, values in columns.items()])
     for name, values in columns.items():
         table[name] = values
-    return np.sort(table[(table["time_s"] >= 0) & (table["time_s"] <= running.time_s[-1])], order="time_s")
+    return np.sort(table[(table["time_s"] >= 0) & (table["time_s"] <= run.time_s[-1])], order="time_s")

@@ -150,7 +150,7 @@ def describe_tdc(tdc: Tdc) -> str:
             f"Channel '{tdc.mark.key}' needs {tdc.key} = {tdc.new_deg:g}, within {tdc.uncertainty_deg:.2f}°."
         )
     found = f"TDC is {size} {'later' if tdc.offset_deg > 0 else 'earlier'} than the rig says"
-    if abs(tdc.offset_deg) <= tdc.uncertainty_deg:
+    if tdc.confirms_rig:
         return f"{found}, so the two agree."
     return f"{found}: {tdc.key} of channel '{tdc.mark.key}' should be {tdc.new_deg:g}, not {tdc.old_deg:g}."
 

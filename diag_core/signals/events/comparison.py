@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from diag_core.engine import Event, wrap_deg
+from diag_core.signals.angle_track import AngleReference
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.events.detection import Onset, SensorImpacts
 from diag_core.signals.events.edges import edge_shift_deg
@@ -99,9 +100,9 @@ def sensor_tolerance(sensor: SensorImpacts) -> SensorTolerance:
 
 def _reference_tolerance(cycles: Cycles) -> ReferenceTolerance:
     by_reference = {
-        "encoder": TOLERANCES.encoder,
-        "missing-tooth wheel": TOLERANCES.wheel,
-        "once-a-revolution pulse": TOLERANCES.pulse,
+        AngleReference.ENCODER: TOLERANCES.encoder,
+        AngleReference.WHEEL: TOLERANCES.wheel,
+        AngleReference.PULSE: TOLERANCES.pulse,
     }
     tolerance = by_reference.get(cycles.reference, TOLERANCES.other_reference)
     anchored = replace(tolerance, common_deg=TOLERANCES.other_reference.common_deg)

@@ -1,5 +1,9 @@
-"""The running engine: its cylinders' gas, and the crankshaft that their torque turns."""
+"""The running engine: the crankshaft that the cylinders' torque turns, and signals sampled on its clock.
 
+The signal helpers use NumPy alone, since scipy.signal takes longer to import than a record takes to simulate.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,16 +11,20 @@ import numpy as np
 
 from diag_core.engine import VALVES, Engine, Valve
 from diag_core.engine.geometry import piston_area_m2, piston_slope_m_per_rad, swept_volume_m3
-from diag_core.simulation.cylinder import Gas, run_cylinders
+from diag_core.simulation.cylinder import Gas, ValveMotion, run_cylinders, valve_motion
 from diag_core.simulation.scenario import Scenario
-from diag_core.simulation.valves import ValveMotion, valve_motion
 
 LEAD_IN_S = 0.2
 """Simulated before the first sample, so that the structure and the room already ring."""
 
+PASSBAND = 0.43
+"""Where the recorder's anti-alias filter cuts off, as a fraction of the sample rate."""
+_TAPS = np.arange(-5, 7)
+_PHASES = 256
+
 
 @dataclass(frozen=True)
-class Layout:
+class CycleLayout:
     """Where each cylinder's cycles lie in the unwrapped angle."""
 
     start_deg: np.ndarray
@@ -34,11 +42,13 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Running:
+class EngineRun:
+    """The state of the engine over one acquisition, from which every signal is made."""
+
     scenario: Scenario
     valves: dict[Valve, ValveMotion]
     gas: Gas
-    layout: Layout
+    layout: CycleLayout
     grid_deg: np.ndarray
     """Every whole degree of the unwrapped angle, from before the lead-in to after the end."""
     grid_s: np.ndarray
@@ -61,7 +71,7 @@ class Running:
         return self.sampled(self.grid_deg)
 
     @cached_property
-    def pace(self) -> np.ndarray:
+    def speed_ratio(self) -> np.ndarray:
         """The speed at each sample, as a multiple of 1200 rpm."""
         return self.sampled(self.grid_rpm / 1200).astype(np.float32)
 
@@ -71,7 +81,7 @@ class Running:
     def time_at(self, angle_deg: np.ndarray) -> np.ndarray:
         return np.interp(angle_deg, self.grid_deg, self.grid_s)
 
-    def pace_at(self, angle_deg: np.ndarray) -> np.ndarray:
+    def speed_ratio_at(self, angle_deg: np.ndarray) -> np.ndarray:
         return np.interp(angle_deg, self.grid_deg, self.grid_rpm) / 1200
 
     def repeats_deg(self, marks_deg: np.ndarray, period_deg: float) -> np.ndarray:
@@ -80,17 +90,17 @@ class Running:
         return turns[:, None] * period_deg + marks_deg
 
 
-def run_engine(scenario: Scenario) -> Running:
+def run_engine(scenario: Scenario) -> EngineRun:
     """Run the engine from a random angle, at the speed asked for plus the ripple that its torque makes."""
     engine = scenario.engine
-    first_deg = scenario.chance("start").uniform(0, engine.cycle_deg)
+    first_deg = scenario.acquisition_rng("start").uniform(0, engine.cycle_deg)
     grid_deg, mean_rpm = _governed_speed(scenario, first_deg)
     cycle_starts_deg = np.arange(grid_deg[0] - engine.cycle_deg, grid_deg[-1], engine.cycle_deg)
     rpm = np.interp(cycle_starts_deg + engine.cycle_deg, grid_deg, mean_rpm)
     valves = {valve: valve_motion(scenario, valve, len(rpm)) for valve in VALVES}
     gas = run_cylinders(scenario, valves, rpm)
     offsets_deg = np.array([engine.offset_deg(cylinder) for cylinder in engine.cylinder_numbers])
-    layout = Layout(offsets_deg[:, None] + cycle_starts_deg, gas.own_deg)
+    layout = CycleLayout(offsets_deg[:, None] + cycle_starts_deg, gas.own_deg)
 
     torque_nm = layout.total(_torque_nm(engine, gas, rpm), grid_deg)
     torque_nm -= _trend(engine, torque_nm)
@@ -98,17 +108,21 @@ def run_engine(scenario: Scenario) -> Running:
     grid_rpm *= _trend(engine, mean_rpm / grid_rpm)
     grid_s = np.r_[0, np.cumsum(1 / (3 * (grid_rpm[1:] + grid_rpm[:-1])))]
     grid_s -= np.interp(first_deg, grid_deg, grid_s)
-    return Running(scenario, valves, gas, layout, grid_deg, grid_s, grid_rpm, torque_nm)
+    return EngineRun(scenario, valves, gas, layout, grid_deg, grid_s, grid_rpm, torque_nm)
 
 
 def _governed_speed(scenario: Scenario, first_deg: float) -> tuple[np.ndarray, np.ndarray]:
     """Whole degrees over whole cycles, and the speed at each that a slightly hunting governor holds."""
-    chance, points, cycle_deg = scenario.chance("governor"), scenario.rpm_points, scenario.engine.cycle_deg
+    rng, points, cycle_deg = (
+        scenario.acquisition_rng("governor"),
+        scenario.rpm_points,
+        scenario.engine.cycle_deg,
+    )
     margin_s = 1.2 * LEAD_IN_S + 0.01 * scenario.seconds
     time_s = np.arange(-margin_s, scenario.seconds + margin_s, 0.002)
     rpm = np.interp(time_s, np.linspace(0, scenario.seconds, len(points)), points)
-    hunting = np.sin(2 * np.pi * (chance.uniform(0.1, 1.2, 4) * time_s[:, None] + chance.random(4)))
-    rpm *= chance.normal(1, 0.001) + 0.0008 * hunting.sum(axis=1)
+    hunting = np.sin(2 * np.pi * (rng.uniform(0.1, 1.2, 4) * time_s[:, None] + rng.random(4)))
+    rpm *= rng.normal(1, 0.001) + 0.0008 * hunting.sum(axis=1)
     angle_deg = np.cumsum(6 * rpm * 0.002)
     angle_deg += first_deg - np.interp(0, time_s, angle_deg)
     grid_deg = np.arange(
@@ -142,3 +156,51 @@ def _rippled_rpm(engine: Engine, mean_rpm: np.ndarray, torque_nm: np.ndarray) ->
     stored_j = np.fft.irfft(np.fft.rfft(torque_nm) / (per_rad + drain_per_rad), len(torque_nm))
     mean_rad_s = mean_rpm * np.pi / 30
     return mean_rpm * np.sqrt(np.maximum(1 + 2 * stored_j / (flywheel_kg_m2 * mean_rad_s**2), 0.2))
+
+
+def impulses(run: EngineRun, time_s: np.ndarray, strength: np.ndarray) -> np.ndarray:
+    """Band-limited impulses at times between samples, each summing to its strength.
+
+    The first sample also collects all that came before it.
+    """
+    count = len(run.time_s)
+    position = time_s.ravel() * run.scenario.rate_hz + run.lead_in
+    whole, phase = np.divmod(np.rint(position * _PHASES).astype(int), _PHASES)
+    distance = _TAPS - np.arange(_PHASES)[:, None] / _PHASES
+    kernels = np.sinc(2 * PASSBAND * distance) * np.cos(np.pi * distance / len(_TAPS)) ** 2
+    kernels /= kernels.sum(axis=1, keepdims=True)
+    index = np.clip(whole[:, None] + _TAPS, 0, count + len(_TAPS))
+    weights = kernels[phase] * strength.reshape(-1, 1)
+    return np.bincount(index.ravel(), weights.ravel(), count)[:count].astype(np.float32)
+
+
+def white_noise(run: EngineRun, topic: str) -> np.ndarray:
+    """White noise whose density does not depend on the rate: its RMS is 1 at 51.2 kHz."""
+    noise = run.scenario.acquisition_rng(topic).standard_normal(len(run.time_s), dtype=np.float32)
+    return noise * (run.scenario.rate_hz / 51_200) ** 0.5
+
+
+def sine(turns: np.ndarray) -> np.ndarray:
+    return np.sin((2 * np.pi * (turns - np.floor(turns))).astype(np.float32))
+
+
+def convolve_and_sum(paths: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The sum of signals (sample,), each convolved with its responses (output, tap), as (output, sample).
+
+    All signals have one length and all responses one shape. They are added in blocks, as spectra.
+    """
+    total: np.ndarray = np.zeros((), np.complex64)
+    for signal, responses in paths:
+        taps = responses.shape[1]
+        size = 1 << int(np.ceil(np.log2(4 * taps)))
+        hop = size - taps
+        padded = np.pad(signal.astype(np.float32, copy=False), (taps, size))
+        blocks = np.lib.stride_tricks.sliding_window_view(padded, size)[::hop]
+        total = total + np.fft.rfft(blocks) * np.fft.rfft(responses.astype(np.float32), size)[:, None]
+    return np.fft.irfft(total)[..., taps:].reshape(len(responses), -1)[:, : len(signal)]
+
+
+def band_pass(rate_hz: float, low_hz: float, high_hz: float, taps: int) -> np.ndarray:
+    """The response of a causal band-pass with two poles on either side."""
+    s = 1j * np.fft.rfftfreq(taps, 1 / rate_hz)
+    return np.fft.irfft((s / (s + low_hz) * high_hz / (s + high_hz)) ** 2, taps)
