@@ -131,9 +131,10 @@ def _band_landmarks(channel: Channel, start: int, stop: int) -> _Landmarks:
     step = BAND_RATE_HZ / channel.require_rate_hz()
     margin = round(REACH / step)
     first = max(start - margin, 0)
-    raw = channel.samples[first : stop + margin].astype(np.float32)
-    if not max(-raw.min(), raw.max()) < LARGEST:
-        raw[~(np.abs(raw) < LARGEST)] = 0
+    raw = channel.samples[first : stop + margin]
+    if not -LARGEST < raw.min() <= raw.max() < LARGEST:
+        raw = np.where(np.abs(raw) < LARGEST, raw, 0)
+    raw = raw.astype(np.float32)
     raw -= raw.mean()
     slow = soxr.resample(raw, channel.require_rate_hz(), BAND_RATE_HZ, "LQ")
     band = np.convolve(slow, _band_pass(), "same") if len(slow) else slow

@@ -71,6 +71,8 @@ def _turn_hz(
 ) -> float | None:
     """Revolutions a second: from a wheel with a gap, else from single pulses, else from the engine's cycle."""
     cranks = [pattern for channel, pattern in patterns.items() if pattern and channel not in cams]
+    if not cranks:
+        return None
     wheels = [(pattern.pulse_rate_hz, pattern.teeth) for pattern in cranks if pattern.teeth]
     if wheels:
         rate_hz, teeth = max(wheels)
@@ -86,8 +88,8 @@ def _turn_hz(
 
     range_hz = cycle_range_hz() * [1, 2]  # a two-stroke completes its cycles twice as fast
     speeds = (steady_speed(sensor, range_hz, (1, 3, 4, 5, 6)) for sensor in sensors[:2])
-    cycle = next(filter(None, speeds), None) if cranks else None
-    if rates_hz and rates_hz[0] < SETTINGS.fastest_turn_hz:
+    cycle = next(filter(None, speeds), None)
+    if rates_hz[0] < SETTINGS.fastest_turn_hz:
         once_a_cycle = cycle and len(rates_hz) > 1 and _whole(rates_hz[0] / cycle.cycle_hz) == 1
         return rates_hz[0] * (2 if once_a_cycle else 1)
     return 2 * cycle.cycle_hz if cycle else None
