@@ -111,7 +111,7 @@ def _crank_rpm(channel: Channel) -> float | None:
 
 def _sensed_rpm(channel: Channel, engine: Engine, low_rpm: float, high_rpm: float) -> float | None:
     """A channel's steady speed, or None where a speed within the range would explain its lines nearly as well."""
-    from diag_core.signals.speed_estimation import cycle_range_hz, steady_speed
+    from diag_core.signals.speed_estimation import WINDOW, cycle_range_hz, steady_speed
 
     range_hz = cycle_range_hz(
         (low_rpm / SETTINGS.rpm_margin, high_rpm * SETTINGS.rpm_margin), engine.cycle_deg
@@ -123,7 +123,9 @@ def _sensed_rpm(channel: Channel, engine: Engine, low_rpm: float, high_rpm: floa
     if found is None:
         return None
     if not range_hz[0] <= found.cycle_hz <= range_hz[1]:
-        rival = steady_speed(channel, range_hz.tolist(), cylinders)
+        # The estimator widens its range, and would then find the same speed again just outside ours.
+        inside_hz = range_hz[0] * WINDOW.range_margin, range_hz[1] / WINDOW.range_margin
+        rival = steady_speed(channel, inside_hz, cylinders)
         if rival and found.score < SETTINGS.min_score_ratio * rival.score:
             return None
     return found.cycle_hz * engine.cycle_deg / 6
