@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import plotly.graph_objects as go
 
+from diag_core.errors import check_range
 from diag_core.plots import theme
 from diag_core.plots.stack import (
     Row,
@@ -22,7 +23,7 @@ from diag_core.records import Channel
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.instantaneous_speed import Contributions, SpeedRipple
 from diag_core.signals.spectra import AngleFrequencyMap
-from diag_core.signals.synchronous import RINGING, Comparison
+from diag_core.signals.synchronous import RINGING, Comparison, sample_cycles, with_envelopes
 
 IMAGE_PX = 320
 RECORD_COLOURS = (theme.BLUE, theme.RED, theme.GREEN, theme.PINK, theme.GREY, theme.SERIES_COLOURS[6])
@@ -34,13 +35,28 @@ def cycle_figure(
 ) -> go.Figure:
     """The channels ``keys`` over pressure and lift, in one cycle or for None as the mean with its spread.
 
-    ``suffix`` follows each channel's name, to say that it is an envelope.
+    ``suffix`` follows the name of each vibration and sound channel, to say that it is an envelope.
     """
     rows = []
     for channel in map(cycles.record.channel, keys):
         traces = channel_traces(cycles, channel.key, cycle, channel.key, theme.role_colour(channel.role))
-        rows.append(Row(theme.channel_title(channel, suffix), traces, 150))
+        rows.append(Row(theme.channel_title(channel, suffix if channel.role in RINGING else ""), traces, 150))
     return over_engine(rows, cycles, cylinder, cycle)
+
+
+def overview_figure(
+    cycles: Cycles, keys: Sequence[str], cycle: int | None, cylinder: int | None
+) -> go.Figure:
+    """`cycle_figure` with the defaults of `Cycles.plot`."""
+    keys = keys or [channel.key for channel in cycles.record.with_role(*RINGING)]
+    if cylinder is not None:
+        cycles.engine.check_cylinder(cylinder)
+    if cycle is not None:
+        check_range("cycle", cycle, -len(cycles), len(cycles) - 1)
+        return cycle_figure(cycles, keys, cycle, cylinder)
+    if not cycles.track.clocked:  # an envelope is taken in time
+        return cycle_figure(sample_cycles(cycles), keys, None, cylinder)
+    return cycle_figure(with_envelopes(sample_cycles(cycles)), keys, None, cylinder, suffix="envelope")
 
 
 def over_engine(

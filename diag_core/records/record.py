@@ -10,6 +10,7 @@ from diag_core.errors import CrankscopeError, MissingSettingError, suggest
 
 if TYPE_CHECKING:
     import pandas as pd
+    import plotly.graph_objects as go
 
 SIMULATED_MARK = "Simulated by Crankscope"
 """The comment in an audio file that the simulator wrote, so that the label travels with the samples."""
@@ -165,6 +166,24 @@ class Record:
     def with_role(self, *roles: Role) -> list[Channel]:
         """The channels that have any of ``roles``, in the order of ``roles``."""
         return [channel for role in roles for channel in self.channels if channel.role == role]
+
+    def plot(self, *keys: str, span_s: tuple[float, float] | None = None) -> "go.Figure":
+        """The channels against time, stacked on one zoom. A long trace keeps its peaks as it is decimated.
+
+        Parameters
+        ----------
+        *keys
+            The channels to draw. By default the first eight.
+        span_s
+            The start and end, in seconds (in samples for a record with no clock). By default all of it.
+
+        Returns
+        -------
+        plotly.graph_objects.Figure
+        """
+        from diag_core.plots.trace import trace_figure
+
+        return trace_figure(self, [self.channel(key) for key in keys], span_s)
 
     def to_frame(self, *keys: str) -> "pd.DataFrame":
         """The samples as a table in memory, with a column for each channel in its own unit.

@@ -20,6 +20,7 @@ from diag_core.signals.resample import sample_between, subdivide
 
 if TYPE_CHECKING:
     import pandas as pd
+    import plotly.graph_objects as go
 
 POINTS = 5120
 MIN_POINTS, MAX_POINTS = 16, 1_000_000
@@ -185,6 +186,27 @@ class Cycles:
         table = pd.DataFrame({key: self.values(key, places).ravel() for key in keys or self.keys}, rows)
         table.insert(0, "time_s", self.times(places).ravel(), allow_duplicates=True)
         return table
+
+    def plot(self, *keys: str, cycle: int | None = None, cylinder: int | None = None) -> "go.Figure":
+        """Channels against crank angle, over pressure and valve lift, with the events marked.
+
+        Parameters
+        ----------
+        *keys : str
+            The channels to draw. By default vibration and sound.
+        cycle : int, optional
+            One of the kept cycles, counted from 0. By default the mean of up to 200, with its standard
+            deviation. Vibration and sound are then drawn as envelopes, since ringing cancels in a mean.
+        cylinder : int, optional
+            Whose events and valve lift to draw. By default every cylinder's events.
+
+        Returns
+        -------
+        plotly.graph_objects.Figure
+        """
+        from diag_core.plots.cycle import overview_figure
+
+        return overview_figure(self, keys, cycle, cylinder)
 
     def blocks(self, points: int = BLOCK_POINTS) -> Iterator[slice]:
         """Slices that cover the cycles with about ``points`` in each, for records larger than memory."""

@@ -10,6 +10,8 @@ from diag_core.engine import PRESETS
 from diag_core.records import read_record
 from diag_core.signals import align
 from diag_core.signals.combustion import analyse_combustion, describe_combustion
+from diag_core.signals.combustion.findings import SEVERITIES
+from diag_core.signals.combustion.wording import NOTES
 from diag_core.simulation import Faults, Scenario, simulate
 
 CAR = PRESETS["Four-cylinder petrol car"]
@@ -135,3 +137,7 @@ def test_a_single_cylinder_whose_ripple_is_unknown_gives_its_peak_and_no_work():
         np.isnan([summary["imep_net_bar"], summary["ca50_deg"]]).all() and summary["peak_pressure_bar"] > 10
     )
     assert any("left out" in note for note in combustion.notes)
+
+
+def test_every_kind_of_finding_that_is_no_fault_has_a_note():
+    assert set(NOTES) == {kind for kind, severity in SEVERITIES.items() if severity != "fault"}
