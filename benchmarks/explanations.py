@@ -8,6 +8,7 @@ python -m benchmarks.explanations speed
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,9 +19,8 @@ import typer
 from benchmarks.timing import print_table, side_by_side
 from diag_core.datasets.entry import Entry
 from diag_core.evaluation import Training, train
-from diag_core.explain import METHODS, Explanation, Share, explain_record, gradients, wording
-from diag_core.explain.layers import layers_of, private_copy
-from diag_core.explain.methods import methods_for
+from diag_core.explain import METHODS, Explanation, Share, explain_record, wording
+from diag_core.explain.networks import layers_of, log_odds
 from diag_core.models import get_model
 from diag_core.models.checkpoint import load_checkpoint
 from diag_core.models.fused import plain_layers
@@ -56,9 +56,9 @@ def truth(model: list[str] = MODELS, event: list[str] = EVENTS, method: list[str
         for name in model:
             checkpoint = trained(entries, name).checkpoint
             found = {kind: [explain_record(checkpoint, one) for one in records[kind]] for kind in event}
-            named = [sum(one.case.predicted == kind for one in found[kind]) for kind in event]
+            named = [sum(one.closest == kind for one in found[kind]) for kind in event]
             yield [get_model(name).title, "(names the class)", *map(str, named)]
-            for how in method or ["removal", *methods_for(checkpoint.model)]:
+            for how in method or ["removal", *found[event[0]][0].question.probe.methods]:
                 cells = []
                 for kind in event:
                     tops = [largest(one, how) for one in found[kind]]
@@ -84,7 +84,7 @@ def controls(model: list[str] = MODELS[:2], shuffles: int = 2) -> None:
             get_model(name).title,
             title,
             f"{training.scorecard.scores['accuracy']:.0%}",
-            f"{sum(bool(one.lead and one.lead.event) for one in found)} of {len(found)}",
+            f"{sum(bool(one.leading and one.leading.event) for one in found)} of {len(found)}",
             ", ".join(f"`{kind}` in {count}" for kind, count in reported.most_common()),
         ]
 
@@ -104,16 +104,15 @@ def speed(device: str = "cpu", repeats: int = 5) -> None:
     """LayerCAM of 150 cycles against plain layers and autograd on one cycle at a time; then each step's time."""
     checkpoint = load_checkpoint(CHECKPOINTS_FOLDER / "demo-cdcfn-av.ckpt")
     cycles = align(record_of("IVS 6", 100, seconds=15.2))
-    case = explain_record(checkpoint, cycles, device=device).case
-    features, model = case.features(case.windows.signals[:150], np.arange(150)), checkpoint.model
+    question = explain_record(checkpoint, cycles, device=device).question
+    features, model = question.features(question.windows.signals[:150], np.arange(150)), checkpoint.model
     assert len(features) == 150
 
     def ours() -> np.ndarray:
-        copy = private_copy(model, case.device)
-        return gradients.layer_cam(copy, gradients.log_odds(copy, 3), features, layers_of(copy)["block-3"])
+        return question.probe.layer_cam("block-3", features, 3)
 
     def one_at_a_time() -> np.ndarray:
-        maps, activations, score = [], [], gradients.log_odds(model, 3)
+        maps, activations, score = [], [], log_odds(model, 3)
         modules = layers_of(model)["block-3"].modules
         hooks = [
             module.register_forward_hook(lambda _, x, out: activations.append(out)) for module in modules
@@ -121,7 +120,7 @@ def speed(device: str = "cpu", repeats: int = 5) -> None:
         with plain_layers():
             for cycle in torch.from_numpy(features).split(1):
                 activations.clear()
-                slopes = torch.autograd.grad(score(cycle.to(case.device)), activations)
+                slopes = torch.autograd.grad(score(cycle.to(question.device)), activations)
                 weighted = torch.cat(slopes).relu() * torch.cat(activations)
                 maps.append(weighted.sum(dim=1).relu().detach().cpu())
         for hook in hooks:
@@ -143,7 +142,7 @@ def speed(device: str = "cpu", repeats: int = 5) -> None:
             return wording.headline(explain_record(loaded, cycles, device=device))
 
         def mapped() -> object:
-            return Explanation(found.case).map()
+            return replace(found).map()
 
         return [loaded.card.model, *(f"{seconds:.2f} s" for seconds in side_by_side(answer, mapped))]
 

@@ -98,8 +98,6 @@ def twins(device: torch.device) -> tuple[Any, Any]:
 
 
 def our_layer_cam(model: Any, features: np.ndarray, target: int, device: torch.device) -> np.ndarray:
-    from diag_core.explain import gradients
-    from diag_core.explain.layers import layers_of, private_copy
+    from diag_core.explain.networks import NetworkProbe
 
-    copy = private_copy(model, device)
-    return gradients.layer_cam(copy, gradients.log_odds(copy, target), features, layers_of(copy)["block-3"])
+    return NetworkProbe(model, str(device)).layer_cam("block-3", features, target)

@@ -5,8 +5,7 @@ from functools import partial
 
 import streamlit as st
 
-from diag_core.explain import Explanation
-from diag_core.explain.attention import has_attention
+from diag_core.explain import Explanation, wording
 from diag_core.ui import explain_page as views
 from diag_core.ui.explain_page import explained, first_record, pick_classes
 from diag_core.ui.model_picker import available_models, pick_model
@@ -34,9 +33,9 @@ with page("Explain"):
     }
     if len(models) > 1:
         offered["Two models"] = partial(
-            views.two_models_view, model=model, models=models, record_id=record_id
+            views.two_models_view, model=model, models=models, record_id=record_id, classes=(label, against)
         )
-    if has_attention(found.case.checkpoint.model):
+    if found.question.probe.has_attention:
         offered["Attention"] = views.attention_view
     offered[choose("View", list(offered), key="view", buttons=True, label_visibility="collapsed")](found)
-    notes(found.case.notes)
+    notes(wording.notes(found))

@@ -221,7 +221,6 @@ def explain(
 ) -> None:
     """Say which engine event carries a model's evidence in a record, and test that."""
     from diag_core.explain import explain_record, wording
-    from diag_core.explain.summary import sensor_rows, summary, table_rows
 
     check_output(out, checkpoint, file, rig)
     check_output(report, checkpoint, file, rig, out)
@@ -231,21 +230,21 @@ def explain(
         progress(0.3, "Mapping")
         shown = found.map(method, layer)
         progress(0.6, "Replacing each event")
-        result = summary(found, shown, tests=tests)
+        result = wording.summary(found, shown, tests=tests)
     if out or report:
         from diag_core.files import replacing
         from diag_core.reports import table_to_csv, write_report
-        from diag_core.reports.explanation import explanation_sections, explanation_table, explanation_title
+        from diag_core.reports.explanation import explanation_sections, explanation_title
 
         if report:
             sections = explanation_sections(found, shown)
             write_report(report, explanation_title(found), sections, simulated=found.simulated)
         if out:
             with replacing(out) as partial:
-                partial.write_bytes(table_to_csv(explanation_table(found, shown)))
+                partial.write_bytes(table_to_csv(found.to_frame(shown)))
     lines = [
         "Simulated. " * found.simulated + result["answer"],
-        wording.verdict(found),
+        wording.details(found),
         result["map"]["answer"],
     ]
     if tests:
@@ -254,6 +253,6 @@ def explain(
         result,
         as_json,
         answer="\n".join(lines),
-        tables=[table_rows(found, shown)[:ROWS_SHOWN], sensor_rows(found)],
-        notes=[*wording.cautions(found), *found.case.notes],
+        tables=[found.rows(shown)[:ROWS_SHOWN], wording.sensor_rows(found)],
+        notes=[*wording.cautions(found), *wording.notes(found)],
     )

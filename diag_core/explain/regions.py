@@ -1,4 +1,4 @@
-"""The parts into which a window is divided: events and the gaps between them, or bands of frequency."""
+"""The regions of a window (events, the gaps between them, or frequency bands) and their shares of the evidence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,18 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from diag_core.engine import EVENT_NAMES, SPEED_OF_SOUND_M_S, Engine, Event, event_schedule, wrap_deg
+from diag_core.engine import SPEED_OF_SOUND_M_S, Engine, Event, event_schedule, wrap_deg
+from diag_core.explain.settings import SETTINGS
 from diag_core.records import Channel
 from diag_core.signals.cycles import Cycles
-
-RING_DOWN_S = 3e-3
-UNKNOWN_DISTANCE_M = 1.0
-"""A microphone whose distance the rig does not give may be this far away."""
-APART_DEG, APART_S = 8.0, 1.2e-3
-"""Two events coincide unless both of these lie between them: the first rings loudly for that long."""
-WIDEST_DEG = 40.0
-"""What no event owns is cut into pieces no wider than this."""
-BANDS_A_REGION = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,44 +20,43 @@ class Region:
     sensor: int
     positions: np.ndarray = field(repr=False)
     chance: float
-    """The part of an even map, over all sensors, that lies here."""
+    """The share that it would get if the evidence were spread evenly over all sensors."""
     span: str
     """Its extent with the unit, such as ``198 to 232°``."""
     event: str | None = None
     cylinder: int | None = None
     angle_deg: float | None = None
-    """Where the event is due, or else the middle."""
+    """Where the event is due, or the middle of a gap. None for a band."""
     coincides_with: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return f"{self.event} {self.cylinder}" if self.event else self.span
 
-    @property
-    def words(self) -> str:
-        """To start a sentence with."""
-        if self.event is None:
-            return f"The {'band' if self.angle_deg is None else 'stretch'} from {self.span}"
-        return f"{EVENT_NAMES[self.event].capitalize()} of cylinder {self.cylinder}"
-
 
 def angle_regions(cycles: Cycles, channels: Sequence[Channel], reach_deg: float = 0.0) -> list[Region]:
-    """Each sensor's events and gaps; with relative angles, even stretches. A map whose positions see
-    ``reach_deg`` to either side gets windows that much wider."""
+    """Each sensor's events and gaps, or equal stretches if angles are relative.
+
+    Event windows are widened by ``reach_deg`` on both sides: half the receptive field of a map.
+    """
     engine, angle_deg = cycles.engine, cycles.angle_deg
-    deg_a_s = 6 * float(np.nan_to_num(cycles.mean_rpm))
-    seats = [channel.spec.cylinder if channel.spec else None for channel in channels]
+    deg_per_s = 6 * float(np.nan_to_num(cycles.mean_rpm))
+    mounted_at = [channel.spec.cylinder if channel.spec else None for channel in channels]
     regions = []
     for sensor, channel in enumerate(channels):
-        near = seats[sensor] or next(filter(None, seats), engine.reference_cylinder)
-        groups = coinciding(engine, near, max(APART_DEG, APART_S * deg_a_s)) if cycles.absolute else []
-        travel_deg = delay_unknown(channel) * UNKNOWN_DISTANCE_M / SPEED_OF_SOUND_M_S * deg_a_s
-        extents = [_extent(group, engine, RING_DOWN_S * deg_a_s) for group in groups]
+        near = mounted_at[sensor] or next(filter(None, mounted_at), engine.reference_cylinder)
+        groups = (
+            coinciding(engine, near, max(SETTINGS.coincidence_deg, SETTINGS.coincidence_s * deg_per_s))
+            if cycles.absolute
+            else []
+        )
+        travel_deg = delay_unknown(channel) * SETTINGS.unknown_distance_m / SPEED_OF_SOUND_M_S * deg_per_s
+        extents = [_extent(group, engine, SETTINGS.ring_down_s * deg_per_s) for group in groups]
         extents = [(before + reach_deg, after + reach_deg + travel_deg) for before, after in extents]
         owner = _owners(angle_deg, groups, extents, engine.cycle_deg)
         parts: list[tuple[np.ndarray, dict[str, Any]]] = [
             (
-                _in_turn(owner == index),
+                _in_crank_order(owner == index),
                 {
                     "event": first.name,
                     "cylinder": first.cylinder,
@@ -97,7 +88,7 @@ def band_regions(band_hz: np.ndarray, channels: Sequence[Channel]) -> list[Regio
             f"{edges_hz[bands[0]]:.0f} to {edges_hz[bands[-1] + 1]:.0f} Hz",
         )
         for sensor, channel in enumerate(channels)
-        for bands in np.array_split(np.arange(count), -(-count // BANDS_A_REGION))
+        for bands in np.array_split(np.arange(count), -(-count // SETTINGS.bands_per_region))
     ]
 
 
@@ -106,8 +97,10 @@ def delay_unknown(channel: Channel) -> bool:
 
 
 def coinciding(engine: Engine, near: int, apart_deg: float) -> list[list[Event]]:
-    """Every cylinder's events, in groups that coincide. The first of a group is the one nearest cylinder
-    ``near``; within a cylinder, combustion goes before the piston's reversal, which it drowns."""
+    """All events, grouped where they coincide. A group is named after its first member.
+
+    That is the event nearest cylinder ``near``. Combustion goes before piston reversal, which it masks.
+    """
     groups: list[list[Event]] = []
     for event in sorted(event_schedule(engine), key=lambda e: (abs(e.cylinder - near), e.name == "PRS")):
         away_deg = [abs(wrap_deg(event.angle_deg - group[0].angle_deg, engine.cycle_deg)) for group in groups]
@@ -143,18 +136,89 @@ def _owners(
     return np.argmax(depths, axis=0) - 1
 
 
-def _in_turn(inside: np.ndarray) -> np.ndarray:
+def _in_crank_order(inside: np.ndarray) -> np.ndarray:
     """The points of a mask in the order that the crank passes them, across the cycle's end if need be."""
     start = inside.argmin()
     return (np.flatnonzero(np.roll(inside, -start)) + start) % len(inside)
 
 
 def _gaps(owner: np.ndarray, step_deg: float) -> list[np.ndarray]:
-    free = _in_turn(owner < 0)
+    free = _in_crank_order(owner < 0)
     runs = np.split(free, np.flatnonzero(np.diff(free) % len(owner) != 1) + 1)
     return [
         piece
         for run in runs
         if len(run)
-        for piece in np.array_split(run, np.ceil(round(len(run) * step_deg / WIDEST_DEG, 6)))
+        for piece in np.array_split(run, np.ceil(round(len(run) * step_deg / SETTINGS.widest_gap_deg, 6)))
     ]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Share(Region):
+    """A region with its part of the evidence."""
+
+    share: float
+    """The part of the evidence, over all sensors, that lies in this region."""
+    low: float
+    high: float
+    """The 95% interval of `share`, by resampling the cycles."""
+    amount: float
+    """The mean evidence here. For a removal, that is the fall in log-odds."""
+
+    @property
+    def ratio(self) -> float:
+        return self.share / self.chance
+
+    @property
+    def stands_out(self) -> bool:
+        return (
+            self.ratio >= SETTINGS.notable_ratio
+            and self.share >= SETTINGS.notable_share
+            and self.low > self.chance
+        )
+
+
+def evidence_shares(
+    regions: Sequence[Region], evidence: np.ndarray, counted: np.ndarray | bool = True
+) -> list[Share]:
+    """Divide ``evidence`` (window, region) into shares with bootstrap intervals, the largest first.
+
+    A region gets a share of 0 if its mean evidence is negative, or if it is false in ``counted``.
+    """
+    count = len(evidence)
+    draws = np.random.default_rng(0).multinomial(
+        count, np.full(count, 1 / count), SETTINGS.bootstrap_resamples
+    )
+    means = np.maximum(np.vstack([np.ones(count), draws]) @ evidence.astype(float), 0)
+    totals = means.sum(axis=1, keepdims=True)
+    parts = counted * means / np.where(totals > 0, totals * (1 + 1e-12), 1)  # rounding must not pass 1
+    lows, highs = np.quantile(parts[1:], [0.025, 0.975], axis=0)
+    rows = [
+        Share(**vars(region), share=share, low=low, high=high, amount=amount)
+        for region, (share, low, high, amount) in zip(
+            regions, np.column_stack([parts[0], lows, highs, evidence.mean(axis=0)]).tolist(), strict=True
+        )
+    ]
+    return sorted(rows, key=lambda row: (-row.share, -row.amount))
+
+
+def leading_share(shares: Sequence[Share]) -> Share | None:
+    """The largest share that stands out, provided that it is over half the largest of all."""
+    return next((row for row in shares if row.stands_out and 2 * row.share > shares[0].share), None)
+
+
+def hold_majority(shares: Sequence[Share]) -> bool:
+    """Whether these regions together hold most of the evidence, and clearly more than chance."""
+    chance = sum(row.chance for row in shares)
+    return sum(row.share for row in shares) > max(SETTINGS.majority_share, SETTINGS.majority_ratio * chance)
+
+
+def same_place(one: Region, other: Region) -> bool:
+    """Whether two regions, on any sensors, are the same event or mostly overlap.
+
+    A map's wider event windows move the edges of its gaps, so gaps are compared by overlap.
+    """
+    if one.event or other.event:
+        return one.name == other.name
+    shared = np.intersect1d(one.positions, other.positions)
+    return len(shared) > min(len(one.positions), len(other.positions)) / 2

@@ -1,17 +1,18 @@
-"""Evidence that may not be the fault's: mains hum, what tells acquisitions apart, and gaps between events."""
+"""Shortcut learning: evidence that may come from how a record was made, and not from the fault."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import cycle
-from typing import Literal
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
 from diag_core.evaluation.scorecard import Scorecard
 from diag_core.evaluation.statistics import luck_sentence
-from diag_core.explain.shares import Share
-from diag_core.explain.swapping import Swap, octave_power
+from diag_core.explain.regions import Share, hold_majority
+from diag_core.explain.removal import Perturbation, octave_power
+from diag_core.explain.settings import SETTINGS
 from diag_core.models.checkpoint import ModelCard
 from diag_core.signals.hum import MAINS_HZ, detect_hum, steady_line_hz
 
@@ -19,130 +20,116 @@ UNSCALED_CLUES = ("the speed alone", "the sample rate alone")
 """The training's shortcuts that can reach a model. Level and offset are scaled away."""
 HUM_HZ = (*MAINS_HZ, *(2 * hz for hz in MAINS_HZ))
 """A rectifier or a transformer hums at twice the mains frequency."""
-HARMONICS = np.arange(1, 8)
-LOUDER = 4.0
-"""A class lacks a line if the record has this many times its part of the power there."""
-NOTABLE_PART, DECISIVE_PART = 0.25, 0.4
-"""Of the whole evidence: from the first a shortcut is reported, and from the second no event is claimed."""
-UNSURE_PART = 0.7
-"""The same for a line that may also be an order of the engine."""
+KINDS = {
+    "no skill": "no skill",
+    "within recording": "acquisition",
+    "confound": "acquisition",
+    "spectral balance": "acquisition",
+    "mains hum": "hum",
+    "steady line": "hum",
+    "minor hum": "hum",
+    "gap": "gap",
+}
+"""Each cause of a shortcut, and the broader kind under which it is reported."""
 
 
 @dataclass(frozen=True)
 class Shortcut:
-    kind: Literal["hum", "acquisition", "gap", "no skill"]
-    message: str
+    """A reason to doubt the evidence. `wording.shortcut_sentence` puts it into words."""
+
+    cause: str
+    """A key of `KINDS`."""
+    values: dict[str, Any] = field(default_factory=dict)
     part: float | None = None
-    """Of the evidence, where that is measured."""
+    """Its part of the total evidence, where that is measured."""
     decisive: bool = False
-    """Whether it leaves no evidence to share out."""
+    """Whether it is so large that no event is claimed."""
+
+    @property
+    def kind(self) -> str:
+        return KINDS[self.cause]
 
 
-def in_training(card: ModelCard) -> Iterator[Shortcut]:
-    """What the model's held-out scores say of its evidence."""
+def training_shortcuts(card: ModelCard) -> Iterator[Shortcut]:
+    """What the model's held-out scores say about its evidence."""
     scorecard = Scorecard.model_validate(card.scores)
-    if lucky := luck_sentence(scorecard):
-        yield Shortcut(
-            "no skill",
-            f"{lucky}, so what it listens to may tell acquisitions apart, and not faults.",
-            decisive=True,
-        )
+    if luck_sentence(scorecard):
+        yield Shortcut("no skill", {"accuracy": scorecard.scores["accuracy"]}, decisive=True)
     elif scorecard.within_recording:
-        yield Shortcut(
-            "acquisition",
-            "This model was tested only on recordings that it learnt from, so its evidence may tell "
-            "acquisitions apart and not faults. Record each class again after remounting the sensors.",
-        )
+        yield Shortcut("within recording")
     for note in scorecard.notes:
         if any(clue in note for clue in UNSCALED_CLUES):
-            yield Shortcut("acquisition", note)
+            yield Shortcut("confound", {"message": note})
 
 
-def in_hum(swap: Swap) -> Iterator[Shortcut]:
-    """Swap the lines of a mains frequency alone, where the record has one that some class's examples lack."""
-    case = swap.case
-    cycles, length = case.windows.cycles, swap.own.shape[-1]
-    time_s = cycles.times(swap.index) if cycles else np.arange(length)[None] / case.spec.mel.rate_hz
+def hum_shortcuts(pairs: Perturbation) -> Iterator[Shortcut]:
+    """If the record has a line at a mains frequency that some class's examples lack, replace only that line."""
+    question, original = pairs.question, pairs.original
+    cycles, channels, length = question.windows.cycles, question.channels, original.shape[-1]
+    time_s = cycles.times(pairs.index) if cycles else np.arange(length)[None] / question.spec.mel.rate_hz
     for mains_hz in HUM_HZ if np.isfinite(time_s).all() else ():
         lines_hz = {
-            at: hz for at, channel in enumerate(case.channels) if (hz := steady_line_hz(channel, mains_hz))
+            at: hz for at, channel in enumerate(channels) if (hz := steady_line_hz(channel, mains_hz))
         }
         if not lines_hz:
             continue
         turns = next(iter(lines_hz.values())) * (time_s - time_s[:, :1])
-        own = _line_part(swap.own, turns)
-        least = np.min([_line_part(signals, turns) for signals in case.checkpoint.examples.values()], axis=0)
-        humming = [case.channels[at] for at in lines_hz if own[at] > LOUDER * least[at]]
+        power = _tone_power(original, turns)
+        least = np.min([_tone_power(signals, turns) for signals in question.model.examples.values()], axis=0)
+        humming = [channels[at] for at in lines_hz if power[at] > SETTINGS.hum_power_ratio * least[at]]
         if not humming:
             continue
-        part = _part(swap, swap.own + _lines(swap.stand_ins - swap.own, turns, HARMONICS))
-        engine = case.record.rig.engine if case.record.rig else None
-        sure = any(detect_hum(channel, engine) for channel in humming)
-        where = f"at {mains_hz} Hz on {' and '.join(channel.key for channel in humming)}"
-        if part >= NOTABLE_PART:
-            what = "mains hum" if sure else "a steady line that may be mains hum"
-            message = (
-                f"Shortcut: {part:.0%} of the evidence for {case.evidence_for} lies in {what}, {where}. "
-                f"{'Cure the hum' if sure else 'Check at another speed'}, then record and train again."
-            )
-            yield Shortcut("hum", message, part, decisive=part >= (DECISIVE_PART if sure else UNSURE_PART))
+        change = _fit_harmonics(pairs.baselines - original, turns, SETTINGS.hum_harmonics)
+        part = _part_lost(pairs, original + change)
+        engine = question.record.rig.engine if question.record.rig else None
+        values = {"hz": mains_hz, "channels": tuple(channel.key for channel in humming)}
+        if any(detect_hum(channel, engine) for channel in humming):
+            cause = "mains hum" if part >= SETTINGS.notable_part else "minor hum"
+            yield Shortcut(cause, values, part, decisive=part >= SETTINGS.decisive_part)
             return
-        elif sure:
-            message = (
-                f"Possible shortcut: this record has mains hum {where}, which not every class had in "
-                f"training. It carries {part:.0%} of the evidence here."
-            )
-            yield Shortcut("hum", message, part)
+        if part >= SETTINGS.notable_part:
+            yield Shortcut("steady line", values, part, decisive=part >= SETTINGS.decisive_line_part)
             return
 
 
-def in_colour(swap: Swap) -> Iterator[Shortcut]:
-    """Give the record its stand-ins' balance of octaves, by one filter that is the same at every angle."""
-    (middles, own), (_, theirs) = octave_power(swap.own), octave_power(swap.stand_ins)
-    gains = np.median(np.log(theirs.mean(axis=0) / own.mean(axis=0)), axis=1) / 2
-    length = swap.own.shape[-1]
-    octaves = np.log(fft.rfftfreq(length).clip(middles[0]))
-    response = np.exp([np.interp(octaves, np.log(middles), gain) for gain in gains])
-    part = _part(swap, fft.irfft(fft.rfft(swap.own) * response, length))
-    if part >= NOTABLE_PART:
-        message = (
-            f"Possible shortcut: {part:.0%} of the evidence for {swap.case.evidence_for} is the steady balance "
-            "of high and low tones, the same all through the cycle. A fault can change that, but so can another "
-            "mount, microphone place or day, which tells acquisitions apart and not faults."
-        )
-        yield Shortcut(
-            "acquisition", message, part, decisive=swap.case.spec.in_angle and part >= DECISIVE_PART
-        )
+def spectral_balance_shortcuts(pairs: Perturbation) -> Iterator[Shortcut]:
+    """Equalise the record to its baselines' octave levels with one fixed filter, as a remount could."""
+    (centres, ours), (_, theirs) = octave_power(pairs.original), octave_power(pairs.baselines)
+    gains = np.median(np.log(theirs.mean(axis=0) / ours.mean(axis=0)), axis=1) / 2
+    length = pairs.original.shape[-1]
+    octaves = np.log(fft.rfftfreq(length).clip(centres[0]))
+    response = np.exp([np.interp(octaves, np.log(centres), gain) for gain in gains])
+    part = _part_lost(pairs, fft.irfft(fft.rfft(pairs.original) * response, length))
+    if part >= SETTINGS.notable_part:
+        decisive = pairs.question.spec.in_angle and part >= SETTINGS.decisive_part
+        yield Shortcut("spectral balance", part=part, decisive=decisive)
 
 
-def in_gaps(shares: Sequence[Share], lead: Share | None) -> Iterator[Shortcut]:
-    """Of a cycle whose events are known."""
+def gap_shortcuts(shares: Sequence[Share], leading: Share | None) -> Iterator[Shortcut]:
+    """Evidence that lies between the events, in a cycle whose events are known."""
     gaps = [row for row in shares if row.event is None]
-    part, chance = sum(row.share for row in gaps), sum(row.chance for row in gaps)
-    if len(gaps) < len(shares) and (lead in gaps or part > max(0.5, 1.5 * chance)):
-        message = (
-            f"{part:.0%} of the evidence lies in gaps between events, most of it from {gaps[0].span}. Something "
-            "else sounds there, such as a gear, an injector or a valve's opening, or it is a shortcut."
-        )
-        yield Shortcut("gap", message, part)
+    if len(gaps) < len(shares) and (leading in gaps or hold_majority(gaps)):
+        yield Shortcut("gap", {"span": gaps[0].span}, sum(row.share for row in gaps))
 
 
-def _part(swap: Swap, changed: np.ndarray) -> float:
-    """The part of the whole evidence that is gone from ``changed``."""
-    return float(np.clip(swap.falls_to(changed).mean() / swap.whole, 0, 1)) if swap.speaks else 0.0
+def _part_lost(pairs: Perturbation, changed: np.ndarray) -> float:
+    """The part of the total evidence that is gone from ``changed``."""
+    return (
+        float(np.clip(pairs.fall_with(changed) / pairs.total_evidence, 0, 1)) if pairs.has_evidence else 0.0
+    )
 
 
-def _line_part(signals: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    """(sensor,): the part of the power that lies in one tone."""
-    line = _lines(signals, turns, HARMONICS[:1])
+def _tone_power(signals: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    """(sensor,): the fraction of the power that lies in one tone."""
+    line = _fit_harmonics(signals, turns, 1)
     return (line.var(axis=-1) / (signals.var(axis=-1) + 1e-30)).mean(axis=0)
 
 
-def _lines(signals: np.ndarray, turns: np.ndarray, harmonics: np.ndarray) -> np.ndarray:
-    """What ``signals`` hold of the harmonics of a tone that has made ``turns`` (window, sample)."""
+def _fit_harmonics(signals: np.ndarray, turns: np.ndarray, harmonics: int) -> np.ndarray:
+    """The least-squares fit to ``signals`` of a tone's harmonics. ``turns`` (window, sample) is its phase."""
     lines = np.empty_like(signals)
     for out, window, turned in zip(lines, signals, cycle(turns), strict=False):
-        phase = np.outer(harmonics, 2 * np.pi * (turned % 1)).astype(np.float32)
+        phase = np.outer(np.arange(1, harmonics + 1), 2 * np.pi * (turned % 1)).astype(np.float32)
         basis = np.vstack([np.cos(phase), np.sin(phase)])
         centred = window - window.mean(axis=-1, keepdims=True)
         out[:] = centred @ basis.T @ np.linalg.pinv(basis @ basis.T, 1e-5) @ basis

@@ -8,21 +8,17 @@ import streamlit as st
 from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
 from diag_core.explain import METHODS, Explanation, Map, explain_record, wording
-from diag_core.explain.attention import attention_of
-from diag_core.explain.layers import layers_of
-from diag_core.explain.methods import LAYERED, methods_for
-from diag_core.explain.summary import sensor_rows
+from diag_core.explain.maps import LAYER_METHODS
 from diag_core.models.checkpoint import ModelCard
-from diag_core.plots import evidence
-from diag_core.plots.explanation import folded_figure, gallery_figure, overlay_figure
+from diag_core.plots import explanation as figures
 from diag_core.records import Record
-from diag_core.reports.explanation import explanation_sections, explanation_table, explanation_title
+from diag_core.reports.explanation import explanation_sections, explanation_title
 from diag_core.reports.html import html_report
 from diag_core.signals import Cycles
 from diag_core.ui.model_picker import describe_model, loaded
 from diag_core.ui.page import messages, plain, workspace
 from diag_core.ui.pickers import aligned, pick_cylinder, record_key
-from diag_core.ui.widgets import answer, chart, chart_with_data, choose, choose_position, notes, table
+from diag_core.ui.widgets import answer, chart, chart_with_data, choose, notes, table
 from diag_core.workspace.model_store import StoredModel
 
 _PERCENT = (
@@ -58,9 +54,9 @@ def pick_classes(card: ModelCard) -> tuple[str | None, str | None]:
 
 
 def pick_method(found: Explanation) -> tuple[str, str | None]:
-    model = found.case.checkpoint.model
-    method = choose("Method", methods_for(model), key="method", describe=METHODS.__getitem__, width=210)
-    layers = list(layers_of(model)) if method in LAYERED else []
+    probe = found.question.probe
+    method = choose("Method", probe.methods, key="method", describe=METHODS.__getitem__, width=210)
+    layers = probe.layers if method in LAYER_METHODS else ()
     return method, choose("Layer", layers, key="layer", width=120) if len(layers) > 1 else None
 
 
@@ -68,7 +64,7 @@ def pick_events(found: Explanation) -> int | None:
     """The cylinder whose events to shade: at first, that of the leading event."""
     if found.cycles is None:
         return None
-    return pick_cylinder(found.cycles, default=found.lead.cylinder if found.lead else None)
+    return pick_cylinder(found.cycles, default=found.leading.cylinder if found.leading else None)
 
 
 def explained(model: StoredModel, record_id: str, label: str | None, against: str | None) -> Explanation:
@@ -91,26 +87,27 @@ def _explained(
 
 def lead_with_answer(found: Explanation) -> None:
     answer(wording.headline(found), simulated=found.simulated)
-    st.markdown(plain(wording.verdict(found)))
+    st.markdown(plain(wording.details(found)))
     for caution in wording.cautions(found):
         st.warning(plain(caution), icon=":material/warning:")
 
 
 def overlay_view(found: Explanation) -> None:
-    unit = found.case.unit
+    unit = found.question.unit
     with st.container(horizontal=True):
         shown = _picked_map(found)
         maps = {"mean": "Mean", "one": f"This {unit}"}
         mean = choose("Map", list(maps), key="map", describe=maps.__getitem__, buttons=True) == "mean"
-        window = choose_position(unit.capitalize(), len(shown.index), key="cycle", width=140)
+        numbers = found.window_numbers[shown.index].tolist()
+        number = choose(f"{unit.capitalize()} (of {found.window_count})", numbers, key="cycle", width=140)
         cylinder = pick_events(found)
     _describe_map(found, shown)
-    chart_with_data(overlay_figure(found, shown, window, mean=mean, cylinder=cylinder), "overlay")
-    if folded := found.folded(shown):
-        chart_with_data(folded_figure(found, shown, folded, cylinder), "folded")
-    notes(
-        [f"The map is drawn over {unit} {shown.index[window] + 1}, from grey for none to red for the most."]
+    chart_with_data(
+        figures.overlay_figure(found, shown, numbers.index(number), mean=mean, cylinder=cylinder), "overlay"
     )
+    if folded := found.folded(shown):
+        chart_with_data(figures.folded_figure(found, shown, folded, cylinder), "folded")
+    notes([f"The map is drawn over {unit} {number}, from grey for none to red for the most."])
 
 
 def shares_view(found: Explanation) -> None:
@@ -121,8 +118,8 @@ def shares_view(found: Explanation) -> None:
         st.columns(2), (found.removal.shares, shown.shares), ("removal", shown.title), strict=True
     ):
         with column:
-            chart(evidence.shares_figure(found, shares, by), f"shares-by-{by}")
-    table(explanation_table(found, shown), "explanation", height=320, column_config=_FORMATS)
+            chart(figures.shares_figure(found, shares, by), f"shares-by-{by}")
+    table(found.to_frame(shown), "explanation", height=320, column_config=_FORMATS)
     st.download_button(
         "Download the report",
         lambda: html_report(
@@ -147,47 +144,51 @@ def tests_view(found: Explanation) -> None:
     left, right = st.columns(2)
     with left:
         if curves := found.deletion(shown):
-            chart_with_data(evidence.deletion_figure(found, shown, curves), "deletion")
+            chart_with_data(figures.deletion_figure(found, shown, curves), "deletion")
     with right:
-        table(pd.DataFrame(sensor_rows(found)), "sensors", column_config=_FORMATS)
+        table(pd.DataFrame(wording.sensor_rows(found)), "sensors", column_config=_FORMATS)
 
 
 def gallery_view(found: Explanation) -> None:
-    keys = [channel.key for channel in found.case.channels]
+    keys = [channel.key for channel in found.question.channels]
     with st.container(horizontal=True):
         method, layer = pick_method(found)
         sensor = keys.index(choose("Sensor", keys, key="sensor", buttons=True))
-        cylinder = pick_events(found) if found.case.spec.in_angle else None
+        cylinder = pick_events(found) if found.question.spec.in_angle else None
     with st.spinner("Mapping each class"):
         maps = found.gallery(method, layer)
-    chart_with_data(gallery_figure(found, maps, sensor, cylinder), "gallery")
+    chart_with_data(figures.gallery_figure(found, maps, sensor, cylinder), "gallery")
     notes(
         [
-            f"Each row is a training {found.case.unit} that the checkpoint keeps, under the map of its own class."
+            f"Each row is a training {found.question.unit} that the checkpoint keeps, under the map of its own class."
         ]
     )
 
 
 def attention_view(found: Explanation) -> None:
-    attention, (left, right) = attention_of(found.case), st.columns(2)
+    attention, (left, right) = found.attention, st.columns(2)
     if attention.channel_weights:
         with left:
             st.caption("MCAM: the mean weight of each channel after each block.")
-            chart(evidence.channel_weights_figure(found, attention), "channel-weights")
+            chart(figures.channel_weights_figure(found, attention), "channel-weights")
     if attention.matrix is not None:
         with right:
             st.caption(
                 "CMCD: each query's attention. A column's mean is that class's uncalibrated probability."
             )
-            chart(evidence.matrix_figure(found, attention.matrix), "cmcd-matrix")
-    if "attention" in methods_for(found.case.checkpoint.model):
+            chart(figures.matrix_figure(found, attention.matrix), "cmcd-matrix")
+    if "attention" in found.question.probe.methods:
         notes(["The temporal weights are a method of the overlay."])
 
 
 def two_models_view(
-    found: Explanation, model: StoredModel, models: dict[str, StoredModel], record_id: str
+    found: Explanation,
+    model: StoredModel,
+    models: dict[str, StoredModel],
+    record_id: str,
+    classes: tuple[str | None, str | None],
 ) -> None:
-    """Each model under its usual map. The second gets the same question where it knows the classes."""
+    """Each model under its default map. The second is asked about the same ``classes``, if it knows them."""
     names = [name for name in models if name != model.id]
     with st.container(horizontal=True):
         second = models[
@@ -196,7 +197,7 @@ def two_models_view(
             )
         ]
         cylinder = pick_events(found)
-    asked = [name if name in second.card.classes else None for name in (found.case.asked, found.case.against)]
+    asked = [name if name in second.card.classes else None for name in classes]
     columns = st.columns(2)
     for column, each in zip(columns, (model, second), strict=True):
         with column, messages():
@@ -204,7 +205,7 @@ def two_models_view(
             with st.spinner("Mapping"):
                 shown = own.map()
             st.markdown(f"**{plain(describe_model(each))}**, by {shown.title}")
-            chart(overlay_figure(own, shown, cylinder=cylinder), f"overlay-{each.id}")
+            chart(figures.overlay_figure(own, shown, cylinder=cylinder), f"overlay-{each.id}")
             lead_with_answer(own)
 
 
@@ -216,7 +217,7 @@ def _picked_map(found: Explanation) -> Map:
 
 def _describe_map(found: Explanation, shown: Map) -> None:
     sentence = plain(wording.map_sentence(found, shown))
-    if shown.empty or wording.agrees(found, shown):
+    if shown.empty or found.agrees(shown):
         st.caption(sentence)
     else:
         st.info(sentence, icon=":material/compare_arrows:")

@@ -12,8 +12,8 @@ from diag_core.datasets.sources import open_sources, plan_input
 from diag_core.engine import rig_to_toml
 from diag_core.evaluation.experiment import run_experiment
 from diag_core.evaluation.options import TrainOptions
-from diag_core.explain import explain_record, gradients, headline, swapping, wording
-from diag_core.explain.methods import methods_for
+from diag_core.explain import explain_record, headline, wording
+from diag_core.explain.settings import SETTINGS
 from diag_core.features.sensors import common_sensors
 from diag_core.models import all_models
 from diag_core.progress import silent
@@ -51,18 +51,17 @@ def test_a_model_explains_alike_through_python_the_command_and_the_page(
     model, device, bench, crankscope, monkeypatch
 ):
     file, rig, workspace, data = bench
-    for name, few in {"PAIRS": 2, "ANGLE_CELLS": 8, "BAND_CELLS": 4}.items():
-        monkeypatch.setattr(swapping, name, few)
-    monkeypatch.setattr(gradients, "PATH_STEPS", 2)
+    for name, few in {"pairs": 2, "angle_cells": 8, "band_cells": 4, "path_steps": 2}.items():
+        monkeypatch.setitem(vars(SETTINGS), name, few)
     windows = data("envelopes" if model.input == "any" else model.input)
     training = run_experiment(model, windows, TrainOptions(epochs=1, device=device), silent, lambda *_: None)
     training.save(path := new_model_path(workspace, model.name))
 
     found = explain_record(path, file, rig=rig, device=device)
-    for method in methods_for(found.case.checkpoint.model):
+    for method in found.question.probe.methods:
         shown = found.map(method)
         totals = shown.profile.sum(axis=(1, 2))
-        assert shown.profile.shape[1:] == found.swap.grid and shown.values.min() >= 0
+        assert shown.profile.shape[1:] == found.perturbation.mask_shape and shown.values.min() >= 0
         assert (np.isclose(totals, 1, atol=1e-4) | (totals == 0)).all()
 
     result = crankscope("explain", path, file, "--rig", rig, "--device", device, "--json").json

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from diag_core.explain import gradients
-from diag_core.explain.layers import layers_of, onto_input, private_copy
+from diag_core.explain.networks import NetworkProbe, layers_of, log_odds, onto_input
 from diag_core.models import get_model
 from diag_core.training import available_devices
 
@@ -47,28 +46,25 @@ def assert_same(ours, expected):
 @pytest.mark.parametrize(("name", "shape", "layer"), NETWORKS)
 def test_both_cams_equal_a_direct_autograd_computation(name, shape, layer, device):
     model, features = network(name, shape)
-    copy = private_copy(model, torch.device(device))
-    arguments = copy, gradients.log_odds(copy, 2), features.numpy(), layers_of(copy)[layer]
+    probe = NetworkProbe(model, device)
+    layer_cam, grad_cam = (cam(layer, features.numpy(), 2) for cam in (probe.layer_cam, probe.grad_cam))
     pairs = list(by_autograd(model, features, layer, lambda p: p[:, 2].logit()))
     channels = (lambda x: x) if layer == "log-mel" else (lambda x: x.sum(dim=1))
-    assert_same(gradients.layer_cam(*arguments), [channels(g.relu() * a) for g, a in pairs])
-    assert_same(gradients.grad_cam(*arguments), [channels(g.mean(2, keepdim=True) * a) for g, a in pairs])
+    assert_same(layer_cam, [channels(g.relu() * a) for g, a in pairs])
+    assert_same(grad_cam, [channels(g.mean(2, keepdim=True) * a) for g, a in pairs])
 
 
 def test_against_one_class_the_score_is_the_ratio_of_the_two():
     model, features = network("dcfn", (2, 512))
-    copy = private_copy(model, torch.device("cpu"))
-    ours = gradients.layer_cam(
-        copy, gradients.log_odds(copy, 2, [4]), features.numpy(), layers_of(copy)["block-3"]
-    )
+    ours = NetworkProbe(model, "cpu").layer_cam("block-3", features.numpy(), 2, [4])
     pairs = by_autograd(model, features, "block-3", lambda p: (p[:, 2] / p[:, 4]).log())
     assert_same(ours, [(g.relu() * a).sum(dim=1) for g, a in pairs])
 
 
 def test_integrated_gradients_sum_to_the_change_of_the_score():
     model, features = network("gru", (64, 20))
-    score, baselines = gradients.log_odds(model, 1), features.flip(0) / 2
-    parts = gradients.integrated_gradients(model, score, features.numpy(), baselines.numpy())
+    score, baselines = log_odds(model, 1), features.flip(0) / 2
+    parts = NetworkProbe(model, "cpu").integrated_gradients(features.numpy(), baselines.numpy(), 1)
     change = (score(features) - score(baselines)).detach().numpy()
     np.testing.assert_allclose(parts.sum(axis=(1, 2)), change, rtol=1e-2)
 

@@ -9,7 +9,6 @@ import torch
 from diag_core.errors import CrankscopeError
 from diag_core.evaluation import train
 from diag_core.explain import explain_record, headline, wording
-from diag_core.explain.attention import attention_of
 from diag_core.models.checkpoint import load_checkpoint
 from diag_core.models.network import Network
 from diag_core.resources import CHECKPOINTS_FOLDER
@@ -48,30 +47,30 @@ def loose_valve():
 @pytest.mark.parametrize("kind", EVENTS)
 def test_the_leading_event_is_the_true_one_on_a_new_acquisition(default, kind):
     found = explain_record(default, record_of(kind, 100))
-    assert found.lead is found.events[0] and found.lead.name == kind and found.lead.ratio > 3
+    assert found.leading is found.events[0] and found.leading.name == kind and found.leading.ratio > 3
     assert f"of cylinder {kind[-1]}, on " in headline(found) and not found.shortcuts
 
 
 def test_with_no_healthy_class_a_fault_is_set_against_all_others(entries, loose_valve):
     found = explain_record(train(only(entries, *EVENTS)).checkpoint, loose_valve)
-    assert found.case.rivals == ("EVS 5", "CS 6") and found.lead.name == "IVS 6"
+    assert found.question.alternatives == ("EVS 5", "CS 6") and found.leading.name == "IVS 6"
     assert not any(row.share for row in found.events if row.name == "EVS 5")
 
 
 def test_a_healthy_record_gets_no_event_unless_it_is_set_against_one_fault(default):
     cycles = align(record_of("healthy", 100))
-    assert explain_record(default, cycles).lead is None
-    assert explain_record(default, cycles, against="EVS 5").lead.name == "EVS 5"
+    assert explain_record(default, cycles).leading is None
+    assert explain_record(default, cycles, against="EVS 5").leading.name == "EVS 5"
 
 
 def test_each_method_of_the_demo_network_finds_the_valve_and_stands_its_tests(cdcfn, loose_valve):
     found = explain_record(cdcfn, loose_valve)
-    assert (found.case.label, found.lead.name, found.lead.channel) == ("I19", "IVS 6", "vibration")
+    assert (found.label, found.leading.name, found.leading.channel) == ("I19", "IVS 6", "vibration")
     assert found.sensors[0].part > 0.5
     for method in ("layercam", "integrated-gradients", "occlusion"):
-        assert found.map(method).shares[0].name == "IVS 6" and wording.agrees(found, found.map(method))
+        assert found.map(method).shares[0].name == "IVS 6" and found.agrees(found.map(method))
     assert found.deletion(found.map()).beats_random and found.randomised(found.map()) < 0.7
-    assert [shown.case.label for shown in found.gallery()] == list(cdcfn.card.classes)
+    assert [shown.question.label for shown in found.gallery()] == list(cdcfn.card.classes)
 
 
 def test_a_map_in_the_wrong_place_is_contradicted_and_an_all_zero_one_is_empty(cdcfn, loose_valve):
@@ -84,13 +83,13 @@ def test_a_map_in_the_wrong_place_is_contradicted_and_an_all_zero_one_is_empty(c
 
 def test_a_class_that_the_record_does_not_show_has_no_event(cdcfn, loose_valve):
     found = explain_record(cdcfn, loose_valve, label="no", against="i19")
-    assert found.lead is None and "little or no evidence for NO rather than I19" in headline(found)
+    assert found.leading is None and "little or no evidence for NO rather than I19" in headline(found)
 
 
 def test_the_attention_matrix_averages_to_the_networks_answer(cdcfn, loose_valve):
-    case = explain_record(cdcfn, loose_valve).case
-    answers = predict(cdcfn.model, case.features(case.windows.signals, np.arange(len(case))), case.device)
-    attention = attention_of(case)
+    found = explain_record(cdcfn, loose_valve)
+    answers = predict(cdcfn.model, found.question.features(), torch.device("cpu"))
+    attention = found.attention
     np.testing.assert_allclose(attention.matrix.mean(axis=0), answers.mean(axis=0), atol=1e-4)
     assert [weights.shape for weights in attention.channel_weights.values()] == [(2, 4), (2, 8), (2, 4)]
 
@@ -109,16 +108,23 @@ def listening(cdcfn, cycles, knocks_deg):
     found = explain_record(
         replace(cdcfn, model=Listener(), card=cdcfn.card.model_copy(update={"calibration": None})), cycles
     )
-    signals = found.case.windows.signals / 10
+    signals = found.question.windows.signals / 10
     for angle_deg in knocks_deg:
         signals[:, 0, np.abs(cycles.angle_deg - angle_deg) < 5] = 100 * (-1) ** np.arange(71)
-    return replace(found, case=replace(found.case, windows=replace(found.case.windows, signals=signals)))
+    return replace(
+        found,
+        question=found.question.rescored(
+            label="I19", windows=replace(found.question.windows, signals=signals)
+        ),
+    )
 
 
 def test_evidence_in_a_gap_is_found_in_full_and_reported(cdcfn, loose_valve):
     found = listening(cdcfn, loose_valve, [190])
-    assert (found.lead.event, found.lead.span) == (None, "182 to 198°")
-    assert found.lead.share == pytest.approx(1, abs=0.01) and found.lead.amount == pytest.approx(40, rel=0.03)
+    assert (found.leading.event, found.leading.span) == (None, "182 to 198°")
+    assert found.leading.share == pytest.approx(1, abs=0.01) and found.leading.amount == pytest.approx(
+        40, rel=0.03
+    )
     assert [shortcut.kind for shortcut in found.shortcuts] == ["gap"] and "No event is due" in headline(found)
 
 
@@ -130,13 +136,13 @@ def test_relative_angles_give_a_stretch_and_name_no_event(cdcfn, loose_valve):
         relative, examples={name: np.roll(x, 1000, axis=2) for name, x in cdcfn.examples.items()}
     )
     found = explain_record(turned, replace(loose_valve, track=track))
-    assert found.events == [] and found.lead.span == "200 to 240°" and "relative" in headline(found)
+    assert found.events == [] and found.leading.span == "200 to 240°" and "relative" in headline(found)
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_model_of_shuffled_labels_claims_no_event(entries, loose_valve, seed):
     found = explain_record(train(shuffled(only(entries, "healthy", *EVENTS), seed)).checkpoint, loose_valve)
-    assert found.lead is None and found.events and not any(row.share for row in found.events)
+    assert found.leading is None and found.events and not any(row.share for row in found.events)
     assert "no event is claimed" in headline(found).lower()
 
 
@@ -145,16 +151,18 @@ def test_a_model_of_shuffled_labels_claims_no_event(entries, loose_valve, seed):
 )
 def test_a_planted_shortcut_is_reported_and_no_event_is_claimed(entries, kind, shortcut, words):
     found = explain_record(train(only(entries, "healthy", kind)).checkpoint, record_of(kind, 100))
-    assert (found.case.label, found.lead, found.doubt.kind) == (kind, None, shortcut) and words in headline(
-        found
-    )
+    assert (found.label, found.leading, found.decisive_shortcut.kind) == (
+        kind,
+        None,
+        shortcut,
+    ) and words in headline(found)
 
 
 def test_the_gain_and_offset_of_a_recorder_change_nothing(default, loose_valve):
     record = loose_valve.record
     channels = [replace(c, scale=30.0, offset=5.0) if c.role == "vibration" else c for c in record.channels]
     louder = replace(loose_valve, record=replace(record, channels=tuple(channels)))
-    leads = [explain_record(default, cycles).lead for cycles in (loose_valve, louder)]
+    leads = [explain_record(default, cycles).leading for cycles in (loose_valve, louder)]
     assert leads[1].share == pytest.approx(leads[0].share, rel=1e-3)
 
 
@@ -163,7 +171,7 @@ def test_the_default_model_is_explained_without_its_microphone(default, loose_va
         loose_valve.record, channels=tuple(c for c in loose_valve.record.channels if c.role != "sound")
     )
     found = explain_record(default, replace(loose_valve, record=record))
-    assert found.lead.name == "IVS 6" and found.sensors[1].fall == pytest.approx(0, abs=1e-3)
+    assert found.leading.name == "IVS 6" and found.sensors[1].fall == pytest.approx(0, abs=1e-3)
 
 
 def test_a_healthy_baseline_points_to_diagnose(entries, loose_valve):

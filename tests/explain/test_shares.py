@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from diag_core.engine import PRESETS, ChannelSpec, Rig, Valves
-from diag_core.explain.regions import angle_regions, band_regions
-from diag_core.explain.shares import leader, share_out
+from diag_core.explain.regions import angle_regions, band_regions, evidence_shares, leading_share
 from diag_core.records import Channel, Record
 from diag_core.signals import AngleTrack, Cycles
 
@@ -36,7 +35,7 @@ def named(regions, name):
 
 def shares_of(maps, regions):
     sums = [maps[:, region.sensor, region.positions].sum(axis=1) for region in regions]
-    return share_out(regions, np.column_stack(sums), "I19")
+    return evidence_shares(regions, np.column_stack(sums))
 
 
 @pytest.mark.parametrize(
@@ -45,7 +44,7 @@ def shares_of(maps, regions):
 def test_a_spike_goes_to_its_event(angle_deg, name):
     maps = np.zeros((3, 2, 720))
     maps[:, 1, angle_deg] = 3
-    first = leader(shares_of(maps, regions_of(TRUCK, BOTH)))
+    first = leading_share(shares_of(maps, regions_of(TRUCK, BOTH)))
     assert (first.name, first.channel, first.share) == (name, "sound", pytest.approx(1))
 
 
@@ -59,7 +58,7 @@ def test_regions_count_every_angle_once_and_an_even_map_gives_each_its_chance(
         assert sorted(positions) == list(range(720))
     rows = shares_of(np.ones((2, 2, 720)), regions)
     assert [row.share for row in rows] == pytest.approx([row.chance for row in rows])
-    assert sum(row.share for row in rows) <= 1 and leader(rows) is None
+    assert sum(row.share for row in rows) <= 1 and leading_share(rows) is None
     assert any(row.event for row in rows) == absolute
 
 
@@ -83,7 +82,7 @@ def test_windows_allow_for_ring_down_travel_time_and_the_receptive_field():
 
 def test_the_interval_holds_the_true_share_19_times_in_20():
     regions, generator = band_regions(np.arange(8.0), BOTH), np.random.default_rng(0)
-    rows = [share_out(regions, generator.gamma([12, 4, 2, 2], size=(40, 4)), "")[0] for _ in range(200)]
+    rows = [evidence_shares(regions, generator.gamma([12, 4, 2, 2], size=(40, 4)))[0] for _ in range(200)]
     assert 0.89 < np.mean([row.low < 0.6 < row.high for row in rows]) < 0.99
 
 

@@ -24,10 +24,10 @@ def test_a_classical_model_is_explained_by_the_band_of_the_tone(tones):
     found = explain_record(
         train(tones, model="svc", window_s=0.25).checkpoint, tones.with_name("1-take-a.wav")
     )
-    band_hz = found.case.spec.mel.band_hz
+    band_hz = found.question.spec.mel.band_hz
     tone_bands = {np.abs(band_hz - hz).argmin() for hz in (900, 1800)}
     assert found.events == [] and headline(found).startswith("The band from ")
-    assert tone_bands & set(found.lead.positions) and tone_bands & set(found.map().shares[0].positions)
+    assert tone_bands & set(found.leading.positions) and tone_bands & set(found.map().shares[0].positions)
     assert len(gallery_figure(found, found.gallery(), 0).data) == 4
 
 
@@ -41,7 +41,7 @@ def test_a_map_of_frames_is_folded_onto_the_angle_at_which_they_sound(tones):
     track = AngleTrack(np.array([0, 2.0]), np.array([0, 7200.0]), "made", absolute=False)
     cycles = cut_cycles(replace(record, channels=tuple(channels)), track)
     found = explain_record(train(tones, model="gru", window_s=0.5, epochs=1).checkpoint, cycles)
-    time_s = found.case.windows.start_s[:, None] + np.arange(32) * 0.016 - 0.05
+    time_s = found.question.windows.start_s[:, None] + np.arange(32) * 0.016 - 0.05
     swell = 1 + np.cos(2 * np.pi * (5 * time_s - 195 / 720))
     shown = replace(found.map(), values=swell[:, None, None].repeat(64, axis=2))
     assert found.folded(shown).peak_deg == 195 and found.folded(shown).contrast == pytest.approx(2, abs=0.1)
