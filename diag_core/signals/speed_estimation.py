@@ -13,6 +13,7 @@ joins them by the Viterbi algorithm, for tacholess order tracking.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -168,7 +169,7 @@ def estimate_speed(
         streams.values if steady else scipy.fft.irfft(scipy.fft.rfft(streams.values), OVERSAMPLING * points)
     )
     windows = _Windows(signals, np.array([window_s / 2]), signals.shape[1] / window_s, window_s, points, size)
-    floor = np.log(2) + moving_mean(np.log(windows.power(0.0) + 1e-12), floor_bins)
+    floor = np.log(2) + moving_mean(np.log(windows.steady_power + 1e-12), floor_bins)
     shares = np.r_[WINDOW.waveform_weight, np.ones(len(signals) - 1)]
     lines = np.concatenate(windows.line_strength(-glides / window_s, floor, shares))
     lines -= moving_mean(lines, floor_bins)
@@ -253,6 +254,10 @@ class _Windows:
         frames *= np.cos(np.pi * even_s / self.window_s).astype(np.float32)
         return np.square(np.abs(scipy.fft.rfft(frames, self.fft_size)[..., : self.bins]))
 
+    @cached_property
+    def steady_power(self) -> np.ndarray:
+        return self.power(0.0)
+
     def line_strength(
         self, chirps: Iterable[float], log_floor: np.ndarray, shares: np.ndarray
     ) -> list[np.ndarray]:
@@ -262,7 +267,8 @@ class _Windows:
         """
         log_floor, shares = log_floor.astype(np.float32), shares.astype(np.float32)
         floor = np.exp(log_floor)
-        return [np.tensordot(shares, np.log(floor + self.power(c)) - log_floor, 1) for c in chirps]
+        powers = (self.power(chirp) if chirp else self.steady_power for chirp in chirps)
+        return [np.tensordot(shares, np.log(floor + power) - log_floor, 1) for power in powers]
 
 
 def _order_weights(firing_turns: np.ndarray, count: int, between: float | np.ndarray) -> np.ndarray:
@@ -293,7 +299,7 @@ def _frame_scores(
     centres_s = np.linspace(0, time_s[-1], int(time_s[-1] / max(window_s / 2.5, PATH.frame_s)) + 2)
     windows = _Windows(signals, centres_s + reach / rate_hz, rate_hz, window_s, points, points, bins)
 
-    steady = windows.power(0.0)
+    steady = windows.steady_power
     floor = 1.2 + moving_mean(moving_mean(np.log(steady + 1e-4 * steady.mean()), 4 * cycles), 3, axis=1)
     shares = np.array([1, PATH.envelope_weight, PATH.envelope_weight])[: len(signals)]
     chirps, nearest, firsts = _chirps(window_s, cycles)

@@ -6,13 +6,13 @@ import numpy as np
 from scipy import fft, ndimage
 
 from diag_core.errors import NoEngineError
+from diag_core.signals.hum import MAINS_HZ
 from diag_core.signals.speed_estimation import PATH, SpeedPath
 from diag_core.signals.streams import Streams, moving_mean
 from diag_core.signals.tacholess import phase_lock
 from diag_core.signals.tacholess.harmonics import HARMONICS, OrderSpectrum
 
 FEWEST_CYCLES = 6
-MAINS_HZ = (50.0, 60.0)
 A_TONE = "it holds a tone and not an engine's series of lines"
 
 
