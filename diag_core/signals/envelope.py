@@ -70,10 +70,8 @@ def squared_envelope(band: np.ndarray, points: int, *, centred: bool = True) -> 
     >>> np.sqrt(squared_envelope(band, 4)).round(3)
     array([3., 3., 3., 3.])
     """
-    from scipy import fft
-
     factor = 1 + band.shape[-1] // points
-    analytic = fft.ifft(band, factor * points, norm="forward")
+    analytic = np.fft.ifft(band, factor * points, norm="forward")
     power = analytic.real**2 + analytic.imag**2
     if factor == 1:
         return power

@@ -11,7 +11,7 @@ so a four-cylinder four-stroke fires at order 4. The method has three steps:
 joins them by the Viterbi algorithm, for tacholess order tracking.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -161,18 +161,23 @@ def estimate_speed(
     """
     points = streams.values.shape[1]
     window_s = points / streams.rate_hz
-    size = scipy.fft.next_fast_len(WINDOW.padding * points, real=True)
+    size = WINDOW.padding * points
     bins_per_hz = size / streams.rate_hz
     floor_bins = int(WINDOW.floor_hz * bins_per_hz)
     glides = np.zeros(1) if steady else GLIDES / max(window_s, 1)
     signals = (
         streams.values if steady else scipy.fft.irfft(scipy.fft.rfft(streams.values), OVERSAMPLING * points)
     )
-    windows = _Windows(signals, np.array([window_s / 2]), signals.shape[1] / window_s, window_s, points, size)
-    floor = np.log(2) + moving_mean(np.log(windows.steady_power + 1e-12), floor_bins)
+    rfft = (
+        np.fft.rfft if steady else scipy.fft.rfft
+    )  # SciPy's is faster, but not worth loading for one transform
+    windows = _Windows(
+        signals, np.array([window_s / 2]), signals.shape[1] / window_s, window_s, points, size, rfft
+    )
+    floor = np.log(2) + _local_mean(np.log(windows.steady_power + 1e-12), floor_bins)
     shares = np.r_[WINDOW.waveform_weight, np.ones(len(signals) - 1)]
     lines = np.concatenate(windows.line_strength(-glides / window_s, floor, shares))
-    lines -= moving_mean(lines, floor_bins)
+    lines -= _local_mean(lines, floor_bins)
 
     speeds_hz, prior = _speeds_to_try(low_hz, high_hz)
     counts = cylinders or WINDOW.usual_cylinders
@@ -202,6 +207,13 @@ def steady_speed(
     streams = window_streams((samples / np.abs(samples).max()).astype(np.float32), rate_hz)
     found = estimate_speed(streams, range_hz[0], range_hz[1], cylinders, steady=True)
     return found if found.score >= STEADY_SCORE else None
+
+
+def _local_mean(values: np.ndarray, width: int) -> np.ndarray:
+    """`moving_mean` along the last axis in plain NumPy. Loading SciPy would take longer than checking a record."""
+    half = width // 2
+    sums = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(half + 1, half)], "symmetric").cumsum(-1, float)
+    return ((sums[..., 2 * half + 1 :] - sums[..., : -2 * half - 1]) / (2 * half + 1)).astype(values.dtype)
 
 
 def _speeds_to_try(low_hz: float, high_hz: float) -> tuple[np.ndarray, np.ndarray]:
@@ -243,6 +255,7 @@ class _Windows:
     window_s: float
     points: int
     fft_size: int
+    rfft: Callable[[np.ndarray, int], np.ndarray]
     bins: int | None = None
 
     def power(self, chirp: float) -> np.ndarray:
@@ -252,7 +265,7 @@ class _Windows:
         centres, offsets = (np.rint(s * self.rate_hz).astype(np.int32) for s in (self.centres_s, stretched_s))
         frames = self.signals.take(centres[:, None] + offsets, axis=1, mode="clip")
         frames *= np.cos(np.pi * even_s / self.window_s).astype(np.float32)
-        return np.square(np.abs(scipy.fft.rfft(frames, self.fft_size)[..., : self.bins]))
+        return np.square(np.abs(self.rfft(frames, self.fft_size)[..., : self.bins]))
 
     @cached_property
     def steady_power(self) -> np.ndarray:
@@ -297,7 +310,9 @@ def _frame_scores(
     reach = int(2 * window_s * rate_hz)
     signals = np.pad(scipy.fft.irfft(spectra[:, : int(top_hz * span_s)], size), ((0, 0), (reach, reach)))
     centres_s = np.linspace(0, time_s[-1], int(time_s[-1] / max(window_s / 2.5, PATH.frame_s)) + 2)
-    windows = _Windows(signals, centres_s + reach / rate_hz, rate_hz, window_s, points, points, bins)
+    windows = _Windows(
+        signals, centres_s + reach / rate_hz, rate_hz, window_s, points, points, scipy.fft.rfft, bins
+    )
 
     steady = windows.steady_power
     floor = 1.2 + moving_mean(moving_mean(np.log(steady + 1e-4 * steady.mean()), 4 * cycles), 3, axis=1)

@@ -40,8 +40,8 @@ def window_streams(samples: np.ndarray, rate_hz: float) -> Streams:
 
     They are not whitened, so their lines can be measured. Each envelope is relative to its own mean.
     """
-    spectrum, count = scipy.fft.rfft(samples), round(len(samples) * WINDOW_RATE_HZ / rate_hz)
-    streams = [scipy.fft.irfft(spectrum[: count // 2], count)]
+    spectrum, count = np.fft.rfft(samples), round(len(samples) * WINDOW_RATE_HZ / rate_hz)
+    streams = [np.fft.irfft(spectrum[: count // 2], count)]
     for low, high in WINDOW_BANDS:
         band = spectrum[int(low * len(spectrum)) : int(high * len(spectrum))]
         envelope = np.sqrt(squared_envelope(band, count, centred=False))  # as stored models were trained
