@@ -168,16 +168,15 @@ def estimate_speed(
     signals = (
         streams.values if steady else scipy.fft.irfft(scipy.fft.rfft(streams.values), OVERSAMPLING * points)
     )
-    rfft = (
-        np.fft.rfft if steady else scipy.fft.rfft
-    )  # SciPy's is faster, but not worth loading for one transform
+    # SciPy's are faster, but loading them would take longer than all the quality checks that ask for ``steady``.
+    rfft, smooth = (np.fft.rfft, _local_mean) if steady else (scipy.fft.rfft, moving_mean)
     windows = _Windows(
         signals, np.array([window_s / 2]), signals.shape[1] / window_s, window_s, points, size, rfft
     )
-    floor = np.log(2) + _local_mean(np.log(windows.steady_power + 1e-12), floor_bins)
+    floor = np.log(2) + smooth(np.log(windows.steady_power + 1e-12), floor_bins)
     shares = np.r_[WINDOW.waveform_weight, np.ones(len(signals) - 1)]
     lines = np.concatenate(windows.line_strength(-glides / window_s, floor, shares))
-    lines -= _local_mean(lines, floor_bins)
+    lines -= smooth(lines, floor_bins)
 
     speeds_hz, prior = _speeds_to_try(low_hz, high_hz)
     counts = cylinders or WINDOW.usual_cylinders
@@ -210,7 +209,7 @@ def steady_speed(
 
 
 def _local_mean(values: np.ndarray, width: int) -> np.ndarray:
-    """`moving_mean` along the last axis in plain NumPy. Loading SciPy would take longer than checking a record."""
+    """`moving_mean` along the last axis in plain NumPy."""
     half = width // 2
     sums = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(half + 1, half)], "symmetric").cumsum(-1, float)
     return ((sums[..., 2 * half + 1 :] - sums[..., : -2 * half - 1]) / (2 * half + 1)).astype(values.dtype)
