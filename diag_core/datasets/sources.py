@@ -11,7 +11,7 @@ from diag_core.errors import CrankscopeError, about
 from diag_core.features import InputSpec, Sensor, cut_windows
 from diag_core.features.extractors import MAX_WINDOW_S, MIN_WINDOW_S, RATE_TOLERANCE
 from diag_core.features.sensors import keys_of, match_sensors
-from diag_core.features.spec import WINDOW_S
+from diag_core.features.spec import IMPACT_ROLES, WINDOW_S
 from diag_core.features.windows import usual_cycle_hz
 from diag_core.progress import Progress, silent
 from diag_core.records import Record, read_record
@@ -93,7 +93,7 @@ def plan_input(
     rate_hz
         The sample rate that the user asked for, if any. The default model uses no higher one.
     """
-    spec = InputSpec.model_validate({"kind": kind, "sensors": sensors})
+    spec = InputSpec.model_validate({"kind": kind, "sensors": sensors, "impact_roles": IMPACT_ROLES})
     spec = spec if spec.in_angle else spec.model_copy(update={"mel": mel})
     taken = _choose_sensors(sources, spec, rate_hz)
     unused = tuple(s for s in sensors if s not in taken and any(s.role == other.role for other in taken))

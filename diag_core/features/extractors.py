@@ -166,13 +166,15 @@ class OrderLevels(Extractor):
     enough_cycles = 10  # to resolve the order lines from the gaps between them
 
     def transform(self, signals: np.ndarray, timing: np.ndarray) -> np.ndarray:
-        return orders.order_features(signals, timing, self.spec.mel.rate_hz)
+        impacts = [at for at, sensor in enumerate(self.spec.sensors) if sensor.role in self.spec.impact_roles]
+        return orders.order_features(signals, timing, self.spec.mel.rate_hz, impacts)
 
     @property
     def steps(self) -> str:
+        restore = "".join(f" (of {role}, with its clicks left in)" for role in self.spec.impact_roles)
         return (
             f"For each sensor, turn down clicks, find the speed, and take the {len(orders.NAMES)} levels in dB "
-            "that diag_core.features.orders.NAMES lists. A lost sensor is a row of zeros."
+            f"that diag_core.features.orders.NAMES lists{restore}. A lost sensor is a row of zeros."
         )
 
     @property

@@ -4,6 +4,8 @@ An order here is a multiple of the cycle rate. Cylinders that work alike sound o
 order, so the lines between those show uneven work on any engine. All features are in dB.
 """
 
+from collections.abc import Container
+
 import numpy as np
 
 from diag_core.features.envelopes import unit_variance
@@ -50,17 +52,23 @@ GROUPS = np.array([group for group, names in _NAMES.items() for _ in names])
 """(feature,): the kind of each of `NAMES`."""
 
 
-def order_features(signals: np.ndarray, timing: np.ndarray, rate_hz: float) -> np.ndarray:
-    """(window, sensor, feature) of ``signals`` (window, sensor, sample). A flat row gives zeros."""
+def order_features(
+    signals: np.ndarray, timing: np.ndarray, rate_hz: float, with_impacts: Container[int] = ()
+) -> np.ndarray:
+    """(window, sensor, feature) of ``signals`` (window, sensor, sample). A flat row gives zeros.
+
+    The speed is always found with clicks turned down. The levels are too, except on the sensors ``with_impacts``.
+    """
     found = np.zeros((*signals.shape[:2], len(NAMES)), np.float32)
     for window, sensor in np.ndindex(signals.shape[:2]):
-        samples = unit_variance(signals[window, sensor])
-        if samples.any():
-            samples = without_clicks(samples, rate_hz)
+        whole = unit_variance(signals[window, sensor])
+        if whole.any():
+            samples = without_clicks(whole, rate_hz)
             streams = window_streams(samples, rate_hz)
-            found[window, sensor] = np.r_[
-                _lines(streams, window_speed(streams, timing[window])), _timbre(samples)
-            ]
+            speed = window_speed(streams, timing[window])
+            if sensor in with_impacts:
+                samples, streams = whole, window_streams(whole, rate_hz)
+            found[window, sensor] = np.r_[_lines(streams, speed), _timbre(samples)]
             found[window, sensor, -1] += _unsteadiness_db(samples)
     return found
 

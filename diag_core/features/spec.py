@@ -15,6 +15,9 @@ WINDOW_S = 2.0
 """The default length of a window in time, which is the BiGRUT paper's."""
 UNCLOCKED_HZ = 10.0
 """The cycle rate assumed for a table in crank angle that gives no speed: a four-stroke at 1200 rpm."""
+IMPACT_ROLES: tuple[Role, ...] = ("vibration",)
+"""A click in a microphone is mostly ignition interference or handling. In an accelerometer it is an impact in
+the engine, which is what many faults are."""
 
 
 class Sensor(BaseModel):
@@ -44,6 +47,8 @@ class InputSpec(BaseModel):
     """Whether the cycles in training had a known TDC, so that new ones need it too."""
     top_hz: float = Field(default=TOP_HZ, gt=0)
     """The highest frequency in the envelopes."""
+    impact_roles: tuple[Role, ...] = ()
+    """The roles whose order levels keep their clicks. Training sets `IMPACT_ROLES`; older checkpoints have none."""
     usual_timing: tuple[float, float, float] = (UNCLOCKED_HZ, UNCLOCKED_HZ, 0.0)
     """The training windows' median `Windows.timing`."""
 
