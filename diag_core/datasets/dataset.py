@@ -17,8 +17,8 @@ from diag_core.features.extractors import USABLE_BANDWIDTH
 from diag_core.features.sensors import common_sensors
 from diag_core.features.windows import check_size
 from diag_core.progress import Progress, silent
-from diag_core.quality import find_shortcuts, fingerprint, overlap_groups, summarise
-from diag_core.quality.fingerprints import find_known
+from diag_core.quality import find_shortcuts, overlap_groups, summarise
+from diag_core.quality.fingerprints import find_known, fingerprint_pair
 from diag_core.signals.mel import MelSettings
 
 
@@ -188,6 +188,7 @@ def build_dataset(sources: Sequence[Source], spec: InputSpec, progress: Progress
 
 def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: list[str]) -> Dataset:
     sources, cuts = zip(*kept.values(), strict=True)
+    dense, compact = zip(*map(_fingerprints, sources), strict=True)
     origins = tuple(
         Origin(
             name=source.clips[0].name,
@@ -201,7 +202,7 @@ def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: l
             overlap=overlap,
             running=operating_point(source.clips[0], cut, spec),
         )
-        for digest, source, cut, overlap in zip(kept, sources, cuts, _overlaps(sources), strict=True)
+        for digest, source, cut, overlap in zip(kept, sources, cuts, _overlaps(dense), strict=True)
     )
     origin = np.repeat(np.arange(len(cuts)), [len(cut.signals) for cut in cuts])
     timing = np.concatenate([cut.timing for cut in cuts])
@@ -230,14 +231,21 @@ def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: l
         float(sum(cut.duration_s.sum() for cut in cuts) / (spec.pools(origin, timing)[-1] + 1)),
         (*notes, *(finding.message for finding in shortcuts)),
         timing,
-        tuple(np.frombuffer(b"".join(map(fingerprint, source.clips)), np.uint8) for source in sources),
+        compact,
         {finding.values["clue"]: finding.message for finding in shortcuts},
     )
 
 
-def _overlaps(sources: Sequence[Source]) -> list[int]:
-    groups = overlap_groups([clip for source in sources for clip in source.clips])
-    owners = [index for index, source in enumerate(sources) for _ in source.clips]
+def _fingerprints(source: Source) -> tuple[tuple[bytes, ...], np.ndarray]:
+    """Each clip's dense fingerprint, and all their compact ones as one array."""
+    dense, compact = zip(*map(fingerprint_pair, source.clips), strict=True)
+    return dense, np.frombuffer(b"".join(compact), np.uint8)
+
+
+def _overlaps(fingerprints: Sequence[Sequence[bytes]]) -> list[int]:
+    """A group number for each source, from the fingerprints of its clips."""
+    groups = overlap_groups([marks for clips in fingerprints for marks in clips])
+    owners = [index for index, clips in enumerate(fingerprints) for _ in clips]
     return linked(owners, groups).tolist()
 
 

@@ -83,13 +83,21 @@ def fingerprint(record: Record, progress: Progress = silent, *, dense: bool = Fa
     bytes
         For `same_recording`, `find_known` and `find_overlaps`. Dense and compact ones can be compared.
     """
+    whole, compact = fingerprint_pair(record, progress)
+    return whole if dense else compact
+
+
+def fingerprint_pair(record: Record, progress: Progress = silent) -> tuple[bytes, bytes]:
+    """The dense and the compact `fingerprint`, from one pass over the samples."""
     sensors = list(_sensors(record))
-    most = DENSE_MARKS if dense else max(COMPACT_MARKS // max(len(sensors), 1), MIN_COMPACT_MARKS)
     tracks = []
     for n, (channel, has_band) in enumerate(sensors):
         step = part(progress, n / len(sensors), (n + 1) / len(sensors))
-        tracks += _mark_channel(channel, has_band, most, step)
-    return b"".join(track.tobytes() for track in tracks)
+        tracks += _mark_channel(channel, has_band, step)
+    most = max(COMPACT_MARKS // max(len(sensors), 1), MIN_COMPACT_MARKS)
+    return b"".join(_stored(track, DENSE_MARKS) for track in tracks), b"".join(
+        _stored(track, most) for track in tracks
+    )
 
 
 def _sensors(record: Record) -> Iterator[tuple[Channel, bool]]:
@@ -103,8 +111,8 @@ def _sensors(record: Record) -> Iterator[tuple[Channel, bool]]:
             yield channel, False
 
 
-def _mark_channel(channel: Channel, has_band: bool, most: int, progress: Progress) -> list[np.ndarray]:
-    """A channel's tracks of at most ``most`` landmarks: one a view, or none for a flat channel."""
+def _mark_channel(channel: Channel, has_band: bool, progress: Progress) -> list[np.ndarray]:
+    """A channel's tracks of landmarks: one a view, or none for a flat channel."""
     digest, rises = blake2b(str(len(channel)).encode(), digest_size=8), 0
     exact, band = [], []
     for start, stop in slices(len(channel)):
@@ -120,8 +128,8 @@ def _mark_channel(channel: Channel, has_band: bool, most: int, progress: Progres
             band.append(_band_landmarks(channel, start, stop))
     if rises < len(PROBES):
         return []
-    tracks = [_track((int.from_bytes(digest.digest(), "little"), _EXACT), exact, most)]
-    return [*tracks, _track((0, _BAND), band, most)] if has_band else tracks
+    tracks = [_track((int.from_bytes(digest.digest(), "little"), _EXACT), exact)]
+    return [*tracks, _track((0, _BAND), band)] if has_band else tracks
 
 
 def _band_landmarks(channel: Channel, start: int, stop: int) -> _Landmarks:
@@ -173,19 +181,25 @@ def _keyed(rising: np.ndarray, positions: np.ndarray, heights: np.ndarray) -> _L
     return rising[lively] @ _KEY_WEIGHTS, positions[lively], heights[lively].astype(float)
 
 
-def _track(header: tuple[int, int], pieces: list[_Landmarks], most: int) -> np.ndarray:
-    """One view's stored landmarks. Past ``most``, the tallest in each of that many stretches is kept."""
+def _track(header: tuple[int, int], pieces: list[_Landmarks]) -> np.ndarray:
+    """One view's header and landmarks, the tallest first."""
     keys, positions, heights = map(np.concatenate, zip(*pieces, strict=True))
     # A key that recurs in one record comes from a periodic pattern, which other recordings may have too.
     _, kept, times = np.unique(keys, return_index=True, return_counts=True)
     kept = kept[times == 1]
-    if len(kept) > most:
-        kept = kept[np.argsort(-heights[kept])]
-        kept = kept[np.unique(positions[kept] * most // (positions.max() + 1), return_index=True)[1]]
+    kept = kept[np.argsort(-heights[kept])]
     marks = np.empty(len(kept) + 1, _MARK)
     marks[0] = header
     marks["key"][1:], marks["at"][1:] = keys[kept], positions[kept]
     return marks
+
+
+def _stored(track: np.ndarray, most: int) -> bytes:
+    """A track in order of key. Past ``most`` landmarks, the tallest in each of that many stretches is kept."""
+    marks = track[1:]
+    if len(marks) > most:
+        marks = marks[np.unique(marks["at"] * most // (marks["at"].max() + 1), return_index=True)[1]]
+    return track[:1].tobytes() + marks[np.argsort(marks["key"])].tobytes()
 
 
 def same_recording(one: Record | bytes, other: Record | bytes) -> bool:
