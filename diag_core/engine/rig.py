@@ -133,7 +133,8 @@ class Rig(Table):
 
     Examples
     --------
-    >>> Rig.parse({"engine": {"cylinders": 4}, "channel": [{"name": "mic", "role": "sound"}]})
+    >>> import crankscope as cs
+    >>> cs.Rig.parse({"engine": {"cylinders": 4}, "channel": [{"name": "mic", "role": "sound"}]})
     <Rig: 4-cylinder 4-stroke; mic (sound)>
     """
 
@@ -185,12 +186,13 @@ def load_rig(path: str | Path) -> Rig:
 
     Examples
     --------
+    >>> import crankscope as cs
     >>> from pathlib import Path
     >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
     ...     path = Path(folder, "rig.toml")
     ...     _ = path.write_text("[engine]\\ncylinders = 4\\nfiring_order = [1, 3, 4, 2]")
-    ...     rig = load_rig(path)
+    ...     rig = cs.load_rig(path)
     >>> rig.engine.offset_deg(3)
     180.0
     """

@@ -152,9 +152,10 @@ def write_campaign(
 
     Examples
     --------
+    >>> import crankscope as cs
     >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
-    ...     manifest = write_campaign("demo", folder, seconds=0.2, loads=[50])
+    ...     manifest = cs.write_campaign("demo", folder, seconds=0.2, loads=[50])
     ...     print(manifest.read_text().splitlines()[1])
     demo_NO_load50_seed0_take1.flac,NO,rig.toml,demo_NO_load50_seed0_take1,50
     """

@@ -50,7 +50,8 @@ def simulate(scenario: Scenario) -> Simulation:
 
     Examples
     --------
-    >>> made = simulate(Scenario(seconds=0.5, channels=("vibration", "index")))
+    >>> import crankscope as cs
+    >>> made = cs.simulate(cs.Scenario(seconds=0.5, channels=("vibration", "index")))
     >>> [channel.key for channel in made.record.channels]
     ['vibration', 'index']
     >>> round(float(made.truth.events_of("IVS", 6)["angle_deg"].mean()))

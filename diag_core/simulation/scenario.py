@@ -43,7 +43,8 @@ class Faults:
 
     Examples
     --------
-    >>> Faults(misfiring=(3,), misfire_rate=0.1)
+    >>> import crankscope as cs
+    >>> cs.Faults(misfiring=(3,), misfire_rate=0.1)
     Faults(misfiring=(3,), misfire_rate=0.1)
     """
 
@@ -116,7 +117,8 @@ class Scenario:
 
     Examples
     --------
-    >>> Scenario(rpm=(900, 1800), seconds=5, faults=Faults(filter_blockage=0.4))
+    >>> import crankscope as cs
+    >>> cs.Scenario(rpm=(900, 1800), seconds=5, faults=cs.Faults(filter_blockage=0.4))
     Scenario(rpm=(900, 1800), seconds=5, faults=Faults(filter_blockage=0.4))
     """
 

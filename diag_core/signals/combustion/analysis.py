@@ -195,10 +195,9 @@ def analyse_combustion(
 
     Examples
     --------
-    >>> from diag_core.signals import align
-    >>> from diag_core.simulation import Faults, Scenario, simulate
-    >>> record = simulate(Scenario(seconds=1, faults=Faults(misfiring=(2,)))).record
-    >>> combustion = analyse_combustion(align(record))
+    >>> import crankscope as cs
+    >>> record = cs.simulate(cs.Scenario(seconds=1, faults=cs.Faults(misfiring=(2,)))).record
+    >>> combustion = cs.analyse_combustion(cs.align(record))
     >>> [(finding.kind, finding.values["cylinder"]) for finding in combustion.findings]
     [('misfire', 2)]
     >>> bool((combustion.to_frame()["imep_net_bar"] < 0).all())

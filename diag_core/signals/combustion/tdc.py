@@ -145,10 +145,11 @@ def find_tdc(record: Record, progress: Progress = silent) -> Tdc:
 
     Examples
     --------
-    >>> from diag_core.simulation import Scenario, simulate
+    >>> import crankscope as cs
+    >>> from diag_core.signals.combustion import find_tdc
     >>> channels = ("pressure", "encoder", "index")
-    >>> motored = Scenario(seconds=1, motored=True, tdc_error_deg=2, channels=channels)
-    >>> round(find_tdc(simulate(motored).record).offset_deg)
+    >>> motored = cs.Scenario(seconds=1, motored=True, tdc_error_deg=2, channels=channels)
+    >>> round(find_tdc(cs.simulate(motored).record).offset_deg)
     2
     """
     with about(record.name):

@@ -57,12 +57,11 @@ def analyse_events(
 
     Examples
     --------
-    >>> from diag_core.signals import align
-    >>> from diag_core.simulation import Faults, Scenario, simulate
-    >>> loose = Faults(intake_clearance_change_mm=0.19)
-    >>> healthy = align(simulate(Scenario(seconds=1, seed=1)).record)
-    >>> faulty = align(simulate(Scenario(seconds=1, seed=2, faults=loose)).record)
-    >>> valve = analyse_events(faulty, [healthy]).findings[0]
+    >>> import crankscope as cs
+    >>> loose = cs.Faults(intake_clearance_change_mm=0.19)
+    >>> healthy = cs.align(cs.simulate(cs.Scenario(seconds=1, seed=1)).record)
+    >>> faulty = cs.align(cs.simulate(cs.Scenario(seconds=1, seed=2, faults=loose)).record)
+    >>> valve = cs.analyse_events(faulty, [healthy]).findings[0]
     >>> valve.label, round(valve.shift_deg)
     ('IVS 6', -5)
     """
