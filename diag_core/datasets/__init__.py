@@ -1,4 +1,4 @@
-"""Manifests, windows and splits."""
+"""Labelled records: listing them, cutting them into a data set of windows, and splitting it for a test."""
 
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.opening import open_entries

@@ -37,7 +37,7 @@ class Origin(BaseModel):
     digest: str
     """A hash of its windows."""
     overlap: int
-    """The same for records that share samples."""
+    """A number shared by the records that have samples in common."""
     running: OperatingPoint = OperatingPoint()
 
 
@@ -91,12 +91,13 @@ class Dataset:
         return None if self.timing is None else self.timing[windows]
 
     def of_windows(self, windows: np.ndarray) -> "Dataset":
-        """Some of the windows, under the same origins and classes."""
+        """A subset of the windows, which keeps all the origins and so the numbering of the classes."""
         return replace(
             self, signals=self.signals[windows], origin=self.origin[windows], timing=self.timing_of(windows)
         )
 
     def by_window(self, by_origin: Sequence[object] | np.ndarray) -> np.ndarray:
+        """(window,): each origin's value, repeated for its windows."""
         return np.asarray(by_origin)[self.origin]
 
     def of_origins(self, kept: np.ndarray) -> "Dataset":

@@ -12,6 +12,8 @@ HEALTHY_LABELS = ("healthy", "normal", "no")
 
 @dataclass(frozen=True)
 class Entry:
+    """A record to train or test on, before it is read."""
+
     path: Path
     """A file, or a stored record's folder: whatever `read_record` opens."""
     name: str

@@ -17,8 +17,9 @@ MAX_FILES = 200_000
 _CLUTTER = re.compile(r"\.|~\$|__macosx$|thumbs\.db$|desktop\.ini$", re.IGNORECASE)
 MAX_UNPACKED_BYTES = 200 * 10**9
 MAX_EXPANSION = 200
-"""Times its own size that a zip may unpack to, once past `FREE_BYTES`. Recordings reach about 10."""
+"""How many times its own size a zip may unpack to. Recordings reach about 10, and zip bombs thousands."""
 FREE_BYTES = 200 * 10**6
+"""Any zip may unpack to this much, since a small file of silence compresses without limit."""
 MAX_NESTING = 3
 """Zips within zips, counting the outermost."""
 MAX_FOLDER_DEPTH = 32
@@ -44,7 +45,7 @@ def check_shared(path: Path) -> None:
 
 
 def check_name(path: Path) -> None:
-    """Refuse a name whose bytes are no text, which neither the catalog nor a page could hold."""
+    """Refuse a file name that is not valid UTF-8, since it could be neither stored in the catalog nor shown."""
     if (shown := str(path).encode(errors="replace").decode().replace("\0", "?")) != str(path):
         raise CrankscopeError("its name is not valid UTF-8", "Rename it", shown)
 
@@ -60,7 +61,7 @@ def natural_key(text: str) -> list[str | int]:
 
 
 def files_under(folder: Path, problems: list[CrankscopeError]) -> list[Path]:
-    """Every file below ``folder`` but clutter, in natural order. What cannot be used joins ``problems``."""
+    """The files below ``folder`` in natural order, without clutter. Unusable ones are appended to ``problems``."""
 
     def unreadable(error: OSError) -> None:
         problems.append(

@@ -18,17 +18,19 @@ from diag_core.records import SUFFIXES, read_text_table
 
 RESERVED_COLUMNS = ("file", "label", "rig", "acquisition", "split")
 """Every other column is a condition."""
-_PAPERWORK = re.compile(
+_NOT_RECORDS = re.compile(
     r"(read_?me|licen[sc]e|copying)\b|.*\.(toml|md|truth\.npz|tdms_index)$", re.IGNORECASE
 )
 
 
 @dataclass
 class Listing:
+    """What a manifest, a folder or a zip was found to hold."""
+
     entries: list[Entry] = field(default_factory=list)
     """In the manifest's order, or in natural order. The label is "" where nothing gives one."""
     problems: list[CrankscopeError] = field(default_factory=list)
-    """What should have been an entry and could not be, each naming its file."""
+    """An error for each record that could not be listed."""
     left_out: list[CrankscopeError] = field(default_factory=list)
     """Files that were passed over, since they hold no record or the manifest does not list them."""
     rig_names: dict[Rig, str] = field(default_factory=dict)
@@ -165,7 +167,7 @@ class _Finder:
 
 
 def may_hold_record(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not _PAPERWORK.match(path.name)
+    return path.suffix.lower() in SUFFIXES and not _NOT_RECORDS.match(path.name)
 
 
 def default_rig(folder: Path, listing: Listing) -> Rig | None:
@@ -188,7 +190,7 @@ def read_folder(folder: Path, files: list[Path], rig: Rig | None = None) -> List
             "this kind of file cannot be read", "Export it as WAV, CSV or TDMS if it is a record", path.name
         )
         for path in files
-        if path.suffix.lower() not in SUFFIXES and not _PAPERWORK.match(path.name)
+        if path.suffix.lower() not in SUFFIXES and not _NOT_RECORDS.match(path.name)
     ]
     parents = {path.parent: path.parent.relative_to(folder).parts for path in records}
     top = _wrapping_depth(folder, set(parents.values()) - {()})
@@ -199,8 +201,8 @@ def read_folder(folder: Path, files: list[Path], rig: Rig | None = None) -> List
         parts = parents[path.parent]
         name = "/".join((*parts[top:], path.name))
         others = [*parts[top:depth], *parts[depth + 1 :]]
-        sides = [part.casefold() for part in others if _is_side(part)]
-        place = "/".join(part for part in others if not _is_side(part))
+        sides = [part.casefold() for part in others if _is_split_name(part)]
+        place = "/".join(part for part in others if not _is_split_name(part))
         listing.entries.append(
             Entry(
                 path=path,
@@ -216,16 +218,16 @@ def read_folder(folder: Path, files: list[Path], rig: Rig | None = None) -> List
     return listing
 
 
-def _is_side(name: str) -> bool:
+def _is_split_name(name: str) -> bool:
     return name.casefold() in ("train", "test")
 
 
 def _wrapping_depth(folder: Path, parents: set[tuple[str, ...]]) -> int:
-    """How many folders only wrap the data set. The last is a label unless it holds the rig file too."""
+    """How many outer folders all the records share. If they all lie in one without a rig file, that is a label."""
     levels = takewhile(lambda names: len(set(names)) == 1, zip(*parents, strict=False))
     shared = [names[0] for names in levels]
     for depth, name in enumerate(shared):
-        if is_healthy(name) or _is_side(name):
+        if is_healthy(name) or _is_split_name(name):
             return depth
     if len(parents) == 1 and shared and not folder.joinpath(*shared, "rig.toml").exists():
         return len(shared) - 1
@@ -238,7 +240,7 @@ def _label_depth(top: int, parents: set[tuple[str, ...]]) -> int:
     if healthy:
         return min(healthy)
     names = [parts[top] for parts in parents if len(parts) > top]
-    return top + (bool(names) and all(map(_is_side, names)))
+    return top + (bool(names) and all(map(_is_split_name, names)))
 
 
 def _nearest_rig(folder: Path, parts: tuple[str, ...], listing: Listing) -> Rig | None:

@@ -17,8 +17,9 @@ from diag_core.progress import Progress, silent
 from diag_core.records import read_record
 
 MAX_CLIP_S = 2.0
+"""Numbered files this short are taken to be clips cut from one recording, as public data sets often are."""
 MAX_CLIP_BYTES = 64 * 2**20
-"""A larger file is taken to be no clip, without reading it."""
+"""A larger file cannot be a clip, so it is not opened to find its length."""
 
 _COUNTER = re.compile(r"[\s_(\[-]*(\d+)(?![^\W_])[)\]]?")
 """A number with its brackets. One that runs into letters, as in ``1500rpm``, is a quantity."""
@@ -154,7 +155,7 @@ def _prefixed(entry: Entry, prefix: str) -> Entry:
 
 
 def _labelled(listing: Listing) -> list[Entry]:
-    """Every record, each with its label. A file of another kind beside the labels' folders is no record."""
+    """The entries, which must all have labels. An unlabelled file of another format than theirs is ignored."""
     if listing.problems:
         raise listing.problems[0]
     kinds = {entry.path.suffix.lower() for entry in listing.entries if entry.label}
@@ -184,7 +185,7 @@ def number_clips(
     loose: Container[Path],
     duration_s: Callable[[Entry], float | None] = read_duration_s,
 ) -> list[Entry]:
-    """``entries``, with the ``loose`` clips whose names differ only in a number made one acquisition."""
+    """Make one acquisition of short ``loose`` files (those in no manifest) whose names differ only in a number."""
     counters = [_counters(entry.name) if entry.path in loose else [] for entry in entries]
     sizes = Counter(series for found in counters for series, _ in found)
     members: defaultdict[str, dict[int, int]] = defaultdict(dict)

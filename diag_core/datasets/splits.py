@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset, Origin, linked
+from diag_core.datasets.sources import some_names
 from diag_core.errors import CrankscopeError, suggest
 
 TEST_SHARE = 0.3
+"""Of each class's acquisitions, or of a lone recording's windows. The BiGRUT paper holds out as much."""
 GAP_SHARE = 0.05
-"""Of a lone recording, between its training and test parts; at least one window."""
+"""The part of a lone recording that is skipped between its training and test windows. At least one window."""
 CDCFN_TRAIN, CDCFN_TEST = 50, 100
 BIGRUT_VALIDATION_SHARE, BIGRUT_TEST_SHARE = 0.14, 0.30
 BIGRUT_SEEDS = (42, 345, 678)
@@ -19,7 +21,7 @@ BIGRUT_SEEDS = (42, 345, 678)
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Indices of windows."""
+    """The windows that one model is trained, validated and tested on, as indices into a `Dataset`."""
 
     name: str
     train: np.ndarray
@@ -29,13 +31,16 @@ class Fold:
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """The folds of one way of testing."""
+
     kind: str
     folds: tuple[Fold, ...]
     description: str
     """What was held out, in plain words."""
     within_recording: bool
+    """Whether some recording has windows on both sides, which flatters the score."""
     refit: np.ndarray | None = None
-    """The windows that the saved model is fitted on, where that is no single fold's model."""
+    """The windows that the saved model is fitted on. None if it is the only fold's model."""
 
 
 def hold_out_acquisitions(data: Dataset, seed: int, among: np.ndarray | None = None) -> Split:
@@ -69,7 +74,7 @@ def hold_out_acquisitions(data: Dataset, seed: int, among: np.ndarray | None = N
         test[end] = True
     if lone.size:
         description += (
-            f"There is no second recording to hold out for {_listed([data.classes[label] for label in lone])}, "
+            f"There is no second recording to hold out for {some_names([data.classes[at] for at in lone], 12)}, "
             "so its end tested what its start taught, with a gap between."
         )
     fold = checked_fold(data, "held out", among[train], among[test])
@@ -103,7 +108,7 @@ def hold_out_condition(data: Dataset, column: str) -> Split:
         train = ~np.isin(groups, groups[test])
         folds.append(checked_fold(data, f"{column} = {value}", np.flatnonzero(train), np.flatnonzero(test)))
     description = (
-        f"Each {column} ({_listed(list(dict.fromkeys(values)))}) was held out in turn, and scored by a model "
+        f"Each {column} ({some_names(list(dict.fromkeys(values)), 12)}) was held out in turn, and scored by a model "
         "that saw none of its records. The saved model was then trained on all of them."
     )
     return Split(f"hold-out:{column}", tuple(folds), description, False, np.arange(len(data)))
@@ -118,7 +123,7 @@ def fixed_split(data: Dataset) -> Split:
     shared = np.intersect1d(acquisitions[fold.train], acquisitions[fold.test]).tolist()
     description = f"The {sides.count('test')} records marked 'test' were held out."
     if shared:
-        description += f" Acquisition {_listed(shared)} is on both sides."
+        description += f" Acquisition {some_names(shared, 12)} is on both sides."
     return Split("fixed", (fold,), description, bool(shared))
 
 
@@ -129,7 +134,7 @@ def acquisition_groups(data: Dataset) -> np.ndarray:
 
 
 def condition_values(origins: Sequence[Origin], column: str) -> tuple[str, list[str]]:
-    """A column's own spelling, and its value for each origin. No record may lack it."""
+    """The name of ``column`` as the manifest spells it, and its value for each origin. A blank is an error."""
     rows = [
         {**o.conditions, "acquisition": o.acquisition, "file": o.name, "split": o.split or ""}
         for o in origins
@@ -149,7 +154,7 @@ def condition_values(origins: Sequence[Origin], column: str) -> tuple[str, list[
 def checked_fold(
     data: Dataset, name: str, train: np.ndarray, test: np.ndarray, validation: np.ndarray | None = None
 ) -> Fold:
-    """A fold with two classes or more to learn, and no record in training that overlaps another in the test."""
+    """A fold without the training records that overlap a test record. Too little left to learn is an error."""
     tested = np.unique(data.origin[test])
     overlap = np.array([origin.overlap for origin in data.origins])
     others = np.bincount(overlap[tested], minlength=overlap.max() + 1)[overlap]
@@ -166,10 +171,6 @@ def checked_fold(
             "Record each class on both sides of it, or split another way",
         )
     return Fold(name, clean, test, validation)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (" and more" if len(names) > 12 else "")
 
 
 def cdcfn_split(data: Dataset, seed: int) -> Split:

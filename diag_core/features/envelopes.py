@@ -1,4 +1,4 @@
-"""The default model's view of a cycle with a known TDC: when each band is loud, and the spectrum's shape.
+"""Band envelopes, the default model's features where TDC is known: each band's power over crank angle.
 
 Envelopes ignore the phase of the ringing, which changes whenever a sensor is remounted. Bands are fixed in
 hertz, as resonances are, and levels are relative to the cycle's own.
@@ -11,17 +11,19 @@ import numpy as np
 from diag_core.signals.envelope import squared_envelope
 
 TOP_HZ = 20_000.0
+"""The highest frequency used, where the sample rate allows. Microphones and most accelerometers end here."""
 EDGES = (0.06, 0.15, 0.35, 1.0)
-"""Of the bands, as parts of the highest frequency. Narrower ones hold so few modes that they beat."""
+"""The band edges, as fractions of the highest frequency. A narrower band holds so few modes that they beat."""
 BANDS, CELLS, SPECTRUM = len(EDGES) - 1, 360, 24
+"""A cell is 2° of a four-stroke cycle. The spectrum's bands are about a third of an octave wide."""
 PATTERN = BANDS * CELLS
 """The features are `PATTERN` values of (band, cell), then `SPECTRUM` levels, all in natural logs of power."""
 LOWEST = 1 / 400
-"""Where the spectrum starts, as a part of the highest frequency."""
+"""Where the spectrum starts, as a fraction of the highest frequency."""
 FLOOR = 0.3
-"""Of a band's median power, added before the log so that the depth of a chance silence does not count."""
+"""This fraction of a band's median power is added before the log, so that a chance dip cannot dominate."""
 SPEED_STEP = 0.02
-"""Cycles whose log speeds round to the same multiple of this share their filters."""
+"""Cycles whose speeds agree to about this fraction are filtered together."""
 _AT_ONCE = 32
 
 

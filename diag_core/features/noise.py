@@ -10,11 +10,11 @@ Snr = float | Mapping[str, float] | None
 """In dB: one for all sensors, one for each role that is named, or None for no noise."""
 
 AUGMENT_SNR_DB = (10.0, 30.0)
-"""The range of a noisy copy's SNR. The BiGRUT paper gives none, so this is our reading."""
+"""The range of a noisy copy's SNR. The BiGRUT paper gives none, so this is our choice."""
 
 
 def add_noise(signals: np.ndarray, snr_db: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """``signals`` (window, sensor, sample) with noise drawn apart for each window and sensor.
+    """``signals`` (window, sensor, sample) with independent noise for each window and sensor.
 
     ``snr_db`` broadcasts to (window, sensor, 1). The signal's power is the window's own, without its offset.
     """
@@ -23,6 +23,7 @@ def add_noise(signals: np.ndarray, snr_db: np.ndarray, generator: np.random.Gene
 
 
 def with_noise(signals: np.ndarray, snr: Snr, spec: InputSpec, generator: np.random.Generator) -> np.ndarray:
+    """`add_noise`, with each of the sensors of ``spec`` at the level that ``snr`` gives its role."""
     if snr is None:
         return signals
     levels = [snr.get(sensor.role, np.inf) if isinstance(snr, Mapping) else snr for sensor in spec.sensors]

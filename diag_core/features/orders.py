@@ -1,4 +1,4 @@
-"""The default model's view of a window with no known TDC: numbers that do not depend on where it starts.
+"""Order levels, the default model's features where TDC is unknown. None depends on where a window starts.
 
 An order here is a multiple of the cycle rate. Cylinders that work alike sound only at multiples of the firing
 order, so the lines between those show uneven work on any engine. All features are in dB.
@@ -12,22 +12,25 @@ from diag_core.features.envelopes import unit_variance
 from diag_core.signals.speed_estimation import SpeedEstimate, estimate_speed
 from diag_core.signals.streams import WINDOW_RATE_HZ, Streams, window_streams
 
-REACHES = ((0.49, 2.0), (2.0, 4.0), (4.0, 6.5))
-"""Spans of the waveform's lines, in multiples of the firing order."""
+ORDER_SPANS = ((0.49, 2.0), (2.0, 4.0), (4.0, 6.5))
+"""The spans over which the waveform's order lines are averaged, in multiples of the firing order."""
 SINGLE_ORDERS, TIMBRE_BANDS = 16, 75
+"""How many orders are features one by one, and how many bands the smoothed spectrum (the timbre) has."""
 TONE_BANDS = TIMBRE_BANDS // 3
 LOW_TONE_BANDS = 10
 """Up to about 550 Hz at 16 kHz the tones are the engine's own orders, which move with its speed."""
 FRAME = 64
+"""The samples in a frame whose power shows bursts: 4 ms at 16 kHz, well under one firing."""
 PADDING = 4
+"""The FFT is zero-padded this many times, so that each half order holds several bins."""
 CLICK_SIGMAS, CLICK_S = 4.0, 0.002
 """A click stands this many standard deviations above the usual level, and lasts about this long."""
 NOISE_PEAK_DB = 2.5
 """By how much the mean power of noise exceeds its mean level in dB."""
 LOWEST, HIGHEST = 0.0125, 0.9375
-"""Of the timbre, as parts of half the sample rate: twelfths of an octave from 100 to 7500 Hz at 16 kHz."""
+"""The timbre's range, as fractions of half the sample rate: twelfths of an octave from 100 to 7500 Hz at 16 kHz."""
 
-_SPANS = [f"{low:.2g} to {high:g} times the firing rate" for low, high in REACHES]
+_SPANS = [f"{low:.2g} to {high:g} times the firing rate" for low, high in ORDER_SPANS]
 _TONES = [f"the tones over the noise in quarter-octave {band}" for band in range(1, TONE_BANDS + 1)]
 _NAMES = {
     "evenness": [
@@ -106,7 +109,7 @@ def _lines(streams: Streams, speed: SpeedEstimate) -> np.ndarray:
     def mean(values: np.ndarray, where: np.ndarray) -> float:
         return float(values[where & heard].mean()) if (where & heard).any() else 0.0
 
-    spans = [(order > low * firing) & (order <= high * firing) for low, high in REACHES]
+    spans = [(order > low * firing) & (order <= high * firing) for low, high in ORDER_SPANS]
     between = ~fires & (order <= 4 * firing)
     return np.r_[
         [mean(over, span & ~fires) for span in spans],
@@ -144,7 +147,7 @@ def _line_and_floor_db(streams: np.ndarray, cycle_hz: float, orders: int) -> tup
 
 
 def _timbre(samples: np.ndarray) -> np.ndarray:
-    """Each band's mean in dB, which hardly moves with the lines; then what lines add to wider bands, and to all."""
+    """Each band's mean level, which tones hardly move; then the power that tones add to wider bands and to all."""
     from scipy import fft
 
     power = np.abs(fft.rfft(samples * np.sqrt(np.hanning(len(samples))))) ** 2 + 1e-6
