@@ -26,7 +26,7 @@ from diag_core.features import features
 from diag_core.features.envelopes import unit_variance
 from diag_core.features.noise import with_noise
 from diag_core.simulation import write_campaign
-from diag_core.training import fit, log_probabilities
+from diag_core.training import fit
 
 MODELS = ("default", "cdcfn-av", "bigrut", "minirocket")
 REAL = Path(os.environ.get("CRANKSCOPE_TEST_DATA", "../shared/data"))
@@ -79,7 +79,7 @@ def fitted(model: str, data: Dataset, train: np.ndarray, epochs: int | None = No
     start = time.process_time()
     made = fit(job, CPU).model
     seconds = time.process_time() - start
-    return lambda test: log_probabilities(made, features(test.signals, test.spec, test.timing), CPU), seconds
+    return lambda test: made.predict_log_proba(features(test.signals, test.spec, test.timing), CPU), seconds
 
 
 def accuracy(scorer: Scorer, test: Dataset, window_s: float, counts: dict[str, int]) -> float:

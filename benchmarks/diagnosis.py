@@ -35,7 +35,7 @@ def opened(entries: Sequence[Entry]) -> Labelled:
 
 
 def judged(taught: Sequence[Entry], tested: Labelled) -> list[tuple[str, Diagnosis]]:
-    found = diagnose(train(taught, refit=True).checkpoint, [record for _, record in tested])
+    found = diagnose(train(taught, refit=True), [record for _, record in tested])
     return [(label, one) for (label, _), one in zip(tested, found, strict=True)]
 
 
@@ -99,7 +99,7 @@ def real_rows() -> Iterator[tuple[str, str, str]]:
 
 def speed_rows() -> Iterator[tuple[str, str, str]]:
     for name, seconds in (("demo", 2), ("belt-misfire", 4)):
-        checkpoint = train(campaign(name, 14, seconds, 2 if name == "belt-misfire" else 1)).checkpoint
+        checkpoint = train(campaign(name, 14, seconds, 2 if name == "belt-misfire" else 1))
         with tempfile.TemporaryDirectory() as folder:
             whole = CAMPAIGNS[name]
             CAMPAIGNS["one"] = replace(whole, classes=dict(list(whole.classes.items())[-1:]))

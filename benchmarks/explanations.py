@@ -22,7 +22,7 @@ from diag_core.evaluation import Training, train
 from diag_core.explain import METHODS, Explanation, Share, explain_record, wording
 from diag_core.explain.networks import layers_of, log_odds
 from diag_core.models import get_model
-from diag_core.models.checkpoint import load_checkpoint
+from diag_core.models.checkpoint import load_model
 from diag_core.models.fused import plain_layers
 from diag_core.resources import CHECKPOINTS_FOLDER
 from diag_core.signals import align
@@ -54,7 +54,7 @@ def truth(model: list[str] = MODELS, event: list[str] = EVENTS, method: list[str
 
     def rows(entries: Sequence[Entry]) -> Iterator[list[str]]:
         for name in model:
-            checkpoint = trained(entries, name).checkpoint
+            checkpoint = trained(entries, name)
             found = {kind: [explain_record(checkpoint, one) for one in records[kind]] for kind in event}
             named = [sum(one.closest == kind for one in found[kind]) for kind in event]
             yield [get_model(name).title, "(names the class)", *map(str, named)]
@@ -78,7 +78,7 @@ def controls(model: list[str] = MODELS[:2], shuffles: int = 2) -> None:
 
     def row(name: str, title: str, entries: Sequence[Entry], asked: list[str]) -> list[str]:
         training = trained(entries, name)
-        found = [explain_record(training.checkpoint, one) for kind in asked for one in records[kind]]
+        found = [explain_record(training, one) for kind in asked for one in records[kind]]
         reported = Counter(kind for one in found for kind in {shortcut.kind for shortcut in one.shortcuts})
         return [
             get_model(name).title,
@@ -102,10 +102,10 @@ def controls(model: list[str] = MODELS[:2], shuffles: int = 2) -> None:
 @app.command()
 def speed(device: str = "cpu", repeats: int = 5) -> None:
     """LayerCAM of 150 cycles against plain layers and autograd on one cycle at a time; then each step's time."""
-    checkpoint = load_checkpoint(CHECKPOINTS_FOLDER / "demo-cdcfn-av.ckpt")
+    checkpoint = load_model(CHECKPOINTS_FOLDER / "demo-cdcfn-av.ckpt")
     cycles = align(record_of("IVS 6", 100, seconds=15.2))
     question = explain_record(checkpoint, cycles, device=device).question
-    features, model = question.features(question.windows.signals[:150], np.arange(150)), checkpoint.model
+    features, model = question.features(question.windows.signals[:150], np.arange(150)), checkpoint.estimator
     assert len(features) == 150
 
     def ours() -> np.ndarray:
@@ -134,7 +134,7 @@ def speed(device: str = "cpu", repeats: int = 5) -> None:
     print_table(["One at a time", "Crankscope", "Ratio", "Largest difference"], [row])
 
     def steps(path: Path) -> list[str]:
-        loaded = load_checkpoint(path)
+        loaded = load_model(path)
         found = explain_record(loaded, cycles, device=device)
         found.map()
 

@@ -57,7 +57,7 @@ def simulated(epochs: int = 100, load: float = 50, model: list[str] | None = Non
             cells = [get_model(name).title]
             for taught, new in campaigns.values():
                 training = train(taught, model=name, protocol="cdcfn", epochs=epochs)
-                scorecards = training.scorecard, evaluate(training.checkpoint, new)
+                scorecards = training.scorecard, evaluate(training, new)
                 cells += [f"{scorecard.scores['accuracy']:.1%}" for scorecard in scorecards]
             return cells
 

@@ -70,14 +70,12 @@ def timings(parts: Sequence[str], folder: Path, device: torch.device, repeats: i
     if "sounds" in parts:
         yield trainings("BiGRUT from files to scores", "plain_sounds", "our_sounds")
 
-    from diag_core.training import predict
-
     (theirs, ours), features = speed_work.twins(device), speed_work.cycles(1000)[0]
     warm = {
         "inference": (
             "Inference on 1,000 cycles",
             lambda: plain.predict(theirs, features, device),
-            lambda: predict(ours, features, device),
+            lambda: ours.predict_proba(features, device),
         ),
         "layercam": (
             "LayerCAM of 150 cycles",
@@ -104,7 +102,7 @@ def main() -> int:
         return 0
 
     from benchmarks import speed_checks
-    from diag_core.training import available_devices, pick_device
+    from diag_core.models.devices import available_devices, pick_device
 
     device, parts = pick_device(str(given.device)), list(given.only)
     print(f"{available_devices()[str(device)]}, PyTorch {torch.__version__}\n")

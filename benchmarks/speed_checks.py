@@ -15,7 +15,7 @@ from diag_core.models import all_models
 from diag_core.models.fused import kernels_for
 from diag_core.models.fused.checking import errors
 from diag_core.progress import Cancelled
-from diag_core.training import Fit, fit, fit_many, predict
+from diag_core.training import Fit, fit, fit_many
 from diag_core.training.trainer import Trainer
 
 Row = tuple[str, str, str, str]
@@ -71,7 +71,7 @@ def checks(device: torch.device) -> Iterator[Row]:
     batch = torch.from_numpy(features).to(device)
     yield _row("Kernels missing or refused", kernels_for(batch) is None, 0)
     difference = np.abs(
-        predict(ours, features, device) - plain.predict(theirs.cpu(), features, torch.device("cpu"))
+        ours.predict_proba(features, device) - plain.predict(theirs.cpu(), features, torch.device("cpu"))
     )
     yield _row("Probabilities against the plain network", difference.max(), 1e-5)
     # Among 5 million values a few lie within rounding of a tie in a pool or of a ReLU's corner, and fall the other way.
@@ -99,7 +99,7 @@ def accuracy(device: torch.device) -> Iterator[Row]:
     fits = fit_many([job(train, epochs, seed) for seed in range(SEEDS)], device)
     answers = (
         [plain.predict(plain.train(*train, epochs, seed, device), features, device) for seed in range(SEEDS)],
-        [predict(fitted.model, features, device) for fitted in fits],
+        [fitted.model.predict_proba(features, device) for fitted in fits],
     )
     theirs, ours = (np.mean(np.argmax(some, axis=2) == labels, axis=1) for some in answers)
     told = (f"{scores.mean():.1%} ± {scores.std(ddof=1):.1%}" for scores in (ours, theirs))

@@ -30,7 +30,10 @@ _DEFINITIONS = {
     "analyse_combustion": "diag_core.signals.combustion:analyse_combustion",
     "analyse_events": "diag_core.signals.events:analyse_events",
     "train": "diag_core.evaluation:train",
-    "Scorecard": "diag_core.evaluation:Scorecard",
+    "Model": "diag_core.models.model:Model",
+    "load_model": "diag_core.models.checkpoint:load_model",
+    "Prediction": "diag_core.models.prediction:Prediction",
+    "Scorecard": "diag_core.scoring:Scorecard",
     "Diagnosis": "diag_core.diagnosis:Diagnosis",
     "Explanation": "diag_core.explain:Explanation",
     "ModelSpec": "diag_core.models:ModelSpec",
@@ -53,14 +56,17 @@ if TYPE_CHECKING:
     from diag_core.engine import Rig as Rig
     from diag_core.engine import load_rig as load_rig
     from diag_core.errors import CrankscopeError as CrankscopeError
-    from diag_core.evaluation import Scorecard as Scorecard
     from diag_core.evaluation import train as train
     from diag_core.explain import Explanation as Explanation
     from diag_core.models import ModelSpec as ModelSpec
     from diag_core.models import register as register
+    from diag_core.models.checkpoint import load_model as load_model
+    from diag_core.models.model import Model as Model
+    from diag_core.models.prediction import Prediction as Prediction
     from diag_core.quality import check_record as check_record
     from diag_core.records import Record as Record
     from diag_core.records import read_record
+    from diag_core.scoring import Scorecard as Scorecard
     from diag_core.signals import Cycles as Cycles
     from diag_core.signals import Mark as Mark
     from diag_core.signals import align as align

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from diag_core.evaluation import Scorecard
 from diag_core.jobs import Job, JobQueue
 from diag_core.jobs.tasks import score_task
+from diag_core.scoring import Scorecard
 from diag_core.ui.job_panel import job_panel
 from diag_core.ui.model_comparison import show_model_comparison
 from diag_core.ui.model_picker import available_models, describe_model, manage_model, pick_model
@@ -28,7 +28,7 @@ with page("Evaluate"):
         view = choose("Scores", list(VIEWS), key="view", describe=VIEWS.__getitem__, buttons=True)
         manage_model(model)
     if view == "held-out":
-        scorecard = Scorecard.model_validate(model.card.scores)
+        scorecard = model.card.scorecard
         show_scorecard(scorecard, model.id)
         show_model_comparison(model, models)
     else:

@@ -168,7 +168,7 @@ def kill_trainings(folder, kills, random, epochs, model="cnn"):
     """
     from diag_core.evaluation import train
     from diag_core.jobs.tasks import train_task
-    from diag_core.models.checkpoint import load_checkpoint, model_bytes
+    from diag_core.models.checkpoint import load_model
     from tests.tasks import tone_manifest
 
     workspace = Workspace(folder / "workspace")
@@ -199,8 +199,8 @@ def kill_trainings(folder, kills, random, epochs, model="cnn"):
     job = wait_for(queue, lambda job: False)
     assert job.state == "done", job.message
     (path,) = workspace.model_files().values()
-    undisturbed = train(workspace.entries(ids), **options).checkpoint
-    assert model_bytes(load_checkpoint(path).model) == model_bytes(undisturbed.model)
+    undisturbed = train(workspace.entries(ids), **options)
+    assert load_model(path).estimator.dump_state() == undisturbed.estimator.dump_state()
     return most_lost
 
 

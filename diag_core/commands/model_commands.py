@@ -17,8 +17,8 @@ from diag_core.commands.common import (
 )
 
 if TYPE_CHECKING:
-    from diag_core.evaluation import Scorecard
-    from diag_core.models.checkpoint import ModelCard
+    from diag_core.models.model import ModelCard
+    from diag_core.scoring import Scorecard
 
 ManifestArgument = Annotated[
     Path, typer.Argument(metavar="MANIFEST", help="A manifest, or a folder or zip with a subfolder a label.")
@@ -88,7 +88,7 @@ def train(
             window_s=window_s, rate_hz=rate_hz, fft_size=fft_size, low_hz=low_hz, high_hz=high_hz, resume_dir=resume,
         )  # fmt: skip
     training.save(out)
-    _show_scores(training.scorecard, training.checkpoint.card, out, as_json)
+    _show_scores(training.scorecard, training.card, out, as_json)
 
 
 def evaluate(
@@ -101,16 +101,16 @@ def evaluate(
 ) -> None:
     """Score a checkpoint on new labelled records."""
     from diag_core import evaluation
-    from diag_core.models.checkpoint import load_checkpoint
+    from diag_core.models.checkpoint import load_model
 
-    loaded = load_checkpoint(checkpoint)
+    loaded = load_model(checkpoint)
     with progress_bar() as progress:
         scorecard = evaluation.evaluate(loaded, manifest, rig=rig, device=device, progress=progress)
     _show_scores(scorecard, loaded.card, checkpoint, as_json)
 
 
 def _show_scores(scorecard: "Scorecard", card: "ModelCard", path: Path, as_json: bool) -> None:
-    from diag_core.evaluation.statistics import accuracy_interval, interval_sentence, tally
+    from diag_core.scoring.statistics import accuracy_interval, interval_sentence, tally
 
     result: dict[str, Any] = {
         **scorecard.scores,
@@ -149,10 +149,10 @@ def diagnose(
     """A verdict on each record, with its confidence and its evidence."""
     from diag_core import diagnosis
     from diag_core.diagnosis.wording import summary
-    from diag_core.models.checkpoint import load_checkpoint
+    from diag_core.models.checkpoint import load_model
 
     check_output(report, checkpoint, *files, rig)
-    loaded = load_checkpoint(checkpoint)
+    loaded = load_model(checkpoint)
     with progress_bar() as progress:
         found = diagnosis.diagnose(loaded, files, rig=rig, device=device, progress=progress)
     simulated = any(one.simulated for one in found)
@@ -184,7 +184,7 @@ def export(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Write a model as ONNX, with its preprocessing stated, and check it against onnxruntime."""
-    from diag_core.diagnosis.exporting import export_onnx
+    from diag_core.models.onnx_export import export_onnx
 
     check_output(out, checkpoint)
     stated = export_onnx(checkpoint, out)

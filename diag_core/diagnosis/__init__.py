@@ -1,8 +1,7 @@
-"""Verdicts on new records, with their confidence and their evidence."""
+"""A model's verdict on new records, with its evidence and in words."""
 
-from diag_core.diagnosis.diagnosing import diagnose, diagnose_record
-from diag_core.diagnosis.result import Diagnosis
+from diag_core.diagnosis.diagnosis import Diagnosis, diagnose
 from diag_core.diagnosis.wording import evidence_sentences, verdict_sentence
-from diag_core.models.reference import UNKNOWN
+from diag_core.scoring.scorecard import UNKNOWN
 
-__all__ = ["UNKNOWN", "Diagnosis", "diagnose", "diagnose_record", "evidence_sentences", "verdict_sentence"]
+__all__ = ["UNKNOWN", "Diagnosis", "diagnose", "evidence_sentences", "verdict_sentence"]

@@ -1,45 +1,69 @@
 """Where in the cycle a record departs from the healthy training records, and by how much."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from diag_core.diagnosis.result import Change, Profile
 from diag_core.explain.regions import angle_regions
 from diag_core.features.envelopes import BANDS, CELLS, PATTERN
-from diag_core.models.default.nuisance import loudness
-from diag_core.models.reference import Departure
+from diag_core.models.default.priors import loudness
+from diag_core.models.novelty import AnomalyScore
 from diag_core.records import Channel
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.events import mean_envelope_shift_deg
 
 DB = 10 / np.log(10)
 """Decibels in one natural log of power."""
-NOTABLE = 0.8
-"""A place is named once its departure reaches this fraction of the anomaly threshold."""
 REACH_CELLS = 7
 """How far to either side of a departure its impact is looked for."""
 
 
+@dataclass(frozen=True)
+class Change:
+    """The place in the cycle where a record departs most from healthy, and by how much."""
+
+    channel: str
+    angle_deg: float
+    event: str | None
+    cylinder: int | None
+    shift_deg: float | None
+    """Later is positive, less the shift that the whole cycle shares. None where no event starts there."""
+    level_change_db: float
+    """Less the change that the other events share."""
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """One sensor along the cycle. Each array is (cell,)."""
+
+    channel: str
+    role: str | None
+    level_db: np.ndarray
+    healthy_db: np.ndarray
+    ratio: np.ndarray
+    """The departure from healthy, over its limit."""
+
+
 def profiles(
-    mean: np.ndarray, healthy: np.ndarray, departure: Departure, channels: Sequence[Channel]
+    mean: np.ndarray, healthy: np.ndarray, anomaly: AnomalyScore, channels: Sequence[Channel]
 ) -> tuple[Profile, ...]:
     """Each sensor's level along the cycle beside the healthy one. ``mean`` and ``healthy`` are (sensor, feature)."""
     levels = [DB * values[:, :PATTERN].reshape(-1, BANDS, CELLS).mean(axis=1) for values in (mean, healthy)]
     return tuple(
         Profile(channels[sensor].key, channels[sensor].role, levels[0][sensor], levels[1][sensor], ratio)
-        for sensor, ratio in departure.along.items()
+        for sensor, ratio in anomaly.along.items()
     )
 
 
 def leading_change(
-    mean: np.ndarray, healthy: np.ndarray, departure: Departure, cycles: Cycles, channels: Sequence[Channel]
+    mean: np.ndarray, healthy: np.ndarray, anomaly: AnomalyScore, cycles: Cycles, channels: Sequence[Channel]
 ) -> Change | None:
     """The event that departs most from healthy, with its shift and level change. None if none stands out.
 
     Vibration is preferred wherever it shows the change, since a room blurs sound.
     """
-    along = {sensor: ratio for sensor, ratio in departure.along.items() if ratio.max() > NOTABLE}
+    along = {sensor: ratio for sensor, ratio in anomaly.along.items() if ratio.max() > anomaly.notable}
     if not along:
         return None
     sensor = min(along, key=lambda at: (along[at].max() < 1, at))

@@ -1,7 +1,7 @@
-"""Training with an honest test, and scoring."""
+"""Training with a held-out test, and scoring a model on new records."""
 
-from diag_core.evaluation.experiment import Training, TrainOptions, train
+from diag_core.evaluation.experiment import train
 from diag_core.evaluation.new_records import evaluate
-from diag_core.evaluation.scorecard import Scorecard
+from diag_core.evaluation.options import TrainOptions
 
-__all__ = ["Scorecard", "TrainOptions", "Training", "evaluate", "train"]
+__all__ = ["TrainOptions", "evaluate", "train"]

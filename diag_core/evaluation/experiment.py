@@ -1,10 +1,10 @@
-"""From labelled records to a checkpoint and its held-out scores."""
+"""From labelled records to a `Model` and its held-out scores."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,36 +15,25 @@ from diag_core.datasets.sources import open_sources
 from diag_core.datasets.splits import Fold, Split, acquisition_groups
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about, suggest
-from diag_core.evaluation import baseline
-from diag_core.evaluation.embedding import with_embedding
-from diag_core.evaluation.options import TrainOptions
-from diag_core.evaluation.packing import pack
-from diag_core.evaluation.protocols import make_split, seed_values
-from diag_core.evaluation.runs import OnLosses, Plan, fit_plans, score
-from diag_core.evaluation.scorecard import Scorecard
-from diag_core.models import ModelSpec, get_model
+from diag_core.evaluation.options import TrainOptions, make_split, seed_values
+from diag_core.evaluation.runs import OnLosses, Plan, fit_plans
+from diag_core.evaluation.testing import finished_model, fold_model, score_fold, with_embedding
 from diag_core.models.calibration import UNCALIBRATED, Calibration, by_acquisition, calibrate
-from diag_core.models.checkpoint import Checkpoint, save_checkpoint
-from diag_core.models.reference import UNKNOWN, make_reference
-from diag_core.models.registry import DEFAULT_MODEL
+from diag_core.models.devices import device_for, device_title
+from diag_core.models.estimator import Estimator
+from diag_core.models.model import Model
+from diag_core.models.registry import DEFAULT_MODEL, ModelSpec, get_model
 from diag_core.progress import Progress, part, silent
-
-if TYPE_CHECKING:
-    from diag_core.models.network import Model
+from diag_core.scoring.scorecard import UNKNOWN, Scorecard
 
 Records = str | Path | Sequence[Entry]
 """A manifest, a folder or a zip; or entries, such as a workspace gives."""
 
 PREPARING_SHARE = 0.05
-
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    checkpoint: Checkpoint
-    scorecard: Scorecard
-
-    def save(self, path: str | Path) -> None:
-        save_checkpoint(self.checkpoint, path)
+BASELINE_NOTE = (
+    "This baseline knows only healthy records, so it answers healthy or unknown, and judges each record whole. "
+    "Its score on healthy records shows false alarms, and not how many faults it would catch."
+)
 
 
 @contextmanager
@@ -64,16 +53,41 @@ def train(
     progress: Progress = silent,
     on_losses: OnLosses = lambda name, losses: None,
     **options: Any,
-) -> Training:
-    """Train on labelled records and score on what was held out. ``options`` are those of `TrainOptions`.
+) -> Model:
+    """Train a model on labelled records, and score it on recordings that were held out.
 
-    With one fold the checkpoint is the first seed's fit. With several it is a refit that carries their scores.
-    Networks keep their last epoch in ``resume_dir``, and the same call goes on from there. The caller deletes it.
+    With one fold the result is the first seed's fit. With several it is a fit to all the records, which carries
+    their scores. Healthy records alone train a baseline, which answers healthy or unknown.
+
+    Parameters
+    ----------
+    records : path or sequence of Entry
+        A manifest, a folder with a subfolder for each label, or a zip of either.
+    rig : Rig or path, optional
+        For the records that name none.
+    resume_dir : path, optional
+        Networks keep their last epoch here, and the same call goes on from it. The caller deletes it.
+    progress : callable, optional
+        Called with the fraction done and a message.
+    on_losses : callable, optional
+        Called during a network's fit with the fit's name and the mean loss of each epoch so far.
+    **options
+        The options of ``crankscope train``. The main ones are ``model`` (a name that ``crankscope models``
+        lists), ``hold_out`` (a condition whose values are left out in turn), ``refit``, ``epochs``, ``seeds``,
+        ``sensor``, ``window_s`` and ``device``.
+
+    Returns
+    -------
+    Model
+        Its ``scorecard`` holds the held-out scores.
+
+    Examples
+    --------
+    >>> train("demo/manifest.csv", model="knn", hold_out="load", window_s=0.5).scorecard.split
+    'hold-out:load'
     """
-    from diag_core.training import pick_device
-
     chosen = TrainOptions(**options)
-    pick_device(chosen.device)
+    device_for(get_model(chosen.model or DEFAULT_MODEL), chosen.device)
     with entries_of(records, rig) as entries:
         model, data = prepare(entries, chosen, part(progress, 0, PREPARING_SHARE))
         return run_experiment(model, data, chosen, part(progress, PREPARING_SHARE, 1), on_losses, resume_dir)
@@ -111,7 +125,7 @@ def _check_classes(model: ModelSpec, classes: Sequence[str], healthy: str | None
             f"every usable record is '{classes[0]}', and one class alone trains only a healthy baseline",
             "Add records of another class or, if these are healthy, name their label with --healthy",
         )
-    if model.name != DEFAULT_MODEL:
+    if not model.one_class:
         raise CrankscopeError(
             f"every usable record is '{classes[0]}', and {model.title} needs two classes",
             "Add records of a fault, or use the default model, which trains a healthy baseline",
@@ -125,11 +139,9 @@ def run_experiment(
     progress: Progress,
     on_losses: OnLosses,
     resume_dir: str | Path | None = None,
-) -> Training:
+) -> Model:
     """Fit and score each fold with each seed."""
-    from diag_core.training import available_devices, log_probabilities, pick_device
-
-    device, healthy = pick_device(options.device), _healthy_class(data, options.healthy)
+    device, healthy = device_for(model, options.device), _healthy_class(data, options.healthy)
     splits = {
         seed: make_split(data, seed, hold_out=options.hold_out, protocol=options.protocol)
         for seed in seed_values(options.seeds, options.protocol)
@@ -149,45 +161,42 @@ def run_experiment(
         for seed, split in splits.items()
         for fold in split.folds
     ]
-    alone = len(data.classes) == 1
-    if (refit := np.arange(len(data)) if options.refit or alone else first.refit) is not None:
+    baseline = len(data.classes) == 1
+    if (refit := np.arange(len(data)) if options.refit or baseline else first.refit) is not None:
         plans.append(replace(plans[0], fold=Fold("the saved model", refit, refit[:0])))
-    # The default model's own folds hold more acquisitions out than one test part does, but no whole condition.
-    calibrating = not (first.within_recording or alone) and (options.hold_out or not model.learn)
+    # An estimator's own folds hold out more acquisitions than one test part does, but never a whole condition.
+    calibrating = not (first.within_recording or baseline) and (options.hold_out or not model.from_signals)
     runs, held_out, groups = [], [], acquisition_groups(data)
     for plan, job, fit in fit_plans(plans, device, progress, on_losses):
-        if len(test := plan.fold.test):
-            run = score(plan, fit, None, device)
+        fitted, test = fold_model(plan, job, fit), plan.fold.test
+        if len(test):
+            run, answers = score_fold(plan, fit, fitted, None, device)
             first_seed = plan.seed == plans[0].seed
-            if alone and (reference := make_reference(data, plan.train, False)):
-                run = baseline.judged(run, reference, data, test)
             if calibrating and first_seed:
-                answers = log_probabilities(fit.model, data.features[test], device)
                 held_out.append(by_acquisition(answers, data.labels[test], groups[test]))
-            runs.append(with_embedding(run, fit.model, data, device) if first_seed else run)
-        if plan is plans[0] or not len(plan.fold.test):
-            saved = plan, job, fit
-    calibration = _calibration(saved[2].model, held_out)
-    scorecard = Scorecard.of(
-        data,
-        splits.values(),
-        runs,
-        device=available_devices()[str(device)] if model.recipe else "CPU",
-        notes=(
-            *data.notes,
-            *_notes(model, data, first, options),
-            *[UNCALIBRATED] * (not (calibration or alone)),
-        ),
-        classes=(*data.classes, *[UNKNOWN] * alone),
+            runs.append(with_embedding(run, fitted, data, device) if first_seed else run)
+        if plan is plans[0] or not len(test):
+            saved, saved_plan = fitted, plan
+    calibration = _calibration(saved.estimator, held_out)
+    notes = (
+        *data.notes,
+        *_notes(model, data, first, options),
+        *[UNCALIBRATED] * (not (calibration or baseline)),
     )
-    return Training(pack(*saved, options, healthy, scorecard, calibration), scorecard)
+    return finished_model(
+        saved,
+        saved_plan,
+        healthy=healthy,
+        options=asdict(replace(options, model=model.name)),
+        scorecard=Scorecard.of(data, splits.values(), runs, device=device_title(model, device), notes=notes),
+        calibration=calibration,
+    )
 
 
-def _calibration(model: "Model", held_out: list[tuple[np.ndarray, np.ndarray]]) -> Calibration | None:
-    """From the test parts' acquisitions. The default model may have scaled its scores by its own folds already."""
+def _calibration(estimator: Estimator, held_out: list[tuple[np.ndarray, np.ndarray]]) -> Calibration | None:
+    """From the test parts' acquisitions, or else from the estimator's own folds."""
     found = calibrate(*map(np.concatenate, zip(*held_out, strict=True))) if held_out else None
-    own = int(getattr(model, "calibrated_on", 0))
-    return found or (Calibration(1.0, own) if own else None)
+    return found or (Calibration(1.0, estimator.calibrated_on) if estimator.calibrated_on else None)
 
 
 def _healthy_class(data: Dataset, named: str | None) -> str | None:
@@ -199,10 +208,14 @@ def _healthy_class(data: Dataset, named: str | None) -> str | None:
 
 def _notes(model: ModelSpec, data: Dataset, split: Split, options: TrainOptions) -> Iterator[str]:
     if len(data.classes) == 1:
-        yield baseline.NOTE
+        yield BASELINE_NOTE
     if (options.refit or len(data.classes) == 1) and split.refit is None:
         yield "The saved model was then trained on all the records."
-    if data.spec.kind == "orders" and len(data.spec.sensors) == 2:
+    if (
+        data.spec.tolerant
+        and not data.spec.in_angle
+        and len({sensor.role for sensor in data.spec.sensors}) > 1
+    ):
         yield "Some records have no known TDC, so the model cannot use where in the cycle an event lies."
     if data.spec.tolerant and any((options.fft_size, options.low_hz, options.high_hz)):
         yield "The default model takes no log-mel, so those settings were ignored."

@@ -1,11 +1,24 @@
-"""The choices of one training."""
+"""The choices of one training, and the split that they ask for."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from diag_core.datasets.dataset import Dataset
+from diag_core.datasets.splits import (
+    BIGRUT_SEEDS,
+    Split,
+    bigrut_split,
+    cdcfn_split,
+    fixed_split,
+    hold_out_acquisitions,
+    hold_out_condition,
+    random_windows_split,
+)
 from diag_core.errors import CrankscopeError, check_range, suggest
-from diag_core.evaluation.protocols import PROTOCOLS
 from diag_core.signals.mel import MelSettings
 
+PROTOCOLS = {"cdcfn": cdcfn_split, "bigrut": bigrut_split, "random-windows": random_windows_split}
+HOLD_OUT = "hold-out:"
 MAX_SEEDS, MAX_TRIALS, MAX_EPOCHS = 100, 1000, 10_000
 
 
@@ -53,3 +66,30 @@ class TrainOptions:
     @property
     def sets_log_mel(self) -> bool:
         return any((self.window_s, self.rate_hz, self.fft_size, self.low_hz, self.high_hz))
+
+
+def split_options(name: str) -> dict[str, Any]:
+    """The `train` keywords of a split's name: ``acquisition``, ``hold-out:COLUMN`` or a protocol."""
+    if name.startswith(HOLD_OUT) and name != HOLD_OUT:
+        return {"hold_out": name.removeprefix(HOLD_OUT)}
+    if name not in (plain := ("acquisition", *PROTOCOLS)):
+        raise CrankscopeError(f"there is no split '{name}'", suggest(name, (*plain, f"{HOLD_OUT}COLUMN")))
+    return {"protocol": name} if name in PROTOCOLS else {}
+
+
+def make_split(
+    data: Dataset, seed: int, *, hold_out: str | None = None, protocol: str | None = None
+) -> Split:
+    """A paper's protocol or a held-out condition if asked; else the manifest's split; else whole acquisitions."""
+    if protocol:
+        return PROTOCOLS[protocol](data, seed)
+    if hold_out:
+        return hold_out_condition(data, hold_out)
+    if any(origin.split for origin in data.origins):
+        return fixed_split(data)
+    return hold_out_acquisitions(data, seed)
+
+
+def seed_values(count: int, protocol: str | None = None) -> list[int]:
+    """The first ``count`` seeds: from 0, or the BiGRUT paper's own three first under its protocol."""
+    return [*(BIGRUT_SEEDS if protocol == "bigrut" else ()), *range(count)][:count]

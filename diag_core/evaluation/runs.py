@@ -1,25 +1,20 @@
-"""One run: a fold's training part becomes a job, and its test part scores the fit."""
+"""One run: a fold's training windows become a job, and the job becomes a fit."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.splits import Fold, hold_out_acquisitions
-from diag_core.evaluation.scorecard import Run
 from diag_core.features import features
 from diag_core.features.noise import Snr, noisy_copies, with_noise
 from diag_core.models import ModelSpec
+from diag_core.models.devices import Device, device_type
 from diag_core.progress import Progress, part, silent
-
-if TYPE_CHECKING:
-    import torch
-
-    from diag_core.training import Fit, FitJob
+from diag_core.training import Fit, FitJob, fit_many, recipe_for
+from diag_core.training.tuning import best_choices, with_choices
 
 OnLosses = Callable[[str, list[float]], None]
 """Called during each fit with its name and the mean loss of its epochs so far."""
@@ -67,19 +62,22 @@ class Plan:
             return data.features[windows]
         return self.part(windows, snr, side).features
 
+    def test_features(self, snr: Snr) -> np.ndarray:
+        return self.features(self.fold.test, snr, _TEST)
+
     def part(self, windows: np.ndarray, snr: Snr, side: int) -> Dataset:
         part = self.data.of_windows(windows)
         return replace(part, signals=with_noise(part.signals, snr, part.spec, self.generator(side)))
 
 
-def untuned_job(plan: Plan) -> "FitJob":
-    from diag_core.training import FitJob, recipe_for
-
+def untuned_job(plan: Plan) -> FitJob:
     data, train = plan.data, plan.train
-    inputs, labels = plan.features(train, plan.snr, _TRAIN), data.labels[train]
-    if plan.model.learn:
+    labels = data.labels[train]
+    if plan.model.from_signals:
         part = plan.part(train, plan.snr, _TRAIN)
+        inputs = data.features[train] if plan.snr is None else part.features
         return FitJob(plan.model, inputs, labels, len(data.classes), None, plan.seed, data=part)
+    inputs = plan.features(train, plan.snr, _TRAIN)
     if plan.augment:
         generator = plan.generator(_TRAIN)
         copies = noisy_copies(with_noise(data.signals[train], plan.snr, data.spec, generator), generator)
@@ -95,15 +93,13 @@ def untuned_job(plan: Plan) -> "FitJob":
     )
 
 
-def make_job(plan: Plan, device: "torch.device", progress: Progress = silent) -> "FitJob":
+def make_job(plan: Plan, device: Device, progress: Progress = silent) -> FitJob:
     """The job of a plan, tuned if that is asked.
 
     Tuning is judged on the fold's validation part, or else on acquisitions held out of its training part.
     """
     if not (plan.trials and plan.model.space):
         return untuned_job(plan)
-    from diag_core.training.tuning import best_choices, with_choices
-
     inner, validation = plan, plan.fold.validation
     if validation is None or not len(validation):
         (fold,) = hold_out_acquisitions(plan.data, plan.seed, among=plan.train).folds
@@ -118,14 +114,12 @@ def make_job(plan: Plan, device: "torch.device", progress: Progress = silent) ->
 
 
 def fit_plans(
-    plans: Sequence[Plan], device: "torch.device", progress: Progress, on_losses: OnLosses
-) -> Iterator[tuple[Plan, "FitJob", "Fit"]]:
+    plans: Sequence[Plan], device: Device, progress: Progress, on_losses: OnLosses
+) -> Iterator[tuple[Plan, FitJob, Fit]]:
     """Fit each plan, in order."""
-    from diag_core.training import fit_many
-
     work = np.cumsum([0, *(len(plan.fold.train) for plan in plans)])
     largest = max(plan.data.signals.nbytes for plan in plans)
-    at_once = max(1, min(JOBS_AT_ONCE.get(device.type, 1), JOBS_BYTES // largest))
+    at_once = max(1, min(JOBS_AT_ONCE.get(device_type(device), 1), JOBS_BYTES // largest))
     for first in range(0, len(plans), at_once):
         group = plans[first : first + at_once]
         whole = part(progress, work[first] / work[-1], work[first + len(group)] / work[-1])
@@ -149,24 +143,3 @@ def _reporter(
         progress(done.mean(), f"Fit {first + index + 1} of {len(plans)} ({name}), {len(losses)} epochs done")
 
     return on_step
-
-
-def score(plan: Plan, fit: "Fit", snr: Snr, device: "torch.device") -> Run:
-    """The fit's answers on the fold's test part, with noise at ``snr``."""
-    from diag_core.training import log_probabilities
-
-    inputs = plan.features(plan.fold.test, snr, _TEST)
-    start = time.perf_counter()
-    answers = log_probabilities(fit.model, inputs, device)
-    return Run.of(
-        plan.data,
-        plan.fold.test,
-        answers,
-        test_seconds=time.perf_counter() - start,
-        fold=plan.fold.name,
-        seed=plan.seed,
-        losses=fit.losses,
-        train_windows=len(plan.train),
-        train_seconds=fit.seconds,
-        parameters=fit.parameters,
-    )

@@ -11,7 +11,6 @@ import numpy as np
 
 from diag_core.engine import EVENT_NAMES, Rig, event_schedule
 from diag_core.errors import CrankscopeError, MissingSettingError, suggest
-from diag_core.evaluation.new_records import known_label
 from diag_core.explain import maps, shortcuts
 from diag_core.explain.maps import Deletion, FoldedMap, Map
 from diag_core.explain.probe import Attention
@@ -22,7 +21,10 @@ from diag_core.explain.settings import SETTINGS
 from diag_core.explain.shortcuts import Shortcut
 from diag_core.features import Windows
 from diag_core.features.windows import spread
-from diag_core.models.checkpoint import Checkpoint, ModelCard, as_checkpoint
+from diag_core.models.checkpoint import as_model
+from diag_core.models.devices import device_for
+from diag_core.models.model import Model, ModelCard
+from diag_core.models.registry import get_model
 from diag_core.records import Record, read_record
 from diag_core.signals import align
 from diag_core.signals.cycles import Cycles
@@ -278,7 +280,7 @@ class Explanation:
 
 
 def explain_record(
-    checkpoint: Checkpoint | str | Path,
+    checkpoint: Model | str | Path,
     record: Record | Cycles | str | Path,
     *,
     rig: Rig | str | Path | None = None,
@@ -314,9 +316,16 @@ def explain_record(
     ------
     CrankscopeError
         If diagnosing would refuse the record, or the model lacks a class that was asked for.
+
+    Examples
+    --------
+    >>> from diag_core.explain import explain_record
+    >>> found = explain_record("demo.ckpt", "faulty.flac", rig="rig.toml")
+    >>> found.verdict, found.leading.name
+    ('I19', 'IVS 6')
     """
-    model = as_checkpoint(checkpoint)
-    if len(model.card.classes) < 2:
+    model = as_model(checkpoint)
+    if model.card.is_baseline:
         raise MissingSettingError(
             "this model knows only healthy records, so it has no class to explain",
             "Diagnose the record to see where it departs from them",
@@ -326,37 +335,27 @@ def explain_record(
     if label and label == against:
         raise CrankscopeError(f"'{label}' cannot be set against itself", "Choose two classes")
     given = read_record(record, rig) if isinstance(record, str | Path) else record
-    # BEGIN
-    from scipy.special import softmax
-
-    from diag_core.features import cut_windows, cycle_windows, sensor_channels
-    from diag_core.training import pick_device
-
-    spec, aligned = model.card.input, given if isinstance(given, Cycles) else None
-    source = given.record if isinstance(given, Cycles) else given
-    if aligned and spec.in_angle:
-        windows = cycle_windows(replace(aligned, points=spec.points), spec)
-    else:
-        windows = cut_windows([source], spec)
-    if not (count := len(windows.signals)):
-        raise CrankscopeError(
-            f"it is shorter than the model's window of {spec.window_s:g} s", "Record longer"
-        )
-    windows, channels = _select(windows, spread(count, SETTINGS.max_windows)), sensor_channels(source, spec)
+    found = model.predict(given, device=device)
+    ranked = sorted(found.probabilities, key=found.probabilities.__getitem__, reverse=True)
+    count = len(found.log_probabilities)
+    index = spread(count, SETTINGS.max_windows)
     question = Question(
-        model, source, spec, channels, windows, np.empty(0), str(pick_device(device)), "", against
-    ).rescored()
-    probabilities = dict(
-        zip(model.card.classes, softmax(question.log_probabilities.mean(axis=0)).tolist(), strict=True)
+        model,
+        found.record,
+        found.spec,
+        found.channels,
+        _select(found.windows, index),
+        found.log_probabilities[index],
+        device_for(get_model(model.card.model), device),
+        label or next(name for name in ranked if name != against),
+        against,
     )
-    ranked = sorted(probabilities, key=probabilities.__getitem__, reverse=True)
-    question = replace(question, label=label or next(name for name in ranked if name != against))
-    return Explanation(question, ranked[0], probabilities[ranked[0]], probabilities, count, aligned)
-    # END
+    aligned = given if isinstance(given, Cycles) else None
+    return Explanation(question, found.verdict, found.confidence, found.probabilities, count, aligned)
 
 
 def _known_class(label: str, card: ModelCard) -> str:
-    known = known_label(label, card)
+    known = card.class_for(label)
     if known is None:
         raise CrankscopeError(f"the model has no class '{label}'", suggest(label, card.classes))
     return known

@@ -225,7 +225,7 @@ def randomisation_correlation(pairs: Perturbation, shown: Map) -> float | None:
     question = pairs.question
     if shown.empty or (estimator := question.probe.randomised()) is None:
         return None
-    untrained = question.rescored(model=replace(question.model, model=estimator))
+    untrained = question.rescored(model=replace(question.model, estimator=estimator))
     other = make_map(replace(pairs, question=untrained), shown.method, shown.layer)
     means = [_mean_by_cell(each.profile.mean(axis=0), pairs.cell).ravel() for each in (shown, other)]
     return float(np.corrcoef(means)[0, 1]) if min(map(np.ptp, means)) > 0 else 0.0

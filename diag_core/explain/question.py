@@ -5,12 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
 
 from diag_core.explain.probe import Probe, probe_of
 from diag_core.explain.regions import Region, angle_regions, band_regions
 from diag_core.features import InputSpec, Windows, features
-from diag_core.models.checkpoint import Checkpoint
+from diag_core.models.model import Model
 from diag_core.records import Channel, Record
 
 
@@ -18,7 +17,7 @@ from diag_core.records import Channel, Record
 class Question:
     """A model, the windows of a record to explain, and the classes to contrast."""
 
-    model: Checkpoint
+    model: Model
     record: Record
     spec: InputSpec
     channels: list[Channel]
@@ -44,7 +43,7 @@ class Question:
 
     @cached_property
     def probe(self) -> Probe:
-        return probe_of(self.model.model, self.device)
+        return probe_of(self.model.estimator, self.device)
 
     @property
     def alternatives(self) -> tuple[str, ...]:
@@ -69,10 +68,7 @@ class Question:
 
     def score(self, signals: np.ndarray | None = None, index: np.ndarray | None = None) -> np.ndarray:
         """(window, class): the model's log-probabilities of those `features`."""
-        from diag_core.training import log_probabilities, pick_device
-
-        scores = log_probabilities(self.model.model, self.features(signals, index), pick_device(self.device))
-        return log_softmax(scores / self.model.card.temperature, axis=1)
+        return self.model.log_probabilities(self.features(signals, index), self.device)
 
     def rescored(self, **changes: Any) -> "Question":
         """The same question about other windows, or put to another model."""

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from diag_core.evaluation.scorecard import Scorecard
-from diag_core.evaluation.statistics import luck_sentence
 from diag_core.explain.regions import Share, hold_majority
 from diag_core.explain.removal import Perturbation, octave_power
 from diag_core.explain.settings import SETTINGS
-from diag_core.models.checkpoint import ModelCard
+from diag_core.models.model import ModelCard
+from diag_core.scoring.statistics import beats_chance
 from diag_core.signals.hum import MAINS_HZ, detect_hum, steady_line_hz
 
-UNSCALED_CLUES = ("the speed alone", "the sample rate alone")
+UNSCALED_CLUES = ("speed", "sample rate")
 """The training's shortcuts that can reach a model. Level and offset are scaled away."""
 HUM_HZ = (*MAINS_HZ, *(2 * hz for hz in MAINS_HZ))
 """A rectifier or a transformer hums at twice the mains frequency."""
@@ -52,14 +51,14 @@ class Shortcut:
 
 def training_shortcuts(card: ModelCard) -> Iterator[Shortcut]:
     """What the model's held-out scores say about its evidence."""
-    scorecard = Scorecard.model_validate(card.scores)
-    if luck_sentence(scorecard):
+    scorecard = card.scorecard
+    if not beats_chance(scorecard):
         yield Shortcut("no skill", {"accuracy": scorecard.scores["accuracy"]}, decisive=True)
     elif scorecard.within_recording:
         yield Shortcut("within recording")
-    for note in scorecard.notes:
-        if any(clue in note for clue in UNSCALED_CLUES):
-            yield Shortcut("confound", {"message": note})
+    for clue, message in scorecard.shortcuts.items():
+        if clue in UNSCALED_CLUES:
+            yield Shortcut("confound", {"clue": clue, "message": message})
 
 
 def hum_shortcuts(pairs: Perturbation) -> Iterator[Shortcut]:

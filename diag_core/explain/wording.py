@@ -10,6 +10,8 @@ from diag_core.explain.question import Question
 from diag_core.explain.regions import Share, hold_majority, leading_share
 from diag_core.explain.settings import SETTINGS
 from diag_core.explain.shortcuts import Shortcut
+from diag_core.models.calibration import percent
+from diag_core.scoring.scorecard import UNKNOWN
 
 NOTES = {
     "unknown distance": "The rig gives no distance for '{channel}', so its events may lie later than marked, and "
@@ -63,7 +65,19 @@ def headline(found: Explanation) -> str:
     str
         The verdict with its confidence, and the event or band that carries the evidence.
     """
-    return evidence_sentence(found)
+    return f"{verdict_sentence(found)} {evidence_sentence(found)}"
+
+
+def verdict_sentence(found: Explanation) -> str:
+    """The verdict and, if that is unknown, what is explained instead."""
+    verdict = f"Verdict: {found.verdict} ({percent(found.confidence)} confidence)."
+    if found.verdict != UNKNOWN:
+        return verdict
+    which = "the closest class" if found.label == found.closest else "the class asked about"
+    return (
+        f"{verdict} The record is like no class that the model was taught, so what follows is no diagnosis: "
+        f"it only shows the evidence for {which}, {found.label}."
+    )
 
 
 def evidence_sentence(found: Explanation) -> str:

@@ -133,7 +133,7 @@ def train_task(
         resume_dir=reporter.saves,
         **options,
     )
-    path = new_model_path(workspace, name or training.checkpoint.card.model, tag=reporter.job.id[-6:])
+    path = new_model_path(workspace, name or training.card.model, tag=reporter.job.id[-6:])
     training.save(path)
     scorecard = training.scorecard
     return {"model": path.stem, "headline": scorecard.headline, "simulated": scorecard.simulated}

@@ -1,4 +1,4 @@
-"""Making a model's confidence mean what it says."""
+"""Temperature scaling: making a model's probabilities mean what they say (Guo et al., 2017)."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,8 @@ import numpy as np
 
 FEWEST = 4
 """Held-out acquisitions that a calibration needs."""
-DOUBT = 0.2
-"""However well they went, this many mistakes are allowed for among the held-out acquisitions."""
+ASSUMED_ERRORS = 0.2
+"""A clean record on few acquisitions proves little, so at least this many errors are assumed among them."""
 UNCALIBRATED = (
     f"Confidence is not calibrated: that needs {FEWEST} acquisitions to hold out, and so two of a class."
 )
@@ -18,12 +18,11 @@ class Calibration:
     temperature: float
     """What a record's mean log-probabilities are divided by."""
     acquisitions: int
-    """How many held-out ones showed that."""
+    """How many held-out ones it was fitted to."""
 
-    @property
-    def surest(self) -> float:
-        """The most confidence that so many acquisitions can support."""
-        return 1 - DOUBT / self.acquisitions
+    def __post_init__(self) -> None:
+        if not (0 < self.temperature < np.inf and self.acquisitions > 0):
+            raise ValueError("a calibration needs a positive temperature and some acquisitions")
 
 
 def by_acquisition(
@@ -39,7 +38,7 @@ def by_acquisition(
 def calibrate(scores: np.ndarray, labels: np.ndarray) -> Calibration | None:
     """The temperature under which held-out ``scores`` (acquisition, class) make ``labels`` likeliest.
 
-    With all of them right that would be zero, so it stops where the mean confidence leaves `DOUBT`.
+    With all of them right that would be zero, so it stops where the mean confidence implies `ASSUMED_ERRORS`.
     """
     from scipy.special import log_softmax
 
@@ -48,7 +47,7 @@ def calibrate(scores: np.ndarray, labels: np.ndarray) -> Calibration | None:
     temperatures = np.geomspace(1e-3, 1e4, 281)
     logs = log_softmax(scores / temperatures[:, None, None], axis=2)
     likelihood = logs[:, np.arange(len(labels)), labels].sum(axis=1)
-    modest = (1 - np.exp(logs.max(axis=2))).sum(axis=1) >= DOUBT
+    modest = (1 - np.exp(logs.max(axis=2))).sum(axis=1) >= ASSUMED_ERRORS
     return Calibration(float(temperatures[np.where(modest, likelihood, -np.inf).argmax()]), len(labels))
 
 
@@ -56,3 +55,8 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10)
     """The expected calibration error: the mean gap between confidence and accuracy, in bins of equal width."""
     place = np.minimum((confidence * bins).astype(int), bins - 1)
     return float(np.abs(np.bincount(place, confidence - right)).sum() / len(right))
+
+
+def percent(confidence: float) -> str:
+    """A confidence as every verdict shows it. Nothing is certain, so it is never 100%."""
+    return "over 99%" if confidence > 0.99 else f"{confidence:.0%}"

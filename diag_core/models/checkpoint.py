@@ -1,109 +1,92 @@
-"""A trained model in one zip: what it is as JSON, and its weights as safetensors or skops. Never a pickle."""
+"""A `Model` in one zip: its card as JSON, and its arrays as safetensors or skops. Never a pickle."""
 
 import json
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from diag_core.errors import CrankscopeError, about
-from diag_core.features import InputSpec
 from diag_core.files import ZIP_DAMAGE, open_zip, replacing
-from diag_core.models.calibration import Calibration
-from diag_core.models.classical import Classical
-from diag_core.models.reference import Reference
+from diag_core.models.anomaly_statistics import STATISTICS
+from diag_core.models.estimator import Estimator, require
+from diag_core.models.model import Model, ModelCard
+from diag_core.models.novelty import NoveltyDetector
 from diag_core.models.registry import get_model
 
-if TYPE_CHECKING:
-    from diag_core.models.network import Model
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".ckpt"
 MAX_BYTES = 1 << 30
-_CARD, _WEIGHTS, _PIPELINE = "crankscope.json", "weights.safetensors", "pipeline.skops"
-_EXAMPLES, _REFERENCE = "examples.safetensors", "reference.safetensors"
-_TRUSTED = ["sklearn.tree._tree.Tree"]
-"""What our classical models hold beyond the types that skops trusts by itself."""
+_CARD, _EXAMPLES, _NOVELTY = "crankscope.json", "examples.safetensors", "reference.safetensors"
+_FINGERPRINTS = "fingerprints.safetensors"
+_DAMAGE = (*ZIP_DAMAGE, SafetensorError, LookupError, ValueError, TypeError, AttributeError, RuntimeError)
 
 
-class ModelCard(BaseModel):
-    """All about a checkpoint but its weights."""
-
-    model_config = ConfigDict(frozen=True)
-    format: int = FORMAT_VERSION
-    model: str
-    classes: tuple[str, ...] = Field(min_length=1)
-    healthy: str | None
-    input: InputSpec
-    shape: tuple[PositiveInt, PositiveInt]
-    options: dict[str, Any]
-    """What `train` was given."""
-    settings: dict[str, Any]
-    """What tuning chose for the model itself, instead of its defaults."""
-    recipe: dict[str, Any] | None
-    parameters: int
-    simulated: bool
-    """Whether any training record was simulated."""
-    trained_on: tuple[str, ...]
-    """The digests of the records that the saved model saw, whole or in part."""
-    created: str
-    versions: dict[str, str]
-    scores: dict[str, Any]
-    """A `Scorecard` of the held-out windows."""
-    calibration: Calibration | None = None
-    """None where the data allowed none."""
-
-    @property
-    def temperature(self) -> float:
-        """What a record's mean log-probabilities are divided by."""
-        return self.calibration.temperature if self.calibration else 1.0
-
-
-@dataclass(frozen=True, eq=False)
-class Checkpoint:
-    card: ModelCard
-    model: "Model"
-    examples: Mapping[str, np.ndarray]
-    """A few training windows of each class, most of the healthy one: (window, sensor, sample) signals."""
-    reference: Reference | None = None
-
-    @property
-    def healthy(self) -> np.ndarray | None:
-        """The healthy class's examples, if there is such a class."""
-        return self.examples.get(self.card.healthy or "")
-
-
-def save_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
-    from safetensors.numpy import save
-
-    classes = checkpoint.card.classes
-    examples = {str(classes.index(label)): signals for label, signals in checkpoint.examples.items()}
+def save_model(model: Model, path: str | Path) -> None:
+    card = {"format": FORMAT_VERSION, **model.card.model_dump(mode="json")}
+    examples = {str(model.classes.index(label)): signals for label, signals in model.examples.items()}
     with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
-        archive.writestr(_CARD, checkpoint.card.model_dump_json(), zipfile.ZIP_DEFLATED)
-        archive.writestr(*model_bytes(checkpoint.model))
+        archive.writestr(_CARD, json.dumps(card), zipfile.ZIP_DEFLATED)
+        archive.writestr(model.estimator.state_file, model.estimator.dump_state())
         archive.writestr(_EXAMPLES, save(examples))
-        if checkpoint.reference:
-            archive.writestr(_REFERENCE, save(vars(checkpoint.reference)))
+        archive.writestr(_FINGERPRINTS, save({str(at): one for at, one in enumerate(model.fingerprints)}))
+        if model.novelty_detector:
+            archive.writestr(_NOVELTY, save(model.novelty_detector.to_arrays()))
 
 
-def model_bytes(model: "Model") -> tuple[str, bytes]:
-    """What a trained model has learnt, and its name in the zip."""
-    if isinstance(model, Classical):
-        from skops.io import dumps
+def load_model(path: str | Path) -> Model:
+    """Open a checkpoint that this or an earlier version wrote.
 
-        return _PIPELINE, dumps(model.pipeline)
-    from safetensors.torch import save
+    Parameters
+    ----------
+    path : path
+        A file that `Model.save` or ``crankscope train`` wrote.
 
-    return _WEIGHTS, save({name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()})
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    CrankscopeError
+        If the file is damaged, is from a later version, or holds a model that is not registered.
+
+    Examples
+    --------
+    >>> load_model("demo.ckpt").classes
+    ('NO', 'B60', 'D21', 'I19')
+    """
+    card = read_card(path)
+    with _opened(path) as archive:
+        estimator = _untrained(card)
+        estimator.restore_state(archive.read(estimator.state_file))
+        stored = load(archive.read(_EXAMPLES))
+        examples = {label: stored[key] for at, label in enumerate(card.classes) if (key := str(at)) in stored}
+        for signals in examples.values():
+            require(
+                signals.shape[1:-1] == (len(card.input.sensors),) and np.isfinite(signals).all(), "examples"
+            )
+        detector = None
+        if spec := card.input.novelty_spec:
+            counts = len(card.classes), len(card.scorecard.origins)
+            detector = NoveltyDetector.from_arrays(
+                load(archive.read(_NOVELTY)), spec, *counts, card.verdict_settings
+            )
+        prints = load(archive.read(_FINGERPRINTS)) if _FINGERPRINTS in archive.namelist() else {}
+        return Model(card, estimator, detector, examples, [prints[str(at)] for at in range(len(prints))])
+
+
+def as_model(given: Model | str | Path) -> Model:
+    return given if isinstance(given, Model) else load_model(given)
 
 
 def read_card(path: str | Path) -> ModelCard:
-    """A checkpoint's description, without loading torch."""
+    """A checkpoint's card alone, which needs neither its arrays nor PyTorch."""
     with _opened(path) as archive:
         values = json.loads(archive.read(_CARD))
         if values["format"] > FORMAT_VERSION:
@@ -111,45 +94,36 @@ def read_card(path: str | Path) -> ModelCard:
                 f"the checkpoint has format {values['format']}, and this version reads up to {FORMAT_VERSION}",
                 "Upgrade Crankscope",
             )
-        return ModelCard.model_validate(values)
+        card = ModelCard.model_validate(_from_format_1(values) if values["format"] == 1 else values)
+        require(card.healthy in (None, *card.classes), "classes")
+        require(set(STATISTICS) <= set(card.verdict_settings.thresholds), "thresholds")
+        return card
 
 
-def as_checkpoint(given: Checkpoint | str | Path) -> Checkpoint:
-    return given if isinstance(given, Checkpoint) else load_checkpoint(given)
+def _from_format_1(card: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 stored no thresholds or priors. Its models keep those of the release that wrote it."""
+    settings = json.loads(Path(__file__).with_name("format_1_settings.json").read_text("utf-8"))
+    clues = {"speed": "the speed alone", "sample_rate": "the sample rate alone"}
+    shortcuts = {
+        clue: note for clue, words in clues.items() for note in card["scores"]["notes"] if words in note
+    }
+    return card | {"scorecard": card["scores"] | {"shortcuts": shortcuts}, "verdict_settings": settings}
 
 
-def load_checkpoint(path: str | Path) -> Checkpoint:
-    """The trained model, on the CPU and ready to score."""
-    card = read_card(path)
-    from safetensors import SafetensorError
-    from safetensors.numpy import load as load_arrays
-    from safetensors.torch import load
+def _untrained(card: ModelCard) -> Estimator:
+    spec = get_model(card.model)
+    if not spec.recipe:
+        return spec.build(card.shape, len(card.classes), **card.settings)
+    from diag_core.models.threads import seeded
 
-    with _opened(path, SafetensorError) as archive:
-        model = get_model(card.model).build(card.shape, len(card.classes), **card.settings)
-        if isinstance(model, Classical):
-            from skops.io import loads
-
-            model.pipeline = loads(archive.read(_PIPELINE), trusted=_TRUSTED)
-        else:
-            model.eval().load_state_dict(load(archive.read(_WEIGHTS)))
-        stored = load_arrays(archive.read(_EXAMPLES))
-        remembers = _REFERENCE in archive.namelist()
-        reference = Reference(**load_arrays(archive.read(_REFERENCE))) if remembers else None
-    examples = {label: stored[key] for at, label in enumerate(card.classes) if (key := str(at)) in stored}
-    return Checkpoint(card, model, examples, reference)
+    with seeded(
+        0
+    ):  # new layers draw from PyTorch's global generator, which another thread's fit may be using
+        return spec.build(card.shape, len(card.classes), **card.settings)
 
 
 @contextmanager
-def _opened(path: str | Path, *also_damage: type[Exception]) -> Iterator[zipfile.ZipFile]:
-    damage: tuple[type[Exception], ...] = (
-        *ZIP_DAMAGE,
-        KeyError,
-        ValueError,
-        TypeError,
-        RuntimeError,
-        *also_damage,
-    )
+def _opened(path: str | Path) -> Iterator[zipfile.ZipFile]:
     with about(path):
         try:
             with open_zip(path) as archive:
@@ -158,7 +132,7 @@ def _opened(path: str | Path, *also_damage: type[Exception]) -> Iterator[zipfile
                         "this is too large to be a checkpoint", "Give a file that train wrote"
                     )
                 yield archive
-        except damage as error:
+        except _DAMAGE as error:
             raise CrankscopeError(
                 "this is damaged, or not a Crankscope checkpoint (pickles are never opened)",
                 "Give a file that train wrote, or train again",

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from diag_core.errors import CrankscopeError, about, suggest
 
 DEFAULT_MODEL = "default"
+_DEFAULT_MODULE = "diag_core.models.default.estimator"
 
 Shape = tuple[int, int]
 """Of one window's features: (sensor, point) for cycles, (band, frame) for a log-mel."""
@@ -20,26 +21,76 @@ Shape = tuple[int, int]
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """A kind of model, as the registry knows it.
+
+    Parameters
+    ----------
+    name : str
+        What ``train(model=...)`` and ``--model`` call it, in lower case.
+    title, summary : str
+        What the pages call it, and one line about it.
+    input : {"cycles", "log-mel", "any"}
+        Its features: (sensor, point) for cycles, (band, frame) for a log-mel. ``any`` is band envelopes where
+        TDC is known, and order levels where it is not.
+    build : callable
+        ``build(shape, classes, **settings)`` gives an untrained `Network`, or another `Estimator`.
+    recipe : {"cdcfn", "bigrut"} or None
+        How a network is trained. None for an estimator that fits itself in one call, on the CPU.
+    recipe_changes : mapping
+        Values that replace the recipe's own.
+    space : mapping
+        What tuning may vary, of the recipe or of ``build``: a list of choices, or a range on a log scale.
+    from_signals : bool
+        Whether its fit is given the windows' signals and acquisitions. It then draws its own noisy copies, and
+        calibrates itself on its own folds.
+    one_class : bool
+        Whether it can learn from healthy records alone, as a baseline.
+
+    Examples
+    --------
+    >>> from diag_core.models import get_model
+    >>> get_model("svc").input
+    'log-mel'
+    """
+
     name: str
     title: str
     summary: str
     input: Literal["any", "cycles", "log-mel"]
-    """``any`` is envelopes where TDC is known, and else orders."""
     build: Callable[..., Any]
-    """``build(shape, classes, **settings)`` gives an untrained `Network` or `Classical` model."""
     recipe: str | None
-    """The name of a network's training recipe. A classical model has none."""
     recipe_changes: Mapping[str, Any] = field(default_factory=dict)
     space: Mapping[str, list[Any] | tuple[float, float]] = field(default_factory=dict)
-    """What tuning may vary, of the recipe or of ``build``: a list of choices, or a range on a log scale."""
-    learn: Callable[..., None] | None = None
-    """``learn(model, data, seed)`` fits a model with no recipe that needs the training part's signals."""
+    from_signals: bool = False
+    one_class: bool = False
+
+    def __repr__(self) -> str:
+        return f"<ModelSpec {self.name}: {self.summary}>"
 
 
 _MODELS: dict[str, ModelSpec] = {}
 
 
 def register(spec: ModelSpec) -> ModelSpec:
+    """Add a kind of model, so that it trains, saves, scores, explains and takes part in studies.
+
+    Parameters
+    ----------
+    spec : ModelSpec
+        It replaces any model of the same name.
+
+    Returns
+    -------
+    ModelSpec
+        ``spec`` itself.
+
+    Examples
+    --------
+    >>> from dataclasses import replace
+    >>> from diag_core.models import get_model
+    >>> register(replace(get_model("cnn"), name="slow-cnn", recipe_changes={"learning_rate": 1e-4})).name
+    'slow-cnn'
+    """
     _MODELS[spec.name] = spec
     return spec
 
@@ -50,7 +101,10 @@ def all_models() -> list[ModelSpec]:
 
 
 def get_model(name: str) -> ModelSpec:
-    _import_families()
+    if name.lower() == DEFAULT_MODEL:
+        importlib.import_module(_DEFAULT_MODULE)  # the families would bring PyTorch
+    else:
+        _import_families()
     if name.lower() not in _MODELS:
         raise CrankscopeError(f"there is no model '{name}'", suggest(name, _MODELS))
     return _MODELS[name.lower()]
@@ -60,6 +114,7 @@ def get_model(name: str) -> ModelSpec:
 def _import_families() -> None:
     from diag_core.models import families
 
+    importlib.import_module(_DEFAULT_MODULE)
     for module in pkgutil.iter_modules(families.__path__, f"{families.__name__}."):
         importlib.import_module(module.name)
     for path in filter(None, os.environ.get("CRANKSCOPE_MODELS", "").split(os.pathsep)):

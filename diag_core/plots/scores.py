@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from diag_core.evaluation import Scorecard, breakdown
-from diag_core.evaluation.scorecard import Run
 from diag_core.plots import theme
 from diag_core.plots.stack import line
+from diag_core.scoring import Scorecard, breakdown
+from diag_core.scoring.scorecard import Run
 
 
 def loss_figure(curves: Mapping[str, Sequence[float]], *, simulated: bool = False) -> go.Figure:

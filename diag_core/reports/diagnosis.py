@@ -7,8 +7,7 @@ import pandas as pd
 
 from diag_core.diagnosis import Diagnosis, evidence_sentences, verdict_sentence
 from diag_core.diagnosis.wording import batch_sentence, percent
-from diag_core.evaluation import Scorecard
-from diag_core.models.checkpoint import ModelCard
+from diag_core.models.model import ModelCard
 from diag_core.plots.diagnosis import profile_figure, timeline_figure, trend_figure
 from diag_core.reports.html import Block, Sections
 
@@ -44,7 +43,7 @@ def has_trend(diagnoses: Sequence[Diagnosis]) -> bool:
 
 def model_sentences(card: ModelCard) -> list[str]:
     """What the verdicts rest on."""
-    scorecard = Scorecard.model_validate(card.scores)
+    scorecard = card.scorecard
     count = len(card.trained_on)
     sentences = [
         f"The model '{card.model}' learnt {', '.join(card.classes)} from {count} "

@@ -32,6 +32,6 @@ class HoldData(WorkerPlugin):
 
 
 def device_type(device: str) -> str:
-    from diag_core.training import pick_device
+    from diag_core.models.devices import pick_device
 
     return pick_device(device).type

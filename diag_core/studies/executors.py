@@ -18,12 +18,14 @@ from diag_core.cache import cache_key
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.splits import Fold
 from diag_core.errors import CrankscopeError
-from diag_core.evaluation.footprint import footprint
-from diag_core.evaluation.runs import Plan, fit_plans, score
-from diag_core.evaluation.scorecard import Run
+from diag_core.evaluation.runs import Plan, fit_plans
+from diag_core.evaluation.testing import fold_model, score_fold
 from diag_core.features.noise import Snr
 from diag_core.models import ModelSpec
+from diag_core.models.devices import OutOfMemoryError, device_title, pick_device
 from diag_core.progress import Progress, silent
+from diag_core.scoring.scorecard import Run
+from diag_core.studies.footprint import footprint
 
 _ONE_AT_A_TIME = threading.Lock()
 """NumPy's thread count is process-wide, so a process runs one batch of tasks at a time."""
@@ -76,16 +78,13 @@ def do_tasks(
 
 
 def _outcomes(tasks: Sequence[Task], datasets: Mapping[str, Dataset], progress: Progress) -> list[Outcome]:
-    from diag_core.training import available_devices, pick_device
-    from diag_core.training.devices import OutOfMemoryError
-
     device = pick_device(tasks[0].device)
     fits = fit_plans([task.plan(datasets) for task in tasks], device, progress, lambda name, losses: None)
     outcomes: list[Outcome] = []
     try:
         for task, (plan, job, fit) in zip(tasks, fits, strict=True):
-            runs = [score(plan, fit, snr, device) for snr in task.test_snrs]
-            name = available_devices()[str(device) if task.model.recipe else "cpu"]
+            model, name = fold_model(plan, job, fit), device_title(task.model, device)
+            runs = [score_fold(plan, fit, model, snr, device)[0] for snr in task.test_snrs]
             outcomes.append(
                 Outcome(runs=runs, footprint=footprint(fit.model, job) if task.profile else {}, device=name)
             )

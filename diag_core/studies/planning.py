@@ -16,7 +16,7 @@ from diag_core.datasets.splits import Fold, Split, condition_values
 from diag_core.errors import CrankscopeError, suggest
 from diag_core.evaluation import TrainOptions
 from diag_core.evaluation.experiment import entries_of, prepare
-from diag_core.evaluation.protocols import make_split, seed_values
+from diag_core.evaluation.options import make_split, seed_values
 from diag_core.models import ModelSpec, get_model
 from diag_core.progress import Progress, part, silent
 from diag_core.studies.executors import Task

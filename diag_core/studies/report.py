@@ -3,10 +3,10 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from diag_core.evaluation import breakdown
 from diag_core.plots.scores import accuracy_figure, confusion_figure, pareto_figure
 from diag_core.reports import html_report
 from diag_core.reports.html import Preformatted, Sections
+from diag_core.scoring import breakdown
 from diag_core.studies import tables
 from diag_core.studies.results import StudyResult
 from diag_core.studies.study_file import study_to_toml

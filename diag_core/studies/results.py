@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel, ConfigDict
 
 from diag_core.errors import CrankscopeError, suggest
-from diag_core.evaluation import Scorecard
+from diag_core.scoring import Scorecard
 from diag_core.studies.study_file import Study
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ import numpy as np
 
 from diag_core.datasets.dataset import Dataset
 from diag_core.errors import CrankscopeError
-from diag_core.evaluation import Scorecard
-from diag_core.evaluation.packing import versions
 from diag_core.evaluation.runs import JOBS_AT_ONCE, untuned_job
+from diag_core.evaluation.testing import versions
 from diag_core.progress import Progress, part, silent
+from diag_core.scoring import Scorecard
 from diag_core.studies.executors import (
     Outcome,
     Pool,
@@ -82,7 +82,8 @@ def _time_per_window(task: Task, datasets: Mapping[str, Dataset]) -> float:
     Only the third epoch is timed, because set-up and CUDA graph capture fall in the first two. On a device that
     trains several models at once, so does the trial.
     """
-    from diag_core.training import fit, fit_many, pick_device
+    from diag_core.models.devices import pick_device
+    from diag_core.training import fit, fit_many
 
     plan, device = task.plan(datasets), pick_device(task.device)
     epoch_starts: dict[int, float] = {}
@@ -223,7 +224,7 @@ def _batches(tasks: Sequence[Task], device_type: str, workers: int = 1) -> Itera
 
 
 def _device_type(plan: StudyPlan) -> str:
-    from diag_core.training import pick_device
+    from diag_core.models.devices import pick_device
 
     return pick_device(plan.tasks[0].device).type
 

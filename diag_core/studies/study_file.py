@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_vali
 from diag_core.engine.schema import Table, parse_toml
 from diag_core.errors import CrankscopeError, about, suggest
 from diag_core.evaluation import TrainOptions
-from diag_core.evaluation.protocols import HOLD_OUT, split_options
+from diag_core.evaluation.options import HOLD_OUT, split_options
 from diag_core.features.noise import Snr
 from diag_core.files import read_text
 

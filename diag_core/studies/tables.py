@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from diag_core.evaluation.metrics import METRICS
-from diag_core.evaluation.statistics import Comparison, accuracy_interval, compare, tally
+from diag_core.scoring.scorecard import METRICS
+from diag_core.scoring.statistics import Comparison, accuracy_interval, compare, tally
 from diag_core.studies.results import Cell, StudyResult
 
 

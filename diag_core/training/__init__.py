@@ -1,21 +1,7 @@
-"""The one training loop, its recipes and its devices."""
+"""The one training loop and its recipes. PyTorch is imported only when a network is trained."""
 
-from diag_core.training.devices import available_devices, pick_device
-from diag_core.training.inference import embed, log_probabilities, predict
 from diag_core.training.job import Fit, FitJob
 from diag_core.training.loop import fit, fit_many
 from diag_core.training.recipes import Recipe, recipe_for
 
-__all__ = [
-    "Fit",
-    "FitJob",
-    "Recipe",
-    "available_devices",
-    "embed",
-    "fit",
-    "fit_many",
-    "log_probabilities",
-    "pick_device",
-    "predict",
-    "recipe_for",
-]
+__all__ = ["Fit", "FitJob", "Recipe", "fit", "fit_many", "recipe_for"]

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from diag_core.models import ModelSpec
-from diag_core.models.classical import Classical
-from diag_core.models.network import Model
+from diag_core.models.estimator import Estimator
 from diag_core.training.recipes import Recipe
 
 if TYPE_CHECKING:
@@ -30,13 +29,13 @@ class FitJob:
     labels: np.ndarray
     classes: int
     recipe: Recipe | None
-    """None for a classical model."""
+    """None for an estimator that fits itself."""
     seed: int
     settings: Mapping[str, Any] = field(default_factory=dict)
     resume_dir: Path | None = None
     """Where a network keeps its last epoch, and where the same job looks for one to go on from."""
     data: "Dataset | None" = None
-    """The training part's signals, for a model that has `ModelSpec.learn`."""
+    """The training part's signals, for a model with `ModelSpec.from_signals`."""
 
     def build(self) -> Any:
         return self.spec.build(self.features.shape[1:], self.classes, **self.settings)
@@ -44,13 +43,7 @@ class FitJob:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    model: Model
+    model: Estimator
     losses: list[float]
     seconds: float
     """Wall time, with set-up. Fits that ran as one share theirs equally."""
-
-    @property
-    def parameters(self) -> int:
-        if isinstance(self.model, Classical):
-            return self.model.parameters
-        return sum(weights.numel() for weights in self.model.parameters())

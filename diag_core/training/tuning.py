@@ -5,11 +5,10 @@ from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
-import torch
 
+from diag_core.models.devices import Device
 from diag_core.models.threads import GLOBAL_STATE_LOCK
 from diag_core.progress import Progress
-from diag_core.training.inference import predict
 from diag_core.training.job import FitJob
 from diag_core.training.loop import fit_many
 
@@ -29,7 +28,7 @@ def best_choices(
     features: np.ndarray,
     labels: np.ndarray,
     trials: int,
-    device: torch.device,
+    device: Device,
     progress: Progress,
 ) -> dict[str, Any]:
     """Of ``trials`` random draws from ``space``, the one whose fit is most accurate on ``features``."""
@@ -56,5 +55,5 @@ def best_choices(
     # Random draws do not depend on earlier results, so a GPU can train them together.
     draws, done = [draw(study.ask()) for _ in range(trials)], np.zeros(trials)
     fits = fit_many([with_choices(job, choices) for choices in draws], device, on_step)
-    right = [(predict(fit.model, features, device).argmax(axis=1) == labels).sum() for fit in fits]
+    right = [(fit.model.predict_proba(features, device).argmax(axis=1) == labels).sum() for fit in fits]
     return draws[np.argmax(right)]

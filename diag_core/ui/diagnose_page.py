@@ -12,7 +12,7 @@ from diag_core.diagnosis import UNKNOWN, Diagnosis, evidence_sentences, verdict_
 from diag_core.diagnosis.wording import batch_sentence
 from diag_core.jobs import Job, JobQueue
 from diag_core.jobs.tasks import train_task
-from diag_core.models.checkpoint import ModelCard
+from diag_core.models.model import ModelCard
 from diag_core.models.registry import DEFAULT_MODEL
 from diag_core.plots.diagnosis import profile_figure, timeline_figure, trend_figure
 from diag_core.reports.diagnosis import (

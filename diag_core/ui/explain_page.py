@@ -9,7 +9,7 @@ from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
 from diag_core.explain import METHODS, Explanation, Map, explain_record, wording
 from diag_core.explain.maps import LAYER_METHODS
-from diag_core.models.checkpoint import ModelCard
+from diag_core.models.model import ModelCard
 from diag_core.plots import explanation as figures
 from diag_core.records import Record
 from diag_core.reports.explanation import explanation_sections, explanation_title

@@ -3,10 +3,9 @@
 import pandas as pd
 import streamlit as st
 
-from diag_core.evaluation import Scorecard
-from diag_core.evaluation.statistics import compare, tally
 from diag_core.jobs import JobQueue
 from diag_core.jobs.tasks import train_task
+from diag_core.scoring.statistics import compare, tally
 from diag_core.ui.page import workspace
 from diag_core.ui.widgets import table
 from diag_core.workspace.model_store import StoredModel, within_recording_options
@@ -20,13 +19,13 @@ def show_model_comparison(model: StoredModel, models: dict[str, StoredModel]) ->
         percent = st.column_config.NumberColumn(format="percent")
         table(_score_table(model, alike), "same-records", latex=True, column_config={"accuracy": percent})
     if not any(
-        other.card.model == model.card.model and other.card.scores["within_recording"] for other in alike
+        other.card.model == model.card.model and other.card.scorecard.within_recording for other in alike
     ):
         _offer_within_recording(model)
 
 
 def _score_table(model: StoredModel, alike: list[StoredModel]) -> pd.DataFrame:
-    cards = {other.id: Scorecard.model_validate(other.card.scores) for other in alike}
+    cards = {other.id: other.card.scorecard for other in alike}
     rivals = [
         name for name, card in cards.items() if name != model.id and card.split == cards[model.id].split
     ]
@@ -57,5 +56,5 @@ def _offer_within_recording(model: StoredModel) -> None:
 
 def _records(model: StoredModel) -> list[tuple[str, str]]:
     return sorted(
-        (stored, origin["label"]) for origin in model.card.scores["origins"] for stored in origin["stored_as"]
+        (stored, origin.label) for origin in model.card.scorecard.origins for stored in origin.stored_as
     )

@@ -6,7 +6,8 @@ from pathlib import Path
 import streamlit as st
 
 from diag_core.errors import CrankscopeError
-from diag_core.models.checkpoint import SUFFIX, Checkpoint, load_checkpoint
+from diag_core.models.checkpoint import SUFFIX, load_model
+from diag_core.models.model import Model
 from diag_core.ui.page import messages, nothing_yet, plain, workspace
 from diag_core.ui.widgets import choose
 from diag_core.workspace import delete_model
@@ -43,13 +44,13 @@ def pick_model(models: dict[str, StoredModel]) -> StoredModel:
     return models[chosen]
 
 
-def loaded(model: StoredModel) -> Checkpoint:
+def loaded(model: StoredModel) -> Model:
     return _load(model.key, model.path)
 
 
 @st.cache_resource(max_entries=8, show_spinner="Loading the model")
-def _load(key: str, path: Path) -> Checkpoint:
-    return load_checkpoint(path)
+def _load(key: str, path: Path) -> Model:
+    return load_model(path)
 
 
 def manage_model(model: StoredModel) -> None:

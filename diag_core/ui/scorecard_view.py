@@ -3,10 +3,10 @@
 import pandas as pd
 import streamlit as st
 
-from diag_core.evaluation import Scorecard, breakdown
-from diag_core.evaluation.metrics import METRICS
-from diag_core.evaluation.statistics import interval_sentence
 from diag_core.plots import scores as plots
+from diag_core.scoring import Scorecard, breakdown
+from diag_core.scoring.scorecard import METRICS
+from diag_core.scoring.statistics import interval_sentence
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.widgets import answer, chart, choose, download, notes, table
 

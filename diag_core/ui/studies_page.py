@@ -5,8 +5,7 @@ import streamlit as st
 
 from diag_core.engine.schema import parse_toml
 from diag_core.errors import CrankscopeError, about
-from diag_core.evaluation.options import MAX_EPOCHS, MAX_SEEDS, MAX_TRIALS
-from diag_core.evaluation.protocols import HOLD_OUT
+from diag_core.evaluation.options import HOLD_OUT, MAX_EPOCHS, MAX_SEEDS, MAX_TRIALS
 from diag_core.files import decode
 from diag_core.models import all_models
 from diag_core.sharing import current_sharing

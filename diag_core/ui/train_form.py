@@ -5,11 +5,10 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from diag_core.evaluation.options import MAX_EPOCHS, MAX_SEEDS, MAX_TRIALS
-from diag_core.evaluation.protocols import HOLD_OUT, split_options
+from diag_core.evaluation.options import HOLD_OUT, MAX_EPOCHS, MAX_SEEDS, MAX_TRIALS, split_options
 from diag_core.models import all_models
+from diag_core.models.devices import available_devices
 from diag_core.models.registry import DEFAULT_MODEL
-from diag_core.training import available_devices
 from diag_core.ui.widgets import choose
 
 

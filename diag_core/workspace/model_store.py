@@ -13,7 +13,8 @@ from typing import Any
 from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
 from diag_core.files import replacing
-from diag_core.models.checkpoint import SUFFIX, ModelCard, load_checkpoint, read_card
+from diag_core.models.checkpoint import SUFFIX, load_model, read_card
+from diag_core.models.model import ModelCard
 from diag_core.resources import CHECKPOINTS_FOLDER
 from diag_core.workspace.catalog import Workspace
 
@@ -58,7 +59,7 @@ def new_model_path(workspace: Workspace, name: str, tag: str = "") -> Path:
 
 def add_model(workspace: Workspace, path: Path, name: str) -> str:
     """Check that a checkpoint loads, copy it into the workspace, and return its id."""
-    load_checkpoint(path)
+    load_model(path)
     target = new_model_path(workspace, name)
     with replacing(target) as partial:
         shutil.copyfile(path, partial)
@@ -67,7 +68,7 @@ def add_model(workspace: Workspace, path: Path, name: str) -> str:
 
 def records_used(card: ModelCard) -> set[str]:
     """The ids of the records that a model was trained or scored on, if they came from a workspace."""
-    return {key for origin in card.scores.get("origins", ()) for key in origin["stored_as"]}
+    return {key for origin in card.scorecard.origins for key in origin.stored_as}
 
 
 def within_recording_options(card: ModelCard) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from datetime import date
 from typing import Any, BinaryIO
 
-from diag_core.diagnosis import UNKNOWN, Diagnosis, diagnose_record
-from diag_core.diagnosis.diagnosing import day_in
+from diag_core.diagnosis import UNKNOWN, Diagnosis
+from diag_core.diagnosis.diagnosis import day_in
 from diag_core.errors import CrankscopeError
-from diag_core.models.checkpoint import Checkpoint, ModelCard
+from diag_core.models.model import Model, ModelCard
 from diag_core.progress import Progress, silent
 from diag_core.workspace.catalog import Workspace
 from diag_core.workspace.editing import edit_records
@@ -57,11 +57,11 @@ def receive(
     ]
 
 
-def diagnose_stored(workspace: Workspace, checkpoint: Checkpoint, record_id: str) -> Diagnosis:
+def diagnose_stored(workspace: Workspace, model: Model, record_id: str) -> Diagnosis:
     """A stored record's diagnosis, or its refusal, dated by its condition ``date``."""
     (entry,) = workspace.entries([record_id])
     try:
-        found = diagnose_record(checkpoint, workspace.open_record(record_id))
+        found = model.diagnose(workspace.open_record(record_id))
     except CrankscopeError as error:
         found = Diagnosis.refused(entry.name, error)
     return replace(found, day=day_in(entry.conditions.get(DATE, "")) or day_in(entry.name))

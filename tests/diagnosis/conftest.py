@@ -9,12 +9,12 @@ from tests.diagnosis.cars import garage
 
 @pytest.fixture(scope="package")
 def demo_model(demo_manifest):
-    return train(demo_manifest, refit=True).checkpoint
+    return train(demo_manifest, refit=True)
 
 
 @pytest.fixture(scope="package")
 def car_model(tmp_path_factory):
-    return train(garage(tmp_path_factory.mktemp("garage"), cars=(1, 2)), refit=True).checkpoint
+    return train(garage(tmp_path_factory.mktemp("garage"), cars=(1, 2)), refit=True)
 
 
 @pytest.fixture(scope="package")

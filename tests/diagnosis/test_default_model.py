@@ -5,13 +5,12 @@ import pytest
 import torch
 
 from diag_core.datasets import open_entries
-from diag_core.diagnosis import diagnose, diagnose_record
+from diag_core.diagnosis import diagnose
 from diag_core.evaluation import evaluate, train
 from diag_core.features import cut_windows, features
 from diag_core.features.noise import with_noise
-from diag_core.models.checkpoint import load_checkpoint
+from diag_core.models.checkpoint import load_model
 from diag_core.records import Channel, Record
-from diag_core.training import log_probabilities
 from tests.diagnosis.cars import RATE_HZ, idling, save
 from tests.tasks import tone_manifest
 
@@ -31,8 +30,8 @@ def test_one_acquisition_a_class_holds_at_other_loads(demo_manifest, tmp_path):
             tmp_path / "model", [entry for entry in entries if entry.conditions["load"] != "50"]
         )
     assert scorecard.scores["accuracy"] == 1 and scorecard.window_s <= 2 and not scorecard.within_recording
-    card = load_checkpoint(tmp_path / "model").card
-    assert card.calibration is None and "not calibrated" in " ".join(card.scores["notes"])
+    card = load_model(tmp_path / "model").card
+    assert card.calibration is None and "not calibrated" in " ".join(card.scorecard.notes)
 
 
 @pytest.mark.parametrize("label", ["D21", "I19"])
@@ -40,7 +39,7 @@ def test_trained_clean_it_names_a_valve_fault_in_heavy_noise(demo_model, remount
     spec = demo_model.card.input
     windows = cut_windows([remounted(**FAULTS[label]).record], spec)
     noisy = features(with_noise(windows.signals, -8, spec, np.random.default_rng(0)), spec, windows.timing)
-    scores = log_probabilities(demo_model.model, noisy, torch.device("cpu")).mean(axis=0)
+    scores = demo_model.estimator.predict_log_proba(noisy, torch.device("cpu")).mean(axis=0)
     assert demo_model.card.classes[scores.argmax()] == label
 
 
@@ -59,7 +58,7 @@ def test_it_does_without_a_lost_sensor_and_says_so(demo_model, remounted, key, l
         for c in record.channels
         if c.key != key or loss in dead
     ]
-    found = diagnose_record(demo_model, replace(record, channels=tuple(channels)))
+    found = demo_model.diagnose(replace(record, channels=tuple(channels)))
     assert found.verdict == label and f"'{key}' is missing or hears no engine" in found.notes[0]
 
 
@@ -80,7 +79,7 @@ def test_bursts_of_white_noise_are_an_engine_whose_missing_burst_is_found(tmp_pa
 def test_another_timbre_is_not_taken_for_noise_or_for_a_fault(car_model):
     for misfire in (False, True):
         samples = np.diff(idling(4, misfire), prepend=0) + 0.1 * idling(4, misfire)
-        found = diagnose_record(car_model, Record("thin.wav", (Channel("1", samples, RATE_HZ),)))
+        found = car_model.diagnose(Record("thin.wav", (Channel("1", samples, RATE_HZ),)))
         assert found.verdict == ("misfire" if misfire else "healthy")
         assert "another engine or microphone" in found.notes[-1]
 
@@ -92,8 +91,8 @@ def test_another_timbre_is_not_taken_for_noise_or_for_a_fault(car_model):
 def test_real_sound_with_a_condition_held_out(real_data, name, column, window_s, least):
     training = train(real_data / name / "manifest.csv", hold_out=column)
     assert training.scorecard.window_s == window_s and training.scorecard.scores["accuracy"] > least
-    assert training.checkpoint.model.any_engine == (column == "car")
+    assert training.estimator.any_engine == (column == "car")
     if column == "car":  # a healthy engine of another kind, faster than any car idled
         other = real_data / "mixture-spark"
-        found = diagnose(training.checkpoint, sorted(other.glob("normal/*")), rig=other / "rig.toml")
+        found = diagnose(training, sorted(other.glob("normal/*")), rig=other / "rig.toml")
         assert [one.verdict for one in found] == ["unknown"] * 4

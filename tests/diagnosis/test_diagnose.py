@@ -10,14 +10,13 @@ import soundfile
 import torch
 
 from diag_core.datasets import open_entries
-from diag_core.diagnosis import UNKNOWN, diagnose, diagnose_record, evidence_sentences
+from diag_core.diagnosis import UNKNOWN, diagnose, evidence_sentences
 from diag_core.errors import CrankscopeError
 from diag_core.evaluation import evaluate, train
 from diag_core.features import features
-from diag_core.models.checkpoint import load_checkpoint, save_checkpoint
-from diag_core.models.classical import band_statistics
+from diag_core.models.checkpoint import load_model
+from diag_core.models.families.classifiers import band_statistics
 from diag_core.plots.diagnosis import trend_figure
-from diag_core.training import predict
 from diag_core.workspace import Workspace, import_paths
 from diag_core.workspace.verdicts import diagnose_stored, plan_retraining, receive, settle_verdict
 from tests.diagnosis.cars import RATE_HZ, idling, save
@@ -28,7 +27,7 @@ from tests.tasks import tone_manifest
 def test_a_taught_fault_is_named_with_its_event_shift_and_level(demo_model, remounted, change_mm, label):
     faulty, healthy = remounted(intake_clearance_change_mm=change_mm), remounted()
     now, usual = (one.truth.events_of("IVS", 6) for one in (faulty, healthy))
-    found = diagnose_record(demo_model, faulty.record)
+    found = demo_model.diagnose(faulty.record)
     assert (found.verdict, found.change.event, found.change.cylinder) == (label, "IVS", 6)
     assert found.change.shift_deg == pytest.approx(
         np.mean(now["angle_deg"] % 720) - np.mean(usual["angle_deg"] % 720), abs=1
@@ -40,13 +39,13 @@ def test_a_taught_fault_is_named_with_its_event_shift_and_level(demo_model, remo
 
 
 def test_an_untaught_fault_is_unknown_and_placed(demo_model, remounted):
-    found = diagnose_record(demo_model, remounted(exhaust_clearance_change_mm=0.15).record)
+    found = demo_model.diagnose(remounted(exhaust_clearance_change_mm=0.15).record)
     assert found.verdict == UNKNOWN
     assert evidence_sentences(found)[0].startswith("Exhaust-valve seating of cylinder 6")
 
 
 def test_a_load_outside_the_training_range_is_stated_and_is_no_fault(demo_model, remounted):
-    found = diagnose_record(demo_model, remounted(load_pct=100).record)
+    found = demo_model.diagnose(remounted(load_pct=100).record)
     assert found.verdict == "NO" and found.change is None
     assert "bar IMEP is outside the training range" in found.notes[0]
 
@@ -56,7 +55,7 @@ def test_healthy_records_alone_train_a_baseline(demo_manifest, remounted, tmp_pa
         training = train([entry for entry in entries if entry.label == "NO"])
         training.save(tmp_path / "baseline")
         faults = evaluate(tmp_path / "baseline", [entry for entry in entries if entry.label != "NO"][::3])
-    assert training.scorecard.classes == ("NO", UNKNOWN) and len(training.checkpoint.card.trained_on) == 3
+    assert training.scorecard.classes == ("NO", UNKNOWN) and len(training.card.trained_on) == 3
     assert training.scorecard.scores["accuracy"] == faults.scores["accuracy"] == 1
     made = remounted(), remounted(filter_blockage=0.6), remounted(intake_clearance_change_mm=0.19)
     healthy, blocked, early = diagnose(tmp_path / "baseline", [one.record for one in made])
@@ -79,7 +78,7 @@ def test_classes_that_cannot_be_taught_are_refused(crankscope, tmp_path, labels,
 
 
 def test_a_batch_of_phone_recordings_gets_a_row_each_and_a_report(crankscope, car_model, tmp_path):
-    save_checkpoint(car_model, model := tmp_path / "model")
+    car_model.save(model := tmp_path / "model")
     files = [
         save(tmp_path / "<b>van 20260401.wav", np.r_[idling(4), idling(4), idling(4, misfire=True)]),
         save(tmp_path / "silence.wav", np.zeros(3 * RATE_HZ)),
@@ -99,7 +98,7 @@ def test_a_batch_of_phone_recordings_gets_a_row_each_and_a_report(crankscope, ca
 
 @pytest.mark.parametrize("sound", ["hiss", "rumble", "hum"])
 def test_a_sound_with_no_engine_is_refused(crankscope, car_model, tmp_path, sound):
-    save_checkpoint(car_model, model := tmp_path / "model")
+    car_model.save(model := tmp_path / "model")
     time_s, hiss = np.arange(4 * RATE_HZ) / RATE_HZ, np.random.default_rng(0).normal(size=4 * RATE_HZ)
     hum = sum(np.sin(2 * np.pi * 50 * k * time_s) / k for k in range(1, 10)) + 0.01 * hiss
     samples = {"hiss": hiss, "rumble": np.convolve(hiss, 0.95 ** np.arange(200), "same"), "hum": hum}[sound]
@@ -114,9 +113,9 @@ def test_a_sound_with_no_engine_is_refused(crankscope, car_model, tmp_path, soun
 def test_a_record_that_lacks_what_the_model_needs_is_refused(demo_model, car_model, remounted, tmp_path):
     record = remounted().record
     with pytest.raises(CrankscopeError, match="needs a vibration or sound channel"):
-        diagnose_record(demo_model, replace(record, channels=record.channels[2:]))
+        demo_model.diagnose(replace(record, channels=record.channels[2:]))
     with pytest.raises(CrankscopeError, match="angles are relative"):
-        diagnose_record(demo_model, replace(record, channels=record.channels[:2]))
+        demo_model.diagnose(replace(record, channels=record.channels[:2]))
     soundfile.write(tmp_path / "call.wav", idling(4)[::2] / 50, RATE_HZ // 2)
     with pytest.raises(CrankscopeError, match="8000 Hz, too slowly"):
         diagnose(car_model, [tmp_path / "call.wav"])
@@ -128,7 +127,7 @@ def test_a_corrected_upload_joins_the_training_set_and_is_dated(tmp_path):
         tmp_path / "tones", 3, 1, extra=lambda _, take: {"split": "test" if take else "train"}
     )
     ids = [one.id for one in import_paths(workspace, [manifest]).imported]
-    first = train(workspace.entries(ids)).checkpoint
+    first = train(workspace.entries(ids))
     new = tone_manifest(tmp_path / "new", 2, 1, labels=("a", "b", "rattle"), seed=1).parent
     uploads = [
         (f"{name}.wav", io.BytesIO((new / f"2-take-{take}.wav").read_bytes()))
@@ -143,7 +142,7 @@ def test_a_corrected_upload_joins_the_training_set_and_is_dated(tmp_path):
     for record_id in received:
         settle_verdict(workspace, record_id, diagnose_stored(workspace, first, record_id).verdict, "rattle")
     more, options = plan_retraining(workspace, first.card)
-    second = train(workspace.entries(more), **options).checkpoint
+    second = train(workspace.entries(more), **options)
     found = [diagnose_stored(workspace, second, record_id) for record_id in received]
     assert [one.verdict for one in found] == ["rattle"] * 2 and len(second.card.trained_on) == 8
     assert set(trend_figure(found).data[0].x) == {date(2026, 5, 6), date(2026, 1, 2)}
@@ -154,21 +153,23 @@ def test_onnxruntime_gives_the_models_probabilities_on_new_windows(crankscope, t
     train(tone_manifest(tmp_path, 3, 1), model=name, epochs=2, window_s=0.25).save(tmp_path / "model")
     assert crankscope("export", tmp_path / "model", "--out", tmp_path / "model.onnx").code == 0
     checkpoint, session = (
-        load_checkpoint(tmp_path / "model"),
+        load_model(tmp_path / "model"),
         onnxruntime.InferenceSession(tmp_path / "model.onnx"),
     )
     signals = (
-        checkpoint.healthy[:1]
+        checkpoint.examples["healthy"][:1]
         + checkpoint.examples["whine"][:1] * np.linspace(0, 2, 5, dtype=np.float32)[:, None, None]
     )
     inputs = features(signals, checkpoint.card.input)
     given = band_statistics(inputs).astype(np.float32) if name == "random-forest" else inputs
     (found,) = session.run(["probabilities"], {"features": given})
-    np.testing.assert_allclose(found, predict(checkpoint.model, inputs, torch.device("cpu")), atol=1e-4)
+    np.testing.assert_allclose(
+        found, checkpoint.estimator.predict_proba(inputs, torch.device("cpu")), atol=1e-4
+    )
     stated = session.get_modelmeta().custom_metadata_map
     assert (
         json.loads(stated["classes"]) == ["healthy", "whine"]
-        and "0.25 s of sound at 16000 Hz" in stated["preprocessing"]
+        and "0.25 s of sound ('column_1') at 16000 Hz" in stated["preprocessing"]
     )
 
 
@@ -182,7 +183,11 @@ def test_confidence_is_bounded_and_a_model_with_no_skill_says_so(car_model, tmp_
     file = save(tmp_path / "car.wav", idling(1, misfire=True, take=3))
     (found,) = diagnose(car_model, [file])
     assert found.confidence <= 1 - 0.2 / 8 and not found.doubts
-    runs = [run | {"predicted": [0] * len(run["predicted"])} for run in car_model.card.scores["runs"]]
-    card = car_model.card.model_copy(update={"scores": car_model.card.scores | {"runs": runs}})
+    runs = [
+        run.model_copy(update={"predicted": [0] * len(run.predicted)}) for run in car_model.scorecard.runs
+    ]
+    card = car_model.card.model_copy(
+        update={"scorecard": car_model.scorecard.model_copy(update={"runs": runs})}
+    )
     (found,) = diagnose(replace(car_model, card=card), [file])
     assert "no better than luck" in found.doubts[-1]

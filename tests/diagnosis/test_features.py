@@ -9,7 +9,7 @@ from diag_core.features import InputSpec
 from diag_core.features.envelopes import BANDS, CELLS, PATTERN, envelope_features
 from diag_core.features.orders import GROUPS, order_features
 from diag_core.models.calibration import calibrate, calibration_error
-from diag_core.models.default.acquisitions import without_gaps
+from diag_core.models.default.priors import impute_lost_sensors
 from diag_core.signals.speed_estimation import cycle_range_hz, estimate_speed
 from diag_core.signals.streams import window_streams
 from tests.diagnosis.cars import RATE_HZ, idling
@@ -80,7 +80,12 @@ def test_every_cycle_is_in_a_pool_of_one_record_that_lasts_at_most_two_seconds(c
 
 def test_a_sensor_lost_in_training_takes_its_classs_mean():
     seen = np.array([[[1.0], [2]], [[3], [0]], [[5], [6]], [[7], [8]]])
-    assert without_gaps(seen, np.array([0, 0, 1, 1]))[..., 0].tolist() == [[1, 2], [3, 2], [5, 6], [7, 8]]
+    assert impute_lost_sensors(seen, np.array([0, 0, 1, 1]))[..., 0].tolist() == [
+        [1, 2],
+        [3, 2],
+        [5, 6],
+        [7, 8],
+    ]
 
 
 def test_calibration_finds_a_known_temperature_and_never_claims_certainty():

@@ -4,13 +4,13 @@ from hypothesis import example, given
 from hypothesis import strategies as some
 from sklearn import metrics
 
-from diag_core.evaluation import Scorecard, TrainOptions, breakdown
+from diag_core.evaluation import TrainOptions
 from diag_core.evaluation.experiment import run_experiment
-from diag_core.evaluation.metrics import confusion_matrix, scores
-from diag_core.evaluation.scorecard import Run
-from diag_core.evaluation.statistics import accuracy_interval, compare, holm, sign_flip_p, tally
 from diag_core.models import get_model
 from diag_core.progress import silent
+from diag_core.scoring import Scorecard, breakdown
+from diag_core.scoring.scorecard import Run, confusion_matrix, scores
+from diag_core.scoring.statistics import accuracy_interval, compare, holm, sign_flip_p, tally
 from tests.tasks import dataset, origin
 
 
@@ -101,7 +101,7 @@ def test_a_better_model_wins_only_with_enough_acquisitions():
 
 def test_shuffled_labels_score_chance_and_give_no_more_winners_than_the_level_allows(monkeypatch):
     """Each acquisition has its own colouring, which a model can learn, and its label is drawn at random."""
-    monkeypatch.setattr("diag_core.evaluation.packing.make_reference", lambda *_: None)  # slow, and unused
+    monkeypatch.setattr("diag_core.models.novelty.NoveltyDetector.fit", lambda *_: None)  # slow, and unused
     generator, accuracies, winners, repeats = np.random.default_rng(0), [], 0, 60
     for repeat in range(repeats):
         data = dataset(

@@ -27,7 +27,7 @@ def test_train_then_evaluate_on_new_and_on_seen_records(crankscope, manifest, tm
     assert (
         crankscope("evaluate", out, manifest, "--json")
         .json["held_out"]
-        .startswith("6 of these 8 records were used")
+        .startswith("6 of these 8 records are of recordings used")
     )
 
 

@@ -16,9 +16,9 @@ from diag_core.explain import explain_record, headline, wording
 from diag_core.explain.settings import SETTINGS
 from diag_core.features.sensors import common_sensors
 from diag_core.models import all_models
+from diag_core.models.devices import available_devices
 from diag_core.progress import silent
 from diag_core.resources import APP_FOLDER, CHECKPOINTS_FOLDER
-from diag_core.training import available_devices
 from diag_core.ui.page import plain
 from diag_core.workspace import Workspace, import_paths
 from diag_core.workspace.model_store import new_model_path

@@ -6,7 +6,7 @@ import torch
 
 from diag_core.explain.networks import NetworkProbe, layers_of, log_odds, onto_input
 from diag_core.models import get_model
-from diag_core.training import available_devices
+from diag_core.models.devices import available_devices
 
 NETWORKS = [
     ("cdcfn-av", (2, 512), "block-3"),

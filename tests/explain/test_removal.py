@@ -9,11 +9,10 @@ import torch
 from diag_core.errors import CrankscopeError
 from diag_core.evaluation import train
 from diag_core.explain import explain_record, headline, wording
-from diag_core.models.checkpoint import load_checkpoint
+from diag_core.models.checkpoint import load_model
 from diag_core.models.network import Network
 from diag_core.resources import CHECKPOINTS_FOLDER
 from diag_core.signals import align
-from diag_core.training import predict
 from tests.explain.one_event import entries_of, record_of, shuffled
 
 EVENTS = ["EVS 5", "IVS 6", "CS 6"]
@@ -31,12 +30,12 @@ def only(entries, *labels):
 
 @pytest.fixture(scope="module")
 def default(entries):
-    return train(only(entries, "healthy", *EVENTS)).checkpoint
+    return train(only(entries, "healthy", *EVENTS))
 
 
 @pytest.fixture(scope="module")
 def cdcfn():
-    return load_checkpoint(CHECKPOINTS_FOLDER / "demo-cdcfn-av.ckpt")
+    return load_model(CHECKPOINTS_FOLDER / "demo-cdcfn-av.ckpt")
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +51,7 @@ def test_the_leading_event_is_the_true_one_on_a_new_acquisition(default, kind):
 
 
 def test_with_no_healthy_class_a_fault_is_set_against_all_others(entries, loose_valve):
-    found = explain_record(train(only(entries, *EVENTS)).checkpoint, loose_valve)
+    found = explain_record(train(only(entries, *EVENTS)), loose_valve)
     assert found.question.alternatives == ("EVS 5", "CS 6") and found.leading.name == "IVS 6"
     assert not any(row.share for row in found.events if row.name == "EVS 5")
 
@@ -88,7 +87,7 @@ def test_a_class_that_the_record_does_not_show_has_no_event(cdcfn, loose_valve):
 
 def test_the_attention_matrix_averages_to_the_networks_answer(cdcfn, loose_valve):
     found = explain_record(cdcfn, loose_valve)
-    answers = predict(cdcfn.model, found.question.features(), torch.device("cpu"))
+    answers = cdcfn.estimator.predict_proba(found.question.features())
     attention = found.attention
     np.testing.assert_allclose(attention.matrix.mean(axis=0), answers.mean(axis=0), atol=1e-4)
     assert [weights.shape for weights in attention.channel_weights.values()] == [(2, 4), (2, 8), (2, 4)]
@@ -106,7 +105,7 @@ class Listener(Network):
 def listening(cdcfn, cycles, knocks_deg):
     """A healthy record at a tenth of its level, with a ringing of its full height added at each angle."""
     found = explain_record(
-        replace(cdcfn, model=Listener(), card=cdcfn.card.model_copy(update={"calibration": None})), cycles
+        replace(cdcfn, estimator=Listener(), card=cdcfn.card.model_copy(update={"calibration": None})), cycles
     )
     signals = found.question.windows.signals / 10
     for angle_deg in knocks_deg:
@@ -141,7 +140,7 @@ def test_relative_angles_give_a_stretch_and_name_no_event(cdcfn, loose_valve):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_model_of_shuffled_labels_claims_no_event(entries, loose_valve, seed):
-    found = explain_record(train(shuffled(only(entries, "healthy", *EVENTS), seed)).checkpoint, loose_valve)
+    found = explain_record(train(shuffled(only(entries, "healthy", *EVENTS), seed)), loose_valve)
     assert found.leading is None and found.events and not any(row.share for row in found.events)
     assert "no event is claimed" in headline(found).lower()
 
@@ -150,7 +149,7 @@ def test_a_model_of_shuffled_labels_claims_no_event(entries, loose_valve, seed):
     ("kind", "shortcut", "words"), [("hum", "hum", "mains hum, at 50 Hz"), ("dull", "acquisition", "mount")]
 )
 def test_a_planted_shortcut_is_reported_and_no_event_is_claimed(entries, kind, shortcut, words):
-    found = explain_record(train(only(entries, "healthy", kind)).checkpoint, record_of(kind, 100))
+    found = explain_record(train(only(entries, "healthy", kind)), record_of(kind, 100))
     assert (found.label, found.leading, found.decisive_shortcut.kind) == (
         kind,
         None,
@@ -176,4 +175,4 @@ def test_the_default_model_is_explained_without_its_microphone(default, loose_va
 
 def test_a_healthy_baseline_points_to_diagnose(entries, loose_valve):
     with pytest.raises(CrankscopeError, match="Diagnose the record"):
-        explain_record(train(only(entries, "healthy")).checkpoint, loose_valve)
+        explain_record(train(only(entries, "healthy")), loose_valve)

@@ -21,9 +21,7 @@ def tones(tmp_path_factory):
 
 def test_a_classical_model_is_explained_by_the_band_of_the_tone(tones):
     """The healthy tone is at 900 Hz and the whine at 1800: the one is missing, and the other is there."""
-    found = explain_record(
-        train(tones, model="svc", window_s=0.25).checkpoint, tones.with_name("1-take-a.wav")
-    )
+    found = explain_record(train(tones, model="svc", window_s=0.25), tones.with_name("1-take-a.wav"))
     band_hz = found.question.spec.mel.band_hz
     tone_bands = {np.abs(band_hz - hz).argmin() for hz in (900, 1800)}
     assert found.events == [] and headline(found).startswith("The band from ")
@@ -40,7 +38,7 @@ def test_a_map_of_frames_is_folded_onto_the_angle_at_which_they_sound(tones):
     ]
     track = AngleTrack(np.array([0, 2.0]), np.array([0, 7200.0]), "made", absolute=False)
     cycles = cut_cycles(replace(record, channels=tuple(channels)), track)
-    found = explain_record(train(tones, model="gru", window_s=0.5, epochs=1).checkpoint, cycles)
+    found = explain_record(train(tones, model="gru", window_s=0.5, epochs=1), cycles)
     time_s = found.question.windows.start_s[:, None] + np.arange(32) * 0.016 - 0.05
     swell = 1 + np.cos(2 * np.pi * (5 * time_s - 195 / 720))
     shown = replace(found.map(), values=swell[:, None, None].repeat(64, axis=2))
@@ -54,9 +52,7 @@ def test_real_cars_are_explained_in_relative_angle(real_data):
         some = [
             entry for label in {e.label for e in car} for entry in [e for e in car if e.label == label][:2]
         ]
-        found = explain_record(
-            train(some, model="bigrut", epochs=2).checkpoint, entries[-1].path, rig=entries[-1].rig
-        )
+        found = explain_record(train(some, model="bigrut", epochs=2), entries[-1].path, rig=entries[-1].rig)
     folded = found.folded(found.map())
     assert (
         found.events == [] and not folded.cycles.absolute and folded.values.min() >= 0 < folded.values.max()

@@ -12,9 +12,8 @@ from diag_core.errors import CrankscopeError
 from diag_core.evaluation import TrainOptions
 from diag_core.evaluation.experiment import run_experiment
 from diag_core.models import all_models, get_model
-from diag_core.models.checkpoint import load_checkpoint
+from diag_core.models.checkpoint import load_model
 from diag_core.progress import silent
-from diag_core.training import predict
 from tests.tasks import dataset, origin
 
 NAMES = """cdcfn-av cdcfn-va dcfn mcnn mcnncd-av mcnncd-va mja-net smja-net emja-net nlnn visiont cmcnn
@@ -46,8 +45,7 @@ def test_each_learns_a_known_task_and_scores_the_same_after_a_load(name, tmp_pat
     assert training.scorecard.scores["accuracy"] > 0.65
     training.save(tmp_path / "model")
     before, after = (
-        predict(one.model, data.features, CPU)
-        for one in (training.checkpoint, load_checkpoint(tmp_path / "model"))
+        one.estimator.predict_proba(data.features, CPU) for one in (training, load_model(tmp_path / "model"))
     )
     np.testing.assert_allclose(after, before, atol=1e-6)
     np.testing.assert_allclose(after.sum(axis=1), 1, atol=1e-5)
@@ -86,7 +84,7 @@ def test_a_pickle_a_cut_file_and_a_newer_format_are_refused(tmp_path):
         "absent": "no such",
     }.items():
         with pytest.raises(CrankscopeError, match=f"{name}: .*{told}"):
-            load_checkpoint(tmp_path / name)
+            load_model(tmp_path / name)
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ import torch
 
 from diag_core.evaluation import runs
 from diag_core.models import get_model
+from diag_core.models.devices import OutOfMemoryError
 from diag_core.studies import Study, executors, plan_study, running
 from diag_core.studies.executors import do_tasks
 from diag_core.studies.running import Estimate
-from diag_core.training import loop
-from diag_core.training.devices import OutOfMemoryError
+from diag_core.training import execution
 from tests.tasks import tone_manifest
 
 
@@ -53,7 +53,7 @@ def test_a_stack_of_tasks_gives_their_lone_outcomes_around_one_that_fails(plan, 
     alone = summary(outcome for task in tasks for outcome in do_tasks([task], plan.datasets))
     assert "stopped being a number" in alone[1]
     monkeypatch.setitem(runs.JOBS_AT_ONCE, "cpu", 40)
-    monkeypatch.setattr(loop, "group_size", lambda jobs, device: len(jobs))
+    monkeypatch.setattr(execution, "group_size", lambda jobs, device: len(jobs))
     assert summary(do_tasks(tasks, plan.datasets)) == alone
 
 

@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from diag_core.training import execution, loop
+from diag_core.training import execution
 from diag_core.training.execution import CudaGraphExecutor
 
 
@@ -83,5 +83,5 @@ def mock_cuda(monkeypatch):
     for name, mock in mocks.items():
         monkeypatch.setattr(torch.cuda, name, mock)
     monkeypatch.setattr(execution, "executor_for", CudaGraphExecutor)
-    monkeypatch.setattr(loop, "group_size", lambda jobs, device: len(jobs))
+    monkeypatch.setattr(execution, "group_size", lambda jobs, device: len(jobs))
     return graphs

@@ -12,7 +12,7 @@ from diag_core.evaluation import train
 from diag_core.models import get_model
 from diag_core.models.fused import plain_layers
 from diag_core.progress import Cancelled
-from diag_core.training import FitJob, execution, fit, fit_many, loop, predict, recipe_for
+from diag_core.training import FitJob, execution, fit, fit_many, recipe_for
 from diag_core.training.trainer import Trainer, state_path
 from tests.tasks import tone_manifest
 from tests.training.mock_cuda import mock_cuda
@@ -57,7 +57,7 @@ def test_a_fit_is_a_plain_loop_with_pytorchs_optimiser(name):
             trainer.losses.append(total)
     fitted = fit(given, CPU)
     assert fitted.losses == pytest.approx(trainer.losses, rel=1e-3)
-    found, expected = (predict(one, given.features, CPU) for one in (fitted.model, model))
+    found, expected = (one.predict_proba(given.features, CPU) for one in (fitted.model, model))
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
@@ -109,7 +109,7 @@ def test_a_group_that_runs_out_of_memory_is_tried_smaller(monkeypatch):
             raise torch.OutOfMemoryError("CUDA out of memory")
         admit(self, place, job)
 
-    monkeypatch.setattr(loop, "group_size", lambda jobs, device: len(jobs))
+    monkeypatch.setattr(execution, "group_size", lambda jobs, device: len(jobs))
     monkeypatch.setattr(execution.TrainingGroup, "_admit", admit_two)
     for found, expected in zip(fit_many(jobs, CPU), alone, strict=True):
         assert_same(found, expected)
@@ -168,4 +168,4 @@ def test_a_training_does_not_repeat_its_finished_folds(tmp_path, monkeypatch):
     monkeypatch.delattr(Trainer, "step")
     again = train(manifest, **options)
     assert [run.losses for run in again.scorecard.runs] == [run.losses for run in first.scorecard.runs]
-    torch.testing.assert_close(again.checkpoint.model.state_dict(), first.checkpoint.model.state_dict())
+    torch.testing.assert_close(again.estimator.state_dict(), first.estimator.state_dict())

@@ -8,7 +8,8 @@ from diag_core.datasets.splits import hold_out_acquisitions
 from diag_core.errors import CrankscopeError
 from diag_core.evaluation.runs import Plan, make_job
 from diag_core.models import get_model
-from diag_core.training import fit, pick_device, predict, recipe_for
+from diag_core.models.devices import pick_device
+from diag_core.training import fit, recipe_for
 from tests.tasks import dataset, origin
 
 CPU = torch.device("cpu")
@@ -23,7 +24,7 @@ def plan(name, **treatment):
 
 
 def answers(plan, features):
-    return predict(fit(make_job(plan, CPU), CPU).model, features, CPU)
+    return fit(make_job(plan, CPU), CPU).model.predict_proba(features, CPU)
 
 
 def test_the_cyclic_rate_equals_pytorchs_with_the_momentum_held():

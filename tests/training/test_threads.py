@@ -13,7 +13,7 @@ import torch
 from diag_core.models import get_model
 from diag_core.models.fused import plain_layers
 from diag_core.models.threads import parallel_map, task_parallelism
-from diag_core.training import embed, fit, predict
+from diag_core.training import fit
 from diag_core.training.trainer import backward_in_micro_batches
 from tests.training.test_groups import CPU, assert_same, job
 
@@ -32,7 +32,7 @@ def test_the_number_of_threads_changes_no_bit(name, set_threads):
     for threads in (1, 3):
         set_threads(threads)
         fits.append(fit(given, CPU))
-        answers.append(predict(fits[-1].model, np.repeat(given.features, 20, axis=0), CPU))
+        answers.append(fits[-1].model.predict_proba(np.repeat(given.features, 20, axis=0), CPU))
         assert torch.get_num_threads() == threads
     assert_same(*fits)
     np.testing.assert_array_equal(*answers)
@@ -94,12 +94,12 @@ def test_fits_and_predictions_at_once_equal_lone_ones_and_change_no_process_stat
 
     def work(given):
         fitted = fit(given, CPU, lambda fraction, losses: in_step.wait())
-        return fitted, predict(shared, features, CPU), embed(shared, features, CPU)
+        return fitted, shared.predict_proba(features, CPU), shared.last_stage_input(features, CPU)
 
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(work, jobs))
     assert process_state() == before
     for expected, (fitted, probabilities, embedding) in zip(alone, results, strict=True):
         assert_same(fitted, expected)
-        np.testing.assert_array_equal(probabilities, predict(shared, features, CPU))
-        np.testing.assert_array_equal(embedding, embed(shared, features, CPU))
+        np.testing.assert_array_equal(probabilities, shared.predict_proba(features, CPU))
+        np.testing.assert_array_equal(embedding, shared.last_stage_input(features, CPU))

@@ -18,10 +18,10 @@ import pytest
 from diag_core.engine import load_rig, rig
 from diag_core.jobs import JobQueue, tasks, worker
 from diag_core.models import checkpoint
+from diag_core.models.devices import pick_device
 from diag_core.studies import Study, load_study, study_file
 from diag_core.studies.report import study_report
 from diag_core.studies.run_store import RunStore
-from diag_core.training import log_probabilities, pick_device
 from diag_core.workspace import Workspace, backup, bin_contents, database, restore_backup, restore_from_bin
 from diag_core.workspace.model_store import stored_models
 from tests.files import write_wav
@@ -116,9 +116,9 @@ def test_a_stored_rig_opens(example):
 @each_version("checkpoint-{}.ckpt", checkpoint)
 def test_a_stored_checkpoint_gives_the_answers_that_it_gave(example):
     """It holds no example windows, to stay small. Beside it lie the answers that it gave when it was made."""
-    stored = checkpoint.load_checkpoint(example)
+    stored = checkpoint.load_model(example)
     features = np.random.default_rng(0).standard_normal((4, *stored.card.shape), np.float32)
-    answers = log_probabilities(stored.model, features, pick_device("cpu"))
+    answers = stored.estimator.predict_log_proba(features, pick_device("cpu"))
     assert (stored.card.model, stored.card.classes) == ("default", ("healthy", "whine"))
     np.testing.assert_allclose(answers, np.loadtxt(example.with_suffix(".txt")), rtol=1e-3, atol=1e-3)
 

@@ -1,25 +1,76 @@
-"""One sensor's linear discriminant, in closed form."""
+"""Linear discriminant analysis (LDA) of one sensor's features, in closed form."""
 
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import linalg, ndimage
 
 from diag_core.features.envelopes import BANDS, CELLS, PATTERN, SPECTRUM
-from diag_core.models.default.acquisitions import Acquisitions
-from diag_core.models.default.nuisance import around, colour_covariance, envelope_nuisance, order_variance
+from diag_core.models.default.priors import around, colour_covariance, envelope_covariance, order_variance
 
 SCATTER_SHARE, SCATTER_CELLS = 0.25, 7.5
-"""How much of the covariance between cycles counts, and over how many cells it is believed."""
+"""The weight of the covariance between cycles, and the width in cells of the taper that regularises it."""
 RIDGE = 0.25
-"""Each cell's own scatter between recordings, as a part of that between cycles."""
+"""Ridge regularisation: each cell's variance between recordings, as a fraction of that between cycles."""
 CONCENTRATED = 20.0
-"""A drowned sensor counts in full if its classes differ this many times more in the faults' cells."""
+"""A noisy sensor gets full weight if its between-class variance is this many times larger in the faults' cells."""
 RELEVANT = 5.0
-"""A cell counts half where the classes differ this many times more than in the mean cell."""
+"""A cell gets half weight where its between-class variance is this many times that of the mean cell."""
 WEAKEST = 3.0
-"""Directions that part the classes less than this many times the weakest one count for less than half."""
+"""A discriminant direction gets half weight if it separates the classes this many times better than the worst."""
+
+
+@dataclass(frozen=True, eq=False)
+class Acquisitions:
+    """One sensor's features, averaged by acquisition. One that holds two classes has a row for each.
+
+    The next recording differs as acquisitions do, not as the windows of one do, so they are the unit of training.
+    """
+
+    means: np.ndarray
+    """(row, feature)"""
+    labels: np.ndarray
+    groups: np.ndarray
+    """(row,): equal for rows that must be held out together."""
+    within: np.ndarray
+    """(feature, feature): the covariance of windows about their own acquisition's mean."""
+
+    @classmethod
+    def of(cls, features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> "Acquisitions":
+        """From (window, feature), and each window's class and acquisition."""
+        keys, row = np.unique(np.c_[groups, labels], axis=0, return_inverse=True)
+        means = np.array([features[row == at].mean(axis=0) for at in range(len(keys))])
+        scatter = features - means[row]
+        return cls(means, keys[:, 1], keys[:, 0], scatter.T @ scatter / max(len(features) - len(keys), 1))
+
+    def only(self, rows: np.ndarray) -> "Acquisitions":
+        return replace(self, means=self.means[rows], labels=self.labels[rows], groups=self.groups[rows])
+
+    @cached_property
+    def taught(self) -> np.ndarray:
+        """The classes that have a row."""
+        return np.unique(self.labels)
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        """(taught class, feature)"""
+        return np.array([self.means[self.labels == label].mean(axis=0) for label in self.taught])
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """(row, feature), scaled so that their outer products sum to the covariance between acquisitions."""
+        freedom = max(len(self.means) - len(self.taught), 1)
+        return (self.means - self.centres[np.searchsorted(self.taught, self.labels)]) / freedom**0.5
+
+    def folds(self, most: int) -> np.ndarray:
+        """(row,): which of at most ``most`` folds holds it out: the first of each class, then the second.
+
+        Campaigns list their conditions in the same order for every class, so a fold tends to hold a whole one out.
+        """
+        _, first, place = np.unique(self.groups, return_index=True, return_inverse=True)
+        labels = self.labels[first]
+        return np.array([np.sum(labels[:at] == label) for at, label in enumerate(labels)])[place] % most
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,48 +85,52 @@ class Discriminant:
 
 
 def fit_envelopes(seen: Acquisitions, cylinders: int) -> Discriminant:
-    """A fault shows in few cells and a mounting in all, so the cells where the classes differ most count most."""
-    return _focused(seen, cylinders, _contrast(seen), RIDGE, RELEVANT)
+    """LDA on band envelopes, with cells weighted by their between-class variance (Fisher score).
 
-
-def fit_drowned(seen: Acquisitions, cylinders: int, clean: Acquisitions) -> Discriminant:
-    """In heavy noise the faults' cells are found in the ``clean`` acquisitions, and more strictly.
-
-    The sensor counts as far as its classes still differ in those cells more than elsewhere. What is left of a
-    drowned one tells only mountings apart.
+    A fault shows in few cells, while a remounted sensor changes all of them.
     """
-    contrast = _contrast(clean)
-    found = _focused(seen, cylinders, contrast, RIDGE / 3, 3 * RELEVANT)
+    return _weighted_lda(seen, cylinders, _fisher_scores(seen), RIDGE, RELEVANT)
+
+
+def fit_low_snr(seen: Acquisitions, cylinders: int, clean: Acquisitions) -> Discriminant:
+    """LDA on envelopes in heavy noise, with the cells' weights taken from the ``clean`` acquisitions.
+
+    The sensor is weighted by how much of its between-class variance still lies in those cells. Variance that
+    lies elsewhere only tells mountings apart.
+    """
+    contrast = _fisher_scores(clean)
+    found = _weighted_lda(seen, cylinders, contrast, RIDGE / 3, 3 * RELEVANT)
     left = seen.centres.var(axis=0)[:PATTERN] + 1e-12
     trust = min(1.0, np.average(left, weights=contrast[:PATTERN] ** 2) / left.mean() / CONCENTRATED)
     return Discriminant(trust * found.weights, trust * found.bias)
 
 
-def _contrast(seen: Acquisitions) -> np.ndarray:
+def _fisher_scores(seen: Acquisitions) -> np.ndarray:
     """(feature,): the variance between classes, over that of the mean cell."""
     contrast = seen.centres.var(axis=0) + 1e-9
     smooth = ndimage.gaussian_filter1d(contrast[:PATTERN].reshape(BANDS, CELLS), 1.5, mode="wrap")
     return np.r_[smooth.ravel(), contrast[PATTERN:]] / smooth.mean()
 
 
-def _focused(
+def _weighted_lda(
     seen: Acquisitions, cylinders: int, contrast: np.ndarray, ridge: float, relevant: float
 ) -> Discriminant:
-    covariance = envelope_nuisance(seen.centres.mean(axis=0), cylinders) + seen.within * _believed()
-    covariance += seen.departures.T @ seen.departures
+    covariance = envelope_covariance(seen.centres.mean(axis=0), cylinders) + seen.within * _taper()
+    covariance += seen.residuals.T @ seen.residuals
     scatter = max(seen.within.diagonal().mean(), 0.05)
     covariance[np.diag_indices_from(covariance)] += ridge * scatter * (1 + 1 / contrast)
     return _solve(seen.centres, covariance, contrast / (contrast + relevant), WEAKEST)
 
 
 def fit_orders(seen: Acquisitions, spreads_db: dict[str, float]) -> Discriminant:
-    between = seen.departures.T @ seen.departures
+    """LDA on order levels, with the prior standard deviation ``spreads_db`` for each group of features."""
+    between = seen.residuals.T @ seen.residuals
     alone = order_variance(spreads_db) + seen.within.diagonal() + between.diagonal() / 2
     return _solve(seen.centres, between + np.diag(alone) + colour_covariance(spreads_db), 1.0, 0.0)
 
 
 @cache
-def _believed() -> np.ndarray:
+def _taper() -> np.ndarray:
     near = np.tile(around(SCATTER_CELLS), (BANDS, BANDS))
     return SCATTER_SHARE * linalg.block_diag(near, np.eye(SPECTRUM, dtype=np.float32))
 
@@ -83,7 +138,7 @@ def _believed() -> np.ndarray:
 def _solve(
     centres: np.ndarray, covariance: np.ndarray, relevance: np.ndarray | float, weakest: float
 ) -> Discriminant:
-    """The nearest centre, within the directions that best part the centres' relevant features."""
+    """A nearest-centroid classifier in Fisher's discriminant directions, with features scaled by ``relevance``."""
     mean = centres.mean(axis=0)
     relevant = (centres - mean) * relevance
     factor = linalg.cho_factor(covariance, overwrite_a=True, check_finite=False)

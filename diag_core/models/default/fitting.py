@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import torch
 
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.splits import acquisition_groups
@@ -13,23 +12,28 @@ from diag_core.features.envelopes import PATTERN, SPECTRUM, unit_variance
 from diag_core.features.orders import GROUPS
 from diag_core.features.spec import spectral_features
 from diag_core.models.calibration import by_acquisition, calibrate
-from diag_core.models.default.acquisitions import Acquisitions, without_gaps
-from diag_core.models.default.discriminant import Discriminant, fit_drowned, fit_envelopes, fit_orders
-from diag_core.models.default.network import NEVER, SNRS_DB, Discriminants
-from diag_core.models.default.nuisance import OWN_ENGINE_DB, SPREAD_DB
+from diag_core.models.default.discriminant import (
+    Acquisitions,
+    Discriminant,
+    fit_envelopes,
+    fit_low_snr,
+    fit_orders,
+)
+from diag_core.models.default.estimator import NEVER, SNRS_DB, GatedDiscriminants
+from diag_core.models.default.priors import OWN_ENGINE_DB, SPREAD_DB, impute_lost_sensors
 
-DROWNED_DB = 3
+LOW_SNR_DB = 3
 """From this signal-to-noise ratio down, a sensor's envelopes no longer show by themselves where the faults are."""
 PRESENCE_DB = {None: 1.0, -3: 0.3, -9: 0.05}
 """The least presence of a window in time at each level of noise. A car with none has 2 or more."""
 PORTABLE_ENOUGH = 0.9
-"""Features that carry over between engines lead if they name this part of the held-out windows."""
+"""If features that carry over between engines reach this held-out accuracy, the timbre is not trusted."""
 
 Fitter = Callable[[Acquisitions], Discriminant]
 
 
 @dataclass(frozen=True)
-class _Effort:
+class _Schedule:
     snrs_db: tuple[int, ...]
     noisy_windows: int
     """For each class and level of noise."""
@@ -38,34 +42,34 @@ class _Effort:
     """Where no acquisition can be held out."""
 
 
-_EFFORT = {
-    "envelopes": _Effort(tuple(filter(None, SNRS_DB)), 40, 4, 12.0),
-    "orders": _Effort((-3, -9), 12, 40, 1.0),
+_SCHEDULES = {
+    "envelopes": _Schedule(tuple(filter(None, SNRS_DB)), 40, 4, 12.0),
+    "orders": _Schedule((-3, -9), 12, 40, 1.0),
 }
 
 
-def fit_default(model: Discriminants, data: Dataset, seed: int) -> None:
+def fit_default(model: GatedDiscriminants, data: Dataset, seed: int) -> None:
     """Fit ``model`` to all the windows of ``data``. The seed only draws the noise."""
-    groups, effort = acquisition_groups(data), _EFFORT[data.spec.kind]
+    groups, schedule = acquisition_groups(data), _SCHEDULES[data.spec.kind]
     clean, cylinders = _by_sensor(data.features, data.labels, groups), round(data.spec.usual_timing[2])
     if data.spec.in_angle:
         fitter = partial(fit_envelopes, cylinders=cylinders)
-        scores = _held_out(data, groups, clean, fitter)
+        scores = _cross_validate(data, groups, clean, fitter)
     else:
         fitter, scores = _orders_fitter(data, groups, clean)
-        model.any_engine.fill_(fitter.keywords["spreads_db"] == SPREAD_DB and len(data.classes) > 1)
+        model.any_engine = fitter.keywords["spreads_db"] == SPREAD_DB and len(data.classes) > 1
     held = np.isfinite(scores[:, 0])
     calibration = calibrate(*by_acquisition(scores[held], data.labels[held], groups[held]))
-    temperature = calibration.temperature if calibration else effort.temperature
-    model.calibrated_on.fill_(calibration.acquisitions if calibration else 0)
+    temperature = calibration.temperature if calibration else schedule.temperature
+    model.calibrated_on = calibration.acquisitions if calibration else 0
 
     _store(model, 0, clean, [fitter(seen) for seen in clean], temperature, clean)
-    drawn = _even_sample(data.labels, effort.noisy_windows)
-    for snr_db, inputs in noisy_features(data, drawn, effort.snrs_db, seed):
+    drawn = _even_sample(data.labels, schedule.noisy_windows)
+    for snr_db, inputs in noisy_features(data, drawn, schedule.snrs_db, seed):
         noisy = _by_sensor(inputs, data.labels[drawn].ravel(), groups[drawn].ravel())
-        drowned = data.spec.in_angle and snr_db <= DROWNED_DB
+        low_snr = data.spec.in_angle and snr_db <= LOW_SNR_DB
         fitted = [
-            fit_drowned(seen, cylinders, own) if drowned else fitter(seen)
+            fit_low_snr(seen, cylinders, own) if low_snr else fitter(seen)
             for seen, own in zip(noisy, clean, strict=True)
         ]
         _store(model, SNRS_DB.index(snr_db), noisy, fitted, temperature, clean)
@@ -95,7 +99,10 @@ def noisy_features(
 
 
 def _by_sensor(inputs: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> list[Acquisitions]:
-    return [Acquisitions.of(values, labels, groups) for values in without_gaps(inputs, labels).swapaxes(0, 1)]
+    return [
+        Acquisitions.of(values, labels, groups)
+        for values in impute_lost_sensors(inputs, labels).swapaxes(0, 1)
+    ]
 
 
 def _even_sample(labels: np.ndarray, count: int) -> np.ndarray:
@@ -104,12 +111,12 @@ def _even_sample(labels: np.ndarray, count: int) -> np.ndarray:
     return np.array([own[np.arange(count) * len(own) // count] for own in classes])
 
 
-def _held_out(
+def _cross_validate(
     data: Dataset, groups: np.ndarray, sensors: Sequence[Acquisitions], fitter: Fitter
 ) -> np.ndarray:
     """(window, class): scores by a fit without the window's acquisition; NaN where that was its class's only one."""
     first = sensors[0]
-    folds = first.folds(_EFFORT[data.spec.kind].folds)
+    folds = first.folds(_SCHEDULES[data.spec.kind].folds)
     scores = np.full((len(data), len(data.classes)), np.nan)
     for fold in np.unique(folds):
         taught = np.unique(first.labels[folds != fold])
@@ -131,7 +138,7 @@ def _orders_fitter(
     tried = []
     for spreads_db in (SPREAD_DB, OWN_ENGINE_DB):
         fitter = partial(fit_orders, spreads_db=spreads_db)
-        scores = _held_out(data, groups, sensors, fitter)
+        scores = _cross_validate(data, groups, sensors, fitter)
         held = np.isfinite(scores[:, 0])
         if held.any():
             accuracy = np.mean(scores[held].argmax(axis=1) == data.labels[held])
@@ -145,7 +152,7 @@ def _orders_fitter(
 
 
 def _store(
-    model: Discriminants,
+    model: GatedDiscriminants,
     level: int,
     sensors: Sequence[Acquisitions],
     fitted: Sequence[Discriminant],
@@ -161,7 +168,7 @@ def _store(
             (model.weights, found.weights / temperature),
             (model.bias, found.bias / temperature),
         ):
-            parameter[sensor, level, seen.taught] = torch.tensor(values, dtype=torch.float32)
+            parameter[sensor, level, seen.taught] = values
 
 
 def _pattern_gate(seen: Acquisitions) -> tuple[np.ndarray, np.ndarray]:

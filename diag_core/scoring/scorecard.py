@@ -1,20 +1,33 @@
 """What a model answered on held-out windows, from which every score follows."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from diag_core.datasets.dataset import Dataset, Origin
 from diag_core.datasets.splits import Split
-from diag_core.evaluation.metrics import METRICS, confusion_matrix, scores
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import plotly.graph_objects as go
+
+UNKNOWN = "unknown"
+"""The verdict on a record that is like no class."""
 WITHIN_RECORDING = (
     "This score is within-recording: the model was tested on recordings that it learnt from, "
     "so expect less on the next recording."
 )
 SIMULATED = "This score comes from simulated data, and says nothing about a real engine."
+METRICS = {
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "kappa": "Kappa",
+    "mcc": "MCC",
+}
 
 
 class Run(BaseModel):
@@ -45,6 +58,28 @@ class Run(BaseModel):
 
 
 class Scorecard(BaseModel):
+    """A model's answers on test windows, and the scores that follow from them.
+
+    Attributes
+    ----------
+    scores : dict
+        Accuracy, precision, recall, F1, kappa and MCC over windows, averaged over folds and seeds.
+    headline, held_out : str
+        The result, and what was held out, in plain words.
+    within_recording : bool
+        Whether the model was tested on recordings that it learnt from. Expect less on the next recording.
+    simulated : bool
+        Whether any record was simulated.
+    classes, origins, runs
+        The classes, the records, and each fit's answers.
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> list(cs.load_model("demo.ckpt").scorecard.scores)
+    ['accuracy', 'precision', 'recall', 'f1', 'kappa', 'mcc']
+    """
+
     model_config = ConfigDict(frozen=True)
     classes: tuple[str, ...]
     origins: tuple[Origin, ...]
@@ -58,13 +93,23 @@ class Scorecard(BaseModel):
     window_s: float | None
     device: str
     notes: tuple[str, ...] = ()
+    shortcuts: dict[str, str] = {}
+    """Each trivial number that gives the labels away, such as ``speed``, with the note that says so."""
+
+    def __repr__(self) -> str:
+        accuracy = f"accuracy {self.scores['accuracy']:.1%}" if self.runs else "untested"
+        return f"<Scorecard: {accuracy}, split {self.split}{', simulated' * self.simulated}>"
+
+    __str__ = __repr__
 
     @classmethod
-    def of(cls, data: Dataset, splits: Collection[Split], runs: Sequence[Run], **given: Any) -> Self:
+    def of(
+        cls, data: Dataset, splits: Collection[Split] = (), runs: Sequence[Run] = (), **given: Any
+    ) -> Self:
         """The scorecard of ``runs`` on ``data``, which was split in these ways, one a seed."""
-        first = max(splits, key=lambda split: split.within_recording)
+        first = max(splits, key=lambda split: split.within_recording, default=Split("none", (), "", False))
         known: dict[str, Any] = {
-            "classes": data.classes,
+            "classes": data.classes if len(data.classes) > 1 else (*data.classes, UNKNOWN),
             "origins": data.origins,
             "split": first.kind,
             "held_out": first.description,
@@ -72,6 +117,8 @@ class Scorecard(BaseModel):
             "simulated": any(origin.simulated for origin in data.origins),
             "window_kind": data.spec.kind,
             "window_s": data.window_s if np.isfinite(data.window_s) else None,
+            "device": "CPU",
+            "shortcuts": data.shortcuts,
         }
         return cls(runs=tuple(runs), **known | given)
 
@@ -123,3 +170,46 @@ class Scorecard(BaseModel):
     def cautions(self) -> list[str]:
         """What to bear in mind when reading the scores."""
         return [*[WITHIN_RECORDING] * self.within_recording, *[SIMULATED] * self.simulated, *self.notes]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row of scores for each fold and seed."""
+        import pandas as pd
+
+        return pd.DataFrame(self.run_rows)
+
+    def plot(self) -> "go.Figure":
+        """The confusion matrix."""
+        from diag_core.plots.scores import confusion_figure
+
+        return confusion_figure(self)
+
+
+def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """(true class, predicted class) counts."""
+    return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def class_scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
+    """Precision, recall and F1 of each class; 0 where there is nothing to divide by."""
+    right, actual, called = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
+    return {
+        "precision": right / np.maximum(called, 1),
+        "recall": right / np.maximum(actual, 1),
+        "f1": 2 * right / np.maximum(actual + called, 1),
+    }
+
+
+def scores(confusion: np.ndarray) -> dict[str, float]:
+    """All of `METRICS`, with precision, recall and F1 weighted by class frequency.
+
+    Kappa and MCC are 0 where they are undefined. All equal scikit-learn's, without its import time.
+    """
+    actual, called = confusion.sum(axis=1) / confusion.sum(), confusion.sum(axis=0) / confusion.sum()
+    accuracy, chance = np.trace(confusion) / confusion.sum(), actual @ called
+    spread = np.sqrt((1 - actual @ actual) * (1 - called @ called))
+    return {
+        "accuracy": float(accuracy),
+        **{name: float(values @ actual) for name, values in class_scores(confusion).items()},
+        "kappa": float((accuracy - chance) / (1 - chance)) if chance < 1 else 0.0,
+        "mcc": float((accuracy - chance) / spread) if spread > 0 else 0.0,
+    }

@@ -8,8 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from diag_core.datasets.dataset import linked
-from diag_core.evaluation.metrics import scores
-from diag_core.evaluation.scorecard import Scorecard
+from diag_core.scoring.scorecard import Scorecard, scores
 
 LEVEL = 0.05
 MIN_FOR_INTERVAL = 4
@@ -67,16 +66,20 @@ def interval_sentence(scorecard: Scorecard) -> str:
     return f"Accuracy lies from {interval[0]:.0%} to {interval[1]:.0%} (95%, counting {len(counts)} acquisitions)."
 
 
-def luck_sentence(scorecard: Scorecard) -> str | None:
-    """That the model has shown no skill, if so, without a full stop."""
+def beats_chance(scorecard: Scorecard) -> bool:
+    """Whether the held-out kappa is beyond what guessing could give. True if only one class was tested."""
     confusion = scorecard.confusion()
-    held_out, classes = scores(confusion), int(confusion.any(axis=1).sum())
+    classes = int(confusion.any(axis=1).sum())
     tested = {scorecard.origins[index].acquisition for run in scorecard.runs for index in set(run.origin)}
-    if classes < 2 or held_out["kappa"] >= np.clip(
-        LUCK_ERRORS / np.sqrt((classes - 1) * len(tested)), *KAPPA_LIMITS
-    ):
-        return None
-    return f"On held-out windows this model did no better than luck could ({scorecard.scores['accuracy']:.0%} right)"
+    return classes < 2 or bool(
+        scores(confusion)["kappa"]
+        >= np.clip(LUCK_ERRORS / np.sqrt((classes - 1) * len(tested)), *KAPPA_LIMITS)
+    )
+
+
+def luck_sentence(accuracy: float) -> str:
+    """For a model that does not beat chance, without a full stop."""
+    return f"On held-out windows this model did no better than luck could ({accuracy:.0%} right)"
 
 
 @dataclass(frozen=True)

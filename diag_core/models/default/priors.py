@@ -1,4 +1,4 @@
-"""How features differ between recordings of an engine in the same state, known before any are seen.
+"""Prior covariances: how features differ between recordings of an engine in the same state.
 
 One acquisition a class cannot show this, and a discriminant that ignores it learns the mounting.
 """
@@ -36,7 +36,7 @@ OWN_ENGINE_DB = SPREAD_DB | {"orders": 6.0, "timbre": 0.5, "colour": 0.0, "tones
 """The same for one engine and microphone, where the timbre can be trusted."""
 
 
-def envelope_nuisance(mean: np.ndarray, cylinders: int) -> np.ndarray:
+def envelope_covariance(mean: np.ndarray, cylinders: int) -> np.ndarray:
     """(feature, feature): the covariance of recordings about the envelope features ``mean``.
 
     Every cylinder's events ring through the same structure and room, under the same load. So what changes
@@ -44,7 +44,7 @@ def envelope_nuisance(mean: np.ndarray, cylinders: int) -> np.ndarray:
     """
     pattern = mean[:PATTERN].reshape(BANDS, CELLS)
     covariance = np.zeros((PATTERN + SPECTRUM,) * 2, np.float32)
-    covariance[:PATTERN, :PATTERN] = np.outer(shift := shift_direction(pattern), shift)
+    covariance[:PATTERN, :PATTERN] = np.outer(shift := shift_direction(pattern, SHIFT_CELLS), shift)
     alike = alike_in_cylinders(cylinders, RINGING_CELLS)
     for band, height in enumerate(loudness(pattern)):
         own = slice(band * CELLS, (band + 1) * CELLS)
@@ -59,9 +59,9 @@ def loudness(pattern: np.ndarray) -> np.ndarray:
     return np.tanh(np.maximum(pattern - np.median(pattern, axis=1, keepdims=True), 0))
 
 
-def shift_direction(pattern: np.ndarray) -> np.ndarray:
-    """(band × cell,): how the pattern changes when TDC is off by its usual error."""
-    return SHIFT_CELLS * (np.roll(pattern, 1, axis=1) - np.roll(pattern, -1, axis=1)).ravel() / 2
+def shift_direction(pattern: np.ndarray, cells: float) -> np.ndarray:
+    """(band × cell,): how the pattern changes when TDC is off by so many ``cells``."""
+    return cells * (np.roll(pattern, 1, axis=1) - np.roll(pattern, -1, axis=1)).ravel() / 2
 
 
 @cache
@@ -87,6 +87,20 @@ def colour_covariance(spreads_db: dict[str, float]) -> np.ndarray:
     return (
         spreads_db["colour"] ** 2 * np.outer(timbre, timbre) * _bell((place[:, None] - place) / COLOUR_BANDS)
     )
+
+
+def impute_lost_sensors(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(row, sensor, feature), in which a lost sensor takes its class's mean, so that it adds no information."""
+    alive = np.asarray(features.any(axis=2))
+    if alive.all():
+        return features
+    filled = features.copy()
+    for sensor in np.flatnonzero(alive.any(axis=0)):
+        for label in np.unique(labels[~alive[:, sensor]]):
+            own = alive[:, sensor] & (labels == label)
+            known = features[own if own.any() else alive[:, sensor], sensor]
+            filled[~alive[:, sensor] & (labels == label), sensor] = known.mean(axis=0)
+    return filled
 
 
 def _bell(distance: np.ndarray) -> np.ndarray:

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from diag_core.datasets.entry import is_healthy
-from diag_core.evaluation.metrics import METRICS, class_scores
-from diag_core.evaluation.scorecard import Scorecard
+from diag_core.scoring.scorecard import METRICS, Scorecard, class_scores
 
 
 def by_window(scorecard: Scorecard) -> pd.DataFrame:
