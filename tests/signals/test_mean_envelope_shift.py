@@ -17,10 +17,10 @@ def log_envelopes(angle_deg, gain=1.0, tdc_error_deg=0.0):
     return np.log([uniform_filter1d(power, 40, mode="wrap").reshape(360, -1).mean(axis=1)] * 3)
 
 
-@pytest.mark.parametrize("angle_deg", [210.3, 718.9])
+@pytest.mark.parametrize(("angle_deg", "tdc_deg"), [(210.3, 1.2), (718.9, 1.2), (210.3, -6)])
 @pytest.mark.parametrize(("shift_deg", "gain"), [(-5.1, 4), (-1.7, 1), (0, 0.3), (2.5, 1), (7.8, 0.25)])
-def test_the_shift_depends_on_neither_the_strength_nor_an_error_of_tdc(angle_deg, shift_deg, gain):
-    before, after = log_envelopes(angle_deg), log_envelopes(angle_deg + shift_deg, gain, tdc_error_deg=1.2)
+def test_the_shift_depends_on_neither_the_strength_nor_an_error_of_tdc(angle_deg, tdc_deg, shift_deg, gain):
+    before, after = log_envelopes(angle_deg), log_envelopes(angle_deg + shift_deg, gain, tdc_deg)
     found_deg = mean_envelope_shift_deg(before, after, angle_deg, 14, 720, 1200)
     assert found_deg == pytest.approx(shift_deg, abs=1)  # half a cell
 

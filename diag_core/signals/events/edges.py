@@ -8,14 +8,13 @@ are averaged, so that their scatter does not blunt the edge.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from statistics import NormalDist
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from diag_core.engine import wrap_deg
-from diag_core.signals.events.settings import DETECTION, MATCHING
+from diag_core.signals.events.settings import DETECTION
 
 FRACTIONS = np.array([0.05, 0.1, 0.2, 0.35, 0.5])
 """The fractions of its height at which an edge is timed."""
@@ -106,26 +105,27 @@ def mean_envelope_shift_deg(
 ) -> float | None:
     """`edge_shift_deg` of the strongest impact near an angle, where only coarse mean envelopes are at hand.
 
-    ``before`` and ``after`` are (band, cell), in natural logs of power, as a model stores them. The median
-    shift of the other impacts is an error of TDC, and is removed. None where no impact starts there.
+    ``before`` and ``after`` are (band, cell), in natural logs of power, as a model stores them. The shift
+    that the other impacts share is an error of TDC, and is removed. None where no impact starts there.
     """
-
-    def apart_deg(edge: Edge, other_deg: float) -> float:
-        return abs(wrap_deg(edge.angle_deg - other_deg, cycle_deg))
-
-    pairs, others_deg = [], []
+    own, others = [], []
     for bands in zip(before, after, strict=True):
-        old, new = (_coarse_edges(band, cycle_deg, rpm) for band in bands)
-        near = [[edge for edge in edges if apart_deg(edge, angle_deg) <= within_deg] for edges in (old, new)]
-        if all(near):
-            first, second = (max(edges, key=lambda edge: edge.power) for edges in near)
-            pairs.append((first, second))
-        others_deg += [
-            edge_shift_deg([(first, second)], cycle_deg)[0]
-            for first, second in product(old, new)
-            if first not in near[0] and apart_deg(first, second.angle_deg) < MATCHING.resolution_deg
-        ]
-    return edge_shift_deg(pairs, cycle_deg)[0] - float(np.median(others_deg or 0)) if pairs else None
+        old, new = (
+            sorted(_coarse_edges(band, cycle_deg, rpm), key=lambda edge: -edge.power) for band in bands
+        )
+        first, second = (_first_near(edges, angle_deg, within_deg, cycle_deg) for edges in (old, new))
+        if first and second:
+            own.append((first, second))
+        for edge in old:
+            if edge is not first and (later := _first_near(new, edge.angle_deg, within_deg, cycle_deg)):
+                others.append((edge, later))
+    if not own:
+        return None
+    return edge_shift_deg(own, cycle_deg)[0] - (edge_shift_deg(others, cycle_deg)[0] if others else 0)
+
+
+def _first_near(edges: Sequence[Edge], angle_deg: float, within_deg: float, cycle_deg: float) -> Edge | None:
+    return next((e for e in edges if abs(wrap_deg(e.angle_deg - angle_deg, cycle_deg)) <= within_deg), None)
 
 
 def _coarse_edges(log_power: np.ndarray, cycle_deg: float, rpm: float) -> list[Edge]:
