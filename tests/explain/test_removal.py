@@ -130,7 +130,7 @@ def test_evidence_in_a_gap_is_found_in_full_and_reported(cdcfn, loose_valve):
 def test_relative_angles_give_a_stretch_and_name_no_event(cdcfn, loose_valve):
     track = replace(loose_valve.track, absolute=False)
     spec = cdcfn.card.input.model_copy(update={"absolute": False})
-    relative = replace(cdcfn, card=cdcfn.card.model_copy(update={"input": spec}))
+    relative = replace(cdcfn, novelty_detector=None, card=cdcfn.card.model_copy(update={"input": spec}))
     turned = replace(
         relative, examples={name: np.roll(x, 1000, axis=2) for name, x in cdcfn.examples.items()}
     )
