@@ -36,6 +36,7 @@ _DEFINITIONS = {
     "Scorecard": "diag_core.scoring:Scorecard",
     "Diagnosis": "diag_core.diagnosis:Diagnosis",
     "Explanation": "diag_core.explain:Explanation",
+    "CrankscopeClassifier": "diag_core.evaluation.sklearn_classifier:CrankscopeClassifier",
     "ModelSpec": "diag_core.models:ModelSpec",
     "register": "diag_core.models:register",
     "Study": "diag_core.studies:Study",
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from diag_core.engine import load_rig as load_rig
     from diag_core.errors import CrankscopeError as CrankscopeError
     from diag_core.evaluation import train as train
+    from diag_core.evaluation.sklearn_classifier import CrankscopeClassifier as CrankscopeClassifier
     from diag_core.explain import Explanation as Explanation
     from diag_core.models import ModelSpec as ModelSpec
     from diag_core.models import register as register

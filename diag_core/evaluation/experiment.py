@@ -11,7 +11,7 @@ import numpy as np
 from diag_core.datasets import open_entries
 from diag_core.datasets.dataset import Dataset, training_dataset
 from diag_core.datasets.entry import Entry, is_healthy
-from diag_core.datasets.sources import open_sources
+from diag_core.datasets.sources import Source, open_sources
 from diag_core.datasets.splits import Fold, Split, acquisition_groups
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about, suggest
@@ -99,6 +99,28 @@ def prepare(
     """The model, and the windows that it takes."""
     model = get_model(options.model or DEFAULT_MODEL)
     sources = open_sources(entries, part(progress, 0, 0.3))
+    return model, _dataset_for(model, sources, options, part(progress, 0.3, 1))
+
+
+def fit_without_test(sources: Sequence[Source], options: TrainOptions, seed: int) -> Model:
+    """One fit to all the records, for a caller that does its own testing."""
+    model = get_model(options.model or DEFAULT_MODEL)
+    data, device = _dataset_for(model, sources, options, silent), device_for(model, options.device)
+    windows = np.arange(len(data))
+    plan = Plan(model, data, Fold("all records", windows, windows[:0]), seed, options.epochs)
+    fitted = fold_model(*next(fit_plans([plan], device, silent, lambda name, losses: None)))
+    return finished_model(
+        fitted,
+        plan,
+        healthy=_healthy_class(data, options.healthy),
+        options=asdict(replace(options, model=model.name)),
+        calibration=_calibration(fitted.estimator, []),
+    )
+
+
+def _dataset_for(
+    model: ModelSpec, sources: Sequence[Source], options: TrainOptions, progress: Progress
+) -> Dataset:
     data = training_dataset(
         sources,
         model.input,
@@ -106,10 +128,10 @@ def prepare(
         window_s=options.window_s,
         mel=options.mel,
         rate_hz=options.rate_hz,
-        progress=part(progress, 0.3, 1),
+        progress=progress,
     )
     _check_classes(model, data.classes, options.healthy)
-    return model, data
+    return data
 
 
 def _check_classes(model: ModelSpec, classes: Sequence[str], healthy: str | None) -> None:
