@@ -252,7 +252,7 @@ class Prediction(Decision):
         found += self._intermittent()
         if not (card.is_baseline or card.calibration):
             found.append(Caution("uncalibrated"))
-        if not (card.is_baseline or beats_chance(card.scorecard)):
+        if card.scorecard.runs and not (card.is_baseline or beats_chance(card.scorecard)):
             found.append(Caution("no-skill", {"accuracy": card.scorecard.scores["accuracy"]}, "warning"))
         return tuple(found)
 
