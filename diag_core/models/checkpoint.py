@@ -73,9 +73,9 @@ def load_model(path: str | Path) -> Model:
             )
         detector = None
         if spec := card.input.novelty_spec:
-            counts = len(card.classes), len(card.scorecard.origins)
+            labels = np.array([card.classes.index(origin.label) for origin in card.scorecard.origins])
             detector = NoveltyDetector.from_arrays(
-                load(archive.read(_NOVELTY)), spec, *counts, card.verdict_settings
+                load(archive.read(_NOVELTY)), spec, labels, card.verdict_settings
             )
         prints = load(archive.read(_FINGERPRINTS)) if _FINGERPRINTS in archive.namelist() else {}
         return Model(card, estimator, detector, examples, [prints[str(at)] for at in range(len(prints))])

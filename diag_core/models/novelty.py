@@ -102,17 +102,16 @@ class NoveltyDetector:
         cls,
         stored: dict[str, np.ndarray],
         spec: InputSpec,
-        classes: int,
-        origins: int,
+        origin_labels: np.ndarray,
         settings: VerdictSettings,
     ) -> "NoveltyDetector":
-        """From `to_arrays`, for a model of this input and with so many classes and origins."""
+        """From `to_arrays`, for a model of this input whose scorecard's origins are of these classes."""
         means, labels, firsts, reach = (stored[name] for name in ("means", "labels", "origins", "reach"))
         sensors, width = len(spec.sensors), PATTERN + SPECTRUM if spec.in_angle else len(GROUPS)
         require(len(labels) and labels.shape == firsts.shape == (len(means),), "novelty detector")
         require(means.shape[1:] == (sensors, width) and np.isfinite(means).all(), "class means")
         require(reach.shape == (sensors, len(STATISTICS)) and np.isfinite(reach).all(), "thresholds")
-        require(np.isin(labels, range(classes)).all() and np.isin(firsts, range(origins)).all(), "indices")
+        require(firsts.min() >= 0 and np.array_equal(origin_labels[firsts], labels), "labels")
         return cls(
             means, labels, firsts, reach, stored["cylinders"].item(), stored["any_engine"].item(), settings
         )
