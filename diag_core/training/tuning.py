@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from diag_core.models.devices import Device
-from diag_core.models.threads import GLOBAL_STATE_LOCK
 from diag_core.progress import Progress
 from diag_core.training.job import FitJob
 from diag_core.training.loop import fit_many
@@ -33,6 +32,8 @@ def best_choices(
 ) -> dict[str, Any]:
     """Of ``trials`` random draws from ``space``, the one whose fit is most accurate on ``features``."""
     import optuna
+
+    from diag_core.models.threads import GLOBAL_STATE_LOCK
 
     with GLOBAL_STATE_LOCK:  # Optuna announces each new study, and has one verbosity for the process
         verbosity = optuna.logging.get_verbosity()
