@@ -61,7 +61,9 @@ def train(
     healthy: Annotated[str | None, typer.Option(help="[default: healthy, normal or NO]")] = None,
     sensor: Annotated[str | None, typer.Option(help="vibration or sound: learn from that alone.")] = None,
     window_s: Annotated[float | None, typer.Option(help="A window's length. [default: 1 or 2]")] = None,
-    rate_hz: Annotated[int | None, typer.Option(help="Log-mel sample rate. [default: 16000]")] = None,
+    rate_hz: Annotated[
+        int | None, typer.Option(help="Sample rate that the model works at. [default: 16000]")
+    ] = None,
     fft_size: Annotated[int | None, typer.Option(help="Log-mel FFT size. [default: 1024]")] = None,
     low_hz: Annotated[float | None, typer.Option(help="Lowest mel frequency. [default: 20]")] = None,
     high_hz: Annotated[

@@ -99,7 +99,7 @@ def plan_input(
     unused = tuple(s for s in sensors if s not in taken and any(s.role == other.role for other in taken))
     spec = spec.model_copy(update={"sensors": taken, "unused": unused})
     each_hz = _slowest_hz(sources, spec)
-    with about(sources[each_hz.argmin()].entry.name):
+    with about(sources[int(each_hz.argmin())].entry.name):
         spec = spec.extractor.at_rate(
             min(float(each_hz.min()), spec.extractor.useful_rate_hz(rate_hz) or np.inf)
         )
@@ -150,7 +150,10 @@ def check_rates(sources: Sequence[Source], spec: InputSpec, rate_hz: int | None)
     usual_hz = median_high(each_hz)
     slow = np.flatnonzero(each_hz < RATE_TOLERANCE * min(usual_hz, spec.extractor.useful_rate_hz(rate_hz)))
     if slow.size:
-        lowest_hz, names = each_hz.min(), [sources[at].entry.name for at in sorted(slow, key=each_hz.item)]
+        lowest_hz, names = (
+            each_hz.min(),
+            [sources[at].entry.name for at in sorted(slow.tolist(), key=each_hz.item)],
+        )
         raise CrankscopeError(
             f"{names[0]} is sampled at {lowest_hz:.0f} Hz, more slowly than most of the records, so the model "
             f"would hear nothing above {lowest_hz / 2:.0f} Hz in any of them",
@@ -168,7 +171,7 @@ def sensor_notes(sources: Sequence[Source], spec: InputSpec) -> Iterator[str]:
         )
         yield f"The model takes {keys_of(spec.sensors)} only. The other channels ({keys_of(spec.unused)}) {why}."
     for sensor, lacks in zip(spec.sensors, np.isnan(_rates_hz(sources, spec)).T, strict=True):
-        if names := [sources[at].entry.name for at in np.flatnonzero(lacks)]:
+        if names := [sources[at].entry.name for at in np.flatnonzero(lacks).tolist()]:
             yield f"Channel '{sensor.key}' is missing from {some_names(names)}, and is learnt from the other records."
 
 
