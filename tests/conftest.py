@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,30 @@ def demo_manifest(tmp_path_factory):
     from diag_core.simulation import write_campaign
 
     return write_campaign("demo", tmp_path_factory.mktemp("demo"))
+
+
+@pytest.fixture(scope="session")
+def examples(demo_manifest, tmp_path_factory):
+    """The files that the manual's examples use, which docs/tutorial.md lists."""
+    from diag_core.evaluation import train
+
+    folder, demo = tmp_path_factory.mktemp("examples"), demo_manifest.parent
+    shutil.copytree(demo, folder / "demo")
+    shutil.copy(demo / "rig.toml", folder)
+    for name, label in {"healthy": "NO", "faulty": "I19"}.items():
+        shutil.copy(next(demo.glob(f"*_{label}_load50*.flac")), folder / f"{name}.flac")
+    train(demo_manifest).save(folder / "demo.ckpt")
+    return folder
+
+
+@pytest.fixture
+def in_examples(examples, tmp_path, monkeypatch):
+    """Work in a copy of `examples`, and forget any model that an example registers."""
+    from diag_core.models import registry
+
+    monkeypatch.chdir(shutil.copytree(examples, tmp_path / "examples"))
+    registry.all_models()
+    monkeypatch.setattr(registry, "_MODELS", dict(registry._MODELS))
 
 
 @dataclass

@@ -1,8 +1,10 @@
-"""The manual's examples. Each page's run in order, in a folder with the demo campaign and a model of it."""
+"""The manual's examples. Each page's run in order, in a folder with the demo campaign and a model of it.
+
+Blocks marked `python`, `sh` or `toml` are run. In other blocks, only the commands' options are checked.
+"""
 
 import re
 import shlex
-import shutil
 import tomllib
 from pathlib import Path
 
@@ -11,13 +13,14 @@ import typer
 
 from diag_core import cli
 from diag_core.engine import load_rig
-from diag_core.evaluation import train
-from diag_core.models import registry
 from diag_core.sharing import load_sharing
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
 def blocks(page):
@@ -29,22 +32,8 @@ def commands(block):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("crankscope ")]
 
 
-@pytest.fixture(scope="module")
-def examples(demo_manifest, tmp_path_factory):
-    folder, demo = tmp_path_factory.mktemp("examples"), demo_manifest.parent
-    shutil.copytree(demo, folder / "demo")
-    shutil.copy(demo / "rig.toml", folder)
-    for name, label in {"healthy": "NO", "faulty": "I19"}.items():
-        shutil.copy(next(demo.glob(f"*_{label}_load50*.flac")), folder / f"{name}.flac")
-    train(demo_manifest).save(folder / "demo.ckpt")
-    return folder
-
-
-@each_page
-def test_the_examples_run(page, examples, crankscope, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(examples, tmp_path / "examples"))
-    registry.all_models()
-    monkeypatch.setattr(registry, "_MODELS", dict(registry._MODELS))
+@each([page for page in PAGES if {"python", "toml", "sh"} & dict(blocks(page)).keys()])
+def test_the_examples_run(page, in_examples, crankscope):
     names = {"__name__": "__main__"}
     for language, block in blocks(page):
         if language == "python":
@@ -60,7 +49,7 @@ def test_the_examples_run(page, examples, crankscope, tmp_path, monkeypatch):
                 assert outcome.code == 0, outcome.err
 
 
-@each_page
+@each([page for page in PAGES if blocks(page)])
 def test_every_command_and_option_exists(page):
     known = typer.main.get_command(cli.app).commands
     for name, *arguments in (command for _, block in blocks(page) for command in commands(block)):
@@ -72,11 +61,11 @@ def test_every_command_and_option_exists(page):
 
 
 def test_every_command_is_in_the_manual():
-    manual = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    manual = (ROOT / "docs" / "reference" / "commands.md").read_text("utf-8")
     assert [name for name in typer.main.get_command(cli.app).commands if f"| `{name}" not in manual] == []
 
 
-@each_page
+@each(PAGES)
 def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page
@@ -84,3 +73,17 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    pages = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"]({page})" not in readme] == []
+
+
+def test_the_pages_that_the_code_names_exist():
+    sources = (
+        file for folder in ("diag_core", "pages", "benchmarks") for file in (ROOT / folder).rglob("*.py")
+    )
+    named = {page for file in sources for page in re.findall(r"docs/[\w/-]+\.md", file.read_text("utf-8"))}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []

@@ -32,6 +32,8 @@ def test_the_wheel_trains_diagnoses_and_serves_from_any_folder(browser, demo_man
     monkeypatch.setenv("PYTHONPATH", str(site))
     where = run(sys.executable, "-c", "from diag_core.resources import *; print(APP_FOLDER)", cwd=tmp_path)
     assert Path(where.strip()) == site / "crankscope_app"
+    where = run(sys.executable, "-c", "import crankscope; print(crankscope.__file__)", cwd=tmp_path)
+    assert Path(where.strip()).parent == site / "crankscope"
 
     command = sys.executable, site / "bin" / "crankscope"
     run(*command, "train", demo_manifest, "--out", "model.ckpt", cwd=tmp_path)
