@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 CPU_TORCH := torch==2.13.0+cpu
 
-.PHONY: run test check checkpoints
+.PHONY: run test check checkpoints api
 
 run: $(VENV)/installed
 	$(BIN)/crankscope
@@ -21,6 +21,9 @@ check: $(VENV)/installed-dev
 
 checkpoints: $(VENV)/installed
 	$(BIN)/python checkpoints/remake.py
+
+api: $(VENV)/installed-dev
+	$(BIN)/python -m docs.make_api
 
 # On Linux, plain `pip install torch` brings several GB of CUDA. Without an NVIDIA driver take the CPU
 # build: from pip's own sources if they have it, else from PyTorch's. Failing both, the next step takes any.
