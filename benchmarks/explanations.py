@@ -1,4 +1,4 @@
-"""The tables of docs/explanations.md. They rest on simulated records.
+"""The tables of docs/validation.md. They rest on simulated records.
 
 python -m benchmarks.explanations truth [--event "EVS 5" ...] [--method removal ...]
 python -m benchmarks.explanations controls

@@ -1,4 +1,4 @@
-"""Both papers' model comparisons, as the tables of docs/results.md.
+"""Both papers' model comparisons, as the tables of docs/validation.md.
 
 python -m benchmarks.papers sound DATA     DATA holds misfire-cars/ and mixture-spark/
 python -m benchmarks.papers simulated

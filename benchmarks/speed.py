@@ -1,4 +1,4 @@
-"""The tables of docs/speed.md: Crankscope against a plain PyTorch loop, side by side on one device.
+"""The tables of docs/validation.md: Crankscope against a plain PyTorch loop, side by side on one device.
 
 python -m benchmarks.speed [--device cuda] [--only checks accuracy run grid inference layercam sounds gru]
 

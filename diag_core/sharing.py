@@ -33,7 +33,9 @@ class Sharing(Table):
     def _complete(self) -> Self:
         for key in _AUTH_KEYS:
             if not (self.auth.get(key) and isinstance(self.auth[key], str)):
-                raise CrankscopeError(f"[auth] has no '{key}'", "Add it, in quotes; see docs/deployment.md")
+                raise CrankscopeError(
+                    f"[auth] has no '{key}'", "Add it, in quotes; see docs/tasks/deployment.md"
+                )
         if len(self.auth["cookie_secret"]) < MIN_SECRET:
             raise CrankscopeError(
                 "cookie_secret is short enough to be guessed", f"Use {MIN_SECRET} or more random characters"
@@ -46,7 +48,7 @@ class Sharing(Table):
         if address.scheme != "https" and address.hostname not in LOOPBACK:
             raise CrankscopeError(
                 "redirect_uri is not https, so records and sign-ins would cross the network in the clear",
-                "Put a proxy with TLS in front; see docs/deployment.md",
+                "Put a proxy with TLS in front; see docs/tasks/deployment.md",
             )
         for folder in self.import_folders:
             if not folder.is_absolute():

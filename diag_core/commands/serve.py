@@ -28,7 +28,7 @@ def serve(
     if host not in LOOPBACK and not sharing:
         raise CrankscopeError(
             f"serving on {host} needs sign-in, or anyone could read this machine's records",
-            "Give --sharing a file with the OIDC provider and the allowed users; see docs/deployment.md",
+            "Give --sharing a file with the OIDC provider and the allowed users; see docs/tasks/deployment.md",
         )
     # As flags, these outrank the user's own Streamlit settings and environment.
     flags = [f"--server.address={host}", "--browser.gatherUsageStats=false"]

@@ -38,7 +38,7 @@ MAX_BYTES = 5_000_000
 
 
 class ChannelSpec(Table):
-    """One ``[[channel]]`` of a rig file. docs/rig-file.md gives the meaning of each key."""
+    """One ``[[channel]]`` of a rig file. docs/reference/rig-file.md gives the meaning of each key."""
 
     model_config = ConfigDict(title="under [[channel]]")
 

@@ -1,5 +1,5 @@
 """BiGRUT and its deep comparisons, from "Fault Diagnosis in Internal Combustion Engines Using Artificial
-Intelligence Predictive Models". Defaults are its Table 1; docs/methods.md says what is our reading."""
+Intelligence Predictive Models". Defaults are its Table 1; docs/methods/published-models.md says what is our reading."""
 
 from collections.abc import Callable
 from functools import partial

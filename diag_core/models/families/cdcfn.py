@@ -1,5 +1,5 @@
 """CDCFN and its ablations, from "A Conditional Dual-Branch Cross-Fusion Network with Cross-Modal Attention for
-Vibro-Acoustic Engine Fault Diagnosis". docs/methods.md says what is published and what is our reading."""
+Vibro-Acoustic Engine Fault Diagnosis". docs/methods/published-models.md has our reading of it."""
 
 import math
 from functools import partial
