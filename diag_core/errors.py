@@ -37,7 +37,8 @@ class CrankscopeError(Exception):
 
     Examples
     --------
-    >>> print(CrankscopeError("the file is empty", "Export the record again", "run.csv"))
+    >>> import crankscope as cs
+    >>> print(cs.CrankscopeError("the file is empty", "Export the record again", "run.csv"))
     run.csv: the file is empty. Export the record again.
     """
 

@@ -62,6 +62,14 @@ def fields(docstring: str) -> Iterator[str]:
             yield f"- {name}{kind}: {one_line(item.description)}".removesuffix(": ")
 
 
+def member_lines(name: str, member: Any) -> Iterator[str]:
+    """A list item for a method or property, with its parameters nested in it."""
+    docstring = inspect.cleandoc(member.__doc__)
+    summary = one_line(docstring.split("\n\n")[0])
+    yield f"- `.{name}{signature(member) if inspect.isfunction(member) else ''}`: {summary}"
+    yield from (f"  {field}" for field in fields(docstring))
+
+
 def entry(name: str, value: Any) -> Iterator[str]:
     """The paragraphs that describe one function or class."""
     docstring = inspect.getdoc(value) or ""
@@ -73,11 +81,7 @@ def entry(name: str, value: Any) -> Iterator[str]:
     yield description.strip()
     yield "\n".join(fields(docstring))
     if inspect.isclass(value):
-        yield "\n".join(
-            f"- `.{key}{signature(member) if inspect.isfunction(member) else ''}`: "
-            + one_line(inspect.cleandoc(member.__doc__).split("\n\n")[0])
-            for key, member in members(value)
-        )
+        yield "\n".join(line for key, member in members(value) for line in member_lines(key, member))
     yield sections.get("Notes", "").strip()
     if "Examples" in sections:
         yield f"```pycon\n{sections['Examples'].strip()}\n```"

@@ -7,6 +7,7 @@ import json
 import subprocess
 import sys
 import tomllib
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ import crankscope as cs
 from docs import make_api
 
 ROOT = Path(__file__).parents[1]
-each_name = pytest.mark.parametrize("name", make_api.documented_names())
+MODEL_METHODS = ("predict", "evaluate", "diagnose", "explain", "save")
 
 
 def test_importing_loads_nothing_else():
@@ -44,18 +45,18 @@ def test_an_unknown_name_is_an_attribute_error():
         cs.reed  # noqa: B018
 
 
-@each_name
+@pytest.mark.parametrize("name", [*make_api.documented_names(), *(f"Model.{name}" for name in MODEL_METHODS)])
 def test_every_parameter_is_documented(name):
-    value = getattr(cs, name)
+    value = attrgetter(name)(cs)
     described = numpydoc.parse(inspect.getdoc(value)).params
     documented = {word.strip(" *") for item in described for word in item.arg_name.split(",")}
     assert {parameter.name for parameter in make_api.parameters(value)} - documented == set()
 
 
-@each_name
+@pytest.mark.parametrize("name", make_api.documented_names())
 def test_the_docstring_examples_run(name, in_examples):
     value = getattr(cs, name)
-    tests = [test for test in doctest.DocTestFinder().find(value, name, globs={"cs": cs}) if test.examples]
+    tests = [test for test in doctest.DocTestFinder().find(value, name, globs={}) if test.examples]
     assert tests or inspect.isclass(value), "every function needs an example"
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     assert sum(runner.run(test).failed for test in tests) == 0

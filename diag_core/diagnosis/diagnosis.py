@@ -62,7 +62,7 @@ class Diagnosis:
     verdict : str
         A class of the model, or ``unknown``.
     confidence : float
-        How far to trust the verdict, from 0 to 1. ``calibrated`` says whether held-out acquisitions set it.
+        How far to trust the verdict, from 0 to 1.
     refusal : str or None
         Why a record in a batch could not be judged. Nothing else is then known.
     probabilities : dict
@@ -77,6 +77,16 @@ class Diagnosis:
         What to bear in mind. ``doubts`` and ``notes`` give the warnings and the notes as sentences.
     nearest : tuple of Neighbour
         The most alike training acquisitions.
+    calibrated : bool
+        Whether `confidence` was calibrated on held-out acquisitions.
+    healthy : str or None
+        The model's healthy class.
+    profiles : tuple of Profile
+        Each sensor's level along the cycle beside the healthy level, for plotting.
+    cycles, seconds
+        How much of the record the verdict is pooled over.
+    file, day, engine, running, simulated, reader_notes
+        The record's name, date, engine, speed and load, whether it is simulated, and the notes from reading it.
 
     Examples
     --------

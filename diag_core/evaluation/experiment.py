@@ -83,7 +83,8 @@ def train(
 
     Examples
     --------
-    >>> train("demo/manifest.csv", model="knn", hold_out="load", window_s=0.5).scorecard.split
+    >>> import crankscope as cs
+    >>> cs.train("demo/manifest.csv", model="knn", hold_out="load", window_s=0.5).scorecard.split
     'hold-out:load'
     """
     chosen = TrainOptions(**options)

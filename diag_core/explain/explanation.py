@@ -68,6 +68,8 @@ class Explanation:
         The event, gap or frequency band that stands out, if one does.
     shortcuts : list of Shortcut
         Signs that the evidence comes from how the record was made, and not from the fault.
+    question, window_count, aligned
+        The model, record and classes in question, how many windows the verdict rests on, and their cycles if given.
     """
 
     question: Question

@@ -58,7 +58,8 @@ def load_model(path: str | Path) -> Model:
 
     Examples
     --------
-    >>> load_model("demo.ckpt").classes
+    >>> import crankscope as cs
+    >>> cs.load_model("demo.ckpt").classes
     ('NO', 'B60', 'D21', 'I19')
     """
     card = read_card(path)

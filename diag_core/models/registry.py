@@ -86,9 +86,10 @@ def register(spec: ModelSpec) -> ModelSpec:
 
     Examples
     --------
+    >>> import crankscope as cs
     >>> from dataclasses import replace
     >>> from diag_core.models import get_model
-    >>> register(replace(get_model("cnn"), name="slow-cnn", recipe_changes={"learning_rate": 1e-4})).name
+    >>> cs.register(replace(get_model("cnn"), name="slow-cnn", recipe_changes={"learning_rate": 1e-4})).name
     'slow-cnn'
     """
     _MODELS[spec.name] = spec

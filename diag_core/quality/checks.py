@@ -33,11 +33,12 @@ def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
 
     Examples
     --------
+    >>> import crankscope as cs
     >>> import numpy as np
-    >>> from diag_core.records import Channel, Record
     >>> noise = np.random.default_rng(0).standard_normal(16_000)
-    >>> check_record(Record("run", (Channel("vibration", noise.clip(-2, 2), 16_000),)))
-    [<Finding clipping on 'vibration': warning>]
+    >>> np.savez("clipped.npz", vibration=noise.clip(-2, 2), fs=16_000)
+    >>> {finding.kind for finding in cs.check_record(cs.read("clipped.npz"))}
+    {'clipping'}
     """
     channels = channels_in_use(record)
     engine = record.rig.engine if record.rig else None

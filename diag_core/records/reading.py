@@ -72,12 +72,10 @@ def read_record(path: str | Path, rig: Rig | str | Path | None = None, progress:
 
     Examples
     --------
-    >>> import pathlib, tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "run.csv")
-    ...     _ = path.write_text("time [ms],head [g]\\n0,0.1\\n1,0.4\\n2,0.2\\n")
-    ...     read_record(path).channel("head")
-    <Channel 'head': g, 3 samples, 1,000 Hz>
+    >>> import crankscope as cs
+    >>> record = cs.read("healthy.flac", rig="rig.toml")
+    >>> [channel.key for channel in record.with_role("crank")]
+    ['encoder', 'index']
     """
     path = Path(path)
     rig = load_rig(rig) if isinstance(rig, str | Path) else rig

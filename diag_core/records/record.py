@@ -113,14 +113,12 @@ class Record:
 
     Examples
     --------
-    >>> import numpy as np
-    >>> record = Record("run", (Channel("head", np.array([0.5, 1.5]), 1000, "g"),))
-    >>> record
-    <Record 'run': head; 0.002 s>
-    >>> record.channel("head")
-    <Channel 'head': g, 2 samples, 1,000 Hz>
-    >>> record.to_frame()["head"].to_dict()
-    {0.0: 0.5, 0.001: 1.5}
+    >>> import crankscope as cs
+    >>> record = cs.read("healthy.flac", rig="rig.toml")
+    >>> record.channel("vibration").rate_hz
+    51200.0
+    >>> list(record.to_frame("vibration", "sound").columns)
+    ['vibration', 'sound']
     """
 
     name: str

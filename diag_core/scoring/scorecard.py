@@ -72,6 +72,10 @@ class Scorecard(BaseModel):
         Whether any record was simulated.
     classes, origins, runs
         The classes, the records, and each fit's answers.
+    split, window_kind, window_s, device
+        The kind of split, the kind and length of a window, and where the model ran.
+    notes, shortcuts
+        Warnings in words, and those about a trivial number that predicts the labels, by its name.
 
     Examples
     --------

@@ -85,13 +85,10 @@ def align(
 
     Examples
     --------
-    >>> from diag_core.engine import PRESETS
-    >>> from diag_core.simulation import Scenario, simulate
-    >>> engine = PRESETS["Six-cylinder truck diesel"]
-    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration", "wheel", "pressure"))
-    >>> cycles = align(simulate(scenario).record, points=720)
+    >>> import crankscope as cs
+    >>> cycles = cs.align(cs.read("healthy.flac", rig="rig.toml"), points=720)
     >>> print(cycles.reference, round(cycles.mean_rpm, -1), cycles.absolute)
-    missing-tooth wheel 1200.0 True
+    encoder 1200.0 True
     >>> cycles.values("pressure").shape == (len(cycles), 720)
     True
     """

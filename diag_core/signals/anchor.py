@@ -30,7 +30,8 @@ class Mark:
 
     Examples
     --------
-    >>> Mark(212.5, cylinder=3)
+    >>> import crankscope as cs
+    >>> cs.Mark(212.5, cylinder=3)
     Mark(angle_deg=212.5, event='TDC', cylinder=3)
     """
 
@@ -65,13 +66,9 @@ def anchor_cycles(cycles: Cycles, anchor: Anchor) -> Cycles:
 
     Examples
     --------
-    >>> from diag_core.signals import align
-    >>> from diag_core.engine import PRESETS
-    >>> from diag_core.simulation import Scenario, simulate
-    >>> engine = PRESETS["Six-cylinder truck diesel"]
-    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=2, channels=("vibration",))
-    >>> relative = align(simulate(scenario).record)
-    >>> relative.absolute, anchor_cycles(relative, Mark(355.0)).absolute
+    >>> import crankscope as cs
+    >>> relative = cs.align(cs.simulate(cs.Scenario(channels=("vibration",))).record)
+    >>> relative.absolute, cs.anchor_cycles(relative, cs.Mark(355.0)).absolute
     (False, True)
     """
     with about(cycles.record.name):

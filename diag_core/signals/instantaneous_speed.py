@@ -94,12 +94,9 @@ def cylinder_contributions(cycles: Cycles) -> Contributions:
 
     Examples
     --------
-    >>> from diag_core.signals import align
-    >>> from diag_core.engine import PRESETS
-    >>> from diag_core.simulation import Scenario, simulate
-    >>> engine = PRESETS["Six-cylinder truck diesel"]
-    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration", "wheel", "pressure"))
-    >>> cylinder_contributions(align(simulate(scenario).record)).cylinders  # in firing order
+    >>> import crankscope as cs
+    >>> cycles = cs.align(cs.read("healthy.flac", rig="rig.toml"))
+    >>> cs.cylinder_contributions(cycles).cylinders  # in firing order
     (6, 2, 4, 1, 5, 3)
     """
     engine = cycles.engine

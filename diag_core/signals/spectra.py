@@ -130,11 +130,9 @@ def spectrum(channel: Channel, span: Span | None = None, lines: int = LINES) -> 
 
     Examples
     --------
-    >>> from diag_core.engine import PRESETS
-    >>> from diag_core.simulation import Scenario, simulate
-    >>> engine = PRESETS["Six-cylinder truck diesel"]
-    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration",))
-    >>> len(spectrum(simulate(scenario).record.channel("vibration"), lines=1024).rms)
+    >>> import crankscope as cs
+    >>> record = cs.read("healthy.flac", rig="rig.toml")
+    >>> len(cs.spectrum(record.channel("vibration"), lines=1024).rms)
     1025
     """
     rate_hz = channel.require_rate_hz()
@@ -258,12 +256,8 @@ def order_map(cycles: Cycles, key: str, max_order: float = MAX_ORDER) -> OrderMa
 
     Examples
     --------
-    >>> from diag_core.signals import align
-    >>> from diag_core.engine import PRESETS
-    >>> from diag_core.simulation import Scenario, simulate
-    >>> engine = PRESETS["Six-cylinder truck diesel"]
-    >>> scenario = Scenario(engine=engine, rpm=1200, seconds=1, channels=("vibration", "wheel", "pressure"))
-    >>> orders = order_map(align(simulate(scenario).record), "pressure")
+    >>> import crankscope as cs
+    >>> orders = cs.order_map(cs.align(cs.read("healthy.flac", rig="rig.toml")), "pressure")
     >>> float(orders.order[orders.spectrum.argmax()])  # one cylinder fires once in two revolutions
     0.5
     """

@@ -145,6 +145,13 @@ def run_study(
     ------
     CrankscopeError
         If the study is not valid, or every run fails. Single failures are listed in the result instead.
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> study = cs.Study(models=["svc", "knn"], splits=["bigrut"], only={"load": [50]}, window_s=0.5)
+    >>> len(cs.run_study(study, manifest="demo/manifest.csv").to_frame())
+    2
     """
     study = study if isinstance(study, Study) else load_study(study)
     study = study.changed(manifest=str(manifest)) if manifest else study
