@@ -10,7 +10,7 @@ Examples
 True
 """
 
-from typing import TYPE_CHECKING
+TYPE_CHECKING = False  # type checkers know this name, and importing it from `typing` is slow
 
 # The API reference lists the names in this order. Add a new one to the imports below too.
 _DEFINITIONS = {

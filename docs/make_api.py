@@ -73,8 +73,8 @@ def member_lines(name: str, member: Any) -> Iterator[str]:
 def entry(name: str, value: Any) -> Iterator[str]:
     """The paragraphs that describe one function or class."""
     docstring = inspect.getdoc(value) or ""
-    description, *sections = re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.M)
-    sections = dict(zip(sections[::2], sections[1::2], strict=True))
+    description, *parts = re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.M)
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
     yield f"## {name}"
     if not inspect.isclass(value):
         yield f"`cs.{name}{signature(value)}`"
