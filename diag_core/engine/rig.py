@@ -18,7 +18,10 @@ from diag_core.engine.spec import Engine, Valve
 from diag_core.errors import CrankscopeError, about, suggest
 from diag_core.files import read_text, replacing
 
-Role = Literal["vibration", "sound", "pressure", "crank", "cam", "speed", "valve_lift", "time", "angle"]
+Role = Literal[
+    "vibration", "sound", "pressure", "crank", "cam", "speed", "valve_lift", "time", "angle",
+    "ignition", "injection", "current",
+]  # fmt: skip
 ROLES: tuple[Role, ...] = get_args(Role)
 SPEED_OF_SOUND_M_S = 343.0
 
