@@ -61,6 +61,19 @@ class NoEngineError(CrankscopeError):
     """A sound or vibration signal holds no running engine: only silence, noise, hum, speech or music."""
 
 
+class AmbiguousSpeedError(CrankscopeError):
+    """A signal fits several engine speeds, and only the user can say which is right.
+
+    ``rpm`` holds the speeds that fit, the likeliest first.
+    """
+
+    def __init__(
+        self, cause: str, remedy: str, file: str | Path | None = None, *, rpm: tuple[float, ...] = ()
+    ) -> None:
+        super().__init__(cause, remedy, file)
+        self.rpm = rpm
+
+
 class DiskFullError(CrankscopeError):
     """The disk is full. A batch stops at this, where it would skip a bad file."""
 

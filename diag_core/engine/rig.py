@@ -29,6 +29,7 @@ _ONLY_FOR: dict[str, tuple[Role, ...]] = {
     "teeth": ("crank", "cam"),
     "missing": ("crank",),
     "missing_at": ("crank",),
+    "tooth_angles_deg": ("crank", "cam"),
     "tdc_after_mark_deg": ("crank", "cam"),
     "edges": ("crank", "cam"),
     "firing_tdc_deg": ("angle",),
@@ -58,6 +59,7 @@ class ChannelSpec(Table):
     teeth: int | None = Field(default=None, ge=1, le=100_000)
     missing: NonNegativeInt = 0
     missing_at: tuple[NonNegativeInt, ...] | None = None
+    tooth_angles_deg: tuple[float, ...] | None = Field(default=None, min_length=1, max_length=1000)
     tdc_after_mark_deg: float | None = None
     edges: bool = False
     firing_tdc_deg: float | None = None
@@ -86,14 +88,32 @@ class ChannelSpec(Table):
             self._refuse("has both delay_ms and distance_m", "Keep one of them")
         if self.cycle_columns and self.cycle_columns[0] > self.cycle_columns[1]:
             self._refuse(f"has cycle_columns {list(self.cycle_columns)}", "Give [first, last]")
-        if self.role == "crank":
+        if self.tooth_angles_deg is not None:
+            self._check_tooth_angles(self.tooth_angles_deg)
+        elif self.role == "crank":
             self._check_teeth()
         return self
+
+    def _check_tooth_angles(self, angles: tuple[float, ...]) -> None:
+        turn_deg = 360 if self.role == "crank" else 720
+        if self.missing or self.missing_at or self.teeth not in (None, len(angles)):
+            self._refuse("has tooth_angles_deg as well as teeth or missing teeth", "Keep one of them")
+        if 0 not in angles or len({angle % turn_deg for angle in angles}) < len(angles):
+            self._refuse(
+                "has no tooth at 0, or two at one place, in tooth_angles_deg",
+                "List each tooth once, in crank degrees after the mark, which is the tooth at 0",
+            )
+        if max(angles) - min(angles) >= turn_deg:
+            self._refuse(
+                f"has tooth_angles_deg that span {turn_deg}° or more",
+                "List the teeth of one turn of the wheel",
+            )
 
     def _check_teeth(self) -> None:
         if self.teeth is None:
             self._refuse(
-                "has no teeth", "Give its positions a revolution: 1 for a pulse, 60 for a 60-2 wheel"
+                "has no teeth",
+                "Give its positions a revolution (1 for a pulse, 60 for a 60-2 wheel), or tooth_angles_deg",
             )
         elif self.missing and self.missing_at:
             self._refuse("has both missing and missing_at", "Keep one of them")
