@@ -8,7 +8,8 @@ import numpy as np
 
 from diag_core.explain.probe import Probe, probe_of
 from diag_core.explain.regions import Region, angle_regions, band_regions
-from diag_core.features import InputSpec, Windows, features
+from diag_core.features import InputSpec, Windows
+from diag_core.features.spec import spectral_features
 from diag_core.models.model import Model
 from diag_core.records import Channel, Record
 
@@ -61,10 +62,13 @@ class Question:
         return [self.classes.index(name) for name in self.alternatives]
 
     def features(self, signals: np.ndarray | None = None, index: np.ndarray | None = None) -> np.ndarray:
-        """The model's input for all windows, or for ``signals`` that take the place of the windows ``index``."""
+        """The model's input for all windows, or for ``signals`` that take the place of the windows ``index``.
+
+        Perturbed signals never come again, so they are kept out of the disk cache.
+        """
         timing = self.windows.timing
         timing = timing if timing is None or index is None else timing[index]
-        return features(self.windows.signals if signals is None else signals, self.spec, timing)
+        return spectral_features(self.windows.signals if signals is None else signals, self.spec, timing)
 
     def score(self, signals: np.ndarray | None = None, index: np.ndarray | None = None) -> np.ndarray:
         """(window, class): the model's log-probabilities of those `features`."""
