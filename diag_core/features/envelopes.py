@@ -54,14 +54,14 @@ def unit_variance(signals: np.ndarray) -> np.ndarray:
 
 def _log_envelope(spectra: np.ndarray, low: float, high: float) -> np.ndarray:
     """(..., cell) of the band between two orders of the cycle. Its edges are soft, so that onsets stay sharp."""
-    from scipy import ndimage
+    from scipy import fft, ndimage
 
     away = np.abs(np.log(np.maximum(np.arange(spectra.shape[-1]), 0.01) / np.sqrt(low * high)))
     gain = np.sin(np.pi / 2 * np.clip(2 - away / np.log(high / low) / 0.35, 0, 1), dtype=np.float32)
     orders = np.flatnonzero(gain)
     a_cell = max(2, -(-2 * len(orders) // CELLS))
     points = a_cell * CELLS
-    power = squared_envelope(spectra[..., orders] * (gain[orders] / points), points)
+    power = squared_envelope(spectra[..., orders] * (gain[orders] / points), points, ifft=fft.ifft)
     power = ndimage.uniform_filter1d(power, a_cell, mode="wrap")
     power = np.maximum(power, 0).reshape(*power.shape[:-1], CELLS, a_cell) @ np.ones(a_cell, np.float32)
     return _relative_log(power + FLOOR * np.median(power, axis=-1, keepdims=True))

@@ -3,6 +3,7 @@
 Resonances are fixed in hertz, so the envelope is taken in time and only then put in crank angle.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,7 +45,9 @@ def kernel_envelope(channel: Channel, kernel: np.ndarray) -> Channel:
     return replace(channel, samples=_Envelope(channel, kernel), scale=1.0, offset=0.0)
 
 
-def squared_envelope(band: np.ndarray, points: int, *, centred: bool = True) -> np.ndarray:
+def squared_envelope(
+    band: np.ndarray, points: int, *, centred: bool = True, ifft: Callable[..., np.ndarray] = np.fft.ifft
+) -> np.ndarray:
     """The squared envelope of a signal that is already in the frequency domain.
 
     This is `envelope` for a short window held in memory, where one FFT serves several bands.
@@ -57,6 +60,8 @@ def squared_envelope(band: np.ndarray, points: int, *, centred: bool = True) -> 
         How many even steps to divide the window into.
     centred : bool
         Where the band is wider than the steps can carry, average around each step. If false, up to the next.
+    ifft : callable
+        SciPy's is over twice as fast on many rows at once, but is slow to import.
 
     Returns
     -------
@@ -71,7 +76,7 @@ def squared_envelope(band: np.ndarray, points: int, *, centred: bool = True) -> 
     array([3., 3., 3., 3.])
     """
     factor = 1 + band.shape[-1] // points
-    analytic = np.fft.ifft(band, factor * points, norm="forward")
+    analytic = ifft(band, factor * points, norm="forward")
     power = analytic.real**2 + analytic.imag**2
     if factor == 1:
         return power

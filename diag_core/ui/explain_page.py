@@ -45,7 +45,7 @@ def first_record(records: pd.DataFrame, card: ModelCard) -> str | None:
 def pick_classes(card: ModelCard) -> tuple[str | None, str | None]:
     """The class to explain, and the one to set it against. None leaves each to the explanation."""
     label = choose(
-        "Evidence for", ["", *card.classes], key="class", describe=lambda name: name or "The class named"
+        "Evidence for", ["", *card.classes], key="class", describe=lambda name: name or "The closest class"
     )
     others = [name for name in card.classes if name != label]
     usual = "Healthy, or all" if card.healthy else "All others"

@@ -24,7 +24,8 @@ def test_a_classical_model_is_explained_by_the_band_of_the_tone(tones):
     found = explain_record(train(tones, model="svc", window_s=0.25), tones.with_name("1-take-a.wav"))
     band_hz = found.question.spec.mel.band_hz
     tone_bands = {np.abs(band_hz - hz).argmin() for hz in (900, 1800)}
-    assert found.events == [] and headline(found).startswith("The band from ")
+    assert found.events == [] and wording.evidence_sentence(found).startswith("The band from ")
+    assert headline(found).startswith("Verdict: whine (")
     assert tone_bands & set(found.leading.positions) and tone_bands & set(found.map().shares[0].positions)
     assert len(gallery_figure(found, found.gallery(), 0).data) == 4
 
