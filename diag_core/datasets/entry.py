@@ -1,11 +1,12 @@
 """One labelled record, wherever it came from: a manifest's row, a folder or the workspace."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from diag_core.engine import Rig
+from diag_core.records import Record, read_record, with_conditions
 
 HEALTHY_LABELS = ("healthy", "normal", "no")
 
@@ -26,6 +27,10 @@ class Entry:
     split: Literal["train", "test"] | None = None
     clip: int | None = None
     """Its number among consecutive clips of one recording, which are joined where a window needs it."""
+
+    def read(self) -> Record:
+        """The record under this name, with its rig and its conditions."""
+        return with_conditions(replace(read_record(self.path, self.rig), name=self.name), self.conditions)
 
 
 def is_healthy(label: str, healthy: str | None = None) -> bool:

@@ -14,7 +14,7 @@ from diag_core.features.sensors import keys_of, match_sensors
 from diag_core.features.spec import IMPACT_ROLES, WINDOW_S
 from diag_core.features.windows import usual_cycle_hz
 from diag_core.progress import Progress, silent
-from diag_core.records import Record, read_record
+from diag_core.records import Record
 from diag_core.signals.mel import MelSettings
 
 SPEED_SAMPLE = 9
@@ -53,7 +53,7 @@ def open_sources(entries: Sequence[Entry], progress: Progress = silent) -> list[
 
 
 def open_source(entries: Sequence[Entry]) -> Source:
-    return Source(tuple(entries), tuple(replace(read_record(e.path, e.rig), name=e.name) for e in entries))
+    return Source(tuple(entries), tuple(entry.read() for entry in entries))
 
 
 def clip_runs(entries: Sequence[Entry]) -> list[list[Entry]]:

@@ -149,6 +149,10 @@ class Rig(Table):
     ----------
     rate_hz : float or None
         The sample rate, for files that do not state their own.
+    step_deg : float or None
+        The crank angle between samples, for files that were clocked by an encoder.
+    tdc_after_start_deg : float or None
+        In such a file, the angle from the first sample to a TDC of cylinder 1.
     engine : Engine
         Cylinders, firing order, geometry and valve timing.
     channel : tuple of ChannelSpec
@@ -164,6 +168,8 @@ class Rig(Table):
     model_config = ConfigDict(title="at the top of the file, above [engine]")
 
     rate_hz: PositiveFloat | None = None
+    step_deg: float | None = Field(default=None, ge=0.01, le=10)
+    tdc_after_start_deg: float | None = None
     engine: Engine
     channel: tuple[ChannelSpec, ...] = ()
 
@@ -182,7 +188,21 @@ class Rig(Table):
         for role in ("time", "angle"):
             if sum(spec.role == role for spec in self.channel) > 1:
                 raise CrankscopeError(f"several channels have the role '{role}'", "Keep it on one of them")
+        if self.step_deg and (self.rate_hz or any(spec.role == "angle" for spec in self.channel)):
+            raise CrankscopeError(
+                f"the rig has both step_deg and {'rate_hz' if self.rate_hz else 'an angle channel'}",
+                "Keep step_deg only for samples that an encoder clocked, with no column of angles",
+            )
+        if self.tdc_after_start_deg is not None and not self.step_deg:
+            raise CrankscopeError(
+                "the rig has tdc_after_start_deg but no step_deg", "Add the crank angle between samples"
+            )
         return self
+
+    @property
+    def in_angle(self) -> bool:
+        """Whether its records are sampled in crank angle: they have an angle column, or an encoder clocked them."""
+        return self.step_deg is not None or any(spec.role == "angle" for spec in self.channel)
 
 
 def parse_rig(text: str) -> Rig:

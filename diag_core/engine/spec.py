@@ -54,9 +54,11 @@ class Engine(Table):
     bore_mm: PositiveFloat | None = None
     stroke_mm: PositiveFloat | None = None
     rod_mm: PositiveFloat | None = None
+    pin_offset_mm: float = 0.0
     compression_ratio: float | None = Field(default=None, gt=1)
     rpm_range: tuple[PositiveFloat, PositiveFloat] | None = None
     rpm: PositiveFloat | None = None
+    fuel_mj_kg: float | None = Field(default=None, ge=1, le=150)
     valves: Valves = Valves()
 
     @model_validator(mode="after")
@@ -71,6 +73,11 @@ class Engine(Table):
             raise CrankscopeError(
                 f"a rod of {self.rod_mm:g} mm cannot turn a stroke of {self.stroke_mm:g} mm",
                 "Give rod_mm from centre to centre; it is more than half of stroke_mm",
+            )
+        if self.rod_mm and self.stroke_mm and abs(self.pin_offset_mm) >= self.rod_mm - self.stroke_mm / 2:
+            raise CrankscopeError(
+                f"a pin offset of {self.pin_offset_mm:g} mm would lock the crank",
+                "Give pin_offset_mm in millimetres; it is far smaller than the stroke",
             )
         if self.rpm_range and self.rpm_range[0] >= self.rpm_range[1]:
             raise CrankscopeError(f"rpm_range is {list(self.rpm_range)}", "Give [lowest, highest]")

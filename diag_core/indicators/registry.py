@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, Literal, TypeVar
 
 from diag_core.errors import CrankscopeError
-from diag_core.records import Record
+from diag_core.records import Record, with_conditions
 from diag_core.signals import Cycles, align
 
 T = TypeVar("T")
@@ -50,6 +50,10 @@ class Subject:
     conditions: Mapping[str, str] = field(default_factory=dict)
     """From its manifest or its workspace, such as ``torque_nm``."""
     _analyses: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.conditions:
+            object.__setattr__(self, "record", with_conditions(self.record, self.conditions))
 
     def analysis(self, analyse: "Callable[[Subject], T]") -> T:
         """``analyse(self)``, computed once. A refusal is kept too, and raised for every caller."""

@@ -43,7 +43,7 @@ def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
     channels = channels_in_use(record)
     engine = record.rig.engine if record.rig else None
     findings = [Finding("file", None, note) for note in record.notes]
-    if not record.with_role("angle"):
+    if not record.in_angle:
         findings += _missing_rate(channels) + _uneven_steps(channels) + _wrong_rate(record)
     for n, channel in enumerate(channels):
         role = likely_role(channel)

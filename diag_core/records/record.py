@@ -1,12 +1,15 @@
 """A record: the channels of one file, and the rig that says what they are."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from diag_core.engine import ChannelSpec, Engine, Rig, Role
-from diag_core.errors import CrankscopeError, MissingSettingError, suggest
+from diag_core.engine.conditions import engine_under
+from diag_core.errors import CrankscopeError, MissingSettingError, about, suggest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,6 +113,8 @@ class Record:
         A first column that only counts the samples. It is no channel unless a rig gives it a role.
     without_rig
         The record as it was before its rig was applied, so that another rig can replace that one.
+    conditions
+        From its manifest or its workspace, such as ``compression_ratio`` or ``spark_deg``. See `with_conditions`.
 
     Examples
     --------
@@ -128,6 +133,7 @@ class Record:
     notes: tuple[str, ...] = ()
     counter: Channel | None = None
     without_rig: "Record | None" = None
+    conditions: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not any(len(channel) for channel in self.channels):
@@ -139,15 +145,24 @@ class Record:
         facts = [listed, self.duration_s and f"{self.duration_s:.4g} s", self.simulated and "simulated"]
         return f"<Record '{self.name}': {'; '.join(str(fact) for fact in facts if fact)}>"
 
-    @property
+    @cached_property
     def engine(self) -> Engine:
+        """The rig's engine, with the keys that this record's conditions set."""
         if self.rig is None:
             raise MissingSettingError(
                 "the record has no rig",
                 "Give it a rig file that names the engine and its channels",
                 self.name,
             )
-        return self.rig.engine
+        # Samples in time have their own clock, so for them an rpm column is only a label, in any words.
+        given = {key: cell for key, cell in self.conditions.items() if key != "rpm" or self.in_angle}
+        with about(self.name):
+            return engine_under(self.rig.engine, given)
+
+    @property
+    def in_angle(self) -> bool:
+        """Whether it is sampled in crank angle: it has an angle column, or an encoder clocked it."""
+        return bool(self.with_role("angle") or (self.rig and self.rig.step_deg))
 
     @property
     def duration_s(self) -> float | None:

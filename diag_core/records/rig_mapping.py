@@ -1,5 +1,6 @@
 """Applying a rig to a record: its channels' roles, names, rates, scaling and units."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from diag_core.engine import ChannelSpec, Rig
@@ -21,7 +22,39 @@ def with_rig(record: Record, rig: Rig) -> Record:
         channels = _timed(_assigned(source, rig, notes), source, rig)
         if rig.rate_hz:
             channels = _at_rate(channels, rig.rate_hz, notes)
-    return replace(record, channels=tuple(channels), rig=rig, notes=tuple(notes), without_rig=source)
+    wired = replace(record, channels=tuple(channels), rig=rig, notes=tuple(notes), without_rig=source)
+    if rig.step_deg and (rpm := wired.engine.rpm):
+        return replace(wired, channels=tuple(replace(c, rate_hz=6 * rpm / rig.step_deg) for c in channels))
+    return wired
+
+
+def with_conditions(record: Record, conditions: Mapping[str, str]) -> Record:
+    """``record`` with the conditions that it was taken under, in place of any that it had.
+
+    Parameters
+    ----------
+    record : Record
+    conditions : mapping of str to str
+        One that is named like a key of ``[engine]`` sets that key in ``record.engine``; ``record.rig`` stays as
+        it is. The combustion analysis also reads ``intake_bar``, ``spark_deg``, ``injection_deg``, ``torque_nm``
+        and ``fuel_g_s``.
+
+    Returns
+    -------
+    Record
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> from diag_core.records import with_conditions
+    >>> record = cs.simulate(cs.Scenario(seconds=0.5, channels=("pressure",))).record
+    >>> with_conditions(record, {"compression_ratio": "15"}).engine.compression_ratio
+    15.0
+    """
+    if conditions == record.conditions:
+        return record
+    record = replace(record, conditions={key: str(cell) for key, cell in conditions.items()})
+    return with_rig(record, record.rig) if record.rig and record.rig.step_deg else record
 
 
 def _assigned(record: Record, rig: Rig, notes: list[str]) -> list[Channel]:
@@ -39,12 +72,11 @@ def _assigned(record: Record, rig: Rig, notes: list[str]) -> list[Channel]:
         samples = Joined(tuple(c.samples for c in found)) if spec.cycle_columns else found[0].samples
         listed.append(_scaled(replace(found[0], samples=samples), spec, notes))
     keys = {channel.key.casefold() for channel in listed}
-    in_angle = any(channel.role == "angle" for channel in listed)
     axes = {len(channel) for channel in listed if channel.role == "time"}
     for channel in record.channels:
         if channel not in taken:
             key = f"{channel.key}_{channel.column}" if channel.key.casefold() in keys else channel.key
-            keeps_role = channel.role == "time" and not in_angle and len(channel) not in axes
+            keeps_role = channel.role == "time" and not rig.in_angle and len(channel) not in axes
             listed.append(replace(channel, key=key, spec=channel.spec if keeps_role else None))
     return sorted(listed, key=lambda channel: channel.column)
 
@@ -94,7 +126,7 @@ def _scaled(channel: Channel, spec: ChannelSpec, notes: list[str]) -> Channel:
 
 def _timed(channels: list[Channel], source: Record, rig: Rig) -> list[Channel]:
     """The channels on the clock of the rig's time column, or on none where the table is in angle."""
-    if any(channel.role == "angle" for channel in channels):
+    if rig.in_angle:
         return [replace(channel, rate_hz=None, time_s=None) for channel in channels]
     guesses = {id(channel.samples): channel for channel in source.with_role("time")}
     time_key = next((spec.key for spec in rig.channel if spec.role == "time"), None)

@@ -93,7 +93,7 @@ def align(
     True
     """
     with about(record.name):
-        if record.with_role("angle"):
+        if record.in_angle:
             record, track = clock_table(record)
         else:
             sensors = record.with_role(*MEASURED_ROLES)
@@ -246,7 +246,7 @@ def _cached_track(record: Record, settings: object, compute: Callable[[], AngleT
 
 
 def _cache_key(record: Record, settings: object) -> Iterator[object]:
-    yield "track", settings, record.rig and record.rig.model_dump_json()
+    yield "track", settings, record.rig and (record.rig.model_dump_json(), record.engine.model_dump_json())
     for channel in record.channels:
         if channel.spec:
             yield replace(channel, samples=np.empty(0), time_s=None), channel.time_s is None

@@ -49,35 +49,34 @@ class Unrolled:
 
 
 def clock_table(record: Record) -> tuple[Record, AngleTrack]:
-    """The record of a table in angle with its channels on a clock, and the track that goes with it."""
-    engine, (axis,) = record.engine, record.with_role("angle")
-    spec = spec_of(axis)
-    angle_deg, wrap_deg = _unwrapped(axis, engine)
-    if spec.firing_tdc_deg is not None:
-        angle_deg += engine.tdc_deg + engine.offset_deg(spec.cylinder or engine.reference_cylinder)
-        angle_deg -= spec.firing_tdc_deg
-    time_s = next((elapsed_s(time)[:] for time in record.with_role("time")), None)
-    rpm = _rpm(record, angle_deg, time_s)
+    """A record that is sampled in angle with its channels on a clock, and the track that goes with it."""
+    engine, step_deg = record.engine, record.rig and record.rig.step_deg
     channels = [c for c in record.channels if c.spec and c.role not in ("angle", "time")]
     if not channels:
-        raise CrankscopeError(
-            "the rig file lists no channel beside the angle", "Add the table's signals to it"
-        )
+        raise CrankscopeError("the rig file lists no channel beside the angle", "Add the signals to it")
+    axis = _encoder_axis(record, step_deg, channels) if step_deg else _column_axis(record)
+    angle_deg = axis.angle_deg
+    time_s = next((elapsed_s(time)[:] for time in record.with_role("time")), None)
+    rpm = _rpm(record, angle_deg, time_s)
     if rpm is None and any(channel.delay_s for channel in channels):
         raise MissingSettingError("a delay cannot be removed with no speed", "Add rpm under [engine]")
     notes = [] if rpm else ["The table has no clock: give rpm under [engine] for times and frequencies."]
     deg_per_s = 6 * (rpm or STAND_IN_RPM)
-    if rows := _rows_a_cycle(angle_deg, engine.cycle_deg, wrap_deg, looped=time_s is None):
+    if rows := _rows_a_cycle(angle_deg, engine.cycle_deg, axis.wrap_deg, looped=time_s is None):
         channels, run, whole = _unrolled(channels, angle_deg[:rows], engine.cycle_deg, deg_per_s)
         notes += [] if whole else ["The table covers only a part of the cycle. The rest has no values."]
+    elif step_deg and time_s is None:
+        channels = [replace(c, rate_hz=deg_per_s / step_deg, start_s=0.0) for c in channels]
+        turned_deg = np.linspace(0, len(angle_deg) * step_deg, 2 + int(np.ptp(angle_deg) / engine.cycle_deg))
+        run = Run(turned_deg / deg_per_s, angle_deg[0] + turned_deg, "")
     else:
         time_s = (angle_deg - angle_deg[0]) / deg_per_s if time_s is None else time_s
         channels, run = _continuous(channels, angle_deg, time_s)
     timed = replace(record, channels=tuple(channels))
 
-    if spec.firing_tdc_deg is None:
-        why_relative = "The rig file gives no firing_tdc_deg for the angle channel."
-    elif wrap_deg == 360 < engine.cycle_deg:
+    if axis.why_relative:
+        why_relative = axis.why_relative
+    elif axis.wrap_deg == 360 < engine.cycle_deg:
         crank = DecodedCrank(
             [run], 360.0, AngleReference.TABLE, firing_tdc_deg(engine, 1) or 0, notes=tuple(notes)
         )
@@ -97,6 +96,43 @@ def clock_table(record: Record) -> tuple[Record, AngleTrack]:
         rpm is not None,
         why_relative=why_relative,
     )
+
+
+@dataclass(frozen=True, eq=False)
+class _Axis:
+    angle_deg: np.ndarray
+    """(row,), rising, with the reference cylinder's TDC in the middle of a cycle if that is known."""
+    wrap_deg: float | None
+    """After how many degrees the file's own count starts again. At 360 it does not tell which revolution fires."""
+    why_relative: str = ""
+
+
+def _column_axis(record: Record) -> _Axis:
+    engine, (column,) = record.engine, record.with_role("angle")
+    spec = spec_of(column)
+    angle_deg, wrap_deg = _unwrapped(column, engine)
+    if spec.firing_tdc_deg is None:
+        return _Axis(angle_deg, wrap_deg, "The rig file gives no firing_tdc_deg for the angle channel.")
+    due_deg = engine.tdc_deg + engine.offset_deg(spec.cylinder or engine.reference_cylinder)
+    return _Axis(angle_deg + due_deg - spec.firing_tdc_deg, wrap_deg)
+
+
+def _encoder_axis(record: Record, step_deg: float, channels: list[Channel]) -> _Axis:
+    """The angles of samples that an encoder clocked. With a column a cycle, those of one column."""
+    assert record.rig is not None
+    engine, tdc_deg = record.engine, record.rig.tdc_after_start_deg
+    first, last = spec_of(channels[0]).cycle_columns or (1, 1)
+    angle_deg = np.arange(len(channels[0]) // (last - first + 1)) * step_deg
+    if any(len(channel) != len(channels[0]) for channel in channels):
+        raise CrankscopeError(
+            "the channels differ in length, so one encoder did not clock them all",
+            "List only the channels that are step_deg apart",
+        )
+    if len(angle_deg) < 8 or angle_deg[-1] < 30:
+        raise CrankscopeError(f"the record spans only {angle_deg[-1]:.3g}°", "Check step_deg in the rig file")
+    if tdc_deg is None:
+        return _Axis(angle_deg, 360.0, "The rig file gives no tdc_after_start_deg.")
+    return _Axis(angle_deg + engine.tdc_deg + engine.offset_deg(1) - tdc_deg, 360.0)
 
 
 def _continuous(

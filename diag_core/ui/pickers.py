@@ -66,7 +66,7 @@ def pick_cylinder(cycles: Cycles, *, allow_all: bool = True, default: int | None
 
 def record_key(record_id: str, record: Record) -> str:
     """The cache key of a stored record. Its id is the hash of its file, and its name appears in messages."""
-    return cache_key([record_id, record.name, record.rig])
+    return cache_key([record_id, record.name, record.rig, record.conditions])
 
 
 def aligned(record_id: str) -> Cycles:

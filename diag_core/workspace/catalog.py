@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,7 +20,7 @@ from diag_core.errors import CrankscopeError, about
 from diag_core.files import PARTIAL_PREFIX, partial_beside
 from diag_core.models.checkpoint import SUFFIX
 from diag_core.quality import Finding
-from diag_core.records import Record, read_record
+from diag_core.records import Record
 from diag_core.workspace import database
 
 if TYPE_CHECKING:
@@ -195,7 +194,7 @@ class Workspace:
 def open_stored(entry: Entry) -> Record:
     """Open a stored record. It and its errors carry the entry's name, not the id of its folder."""
     try:
-        return replace(read_record(entry.path, entry.rig), name=entry.name)
+        return entry.read()
     except CrankscopeError as error:
         error.file = entry.name
         raise

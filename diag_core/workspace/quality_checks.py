@@ -27,7 +27,7 @@ class CheckedRecord:
 
 def require_sample_rate(record: Record, remedy: str) -> None:
     """Ask for the sample rate of a record that is neither in time nor in crank angle."""
-    if record.duration_s is None and not record.with_role("angle"):
+    if record.duration_s is None and not record.in_angle:
         raise MissingSettingError("the file gives no sample rate", remedy, record.name)
 
 

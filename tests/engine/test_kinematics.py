@@ -65,3 +65,15 @@ def test_timing_from_a_lift_table():
     assert valve_timing_deg(engine, "exhaust") == pytest.approx((501, 18.6), abs=0.11)
     assert valve_lift(engine, "exhaust", [550]).lift[0] == pytest.approx(5)
     assert valve_lift(engine, "intake", [550]) is None
+
+
+@pytest.mark.parametrize("offset_mm", [-12, 12])
+def test_a_pin_offset_keeps_tdc_at_the_top_and_moves_bdc(offset_mm):
+    engine, angle = TRUCK.changed(pin_offset_mm=offset_mm), np.arange(0, 360, 0.01)
+    travel, volume = geometry.piston_travel_m(engine, angle), geometry.volume_m3(engine, angle)
+    assert travel.argmin() == 0 and travel[0] == pytest.approx(0, abs=1e-12)
+    late_deg = np.degrees(np.arcsin(offset_mm / (253 - 77.5)) - np.arcsin(offset_mm / (253 + 77.5)))
+    assert angle[travel.argmax()] == pytest.approx(180 + late_deg, abs=0.01)
+    assert volume.max() / volume.min() == pytest.approx(17)
+    slope = np.gradient(travel, np.radians(angle))
+    np.testing.assert_allclose(geometry.piston_slope_m_per_rad(engine, angle)[1:-1], slope[1:-1], atol=1e-8)

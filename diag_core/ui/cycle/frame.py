@@ -54,7 +54,7 @@ def in_time(view: View) -> View:
     """Wrap a view that needs no crank angle. A record sampled in angle gets the time axis that its speed implies."""
 
     def show(selection: Selection) -> None:
-        if selection.record.rig and selection.record.with_role("angle"):
+        if selection.record.rig and selection.record.in_angle:
             with suppress(CrankscopeError):  # the views in angle say why; these can count samples
                 cycles = aligned(selection.record_id)
                 selection = replace(selection, record=cycles.record) if cycles.track.clocked else selection

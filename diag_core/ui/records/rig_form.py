@@ -85,11 +85,13 @@ _ENGINE = {
     "bore_mm": Field("Bore (mm)", "number", width=100),
     "stroke_mm": Field("Stroke (mm)", "number", width=100),
     "rod_mm": Field("Rod (mm)", "number", "From centre to centre.", width=100),
+    "pin_offset_mm": Field("Pin offset (mm)", "number", "Positive if the downstroke lasts longer.", "0"),
     "compression_ratio": Field("Compression ratio", "number"),
     "rpm_range": Field(
         "Speed range (rpm)", "numbers", "Guides records with no crank signal.", "600, 2200", 150
     ),
-    "rpm": Field("Speed (rpm)", "number", "Only for tables in crank angle, which have no clock."),
+    "rpm": Field("Speed (rpm)", "number", "Only for samples in crank angle, which have no clock."),
+    "fuel_mj_kg": Field("Fuel (MJ/kg)", "number", "Its lower heating value, for efficiency."),
     "firing_angles_deg": Field(
         "Uneven firing (°)",
         "numbers",
@@ -298,7 +300,11 @@ def _place(channel: Channel) -> dict[str, Any]:
 _RATE = {
     "rate_hz": Field(
         "Sample rate (Hz)", "number", "Supplies the file's rate, or replaces it.", "as in file", 160
-    )
+    ),
+    "step_deg": Field("Encoder step (°)", "number", "Only if an encoder clocked the samples.", width=160),
+    "tdc_after_start_deg": Field(
+        "TDC after start (°)", "number", "From such a file's first sample to a TDC of cylinder 1.", width=160
+    ),
 }
 
 
@@ -322,14 +328,17 @@ def rig_form(start: Rig | None, record: Record | None, key: str) -> Filled:
     values = start.model_dump(exclude_defaults=True) if start else {}
     engine = engine_form(values.get("engine", {}), f"{key}:engine")
     channels = channel_form(_rows(start, record, key), f"{key}:channel")
-    rate = inputs(_RATE, values, key)
+    with st.container(horizontal=True):
+        rate = inputs(_RATE, values, key)
     try:
         rig = Rig.parse({**given(rate, _RATE), "engine": engine(), "channel": channels()})
         _note_tdc(rig)
         if record is None:
             return Filled(rig)
         wired = with_rig(record, rig)
-        require_sample_rate(wired, "Give the sample rate above, or give a column the role time or angle")
+        require_sample_rate(
+            wired, "Give the sample rate or the encoder step above, or give a column the role time or angle"
+        )
     except CrankscopeError as error:
         return Filled(error=error)
     return Filled(rig, wired)
