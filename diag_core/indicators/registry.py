@@ -5,7 +5,9 @@ import pkgutil
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
+
+import numpy as np
 
 from diag_core.errors import CrankscopeError
 from diag_core.records import Record, with_conditions
@@ -28,6 +30,12 @@ class Indicator:
     """The standard deviation between healthy acquisitions at one operating point, with the sensors remounted."""
     ordinary: tuple[float, float] | None = None
     """The range of ordinary engines, where that is known."""
+    repeatability_pct: float = 0.0
+    """A further part of `repeatability` that is in proportion to the value, such as a sensor's gain."""
+
+    def remount_error(self, value: float) -> float:
+        """The standard deviation between healthy acquisitions that read about ``value``. 0 where it is not known."""
+        return float(np.hypot(self.repeatability, self.repeatability_pct / 100 * value))
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,17 @@ class Reading:
     """Its number, or its letter where angles are relative. None for the whole engine."""
     standard_error: float = 0.0
     """From the scatter within the record."""
+    by_cycle: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """(cycle,): each cycle's own value, or NaN. The readings of one cylinder cover the same cycles."""
+    remount_error: float | None = None
+    """Replaces the indicator's own, where that depends on this record's sensors or angle reference."""
+
+    @classmethod
+    def of_cycles(cls, key: str, values: np.ndarray, cylinder: int | str | None = None) -> Self:
+        """The mean of ``values`` (cycle,) with its standard error. NaN is passed over, unless all are NaN."""
+        known = values[np.isfinite(values)]
+        error = float(known.std(ddof=1) / np.sqrt(len(known))) if len(known) > 1 else 0.0
+        return cls(key, float(known.mean()) if len(known) else np.nan, cylinder, error, values)
 
 
 @dataclass(frozen=True, eq=False)
