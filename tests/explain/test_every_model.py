@@ -12,10 +12,11 @@ from diag_core.datasets.sources import open_sources, plan_input
 from diag_core.engine import rig_to_toml
 from diag_core.evaluation.experiment import run_experiment
 from diag_core.evaluation.options import TrainOptions
-from diag_core.explain import explain_record, headline, wording
+from diag_core.explain import headline, wording
 from diag_core.explain.settings import SETTINGS
 from diag_core.features.sensors import common_sensors
 from diag_core.models import all_models
+from diag_core.models.checkpoint import load_model
 from diag_core.models.devices import available_devices
 from diag_core.progress import silent
 from diag_core.resources import APP_FOLDER, CHECKPOINTS_FOLDER
@@ -47,7 +48,7 @@ def bench(tmp_path_factory):
 
 @pytest.mark.parametrize("device", available_devices())
 @pytest.mark.parametrize("model", all_models(), ids=lambda model: model.name)
-def test_a_model_explains_alike_through_python_the_command_and_the_page(
+def test_a_model_answers_and_explains_alike_through_python_the_command_and_the_page(
     model, device, bench, crankscope, monkeypatch
 ):
     file, rig, workspace, data = bench
@@ -57,7 +58,15 @@ def test_a_model_explains_alike_through_python_the_command_and_the_page(
     training = run_experiment(model, windows, TrainOptions(epochs=1, device=device), silent, lambda *_: None)
     training.save(path := new_model_path(workspace, model.name))
 
-    found = explain_record(path, file, rig=rig, device=device)
+    stored, predicted = load_model(path), training.predict(file, rig=rig, device=device)
+    found, diagnosis = (
+        stored.explain(file, rig=rig, device=device),
+        stored.diagnose(file, rig=rig, device=device),
+    )
+    assert found.verdict == diagnosis.verdict == predicted.verdict and len(repr(stored)) < 100
+    assert diagnosis.confidence == pytest.approx(predicted.confidence) and 0 <= predicted.confidence <= 1
+    assert diagnosis.probabilities == pytest.approx(predicted.probabilities)
+    assert sum(predicted.probabilities.values()) == pytest.approx(1)
     for method in found.question.probe.methods:
         shown = found.map(method)
         totals = shown.profile.sum(axis=(1, 2))
@@ -66,6 +75,7 @@ def test_a_model_explains_alike_through_python_the_command_and_the_page(
 
     result = crankscope("explain", path, file, "--rig", rig, "--device", device, "--json").json
     rows = result["events"]
+    assert result["verdict"] == diagnosis.verdict
     assert bool(rows) == (model.input != "log-mel") and result["answer"] == headline(found)
     assert [(row["event"], row["cylinder"], row["channel"]) for row in rows] == [
         (row.event, row.cylinder, row.channel) for row in found.events
