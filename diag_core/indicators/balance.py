@@ -1,0 +1,107 @@
+"""Cylinder balance from sound: the half-order level, for the record and for every two seconds of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from diag_core.engine import Engine
+from diag_core.errors import CrankscopeError, MissingSettingError
+from diag_core.indicators.registry import Indicator, Reading, Subject, measures
+from diag_core.indicators.steady_running import acoustic_channels, steady_running
+from diag_core.records import Channel
+from diag_core.signals import Cycles
+from diag_core.signals.firing import FIRING_HARMONICS, Level, half_order_level, line_powers, remove_clicks
+from diag_core.signals.steady_stretches import duration_s, span_s
+from diag_core.signals.streams import read_evenly
+from diag_core.signals.synchronous import take_cycles
+
+WINDOW_S = 2.0
+PIECE_S = 30.0
+"""The most that is held in memory at once."""
+
+HALF_ORDER = Indicator(
+    "half_order_db", "Uneven firing (half-order level)", "dB", "health", "higher", 2.5, ordinary=(-40, -14)
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """About two seconds of steady running."""
+
+    cycles: Cycles
+    orders: np.ndarray
+    """(cycle, order), complex, from order 0. An order is a multiple of the cycle rate."""
+
+    @property
+    def level(self) -> Level:
+        return half_order_level(line_powers(self.orders), self.cycles.engine.cylinders)
+
+
+@dataclass(frozen=True, eq=False)
+class Balance:
+    """What one microphone hears of the firing."""
+
+    channel: str
+    cylinders: int
+    windows: tuple[Window, ...]
+    powers: np.ndarray
+    """(2, order): `line_powers`, summed over the windows."""
+
+    @property
+    def level(self) -> Level:
+        return half_order_level(self.powers, self.cylinders)
+
+
+def require_even_firing(engine: Engine) -> None:
+    """Refuse an engine whose cylinders cannot be compared with each other."""
+    if engine.cylinders < 2:
+        raise MissingSettingError("a single cylinder has no other to be compared with", "Record its pressure")
+    intervals_deg = np.diff(engine.firing_angles_deg or [0, engine.cycle_deg / engine.cylinders])
+    if not np.allclose(intervals_deg, engine.cycle_deg / engine.cylinders):
+        raise MissingSettingError("this engine fires unevenly by design", "Record its cylinder pressure")
+
+
+def firing_balance(subject: Subject) -> Balance:
+    """The balance from the microphone that hears the firing best."""
+    microphones = [channel for channel in acoustic_channels(subject) if channel.role == "sound"]
+    if not microphones:
+        raise MissingSettingError("the record has no sound", "Add a microphone")
+    require_even_firing(subject.cycles.engine)
+    stretches = subject.analysis(steady_running).stretches
+    heard = [_balance(channel, stretches) for channel in microphones]
+    if not (heard := [balance for balance in heard if np.isfinite(balance.level.ratio)]):
+        raise CrankscopeError(
+            "the low notes of the firing are lost in noise", "Record for longer, out of the wind"
+        )
+    return min(heard, key=lambda balance: balance.level.error)
+
+
+def _balance(channel: Channel, stretches: tuple[Cycles, ...]) -> Balance:
+    windows = []
+    for piece in (piece for stretch in stretches for piece in _split(stretch, PIECE_S)):
+        orders = _orders(piece, channel)
+        parts = _split(piece, WINDOW_S)
+        windows += map(Window, parts, np.array_split(orders, len(parts)))
+    powers = np.sum([line_powers(window.orders) for window in windows], axis=0)
+    return Balance(channel.key, stretches[0].engine.cylinders, tuple(windows), powers)
+
+
+def _split(cycles: Cycles, seconds: float) -> list[Cycles]:
+    """Equal parts of about ``seconds``, with at least five cycles in each."""
+    count = max(min(round(duration_s(cycles) / seconds), len(cycles) // 5), 1)
+    return [take_cycles(cycles, part) for part in np.array_split(np.arange(len(cycles)), count)]
+
+
+def _orders(cycles: Cycles, channel: Channel) -> np.ndarray:
+    samples, start_s, rate_hz = read_evenly(channel, *np.add(span_s(cycles), channel.delay_s))
+    clean = Channel(channel.key, remove_clicks(samples, rate_hz), rate_hz, start_s=start_s, spec=channel.spec)
+    highest = FIRING_HARMONICS * max(cycles.engine.cylinders, 8)
+    values = replace(cycles, points=4 * highest).resample(clean)
+    return np.fft.rfft(values.astype(float), norm="forward")[:, : highest + 1]
+
+
+@measures(HALF_ORDER)
+def measure_balance(subject: Subject) -> Iterator[Reading]:
+    level = subject.analysis(firing_balance).level
+    yield Reading(HALF_ORDER.key, level.db, standard_error=level.error_db)
