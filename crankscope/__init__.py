@@ -29,6 +29,8 @@ _DEFINITIONS = {
     "cylinder_contributions": "diag_core.signals:cylinder_contributions",
     "analyse_combustion": "diag_core.signals.combustion:analyse_combustion",
     "analyse_events": "diag_core.signals.events:analyse_events",
+    "health": "diag_core.health:check_health",
+    "Health": "diag_core.health:Health",
     "train": "diag_core.evaluation:train",
     "Model": "diag_core.models.model:Model",
     "load_model": "diag_core.models.checkpoint:load_model",
@@ -60,6 +62,8 @@ if TYPE_CHECKING:
     from diag_core.evaluation import train as train
     from diag_core.evaluation.sklearn_classifier import CrankscopeClassifier as CrankscopeClassifier
     from diag_core.explain import Explanation as Explanation
+    from diag_core.health import Health as Health
+    from diag_core.health import check_health
     from diag_core.models import ModelSpec as ModelSpec
     from diag_core.models import register as register
     from diag_core.models.checkpoint import load_model as load_model
@@ -87,6 +91,7 @@ if TYPE_CHECKING:
     from diag_core.workspace import Workspace as Workspace
     from diag_core.workspace import import_paths as import_paths
 
+    health = check_health
     read = read_record
     __version__: str
 else:

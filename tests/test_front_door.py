@@ -31,7 +31,11 @@ def test_type_checkers_see_the_names_that_programs_get():
     (branch,) = (node for node in module.body if isinstance(node, ast.If))
     seen = {}
     exec(compile(ast.Module(branch.body, []), "crankscope", "exec"), seen)
-    seen = {name: value for name, value in seen.items() if name[0] != "_" and name != "read_record"}
+    seen = {
+        name: value
+        for name, value in seen.items()
+        if name[0] != "_" and name not in ("read_record", "check_health")
+    }
     assert seen == {name: getattr(cs, name) for name in cs.__all__}
     assert set(dir(cs)) == {*seen, "__version__"}
 

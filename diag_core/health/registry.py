@@ -91,7 +91,9 @@ class Check:
 _CHECKS: list[Check] = []
 
 
-def checks(title: str, *kinds: Kind) -> Callable[[Callable[[Subject], Outcome]], Callable[[Subject], Outcome]]:
+def checks(
+    title: str, *kinds: Kind
+) -> Callable[[Callable[[Subject], Outcome]], Callable[[Subject], Outcome]]:
     """Register a function as the check ``title``, which looks for findings of ``kinds``.
 
     Where the record lacks what it needs, it raises a `CrankscopeError` that says so, before any costly work.

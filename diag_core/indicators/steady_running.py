@@ -83,7 +83,8 @@ def idle_variation_pct(subject: Subject) -> float:
     idle = subject.analysis(steady_running).idle
     if duration_s(idle) < SHORTEST_S:
         raise CrankscopeError(
-            f"the speed is steady for only {duration_s(idle):.1f} s", f"Record at least {SHORTEST_S:g} s of idle"
+            f"the speed is steady for only {duration_s(idle):.1f} s",
+            f"Record at least {SHORTEST_S:g} s of idle",
         )
     return speed_variation_pct(idle)
 

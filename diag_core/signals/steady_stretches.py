@@ -39,7 +39,9 @@ def steady_stretches(cycles: Cycles) -> list[Cycles]:
     while free.sum() >= FEWEST_CYCLES:
         within = np.flatnonzero(free & (np.abs(log_rpm - _commonest(log_rpm[free])) <= BAND))
         free[within] = False
-        breaks = (np.diff(within) > 2) | (np.diff(start_s[within]) > LONGEST_BREAK_S + 120 / cycles.rpm[within[1:]])
+        breaks = (np.diff(within) > 2) | (
+            np.diff(start_s[within]) > LONGEST_BREAK_S + 120 / cycles.rpm[within[1:]]
+        )
         for run in np.split(within, np.flatnonzero(breaks) + 1):
             run = run[_settled(log_rpm[run])]
             if len(run) >= FEWEST_CYCLES and abs(np.polyfit(start_s[run], log_rpm[run], 1)[0]) <= DRIFT_PER_S:
