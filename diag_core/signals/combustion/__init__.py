@@ -1,20 +1,23 @@
 """Combustion analysis from cylinder pressure, and TDC from a motored trace.
 
-A sensor's signal (`pressure`) is pegged (`calibration`) and measured (`analysis`, with `thermodynamics`).
+A sensor's signal (`pressure`) is pegged (`calibration`) and measured (`analysis`, with `thermodynamics`,
+`knock` and `ignition`).
 """
 
-from diag_core.signals.combustion.analysis import (
-    QUANTITIES,
-    Combustion,
-    CylinderCombustion,
-    analyse_combustion,
-)
+from diag_core.signals.combustion.analysis import analyse_combustion
 from diag_core.signals.combustion.calibration import Traces
 from diag_core.signals.combustion.findings import Finding
 from diag_core.signals.combustion.pressure import pressure_channels
+from diag_core.signals.combustion.results import QUANTITIES, Combustion, CylinderCombustion
 from diag_core.signals.combustion.settings import PEGGINGS, CombustionSettings
 from diag_core.signals.combustion.tdc import MotoredPeak, Tdc, find_tdc, write_tdc
-from diag_core.signals.combustion.wording import describe_combustion, describe_tdc, summary_rows, tdc_rows
+from diag_core.signals.combustion.wording import (
+    describe_basis,
+    describe_combustion,
+    describe_tdc,
+    summary_rows,
+    tdc_rows,
+)
 
 __all__ = [
     "PEGGINGS",
@@ -27,6 +30,7 @@ __all__ = [
     "Tdc",
     "Traces",
     "analyse_combustion",
+    "describe_basis",
     "describe_combustion",
     "describe_tdc",
     "find_tdc",

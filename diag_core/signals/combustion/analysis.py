@@ -1,172 +1,34 @@
-"""Combustion figures for each cylinder and cycle, and their summary."""
+"""Combustion figures for each cylinder and cycle."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from diag_core.errors import CrankscopeError, about
 from diag_core.progress import Progress, part, silent
-from diag_core.signals.combustion import wording
-from diag_core.signals.combustion.calibration import Calibration, Traces, calibrate
+from diag_core.signals.combustion.calibration import Calibration, calibrate
 from diag_core.signals.combustion.findings import Finding
-from diag_core.signals.combustion.pressure import (
-    place_sensor,
-    pressure_channels,
-    samples_near_tdc,
+from diag_core.signals.combustion.ignition import ignition_delay_deg, timing_channel, timing_deg
+from diag_core.signals.combustion.knock import default_threshold_bar
+from diag_core.signals.combustion.pressure import in_angle, place_sensor, pressure_channels, samples_near_tdc
+from diag_core.signals.combustion.results import (
+    BURN_ANGLES,
+    OF_THE_BURN,
+    QUANTITIES,
+    Combustion,
+    CylinderCombustion,
 )
-from diag_core.signals.combustion.settings import KNOCK, PRESSURE, CombustionSettings
+from diag_core.signals.combustion.settings import KNOCK, PRESSURE, THERMO, CombustionSettings
 from diag_core.signals.combustion.thermodynamics import (
     BURNT_PCT,
-    burn_angles_deg,
     imep_bar,
     misfired,
+    peak_angle_deg,
     rough_imep,
     swing,
     window,
 )
 from diag_core.signals.cycles import Cycles
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import plotly.graph_objects as go
-
-BURN_ANGLES = tuple(f"ca{percent}_deg" for percent in BURNT_PCT)
-QUANTITIES = (
-    "imep_net_bar", "imep_gross_bar", "imep_pumping_bar", "peak_pressure_bar", "peak_angle_deg",
-    "max_rise_bar_per_deg", "max_rise_angle_deg", "heat_j", *BURN_ANGLES, "knock_bar", "knock_noise_bar",
-)  # fmt: skip
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class CylinderCombustion:
-    """One pressure sensor's results. Angles are its cylinder's own, and what cannot be known is NaN.
-
-    Attributes
-    ----------
-    calibration : Calibration
-        The sensor, with its pegging and its model of heat release.
-    places : numpy.ndarray
-        (cycle,): the index of each analysed cycle among the sensor's own. Incomplete cycles are skipped.
-    by_cycle : dict of str to numpy.ndarray
-        (cycle,) each: ``cycle``, ``time_s`` of TDC, ``rpm``, `QUANTITIES` and, with a known TDC, ``misfired``.
-    mean : Traces
-        Pressure, volume and heat release of the mean cycle.
-    mean_peak : tuple of float
-        The pressure and the angle at which the mean of the unfiltered cycles peaks.
-    findings : tuple of Finding
-        Misfires and knock, and whatever is left out, assumed or doubtful.
-    """
-
-    calibration: Calibration
-    places: np.ndarray
-    by_cycle: dict[str, np.ndarray]
-    mean: Traces
-    mean_peak: tuple[float, float]
-    findings: tuple[Finding, ...]
-
-    def __repr__(self) -> str:
-        net_bar = _mean(self.by_cycle["imep_net_bar"])
-        work = "" if np.isnan(net_bar) else f", net IMEP {net_bar:.2f} bar"
-        return f"<CylinderCombustion: cylinder {self.cylinder}, {len(self)} cycles{work}>"
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    @property
-    def cylinder(self) -> int:
-        return self.calibration.sensor.cylinder
-
-    @property
-    def placed(self) -> bool:
-        """Whether this cylinder's TDC is known."""
-        return self.calibration.sensor.unplaced is None
-
-    def traces(self, cycle: int | None = None) -> Traces:
-        """One cycle, by its row in `by_cycle`, or the mean cycle."""
-        if cycle is None:
-            return self.mean
-        return self.calibration.traces(
-            self.calibration.peg(self.calibration.sensor.pressure(self.places[[cycle]])[0])
-        )
-
-    def summary(self) -> dict[str, Any]:
-        """The mean of each quantity over the cycles that have it, with the scatter of work and the worst knock."""
-        rows, calibration = self.by_cycle, self.calibration
-        means = {name: _mean(rows[name]) for name in QUANTITIES}
-        return {
-            "cylinder": self.cylinder,
-            "channel": calibration.sensor.channel.key,
-            "cycles": len(self),
-            "misfired_cycles": int(rows["misfired"].sum()) if self.placed else None,
-            "imep_cov_pct": _cov_pct(rows["imep_net_bar"]),
-            "imep_gross_cov_pct": _cov_pct(rows["imep_gross_bar"]),
-            **means,
-            "mean_cycle_peak_bar": self.mean_peak[0] if calibration.sensor.in_bar else np.nan,
-            "mean_cycle_peak_deg": self.mean_peak[1] if self.placed else np.nan,
-            "knock_max_bar": float(rows["knock_bar"].max()),
-            "pegging": calibration.pegging,
-            "compression_exponent": calibration.compression.fitted_exponent
-            if calibration.compression
-            else None,
-            "gamma": calibration.heat.gamma if calibration.heat else None,
-        }
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Combustion:
-    """The combustion of one record, from `analyse_combustion`.
-
-    Attributes
-    ----------
-    cycles : Cycles
-        The aligned record.
-    cylinders : tuple of CylinderCombustion
-        One for each usable pressure channel, in order of cylinder.
-    left_out : tuple of Finding
-        Why each other pressure channel could not be used.
-    """
-
-    cycles: Cycles
-    cylinders: tuple[CylinderCombustion, ...]
-    left_out: tuple[Finding, ...] = ()
-
-    def __repr__(self) -> str:
-        record, numbers = self.cycles.record, ", ".join(str(result.cylinder) for result in self.cylinders)
-        simulated = ", simulated" if record.simulated else ""
-        return f"<Combustion {record.name}: cylinder {numbers}, {len(self.cycles)} cycles{simulated}>"
-
-    def name(self, result: CylinderCombustion) -> str:
-        """What to call one of `cylinders`. Sensors that share a cylinder are told apart by their channel."""
-        shared = sum(other.cylinder == result.cylinder for other in self.cylinders) > 1
-        return f"Cylinder {result.cylinder}" + (
-            f" ({result.calibration.sensor.channel.key})" if shared else ""
-        )
-
-    @property
-    def findings(self) -> list[Finding]:
-        """Misfires and knock, and whatever is left out, assumed or doubtful."""
-        return [*self.left_out, *(finding for result in self.cylinders for finding in result.findings)]
-
-    @property
-    def notes(self) -> list[str]:
-        """What is left out, assumed or doubtful, in sentences."""
-        return wording.combustion_notes(self)
-
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each cylinder and cycle, without the columns that the rig cannot give."""
-        import pandas as pd
-
-        tables = [pd.DataFrame({"cylinder": result.cylinder, **result.by_cycle}) for result in self.cylinders]
-        table = pd.concat(tables, ignore_index=True).dropna(axis="columns", how="all")
-        return table.assign(simulated=True) if self.cycles.record.simulated else table
-
-    def plot(self) -> "go.Figure":
-        """Each cylinder's mean pressure over its heat release, with the burn angles marked."""
-        from diag_core.plots.combustion import burn_figure
-
-        return burn_figure(self)
 
 
 def analyse_combustion(
@@ -179,7 +41,7 @@ def analyse_combustion(
     cycles : Cycles
         An aligned record with at least one channel of the role ``pressure``.
     settings : CombustionSettings, optional
-        The pegging, gamma and knock band. The defaults are chosen from the record and its rig.
+        The pegging, gamma, and knock's band and threshold. The defaults are chosen from the record and its rig.
     progress : callable, optional
         Called with the fraction done and a message.
 
@@ -203,13 +65,13 @@ def analyse_combustion(
     >>> bool((combustion.to_frame()["imep_net_bar"] < 0).all())
     True
     """
+    settings = settings or CombustionSettings()
     channels, cylinders, errors = pressure_channels(cycles.record), [], []
     for done, channel in enumerate(channels):
         step = part(progress, done / len(channels), (done + 1) / len(channels))
         try:
-            cylinders.append(
-                _analyse(calibrate(place_sensor(cycles, channel), settings or CombustionSettings()), step)
-            )
+            calibration = calibrate(place_sensor(cycles, channel), settings)
+            cylinders.append(_analyse(calibration, settings.knock_threshold_bar, step))
         except CrankscopeError as error:
             errors.append(error)
     if not cylinders:
@@ -220,26 +82,41 @@ def analyse_combustion(
     return Combustion(cycles, tuple(cylinders), tuple(left_out))
 
 
-def _analyse(calibration: Calibration, progress: Progress) -> CylinderCombustion:
+def _analyse(calibration: Calibration, threshold_bar: float | None, progress: Progress) -> CylinderCombustion:
     sensor, own = calibration.sensor, calibration.sensor.own
-    total, unfiltered, blocks = np.zeros(own.points), np.zeros(own.points), []
+    blocks, sums = [], []
     for block in own.blocks():
         progress(block.start / len(own), f"Analysing cylinder {sensor.cylinder}")
         pegged = calibration.peg(sensor.pressure(block))
-        complete = np.isfinite(pegged[:, calibration.recorded]).all(axis=1)
-        pegged[~complete] = 0
-        total += pegged.sum(axis=0)
-        unfiltered += own.resample(sensor.channel, block)[complete].sum(axis=0, dtype=float)
-        blocks.append(
-            {
-                "complete": complete,
-                **dict(_in_angle(calibration, pegged)),
-                **dict(_in_time(calibration, block)),
-            }
-        )
+        complete = (np.isfinite(pegged) | ~calibration.recorded).all(axis=1)
+        pegged = pegged if complete.all() else np.where(complete[:, None], pegged, 0)
+        rows = {"complete": complete, **dict(_in_angle(calibration, pegged))}
+        blocks.append(rows | dict(_in_time(calibration, block)))
+        curves = {"pegged": pegged, "raw": in_angle(own, sensor.channel, block)}
+        curves |= {name: blocks[-1].pop(name) for name in rows.keys() & {"released_j"}}
+        sums.append({name: curve[complete].sum(axis=0) for name, curve in curves.items()})
     places = np.flatnonzero(np.concatenate([rows["complete"] for rows in blocks]))
     found = {name: np.concatenate([rows[name] for rows in blocks])[places] for name in blocks[0]}
+    mean = {name: np.sum([block[name] for block in sums], axis=0) / len(places) for name in sums[0]}
 
+    by_cycle = _by_cycle(calibration, places, found)
+    threshold_bar = threshold_bar or default_threshold_bar(by_cycle["knock_noise_bar"])
+    findings = (
+        *calibration.findings,
+        *_doubts(calibration, found, by_cycle),
+        *_faults(sensor.cylinder, by_cycle, threshold_bar),
+    )
+    raw_mean = calibration.peg(mean["raw"])
+    mean_peak = float(np.nanmax(raw_mean)), float(own.angle_deg[np.nanargmax(raw_mean)])
+    traces = calibration.traces(mean["pegged"], mean.get("released_j"))
+    return CylinderCombustion(calibration, places, by_cycle, traces, mean_peak, threshold_bar, findings)
+
+
+def _by_cycle(
+    calibration: Calibration, places: np.ndarray, found: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """The table of results: what was ``found``, what follows from it, and NaN for the rest."""
+    sensor, own = calibration.sensor, calibration.sensor.own
     rpm = own.rpm[places]
     tdc_deg = (own.numbers[places] + 0.5) * own.engine.cycle_deg
     by_cycle = {
@@ -247,23 +124,25 @@ def _analyse(calibration: Calibration, progress: Progress) -> CylinderCombustion
         "time_s": np.where(np.isnan(rpm), np.nan, own.track.time_at(tdc_deg)),
         "rpm": rpm,
     }
+    if "heat_j" in found:
+        delay_deg = ignition_delay_deg(found, own.engine.tdc_deg)
+        found = found | {
+            "burn_duration_deg": found["ca90_deg"] - found["ca10_deg"],
+            "ignition_delay_deg": delay_deg,
+            "ignition_delay_ms": 1000 * delay_deg / (6 * rpm),
+        }
     for name in QUANTITIES:
         known = name in found and (sensor.in_bar or "_bar" not in name)
         by_cycle[name] = found[name] if known else np.full(len(places), np.nan)
     if sensor.unplaced is None:
         by_cycle["misfired"] = misfired(found["work"], found["swing"])
-        for name in BURN_ANGLES:
+        for name in OF_THE_BURN:
             by_cycle[name][by_cycle["misfired"]] = np.nan
-    findings = (*calibration.findings, *_doubts(calibration, found), *_faults(sensor.cylinder, by_cycle))
-    raw_mean = calibration.peg(unfiltered / len(places))
-    mean_peak = float(np.nanmax(raw_mean)), float(own.angle_deg[np.nanargmax(raw_mean)])
-    return CylinderCombustion(
-        calibration, places, by_cycle, calibration.traces(total / len(places)), mean_peak, findings
-    )
+    return by_cycle
 
 
 def _in_angle(calibration: Calibration, pegged: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """The quantities, each (cycle,), that come from the pressure (cycle, point) in angle."""
+    """What comes from the pressure (cycle, point) in angle: each (cycle,), but for the curve ``released_j``."""
     engine, angle_deg = calibration.engine, calibration.sensor.own.angle_deg
     near = window(engine, len(angle_deg), -PRESSURE.needed_deg + 1, PRESSURE.needed_deg - 1)
     rise = calibration.slope(pegged)[:, near]
@@ -271,8 +150,8 @@ def _in_angle(calibration: Calibration, pegged: np.ndarray) -> Iterator[tuple[st
     yield "max_rise_bar_per_deg", rise.max(axis=1)
     if calibration.sensor.unplaced:
         return
-    yield "peak_angle_deg", angle_deg[near][pegged[:, near].argmax(axis=1)]
-    yield "max_rise_angle_deg", angle_deg[near][rise.argmax(axis=1)]
+    yield "peak_angle_deg", peak_angle_deg(angle_deg[near], pegged[:, near])
+    yield "max_rise_angle_deg", peak_angle_deg(angle_deg[near], rise)
     yield "work", rough_imep(engine, pegged)
     yield "swing", swing(pegged)
     if not calibration.sensor.follows_piston:
@@ -283,27 +162,32 @@ def _in_angle(calibration: Calibration, pegged: np.ndarray) -> Iterator[tuple[st
         yield "imep_pumping_bar", pumping_bar
         yield "imep_net_bar", gross_bar + pumping_bar
     if calibration.heat:
-        total_j, burn_deg = burn_angles_deg(
-            angle_deg[calibration.heat.burning], calibration.heat.released_j(pegged)
-        )
-        yield "heat_j", total_j
-        yield from zip(BURN_ANGLES, burn_deg.T, strict=True)
+        burn = calibration.burn(pegged)
+        yield "released_j", burn.released_j
+        yield "heat_j", burn.total_j
+        yield "burn_start_deg", burn.burnt_deg(THERMO.burn_start_pct)
+        yield from zip(BURN_ANGLES, map(burn.burnt_deg, BURNT_PCT), strict=True)
 
 
 def _in_time(calibration: Calibration, block: slice) -> Iterator[tuple[str, np.ndarray]]:
-    """The quantities, each (cycle,), that come from the channel's own samples."""
-    own, window_deg = calibration.sensor.own, KNOCK.window_deg
-    spans = samples_near_tdc(own, calibration.sensor.channel, block, window_deg)
-    yield "flat_deg", np.array([np.mean(span == span.max()) for span in spans]) * np.ptp(window_deg)
+    """The quantities, each (cycle,), that come from the channels' own samples."""
+    sensor, window_deg = calibration.sensor, KNOCK.window_deg
+    (firing,) = samples_near_tdc(sensor.own, sensor.channel, block, window_deg)
+    at_peak = np.count_nonzero(firing == np.fmax.reduce(firing, axis=1)[:, None], axis=1)
+    yield "flat_deg", at_peak / np.isfinite(firing).sum(axis=1).clip(1) * np.ptp(window_deg)
     if calibration.ringing:
-        for name, degrees in (("knock_bar", window_deg), ("knock_noise_bar", KNOCK.quiet_deg)):
-            yield (
-                name,
-                np.array([span.max() for span in samples_near_tdc(own, calibration.ringing, block, degrees)]),
-            )
+        spans = samples_near_tdc(
+            sensor.own, calibration.ringing.amplitude, block, window_deg, KNOCK.quiet_deg
+        )
+        for name, span in zip(("knock_bar", "knock_noise_bar"), spans, strict=True):
+            yield name, np.fmax.reduce(span, axis=1)
+    if not sensor.unplaced:
+        yield from timing_deg(sensor, block)
 
 
-def _doubts(calibration: Calibration, found: dict[str, np.ndarray]) -> Iterator[Finding]:
+def _doubts(
+    calibration: Calibration, found: dict[str, np.ndarray], by_cycle: dict[str, np.ndarray]
+) -> Iterator[Finding]:
     sensor = calibration.sensor
     if "work" in found and not sensor.follows_piston:
         yield Finding("coarse_angle")
@@ -313,22 +197,19 @@ def _doubts(calibration: Calibration, found: dict[str, np.ndarray]) -> Iterator[
         yield Finding("incomplete_cycles", {"channel": sensor.channel.key, "cycles": incomplete})
     if clipped := int(np.sum(found["flat_deg"] > PRESSURE.clipped_deg)):
         yield Finding("clipped", {"channel": sensor.channel.key, "cycles": clipped})
+    for role, name in (("ignition", "spark_angle_deg"), ("injection", "injection_angle_deg")):
+        channel = timing_channel(sensor, role) if name in found else None
+        if channel and (silent_cycles := int(np.isnan(found[name]).sum())):
+            values = {"channel": channel.key, "cylinder": sensor.cylinder, "cycles": silent_cycles}
+            yield Finding("no_pulse", values)
+    if early := int(np.sum(by_cycle["ca10_deg"] <= by_cycle["spark_angle_deg"])):
+        yield Finding("burn_before_spark", {"cylinder": sensor.cylinder, "cycles": early})
 
 
-def _faults(cylinder: int, by_cycle: dict[str, np.ndarray]) -> Iterator[Finding]:
+def _faults(cylinder: int, by_cycle: dict[str, np.ndarray], threshold_bar: float) -> Iterator[Finding]:
+    counted = {"cylinder": cylinder, "cycles": len(by_cycle["cycle"])}
     if misfires := int(np.sum(by_cycle.get("misfired", 0))):
-        yield Finding(
-            "misfire", {"cylinder": cylinder, "misfires": misfires, "cycles": len(by_cycle["cycle"])}
-        )
-    worst_bar = float(by_cycle["knock_bar"].max())
-    if worst_bar > max(KNOCK.over_noise * _mean(by_cycle["knock_noise_bar"]), KNOCK.least_bar):
-        yield Finding("knock", {"cylinder": cylinder, "knock_max_bar": worst_bar})
-
-
-def _mean(values: np.ndarray) -> float:
-    known = values[np.isfinite(values)]
-    return float(known.mean()) if len(known) else np.nan
-
-
-def _cov_pct(values: np.ndarray) -> float:
-    return float(100 * values.std(ddof=1) / abs(values.mean())) if len(values) > 1 else np.nan
+        yield Finding("misfire", {**counted, "misfires": misfires})
+    if knocking := int(np.sum(by_cycle["knock_bar"] > threshold_bar)):
+        worst_bar = float(by_cycle["knock_bar"].max())
+        yield Finding("knock", {**counted, "knocking": knocking, "knock_max_bar": worst_bar})

@@ -7,19 +7,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from diag_core.engine import Engine, valve_timing_deg
+from diag_core.engine.conditions import condition_number
 from diag_core.engine.geometry import volume_m3
-from diag_core.errors import CrankscopeError, MissingSettingError
-from diag_core.records.record import Channel
+from diag_core.errors import CrankscopeError, MissingSettingError, check_range
 from diag_core.signals.angle_track import AngleReference
 from diag_core.signals.combustion.findings import Finding
-from diag_core.signals.combustion.pressure import (
-    Sensor,
-    knock_envelope,
+from diag_core.signals.combustion.knock import Ringing, measure_ringing, resonance_hz
+from diag_core.signals.combustion.pressure import Sensor
+from diag_core.signals.combustion.settings import (
+    INTAKE_LIMITS_BAR,
+    PRESSURE,
+    THERMO,
+    CombustionSettings,
+    Pegging,
 )
-from diag_core.signals.combustion.settings import PRESSURE, THERMO, CombustionSettings, Pegging
 from diag_core.signals.combustion.thermodynamics import (
+    Burn,
     Compression,
     HeatModel,
+    find_burn,
     fit_compression,
     heat_model,
     intake_level,
@@ -37,7 +43,7 @@ class Traces:
     pressure: np.ndarray
     volume_l: np.ndarray | None = None
     heat_j: np.ndarray | None = None
-    """Released so far, and NaN outside the burn's window."""
+    """Released so far: 0 before the burn, its total after it, and NaN outside the window that is searched."""
     heat_j_per_deg: np.ndarray | None = None
 
 
@@ -52,8 +58,7 @@ class Calibration:
     intake_bar: float
     compression: Compression | None
     heat: HeatModel | None
-    ringing: Channel | None
-    """The knock's envelope."""
+    ringing: Ringing | None
     findings: tuple[Finding, ...]
     """What is left out or assumed, because the rig file does not give it."""
 
@@ -75,20 +80,30 @@ class Calibration:
         reach = max(round(PRESSURE.slope_deg / 2 / step_deg), 1)
         return (np.roll(values, -reach, axis=-1) - np.roll(values, reach, axis=-1)) / (2 * reach * step_deg)
 
-    def traces(self, pegged: np.ndarray) -> Traces:
-        """The volume and heat release that go with one pegged cycle (point,)."""
+    def burn(self, pegged: np.ndarray) -> Burn:
+        """The burn of each cycle (cycle, point). It needs `heat`."""
+        assert self.heat is not None
+        return find_burn(self.sensor.own.angle_deg[self.heat.burning], self.heat.released_j(pegged))
+
+    def traces(self, pegged: np.ndarray, released_j: np.ndarray | None = None) -> Traces:
+        """The volume and heat release that go with one pegged cycle (point,).
+
+        A mean cycle takes the mean ``released_j`` of its cycles, so that it ends at their mean heat.
+        """
         angle_deg = self.sensor.own.angle_deg
         if self.heat is None:
             return Traces(angle_deg, pegged)
-        heat_j = np.full_like(pegged, np.nan)
-        heat_j[self.heat.burning] = self.heat.released_j(pegged)
-        return Traces(angle_deg, pegged, 1000 * volume_m3(self.engine, angle_deg), heat_j, self.slope(heat_j))
+        heat_j, apparent_j = np.full((2, len(pegged)), np.nan)
+        heat_j[self.heat.burning] = self.burn(pegged[None]).released_j if released_j is None else released_j
+        apparent_j[self.heat.burning] = self.heat.released_j(pegged)
+        volume_l = 1000 * volume_m3(self.engine, angle_deg)
+        return Traces(angle_deg, pegged, volume_l, heat_j, self.slope(apparent_j))
 
 
 def calibrate(sensor: Sensor, settings: CombustionSettings) -> Calibration:
     """Choose the pegging and measure the compression, noting whatever the rig lacks."""
     engine, channel, findings = sensor.own.engine, sensor.channel, list[Finding]()
-    mean = sensor.typical().mean(axis=0)
+    mean = sensor.mean
     compression = heat = ringing = None
     if not sensor.in_bar:
         findings.append(Finding("no_pressure_unit", {"channel": channel.key}))
@@ -106,12 +121,21 @@ def calibrate(sensor: Sensor, settings: CombustionSettings) -> Calibration:
     if compression and sensor.in_bar and engine.bore_mm:
         heat = heat_model(engine, mean, settings.gamma or compression.exponent)
     with _noting_missing(findings):
-        ringing = knock_envelope(sensor.own, channel, settings.knock_band_hz)
-    pegging = _choose_pegging(sensor, mean, compression, settings.pegging) if sensor.in_bar else "none"
-    if pegging == "intake" and settings.pegging == "auto":
-        findings.append(Finding("assumed_intake_pressure", {"intake_bar": settings.intake_bar}))
+        ringing = measure_ringing(sensor.own, channel, settings.knock_band_hz)
+    if ringing and ringing.narrow and sensor.in_bar:
+        band = dict(zip(("from_hz", "to_hz"), ringing.band_hz, strict=True))
+        findings.append(Finding("narrow_knock_band", {**band, "resonance_hz": resonance_hz(engine)}))
+    measured_bar = condition_number(sensor.own.record.conditions, "intake_bar")
+    if measured_bar is not None:
+        check_range("the condition intake_bar, which is absolute,", measured_bar, *INTAKE_LIMITS_BAR)
+    intake_bar, asked = settings.intake_bar or measured_bar or 1.0, settings.pegging
+    if asked == "auto" and measured_bar and np.isfinite(intake_level(engine, mean)):
+        asked = "intake"
+    pegging = _choose_pegging(sensor, mean, compression, asked) if sensor.in_bar else "none"
+    if pegging == "intake" and asked == "auto":
+        findings.append(Finding("assumed_intake_pressure", {"intake_bar": intake_bar}))
     return Calibration(
-        sensor, np.isfinite(mean), pegging, settings.intake_bar, compression, heat, ringing, tuple(findings)
+        sensor, np.isfinite(mean), pegging, intake_bar, compression, heat, ringing, tuple(findings)
     )
 
 

@@ -16,7 +16,10 @@ SEVERITIES: dict[str, Severity] = {
     "incomplete_cycles": "warning",
     "clipped": "warning",
     "incredible_loss_angle": "warning",
+    "no_pulse": "warning",
+    "burn_before_spark": "warning",
     "missing_setting": "setup",
+    "no_heating_value": "setup",
     "no_pressure_unit": "setup",
     "partial_cycle": "setup",
     "assumed_intake_pressure": "setup",
@@ -24,6 +27,7 @@ SEVERITIES: dict[str, Severity] = {
     "assumed_loss_angle": "setup",
     "impossible_exponent": "setup",
     "fired_cylinder": "note",
+    "narrow_knock_band": "note",
 }
 """Every kind of finding."""
 

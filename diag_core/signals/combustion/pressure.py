@@ -1,24 +1,20 @@
-"""A pressure sensor's signal: cut into its own cylinder's cycles, and split into working pressure and knock.
-
-The chamber's resonances are fixed in hertz, so both filters act in time, before any resampling.
-"""
+"""A pressure sensor's signal, cut into its own cylinder's cycles."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
 
 import numpy as np
 
-from diag_core.engine import Engine, wrap_deg
+from diag_core.engine import wrap_deg
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel, Record
 from diag_core.signals.angle_track import AngleReference
-from diag_core.signals.combustion.settings import KNOCK, PRESSURE
+from diag_core.signals.combustion.knock import without_ringing
+from diag_core.signals.combustion.settings import PRESSURE
 from diag_core.signals.combustion.thermodynamics import window
-from diag_core.signals.cycles import Cycles, Index, cut_cycles
-from diag_core.signals.envelope import TOP_FRACTION, envelope
-from diag_core.signals.resample import read_padded, sample_positions
-
-FIRST_MODE = 1.841
-"""Draper's number for the lowest resonance across a cylinder."""
+from diag_core.signals.cycles import POINTS, Cycles, Index, cut_cycles
+from diag_core.signals.resample import sample_positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +30,21 @@ class Sensor:
     unplaced: MissingSettingError | None
     """Why this cylinder's TDC is not known, if it is not."""
 
+    @cached_property
+    def smooth(self) -> Channel:
+        """The channel without the chamber's ringing."""
+        return without_ringing(self.own, self.channel)
+
     def pressure(self, index: Index) -> np.ndarray:
-        """(cycle, point): not yet pegged, and without the chamber's ringing."""
-        return self.own.resample(without_ringing(self.own, self.channel), index).astype(float)
+        """(cycle, point): not yet pegged, and without the chamber's ringing. Do not write to the result."""
+        if len(self.own) <= PRESSURE.typical_cycles:
+            return self._sample[index]
+        return in_angle(self.own, self.smooth, index)
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        count = min(len(self.own), PRESSURE.typical_cycles)
+        return in_angle(self.own, self.smooth, np.linspace(0, len(self.own) - 1, count).round().astype(int))
 
     @property
     def in_bar(self) -> bool:
@@ -55,10 +63,41 @@ class Sensor:
 
     def typical(self) -> np.ndarray:
         """`pressure` in a sample of cycles spread over the record, keeping those with the fewest missing points."""
-        count = min(len(self.own), PRESSURE.typical_cycles)
-        pressure = self.pressure(np.linspace(0, len(self.own) - 1, count).round().astype(int))
-        holes = np.isnan(pressure).sum(axis=1)
-        return pressure[holes == holes.min()]
+        holes = np.isnan(self._sample).sum(axis=1)
+        return self._sample[holes == holes.min()] if holes.any() else self._sample
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """(point,): the mean of the `typical` cycles."""
+        return self.typical().mean(axis=0)
+
+
+def in_angle(own: Cycles, channel: Channel, index: Index) -> np.ndarray:
+    """(cycle, point): like `Cycles.resample`, but samples that already lie on the points are taken as they are."""
+    if own.reference == AngleReference.TABLE and channel.time_s is None and len(own.numbers[index]):
+        bounds = _sample_bounds(own, channel, own.numbers[index])
+        first, stop = round(bounds[0, 0]), round(bounds[-1, 1])
+        due = first + own.points * (np.arange(len(bounds))[:, None] + [0, 1])
+        if np.abs(bounds - due).max() < 1e-3 and first >= 0 and stop <= len(channel):
+            return channel.read(first, stop).astype(float, copy=False).reshape(-1, own.points)
+    return own.resample(channel, index).astype(float)
+
+
+def _sample_bounds(cycles: Cycles, channel: Channel, numbers: np.ndarray) -> np.ndarray:
+    """(cycle, 2): the fractional samples at which the cycles with these numbers start and end."""
+    time_s = cycles.track.time_at((numbers[:, None] + [0, 1]) * cycles.engine.cycle_deg)
+    return sample_positions(channel, time_s + channel.delay_s)
+
+
+def _on_own_step(cycles: Cycles, channel: Channel) -> Cycles:
+    """The cycles with a point for each sample, if they were sampled in angle and no other grid was asked for."""
+    if cycles.reference != AngleReference.TABLE or cycles.points != POINTS:
+        return cycles
+    rows = max(round(np.ptp(_sample_bounds(cycles, channel, cycles.numbers[:1]))), 1)
+    step_deg = cycles.engine.cycle_deg / rows
+    if step_deg < PRESSURE.finest_deg:
+        return cycles
+    return replace(cycles, points=rows * ceil(step_deg / PRESSURE.coarsest_deg))
 
 
 def pressure_channels(record: Record) -> list[Channel]:
@@ -75,9 +114,10 @@ def pressure_channels(record: Record) -> list[Channel]:
 
 def place_sensor(cycles: Cycles, channel: Channel, *, on_peak: bool = False) -> Sensor:
     """Find a sensor's own cycles: around the rig's TDC if the pressure peaks near it, else around the peak."""
-    engine = cycles.engine
+    engine, cycles = cycles.engine, _on_own_step(cycles, channel)
     cylinder = (channel.spec.cylinder if channel.spec else None) or engine.reference_cylinder
-    mean = Sensor(channel, cylinder, cycles, 0.0, None).typical().mean(axis=0)
+    sensor = Sensor(channel, cylinder, cycles, 0.0, None)
+    mean = sensor.mean
     recorded = mean[np.isfinite(mean)]
     if not recorded.size or not np.median(recorded) - recorded.min() < PRESSURE.median_fraction * np.ptp(
         recorded
@@ -92,8 +132,9 @@ def place_sensor(cycles: Cycles, channel: Channel, *, on_peak: bool = False) -> 
         shift_deg = shift_deg if on_peak else _tdc_shift_deg(cycles, channel, cylinder, peak_deg)
     except MissingSettingError as error:
         unplaced = error
-    own = _shifted(cycles, channel, shift_deg) if shift_deg else cycles
-    sensor = Sensor(own.record.channel(channel.key), cylinder, own, shift_deg, unplaced)
+    if shift_deg or unplaced:
+        own = _shifted(cycles, channel, shift_deg)
+        sensor = Sensor(own.record.channel(channel.key), cylinder, own, shift_deg, unplaced)
     moved = np.roll(mean, -round(shift_deg / cycles.angle_deg[1]))
     if np.isnan(moved[window(engine, cycles.points, -PRESSURE.needed_deg, PRESSURE.needed_deg)]).any():
         raise CrankscopeError(
@@ -136,70 +177,17 @@ def _tdc_shift_deg(cycles: Cycles, channel: Channel, cylinder: int, peak_deg: fl
     return shift_deg
 
 
-def resonance_hz(engine: Engine) -> float:
-    """The chamber's lowest resonance."""
-    return FIRST_MODE * KNOCK.sound_speed_m_s / (np.pi * (engine.bore_mm or KNOCK.usual_bore_mm) / 1000)
-
-
-def without_ringing(cycles: Cycles, channel: Channel) -> Channel:
-    """``channel`` through a zero-phase low-pass below the chamber's resonance, filtered as it is read.
-
-    A channel that is too slow to hold such ringing, or has no even clock, is returned as it is.
-    """
-    ringing_hz = resonance_hz(cycles.engine)
-    if not _can_carry(cycles, channel, ringing_hz):
-        return channel
-    period = channel.require_rate_hz() / ringing_hz
-    tap = np.arange(-round(3 * period), round(3 * period) + 1)
-    kernel = np.sinc(2 * KNOCK.cutoff * tap / period) * np.kaiser(len(tap), 5)
-    return replace(channel, samples=_Filtered(channel, kernel / kernel.sum()), scale=1.0, offset=0.0)
-
-
-def knock_envelope(cycles: Cycles, channel: Channel, band_hz: tuple[float, float] | None) -> Channel:
-    """The amplitude of the chamber's ringing."""
-    ringing_hz = resonance_hz(cycles.engine)
-    if not cycles.track.clocked:
-        raise MissingSettingError("the table has no speed", "Add rpm under [engine] to get knock")
-    if band_hz is None:
-        if not _can_carry(cycles, channel, ringing_hz):
-            raise MissingSettingError(
-                f"channel '{channel.key}' cannot carry knock, which rings at about {ringing_hz:.0f} Hz",
-                f"Sample it evenly at {3 * ringing_hz / 1000:.0f} kHz or more to get knock",
-            )
-        band_hz = KNOCK.cutoff * ringing_hz, min(KNOCK.highest_hz, TOP_FRACTION * channel.require_rate_hz())
-    return envelope(channel, band_hz)
-
-
 def samples_near_tdc(
-    own: Cycles, channel: Channel, block: slice, window_deg: tuple[float, float]
+    own: Cycles, channel: Channel, block: slice, *windows_deg: tuple[float, float]
 ) -> list[np.ndarray]:
-    """For each cycle of ``block``, the channel's own samples within a window of angles from TDC."""
-    angle_deg = (own.numbers[block, None] + 0.5) * own.engine.cycle_deg + window_deg
+    """For each window of angles from TDC, the channel's own samples (cycle, sample), padded with NaN."""
+    angle_deg = (own.numbers[block, None, None] + 0.5) * own.engine.cycle_deg + windows_deg
     bounds = sample_positions(channel, own.track.time_at(angle_deg) + channel.delay_s)
     bounds = bounds.clip(0, len(channel) - 1).astype(int)
     first = int(bounds.min())
     samples = channel.read(first, int(bounds.max()) + 1)
-    return [samples[start : stop + 1] for start, stop in bounds - first]
-
-
-def _can_carry(cycles: Cycles, channel: Channel, frequency_hz: float) -> bool:
-    even = cycles.track.clocked and channel.time_s is None
-    return even and TOP_FRACTION * (channel.rate_hz or 0) > 1.3 * frequency_hz
-
-
-@dataclass(frozen=True, eq=False)
-class _Filtered:
-    """`Samples` that are filtered as they are read. Those next to missing ones are left as they are."""
-
-    channel: Channel
-    kernel: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.channel)
-
-    def __getitem__(self, index: slice, /) -> np.ndarray:
-        start, stop, step = index.indices(len(self))
-        reach = len(self.kernel) // 2
-        samples = read_padded(self.channel, start - reach, stop + reach)
-        filtered = np.convolve(samples, self.kernel, "valid")
-        return np.where(np.isnan(filtered), samples[reach:-reach], filtered)[::step]
+    spans = []
+    for starts, ends in (bounds - first).transpose(1, 2, 0):
+        at = starts[:, None] + np.arange((ends - starts).max() + 1)
+        spans.append(np.where(at <= ends[:, None], samples.take(at, mode="clip"), np.nan))
+    return spans

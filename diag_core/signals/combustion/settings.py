@@ -9,6 +9,7 @@ Pegging = Literal["auto", "polytropic", "intake", "none"]
 PEGGINGS: tuple[Pegging, ...] = get_args(Pegging)
 GAMMA_LIMITS = (1.1, 1.7)
 INTAKE_LIMITS_BAR = (0.05, 10.0)
+KNOCK_THRESHOLD_LIMITS_BAR = (0.01, 100.0)
 
 
 @dataclass(frozen=True)
@@ -18,25 +19,34 @@ class CombustionSettings:
     Parameters
     ----------
     pegging : {"auto", "polytropic", "intake", "none"}
-        How each cycle gets its absolute level. ``auto`` keeps a table that is already pegged, fits the
-        compression stroke where the rig allows, and otherwise takes ``intake``.
-    intake_bar : float
-        The absolute pressure at the end of the intake stroke, for ``intake`` pegging.
+        How each cycle gets its absolute level. ``auto`` takes ``intake`` where the record has the condition
+        ``intake_bar``. Otherwise it keeps a table that is already pegged, fits the compression stroke where the
+        rig allows, and takes ``intake`` as a last resort.
+    intake_bar : float, optional
+        The absolute pressure at the end of the intake stroke, for ``intake`` pegging. By default the record's
+        condition of that name, or else 1.
     gamma : float, optional
         The ratio of specific heats for the heat release. By default the compression's measured exponent.
     knock_band_hz : tuple of float, optional
-        By default from below the chamber's first resonance, which the bore sets, to 25 kHz.
+        By default from below the chamber's first resonance, which the bore sets, to 25 kHz or as far as the
+        sampling allows.
+    knock_threshold_bar : float, optional
+        The amplitude above which a cycle knocks. By default 0.5 bar, or four times the noise if that is more.
     """
 
     pegging: Pegging = "auto"
-    intake_bar: float = 1.0
+    intake_bar: float | None = None
     gamma: float | None = None
     knock_band_hz: tuple[float, float] | None = None
+    knock_threshold_bar: float | None = None
 
     def __post_init__(self) -> None:
         if self.pegging not in PEGGINGS:
             raise CrankscopeError(f"there is no pegging '{self.pegging}'", suggest(self.pegging, PEGGINGS))
-        check_range("the intake pressure in bar", self.intake_bar, *INTAKE_LIMITS_BAR)
+        if self.intake_bar is not None:
+            check_range("the intake pressure in bar", self.intake_bar, *INTAKE_LIMITS_BAR)
+        if self.knock_threshold_bar is not None:
+            check_range("the knock threshold in bar", self.knock_threshold_bar, *KNOCK_THRESHOLD_LIMITS_BAR)
         if self.gamma is not None:
             check_range("gamma", self.gamma, *GAMMA_LIMITS)
 
@@ -47,6 +57,9 @@ class PressureSettings:
 
     typical_cycles: int = 100
     """The mean cycle that sets the pegging comes from this many, so its cost does not grow with the record."""
+    coarsest_deg: float = 0.5
+    finest_deg: float = 0.05
+    """Samples in angle are analysed as they are, unless their step is outside these limits."""
     ripple_teeth: int = 8
     """The fewest marks a revolution that follow the speed ripple within a cycle."""
     needed_deg: float = 60.0
@@ -88,6 +101,8 @@ class ThermodynamicSettings:
     """The earliest and latest angles at which fuel is taken to burn."""
     smoothing_deg: float = 8.0
     """The heat is averaged over this span to find its least and greatest value, so that noise sets neither."""
+    burn_start_pct: float = 2.0
+    """A diesel's ignition delay ends when this much has burnt, which is the least that stands clear of noise."""
     misfire_of_swing: float = 0.01
     misfire_of_median: float = 0.1
     """A cycle has misfired if its work is under these fractions of its pressure swing or of the median work."""
@@ -105,6 +120,14 @@ class KnockSettings:
     """The two are split at this fraction of the first resonance, which falls as the gas cools."""
     highest_hz: float = 25_000.0
     """The band covers the chamber's first few modes, and stops below a sensor's own resonance."""
+    headroom: float = 1.3
+    """The whole band needs samples that carry this multiple of the first resonance, which heat can raise."""
+    narrow_from: float = 0.3
+    lowest: float = 0.4
+    """With slower samples the band starts at this fraction of their rate, but not under this fraction of the
+    resonance, where the burn itself would fill it."""
+    narrow_reach: int = 16
+    """Taps to either side in the high-pass filter for that band: its edge is a sixth of the sample rate wide."""
     window_deg: tuple[float, float] = (-15.0, 60.0)
     """From TDC: where the end gas can ignite and ring."""
     quiet_deg: tuple[float, float] = (-100.0, -25.0)
@@ -112,6 +135,30 @@ class KnockSettings:
     over_noise: float = 4.0
     least_bar: float = 0.5
     """Knock is reported above this multiple of the noise and this amplitude. Normal combustion rings a little."""
+    knocking_pct: float = 10.0
+    """The share of knocking cycles at which calibration usually sets the knock limit."""
+
+
+@dataclass(frozen=True)
+class IgnitionSettings:
+    """Reading ignition and injection channels. Angles are from firing TDC."""
+
+    spark_deg: tuple[float, float] = (-70.0, 40.0)
+    """From the advance of a very lean mixture to the retard that heats a catalyst."""
+    latest_injection_deg: float = 60.0
+    earliest_direct_deg: float = -60.0
+    """An earlier injection only prepares the mixture, so no delay is counted from it."""
+    edge_s: float = 5e-5
+    """A coil's field collapses within this time."""
+    ringing_s: float = 5e-4
+    """Edges closer together belong to one spark. A coil takes longer than this to charge."""
+    chopping_s: float = 1e-4
+    """A driver that chops its holding current pauses for less than this. Two injections lie further apart."""
+    over_noise: float = 8.0
+    of_largest: float = 0.4
+    """An edge must exceed this multiple of the noise, and this part of the cycle's largest, or it is crosstalk."""
+    open_fraction: float = 0.15
+    """Of the signal's height: below a holding current, and below 12 V beside a flyback of 60 V."""
 
 
 @dataclass(frozen=True)
@@ -146,3 +193,4 @@ class TdcSettings:
 
 
 PRESSURE, THERMO, KNOCK, TDC = PressureSettings(), ThermodynamicSettings(), KnockSettings(), TdcSettings()
+IGNITION = IgnitionSettings()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from diag_core.engine import Engine, valve_timing_deg
-from diag_core.engine.geometry import piston_slope_m_per_rad, piston_travel_m, volume_m3
+from diag_core.engine.geometry import piston_slope_m_per_rad, piston_stroke_m, relative_volume, volume_m3
 from diag_core.errors import MissingSettingError
 from diag_core.signals.combustion.settings import THERMO
 
@@ -32,13 +32,14 @@ def imep_bar(engine: Engine, pressure_bar: np.ndarray) -> tuple[np.ndarray, np.n
 
     Net IMEP is their sum. Neither depends on the pressure's absolute level.
     """
-    stroke_mm, _ = engine.require("stroke_mm", "rod_mm", to="get IMEP")
+    engine.require("stroke_mm", "rod_mm", to="get IMEP")
     angle_deg = after_tdc_deg(engine, pressure_bar.shape[-1])
     step_rad = np.radians(angle_deg[1] - angle_deg[0])
-    swept = piston_slope_m_per_rad(engine, angle_deg + engine.tdc_deg) * step_rad / (stroke_mm / 1000)
+    swept = piston_slope_m_per_rad(engine, angle_deg + engine.tdc_deg) * step_rad / piston_stroke_m(engine)
     working = np.abs(angle_deg) <= 180
     # A table that ends at BDC may lack the last point or two, where the piston stands still.
-    pressure_bar = np.where(np.isnan(pressure_bar) & (np.abs(np.abs(angle_deg) - 180) < 1.5), 0, pressure_bar)
+    if (missing := np.isnan(pressure_bar)).any():
+        pressure_bar = np.where(missing & (np.abs(np.abs(angle_deg) - 180) < 1.5), 0, pressure_bar)
     return pressure_bar[..., working] @ swept[working], pressure_bar[..., ~working] @ swept[~working]
 
 
@@ -52,6 +53,14 @@ def rough_imep(engine: Engine, pressure: np.ndarray) -> np.ndarray:
         * np.radians(angle_deg[1] - angle_deg[0])
         / 2
     )
+
+
+def peak_angle_deg(angle_deg: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(cycle,): where ``values`` (cycle, point) are greatest, between the points by a parabola through three."""
+    at = values.argmax(axis=1).clip(1, len(angle_deg) - 2)
+    before, top, after = np.take_along_axis(values, at[:, None] + [-1, 0, 1], axis=1).T
+    steps = (after - before) / np.maximum(2 * (2 * top - before - after), 1e-12)
+    return angle_deg[at] + steps.clip(-1, 1) * (angle_deg[1] - angle_deg[0])
 
 
 def swing(pressure: np.ndarray) -> np.ndarray:
@@ -105,18 +114,18 @@ def shut_deg(engine: Engine, pressure: np.ndarray) -> tuple[float, float]:
 
 def fit_compression(engine: Engine, pressure: np.ndarray) -> Compression:
     """The polytropic that best fits one unpegged cycle (point,), whatever its level. It needs no bore."""
-    stroke_mm, _, ratio = engine.require("stroke_mm", "rod_mm", "compression_ratio", to="fit the compression")
     start_deg = max(shut_deg(engine, pressure)[0], THERMO.fit_deg[0])
     stroke = window(
         engine, len(pressure), start_deg, max(THERMO.fit_deg[1], start_deg + THERMO.least_fit_deg)
     )
-    travel_m = piston_travel_m(engine, after_tdc_deg(engine, len(pressure))[stroke] + engine.tdc_deg)
-    volume = 1 / (ratio - 1) + travel_m / (stroke_mm / 1000)
-    exponents = np.arange(0.8, 1.9, 0.002)
-    shapes = volume ** -exponents[:, None]
-    shapes -= shapes.mean(axis=1, keepdims=True)
-    correlation = shapes @ pressure[stroke] / np.linalg.norm(shapes, axis=1)
-    return Compression(stroke, volume, round(float(exponents[correlation.argmax()]), 3))
+    volume = relative_volume(engine, after_tdc_deg(engine, len(pressure))[stroke] + engine.tdc_deg)
+    exponent = 1.35
+    for step in (0.05, 0.002):
+        exponents = (exponent + step * np.arange(-25, 26)).clip(0.8, 1.9)
+        shapes = np.exp(-exponents[:, None] * np.log(volume))
+        shapes -= shapes.mean(axis=1, keepdims=True)
+        exponent = exponents[np.argmax(shapes @ pressure[stroke] / np.linalg.norm(shapes, axis=1))]
+    return Compression(stroke, volume, round(float(exponent), 3))
 
 
 def intake_level(engine: Engine, pressure: np.ndarray) -> np.ndarray:
@@ -149,22 +158,36 @@ def heat_model(engine: Engine, pressure: np.ndarray, gamma: float) -> HeatModel:
     return HeatModel(burning, volume_m3(engine, angle_deg), gamma)
 
 
-def burn_angles_deg(angle_deg: np.ndarray, heat_j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cycle's total heat (cycle,), and the angles (cycle, 3) by which `BURNT_PCT` of it is released.
+@dataclass(frozen=True, eq=False)
+class Burn:
+    """Each cycle's burn. It runs from the least heat before the greatest, which allows for evaporation."""
 
-    The burn runs from the least heat before the greatest, which allows for the fuel's evaporation.
-    """
-    from scipy.ndimage import uniform_filter1d
+    angle_deg: np.ndarray
+    released_j: np.ndarray
+    """(cycle, point): 0 before the burn, and its total after it."""
 
-    step_deg, points = angle_deg[1] - angle_deg[0], np.arange(len(angle_deg))
-    smooth_j = uniform_filter1d(heat_j, max(round(THERMO.smoothing_deg / step_deg), 1), mode="nearest")
-    before_end_j = np.where(points <= smooth_j.argmax(axis=1)[:, None], smooth_j, np.inf)
-    least_j, started = before_end_j.min(axis=1), points > before_end_j.argmin(axis=1)[:, None]
-    total_j = smooth_j.max(axis=1) - least_j
-    rows, angles = np.arange(len(heat_j)), []
-    for percent in BURNT_PCT:
-        excess_j = heat_j - (least_j + total_j * percent / 100)[:, None]
-        past = (started & (excess_j >= 0)).argmax(axis=1)
-        climb_j = np.maximum(excess_j[rows, past] - excess_j[rows, past - 1], 1e-9)
-        angles.append(angle_deg[past] - step_deg * np.clip(excess_j[rows, past] / climb_j, 0, 1))
-    return total_j, np.column_stack(angles)
+    @property
+    def total_j(self) -> np.ndarray:
+        return self.released_j[:, -1]
+
+    def burnt_deg(self, percent: float) -> np.ndarray:
+        """(cycle,): the angle by which ``percent`` of the heat is released."""
+        due_j = self.total_j * percent / 100
+        past = (self.released_j >= due_j[:, None]).argmax(axis=1)
+        before_j, after_j = np.take_along_axis(self.released_j, past[:, None] + [-1, 0], axis=1).T
+        back = np.clip((after_j - due_j) / np.maximum(after_j - before_j, 1e-9), 0, 1)
+        return self.angle_deg[past] - back * (self.angle_deg[1] - self.angle_deg[0])
+
+
+def find_burn(angle_deg: np.ndarray, heat_j: np.ndarray) -> Burn:
+    """The burn within the apparent heat (cycle, point), whose ends are found on a moving average."""
+    reach = round(THERMO.smoothing_deg / (angle_deg[1] - angle_deg[0]) / 2)
+    points = np.arange(len(angle_deg))
+    sums = heat_j[:, np.arange(-reach - 1, len(points) + reach).clip(0, len(points) - 1)].cumsum(axis=1)
+    smooth_j = (sums[:, 2 * reach + 1 :] - sums[:, : len(points)]) / (2 * reach + 1)
+    ended = points >= smooth_j.argmax(axis=1)[:, None]
+    greatest_j = smooth_j.max(axis=1, keepdims=True)
+    before_end_j = np.where(ended, greatest_j, smooth_j)
+    least_j = before_end_j.min(axis=1, keepdims=True)
+    started = points > before_end_j.argmin(axis=1)[:, None]
+    return Burn(angle_deg, np.where(ended, greatest_j - least_j, (heat_j - least_j) * started))

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import isfinite
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from diag_core.signals.combustion.findings import Finding
 
 if TYPE_CHECKING:
-    from diag_core.signals.combustion.analysis import Combustion, CylinderCombustion
+    from diag_core.signals.combustion.results import Combustion, CylinderCombustion
     from diag_core.signals.combustion.tdc import Tdc
+    from diag_core.signals.combustion.tdc_setting import TdcSetting
 
 NOTES = {
     "unusable_channel": "{error}",
@@ -33,7 +34,20 @@ NOTES = {
         "A usual loss angle of {loss_angle_deg}° is taken. The trace gives {measured_deg:.1f}°, which is not "
         "credible: check the sensor and the geometry."
     ),
+    "no_pulse": "Channel '{channel}' shows no pulse for cylinder {cylinder} in {cycles} of its cycles.",
+    "burn_before_spark": (
+        "In {cycles} of cylinder {cylinder}'s cycles the burn starts before the spark, so they have no ignition "
+        "delay. Unless it pre-ignites, check TDC and the sign of spark_deg, which is negative before TDC."
+    ),
     "missing_setting": "{error}",
+    "no_heating_value": (
+        "Add the fuel's lower heating value as fuel_mj_kg under [engine] to get thermal efficiency: about 43 for "
+        "petrol and diesel, 50 for methane and 27 for ethanol."
+    ),
+    "narrow_knock_band": (
+        "Knock is measured from {from_hz:.0f} to {to_hz:.0f} Hz, which is all that the sampling allows. The "
+        "chamber rings at about {resonance_hz:.0f} Hz and above, so the true amplitudes may be higher."
+    ),
     "no_pressure_unit": (
         "Channel '{channel}' is not in a unit of pressure. Give its unit and scale in the rig file "
         "to get pressures, IMEP and heat release."
@@ -52,30 +66,63 @@ NOTES = {
     "fired_cylinder": "Cylinder {cylinder} fires, so it is not used.",
 }
 """A note for each kind of finding, with its values as fields. Faults are part of the answer instead."""
-SUMMARY_LABELS = {
-    "cycles": "Cycles",
-    "misfired_cycles": "Misfired cycles",
-    "imep_net_bar": "Net IMEP (bar)",
-    "imep_cov_pct": "COV of net IMEP (%)",
-    "imep_gross_bar": "Gross IMEP (bar)",
-    "imep_gross_cov_pct": "COV of gross IMEP (%)",
-    "imep_pumping_bar": "Pumping IMEP (bar)",
-    "peak_pressure_bar": "Peak pressure (bar)",
-    "peak_angle_deg": "Angle of the peak (°)",
-    "mean_cycle_peak_bar": "Peak of the mean cycle (bar)",
-    "mean_cycle_peak_deg": "Angle of the mean cycle's peak (°)",
-    "max_rise_bar_per_deg": "Greatest rate of rise (bar/°)",
-    "max_rise_angle_deg": "Angle of the greatest rise (°)",
-    "heat_j": "Apparent heat released (J)",
-    "ca10_deg": "CA10 (°)",
-    "ca50_deg": "CA50 (°)",
-    "ca90_deg": "CA90 (°)",
-    "knock_bar": "Knock amplitude (bar)",
-    "knock_max_bar": "Worst knock (bar)",
-    "knock_noise_bar": "Noise in the knock band (bar)",
-    "compression_exponent": "Exponent of compression",
-    "gamma": "Gamma used",
-    "pegging": "Pegging",
+FIGURES: dict[str, tuple[str, str | None]] = {
+    "cycles": ("Cycles", ""),
+    "misfired_cycles": ("Misfired cycles", ""),
+    "imep_net_bar": ("Net IMEP", "bar"),
+    "imep_uncertainty_bar": ("Uncertainty of IMEP from TDC", "bar"),
+    "tdc_uncertainty_deg": ("Uncertainty of TDC", "°"),
+    "imep_cov_pct": ("COV of net IMEP", "%"),
+    "imep_lnv_pct": ("Lowest normalised IMEP", "%"),
+    "imep_gross_bar": ("Gross IMEP", "bar"),
+    "imep_gross_cov_pct": ("COV of gross IMEP", "%"),
+    "imep_pumping_bar": ("Pumping IMEP", "bar"),
+    "peak_pressure_bar": ("Peak pressure", "bar"),
+    "peak_angle_deg": ("Angle of the peak", "°"),
+    "mean_cycle_peak_bar": ("Peak of the mean cycle", "bar"),
+    "mean_cycle_peak_deg": ("Angle of the mean cycle's peak", "°"),
+    "max_rise_bar_per_deg": ("Greatest rate of rise", "bar/°"),
+    "max_rise_angle_deg": ("Angle of the greatest rise", "°"),
+    "injection_angle_deg": ("Start of injection", "°"),
+    "injection_duration_deg": ("Injection duration", "°"),
+    "spark_angle_deg": ("Spark angle", "°"),
+    "ignition_delay_deg": ("Ignition delay", "°"),
+    "ignition_delay_ms": ("Ignition delay in time", "ms"),
+    "heat_j": ("Apparent heat released", "J"),
+    "ca10_deg": ("CA10", "°"),
+    "ca50_deg": ("CA50", "°"),
+    "ca90_deg": ("CA90", "°"),
+    "burn_duration_deg": ("Burn duration, CA10 to CA90", "°"),
+    "knock_verdict": ("Knock", None),
+    "knocking_cycles_pct": ("Knocking cycles", "%"),
+    "knock_threshold_bar": ("Knock threshold", "bar"),
+    "knock_bar": ("Knock amplitude", "bar"),
+    "knock_p50_bar": ("Knock, median", "bar"),
+    "knock_p95_bar": ("Knock, 95th percentile", "bar"),
+    "knock_p99_bar": ("Knock, 99th percentile", "bar"),
+    "knock_max_bar": ("Worst knock", "bar"),
+    "knock_noise_bar": ("Noise in the knock band", "bar"),
+    "knock_from_hz": ("Knock band from", "Hz"),
+    "knock_to_hz": ("Knock band to", "Hz"),
+    "compression_exponent": ("Exponent of compression", ""),
+    "gamma": ("Gamma used", ""),
+    "pegging": ("Pegging", None),
+    "bmep_bar": ("BMEP", "bar"),
+    "fmep_bar": ("FMEP", "bar"),
+    "brake_power_kw": ("Brake power", "kW"),
+    "mechanical_efficiency_pct": ("Mechanical efficiency", "%"),
+    "bsfc_g_kwh": ("Brake specific fuel consumption", "g/kWh"),
+    "isfc_g_kwh": ("Indicated specific fuel consumption", "g/kWh"),
+    "brake_efficiency_pct": ("Brake thermal efficiency", "%"),
+    "indicated_efficiency_pct": ("Indicated thermal efficiency", "%"),
+}
+"""The title and the unit of each figure, in the order shown. One that is a word has the unit None."""
+GEOMETRY = {
+    "bore_mm": "bore {:g} mm",
+    "stroke_mm": "stroke {:g} mm",
+    "rod_mm": "rod {:g} mm",
+    "pin_offset_mm": "pin offset {:g} mm",
+    "compression_ratio": "compression ratio {:g}",
 }
 TDC_LABELS = {
     "cylinder": "Cylinder",
@@ -109,38 +156,88 @@ def tdc_rows(tdc: Tdc) -> list[dict[str, float]]:
     return [{TDC_LABELS[key]: round(value, 2) for key, value in p.summary().items()} for p in tdc.peaks]
 
 
-def summary_rows(combustion: Combustion) -> list[dict[str, str]]:
-    """The summary to read: a row for each quantity that is known, and a column for each cylinder."""
-    summaries = {combustion.name(result): result.summary() for result in combustion.cylinders}
+def figure_label(key: str) -> str:
+    title, unit = FIGURES[key]
+    return f"{title} ({unit})" if unit else title
+
+
+def summary_rows(combustion: Combustion, cycle: int | None = None) -> list[dict[str, str]]:
+    """The summary to read: a row for each known quantity, and a column for each cylinder.
+
+    ``cycle`` is a row of each cylinder's table, or None for the means. The engine's own figures have a column of
+    their own, unless there is one cylinder.
+    """
+    columns = {combustion.name(result): figures for result, figures in _summaries(combustion, cycle)}
+    engine = {key: value for key, value in combustion.performance().items() if isfinite(value)}
+    if engine and cycle is None:
+        columns.setdefault(next(iter(columns)) if len(columns) == 1 else "Engine", {}).update(engine)
     rows = [
-        {"Quantity": label, **{name: _cell(key, summary[key]) for name, summary in summaries.items()}}
-        for key, label in SUMMARY_LABELS.items()
+        {"Quantity": figure_label(key), **{name: _cell(key, c.get(key)) for name, c in columns.items()}}
+        for key in FIGURES
     ]
     if combustion.cycles.record.simulated:
-        rows.append({"Quantity": "Data", **dict.fromkeys(summaries, "simulated")})
-    return [row for row in rows if any(row[name] != "–" for name in summaries)]
+        rows.append({"Quantity": "Data", **dict.fromkeys(columns, "simulated")})
+    return [row for row in rows if any(row[name] != "–" for name in columns)]
+
+
+def _summaries(combustion: Combustion, cycle: int | None) -> list[tuple[CylinderCombustion, dict[str, Any]]]:
+    if cycle is None:
+        return [(result, result.summary()) for result in combustion.cylinders]
+    return [(result, result.cycle_summary(cycle)) for result in combustion.cylinders if cycle < len(result)]
 
 
 def _cell(key: str, value: float | str | None) -> str:
     if isinstance(value, float) and isfinite(value):
-        return f"{value:.{2 if abs(value) < 20 and not key.endswith('_pct') else 1}f}"
+        decimals = 0 if key.endswith("_hz") else 2 if abs(value) < 20 and not key.endswith("_pct") else 1
+        return f"{value:.{decimals}f}"
     return str(value) if isinstance(value, int | str) else "–"
 
 
-def describe_combustion(combustion: Combustion) -> str:
-    """Each cylinder's main figures; for more than two, their range and those that misfire or knock."""
-    results = combustion.cylinders
-    summaries = [result.summary() for result in results]
-    if len(results) <= 2:
-        sentences = [_figures(result) for result in results]
+def describe_combustion(combustion: Combustion, cycle: int | None = None) -> str:
+    """Each cylinder's main figures; for more than two, their range and those that misfire or knock.
+
+    ``cycle`` is a row of each cylinder's table, or None for the means.
+    """
+    summaries = _summaries(combustion, cycle)
+    if len(summaries) <= 2:
+        sentences = [_figures(result, figures) for result, figures in summaries]
     else:
         spans = [
             f"{name} {np.min(values):.2f} to {np.max(values):.2f} bar"
             for name, key in (("net IMEP", "imep_net_bar"), ("peak pressure", "peak_pressure_bar"))
-            if np.isfinite(values := [summary[key] for summary in summaries]).all()
+            if np.isfinite(values := [figures[key] for _, figures in summaries]).all()
         ]
-        sentences = [f"{len(results)} cylinders{': ' if spans else ''}{', '.join(spans)}."]
-    return " ".join([*sentences, *_faults(combustion.findings)])
+        sentences = [f"{len(summaries)} cylinders{': ' if spans else ''}{', '.join(spans)}."]
+    if cycle is None:
+        return " ".join([*sentences, *_faults(combustion.findings)])
+    faults = [fault for result, _ in summaries for fault in _cycle_faults(result, cycle)]
+    return " ".join([f"Cycle {cycle + 1}.", *sentences, *faults])
+
+
+def describe_basis(combustion: Combustion, rig_name: str = "") -> str:
+    """The geometry and the TDC that the results rest on."""
+    record = combustion.cycles.record
+    assert record.rig is not None
+    geometry = [
+        text.format(value) + (" (this record's own)" if value != getattr(record.rig.engine, key) else "")
+        for key, text in GEOMETRY.items()
+        if (value := getattr(record.engine, key))
+    ]
+    rig = f"Rig '{rig_name}'" if rig_name else "Rig"
+    return f"{rig}: {', '.join(geometry) or 'no geometry'}. TDC: {describe_tdc_source(combustion)}."
+
+
+def describe_tdc_source(combustion: Combustion) -> str:
+    """Where TDC comes from, in a few words."""
+    if not any(result.placed for result in combustion.cylinders):
+        return "not known"
+    if setting := combustion.tdc_setting:
+        return f"{_setting_name(setting)} = {setting.angle_deg:g}"
+    return "from an anchor" if combustion.cycles.absolute else "from the pressure alone"
+
+
+def _setting_name(setting: TdcSetting) -> str:
+    return setting.key + (f" of channel '{setting.mark.key}'" if setting.mark else "")
 
 
 def describe_tdc(tdc: Tdc) -> str:
@@ -155,20 +252,23 @@ def describe_tdc(tdc: Tdc) -> str:
     return f"{found}: {tdc.key} of channel '{tdc.mark.key}' should be {tdc.new_deg:g}, not {tdc.old_deg:g}."
 
 
-def _figures(result: CylinderCombustion) -> str:
-    summary, tdc_deg = result.summary(), result.calibration.engine.tdc_deg
+def _figures(result: CylinderCombustion, summary: dict[str, Any]) -> str:
+    tdc_deg = result.calibration.engine.tdc_deg
 
     def said(key: str, text: str) -> str:
-        return text.format(summary[key]) if isfinite(summary[key]) else ""
+        return text.format(summary[key]) if isfinite(summary.get(key, np.nan)) else ""
 
     def at(key: str, lead: str) -> str:
         late_deg = summary[key] - tdc_deg
         return said(key, f"{lead} {abs(late_deg):.1f}° {'after' if late_deg >= 0 else 'before'} TDC")
 
+    imep = "IMEP {:.2f}" + said("imep_uncertainty_bar", " ± {:.2f}") + " bar"
     figures = [
-        said("imep_net_bar", "net IMEP {:.2f} bar") + said("imep_cov_pct", " (COV {:.1f}%)")
-        or said("imep_gross_bar", "gross IMEP {:.2f} bar"),
+        said("imep_net_bar", f"net {imep}") + said("imep_cov_pct", " (COV {:.1f}%)")
+        or said("imep_gross_bar", f"gross {imep}"),
         "peak pressure" + said("peak_pressure_bar", " {:.1f} bar") + at("peak_angle_deg", " at"),
+        at("spark_angle_deg", "spark at") or at("injection_angle_deg", "injection at"),
+        said("ignition_delay_deg", "ignition delay {:.1f}°"),
         at("ca50_deg", "CA50 at"),
     ]
     known = [figure for figure in figures if figure not in ("", "peak pressure")]
@@ -182,6 +282,17 @@ def _faults(findings: list[Finding]) -> Iterator[str]:
             cylinder, misfires, cycles = (finding.values[key] for key in ("cylinder", "misfires", "cycles"))
             what = "does not fire" if misfires == cycles else f"misfires in {misfires} of {cycles} cycles"
             yield f"Cylinder {cylinder} {what}."
-    if knock := {str(f.values["cylinder"]): f.values["knock_max_bar"] for f in findings if f.kind == "knock"}:
-        where = f"cylinder{'s' * (len(knock) > 1)} {', '.join(knock)}"
-        yield f"Knock reaches {max(knock.values()):.1f} bar in {where}."
+    if knock := [finding.values for finding in findings if finding.kind == "knock"]:
+        cylinders = dict.fromkeys(str(values["cylinder"]) for values in knock)
+        knocking, cycles = (sum(values[key] for values in knock) for key in ("knocking", "cycles"))
+        yield (
+            f"Cylinder{'s' * (len(cylinders) > 1)} {', '.join(cylinders)} knock{'s' * (len(cylinders) == 1)} "
+            f"in {knocking} of {cycles} cycles, up to {max(v['knock_max_bar'] for v in knock):.1f} bar."
+        )
+
+
+def _cycle_faults(result: CylinderCombustion, cycle: int) -> Iterator[str]:
+    if result.placed and result.by_cycle["misfired"][cycle]:
+        yield f"Cylinder {result.cylinder} does not fire."
+    if (knock_bar := result.by_cycle["knock_bar"][cycle]) > result.knock_threshold_bar:
+        yield f"Cylinder {result.cylinder} knocks at {knock_bar:.1f} bar."
