@@ -31,6 +31,7 @@ _DEFINITIONS = {
     "analyse_events": "diag_core.signals.events:analyse_events",
     "health": "diag_core.health:check_health",
     "Health": "diag_core.health:Health",
+    "measure": "diag_core.campaign:measure",
     "train": "diag_core.evaluation:train",
     "Model": "diag_core.models.model:Model",
     "load_model": "diag_core.models.checkpoint:load_model",
@@ -54,6 +55,7 @@ _DEFINITIONS = {
 __all__ = list(_DEFINITIONS)
 
 if TYPE_CHECKING:
+    from diag_core.campaign import measure as measure
     from diag_core.diagnosis import Diagnosis as Diagnosis
     from diag_core.engine import PRESETS as PRESETS
     from diag_core.engine import Rig as Rig

@@ -5,7 +5,14 @@ import sys
 
 import typer
 
-from diag_core.commands import model_commands, record_commands, serve, signal_commands, study
+from diag_core.commands import (
+    campaign_commands,
+    model_commands,
+    record_commands,
+    serve,
+    signal_commands,
+    study,
+)
 from diag_core.commands.common import WorkspaceOption
 from diag_core.errors import CrankscopeError, about
 
@@ -34,6 +41,7 @@ app.command("export")(model_commands.export)
 app.command("combustion")(signal_commands.combustion)
 app.command("events")(signal_commands.events)
 app.command("tdc")(signal_commands.tdc)
+app.command("measure")(campaign_commands.measure)
 app.command("records")(record_commands.records)
 app.command("delete")(record_commands.delete)
 app.command("bin")(record_commands.bin_)

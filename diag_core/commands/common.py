@@ -32,6 +32,15 @@ RequiredRigOption = Annotated[Path, typer.Option("--rig", metavar="FILE", help="
 RecordArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A record.")]
 ReportOption = Annotated[Path | None, typer.Option("--report", metavar="FILE", help="Write an HTML report.")]
 
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="HEADING=MEANING",
+        help="What a column of an Excel test plan means. Repeat it, or give 'proposed' for what the headings suggest.",
+    ),
+]
+
 
 def check_output(path: Path | None, *inputs: Path | None) -> None:
     """Refuse, before any work, a result that cannot be written, or that would replace an input."""

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from diag_core.commands.common import (
+    ColumnOption,
     JsonOption,
     RecordArgument,
     RigOption,
@@ -113,14 +114,16 @@ def import_(
     ],
     rig: RigOption = None,
     label: Annotated[str, typer.Option("--label", help="The label of records that have none.")] = "",
+    column: ColumnOption = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Check records and store them in the workspace."""
+    from diag_core.datasets.plan_columns import parse_columns
     from diag_core.workspace import Workspace, import_paths
 
     with progress_bar() as progress:
-        result = import_paths(Workspace(), paths, rig, progress, label=label)
+        result = import_paths(Workspace(), paths, rig, progress, label=label, columns=parse_columns(column))
     imported = [
         {
             "id": item.id,

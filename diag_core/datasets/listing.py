@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
@@ -39,6 +40,10 @@ class Listing:
     """The files of the entries that no manifest describes."""
     own_rig: set[Path] = field(default_factory=set)
     """The files whose row of a manifest names their rig."""
+    missing: list[tuple[int, Entry, CrankscopeError]] = field(default_factory=list)
+    """The rows of a manifest whose file is among the problems, each after the number of entries before it."""
+    plans: list[Path] = field(default_factory=list)
+    """Test plans that were passed over, since nobody has said what their columns mean."""
 
     def load_rig(self, path: Path) -> Rig:
         """Read a rig file, and note its name."""
@@ -47,6 +52,8 @@ class Listing:
         return rig
 
     def extend(self, other: "Listing") -> None:
+        self.missing += [(len(self.entries) + at, entry, error) for at, entry, error in other.missing]
+        self.plans += other.plans
         self.entries += other.entries
         self.problems += other.problems
         self.left_out += other.left_out
@@ -65,7 +72,13 @@ def read_manifest(path: Path, rig: Rig | None = None, *, within: Path | None = N
 
     A manifest that came in a zip or an upload may name nothing outside the folder ``within``.
     """
-    rows = read_text_table(path, required=("file", "label")).to_dict("index")
+    return list_rows(read_text_table(path, required=("file",)).to_dict("index"), path, rig, within=within)
+
+
+def list_rows(
+    rows: Mapping[int, dict[str, str]], path: Path, rig: Rig | None, *, within: Path | None = None
+) -> Listing:
+    """`read_manifest` for rows that are already read from ``path``, by their line."""
     finder = _Finder(path, within)
     listing = Listing()
     rigs: dict[str, Rig | None] = {}
@@ -82,12 +95,13 @@ def read_manifest(path: Path, rig: Rig | None = None, *, within: Path | None = N
                     if named
                     else rig or default_rig(path.parent, listing)
                 )
+            label = spellings.setdefault(row.get("label", "").casefold(), row.get("label", ""))
             try:
                 found = finder.file(row["file"])
             except CrankscopeError as error:
                 listing.problems.append(error)
+                listing.missing.append((len(entries), _entry(row, Path(), label, None), error))
                 continue
-            label = spellings.setdefault(row["label"].casefold(), row["label"])
             entry = _entry(row, found, label, rigs[named])
             if named:
                 listing.own_rig.add(found)

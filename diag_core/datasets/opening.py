@@ -3,18 +3,27 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.files import check_name, check_shared, files_under, unpack
-from diag_core.datasets.listing import Listing, may_hold_record, read_folder, read_manifest
+from diag_core.datasets.listing import (
+    Listing,
+    default_rig,
+    list_rows,
+    may_hold_record,
+    read_folder,
+    read_manifest,
+)
+from diag_core.datasets.plan_columns import Columns, columns_wanted, manifest_rows, needs_columns
+from diag_core.datasets.plan_sheet import Plan, find_plans, read_plan
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, silent
-from diag_core.records import read_record
+from diag_core.records import SUFFIXES, read_record
 
 MAX_CLIP_S = 2.0
 """Numbered files this short are taken to be clips cut from one recording, as public data sets often are."""
@@ -42,6 +51,8 @@ def open_entries(path: str | Path, rig: Rig | str | Path | None = None) -> Itera
                 listing = list_folder(path, rig)
             elif path.suffix.lower() == ".zip":
                 listing = _list_zip(path, rig, Path(scratch))
+            elif plan := read_plan(path):
+                listing = _list_plan(plan, None, rig)
             else:
                 listing = read_manifest(path, rig)
             entries = _labelled(listing)
@@ -55,10 +66,12 @@ def list_paths(
     progress: Progress = silent,
     *,
     confined: bool = False,
+    columns: Columns | None = None,
 ) -> Listing:
     """What any mix of records, folders, zips and manifests holds. Zips are unpacked below ``scratch``.
 
     Records from several folders are named with their folder, which is their label too if one is healthy.
+    ``columns`` says what the columns of a test plan mean.
     """
     listing = Listing()
     parts: list[tuple[Path, Listing]] = []
@@ -70,11 +83,16 @@ def list_paths(
                     check_shared(path)
                 path.stat()
                 if path.is_dir():
-                    parts.append((path.absolute(), list_folder(path, rig, confined=confined)))
+                    parts.append(
+                        (path.absolute(), list_folder(path, rig, confined=confined, columns=columns))
+                    )
                 elif path.suffix.lower() == ".zip":
-                    parts.append((path.with_suffix(""), _list_zip(path, rig, scratch / str(n), progress)))
+                    found = _list_zip(path, rig, scratch / str(n), progress, columns)
+                    parts.append((path.with_suffix(""), found))
                 elif is_manifest(path):
                     parts.append((path.absolute().parent, read_manifest(path, rig)))
+                elif plan := read_plan(path):
+                    parts.append((path.absolute().parent, _list_plan(plan, columns, rig)))
                 else:
                     entry = Entry(path, path.name, "", path.name, rig)
                     parts.append((path.absolute().parent, Listing([entry], loose={path})))
@@ -92,8 +110,10 @@ def list_paths(
     return listing
 
 
-def list_folder(folder: Path, rig: Rig | None = None, *, confined: bool = False) -> Listing:
-    """What a folder holds: the rows of its topmost manifests, or with none, a label for each subfolder.
+def list_folder(
+    folder: Path, rig: Rig | None = None, *, confined: bool = False, columns: Columns | None = None
+) -> Listing:
+    """What a folder holds: the rows of its topmost manifests or test plans, or with none, a label for each subfolder.
 
     A ``confined`` folder came from a zip or an upload, and its manifests may name nothing outside it.
     """
@@ -103,14 +123,19 @@ def list_folder(folder: Path, rig: Rig | None = None, *, confined: bool = False)
     for path in sorted(filter(_named_manifest, files), key=lambda path: len(path.parts)):
         if not any(parent in manifests for parent in path.parents):
             manifests[path.parent] = path
-    for parent, path in manifests.items():
-        found = read_manifest(path, rig, within=folder.absolute() if confined else None)
+    within = folder.absolute() if confined else None
+    parts = [(parent, read_manifest(path, rig, within=within)) for parent, path in manifests.items()]
+    plans = [] if manifests else find_plans(files)
+    for plan in plans:
+        parts.append((plan.path.parent, found := _list_plan(plan, columns, rig, within)))
+        manifests |= {} if found.plans else {plan.path.parent: plan.path}
+    for parent, found in parts:
         if len(manifests) > 1:
             found.entries = [
                 _prefixed(entry, parent.relative_to(folder).as_posix()) for entry in found.entries
             ]
         listing.extend(found)
-    listed = {entry.path for entry in listing.entries}
+    listed = {entry.path for entry in listing.entries} | {plan.path.absolute() for plan in plans}
     loose = []
     for path in files:
         if path.absolute() in listed or _named_manifest(path):
@@ -126,25 +151,50 @@ def list_folder(folder: Path, rig: Rig | None = None, *, confined: bool = False)
     return listing
 
 
+def describe_file(path: Path, rig: Rig | None = None) -> Entry:
+    """A record that is given alone, as the manifest beside it lists it, or else with the rig file beside it."""
+    with suppress(CrankscopeError):  # the manifest was not asked for, so its faults are not reported
+        for manifest in filter(_named_manifest, path.parent.glob("[Mm]anifest.*")):
+            for entry in read_manifest(manifest, rig).entries:
+                if entry.path.samefile(path):
+                    return replace(entry, name=path.name, rig=rig or entry.rig)
+    return Entry(path, path.name, "", path.name, rig or default_rig(path.parent, Listing()))
+
+
 def is_manifest(path: Path) -> bool:
-    """Whether a file is called manifest, or is a text table with the columns ``file`` and ``label``."""
+    """Whether a file is called manifest, or is a text table with a column ``file`` of records or beside ``label``."""
     if path.suffix.lower() not in _TABLE_SUFFIXES:
         return False
     with path.open("rb") as file:
-        lines = file.read(2048).replace(b"\0", b"").lower().splitlines()
-    rows = ({cell.strip(_PADDING) for cell in re.split(b"[,;\t|]", line)} for line in lines)
-    return _named_manifest(path) or any({b"file", b"label"} <= row for row in rows)
+        lines = file.read(4096).replace(b"\0", b"").lower().splitlines()
+    rows = [{cell.strip(_PADDING).decode("latin-1") for cell in re.split(b"[,;\t|]", line)} for line in lines]
+
+    def names_record(row: set[str]) -> bool:
+        return any(cell.endswith(SUFFIXES) for cell in row)
+
+    return _named_manifest(path) or any(
+        "file" in row and ("label" in row or (not names_record(row) and any(map(names_record, rows[at:]))))
+        for at, row in enumerate(rows)
+    )
 
 
 def _named_manifest(path: Path) -> bool:
     return path.stem.lower() == "manifest" and path.suffix.lower() in _TABLE_SUFFIXES
 
 
-def _list_zip(path: Path, rig: Rig | None, scratch: Path, progress: Progress = silent) -> Listing:
+def _list_plan(plan: Plan, columns: Columns | None, rig: Rig | None, within: Path | None = None) -> Listing:
+    if columns is None and needs_columns(plan):
+        return Listing(problems=[columns_wanted(plan)], plans=[plan.path])
+    return list_rows(manifest_rows(plan, columns or "proposed"), plan.path, rig, within=within)
+
+
+def _list_zip(
+    path: Path, rig: Rig | None, scratch: Path, progress: Progress = silent, columns: Columns | None = None
+) -> Listing:
     folder = scratch / (path.stem.strip(".") or "zip")
     unpack(path, folder, progress)
     try:
-        return list_folder(folder, rig, confined=True)
+        return list_folder(folder, rig, confined=True, columns=columns)
     except CrankscopeError as error:
         error.file = str(error.file).replace(str(folder), str(path))
         raise

@@ -1,4 +1,4 @@
-"""The work that pages hand to a worker: importing, backups, training, scoring and studies.
+"""The work that pages hand to a worker: importing, backups, measuring, training, scoring and studies.
 
 A task is called as ``task(reporter, workspace_folder, **arguments)``, and returns the job's details.
 """
@@ -56,6 +56,7 @@ def submit_import(
         rig_name=rig_name,
         label=label,
         confined=batch.confined,
+        columns=batch.columns,
     )
 
 
@@ -117,6 +118,18 @@ def restore_task(reporter: Reporter, folder: Path, path: str, scratch: str | Non
 def _details(result: ImportResult) -> dict[str, Any]:
     ids = [item.id for item in result.imported] + [item.id for item in result.skipped if item.id]
     return {"answer": result.describe(), "first": ids[0], "shortcuts": [f.message for f in result.shortcuts]}
+
+
+def measure_queue(workspace: Workspace) -> JobQueue:
+    return JobQueue(workspace.folder, "measure")
+
+
+def measure_task(reporter: Reporter, folder: Path) -> dict[str, Any]:
+    """Measure the workspace's records that have no kept readings."""
+    from diag_core.campaign import measure_source
+
+    measure_source(Workspace(folder), progress=reporter)
+    return {}
 
 
 def train_task(

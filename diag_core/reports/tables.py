@@ -1,9 +1,16 @@
 """Tables for spreadsheets and papers."""
 
+import io
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+from diag_core.errors import CrankscopeError
+
+EXCEL_ROWS = 1 << 20
 
 
 def table_to_csv(table: pd.DataFrame) -> bytes:
@@ -32,3 +39,37 @@ def _inert(cell: Any) -> Any:
     """A plain number, such as a noise level of -8, is no formula."""
     risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if risky and not re.fullmatch(r"-[0-9]+(\.[0-9]+)?", cell) else cell
+
+
+def table_to_excel(table: pd.DataFrame) -> bytes:
+    """A workbook of one sheet with its headings frozen, in which no text is a formula or a link."""
+    if len(table) >= EXCEL_ROWS:
+        raise CrankscopeError(
+            f"{len(table):,} rows do not fit in an Excel sheet", "Export Parquet or CSV, or fewer records"
+        )
+    content = io.BytesIO()
+    options = {"strings_to_formulas": False, "strings_to_urls": False}
+    with pd.ExcelWriter(content, engine="xlsxwriter", engine_kwargs={"options": options}) as writer:
+        # XlsxWriter takes text in braces for an array formula whatever the options, unless a handler writes it.
+        sheet = writer.book.add_worksheet("Sheet1")
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell) if cell[2] else None)
+        table.to_excel(writer, index=False, freeze_panes=(1, 1))
+    return content.getvalue()
+
+
+def table_to_parquet(table: pd.DataFrame) -> bytes:
+    return table.to_parquet(index=False)
+
+
+TABLE_FORMATS = {".csv": table_to_csv, ".xlsx": table_to_excel, ".parquet": table_to_parquet}
+
+
+def table_format(path: Path) -> Callable[[pd.DataFrame], bytes]:
+    """The function that makes the contents of a file with this ending."""
+    if path.suffix.lower() not in TABLE_FORMATS:
+        raise CrankscopeError(
+            f"a table cannot be written as '{path.suffix}'",
+            f"End its name in {', '.join(TABLE_FORMATS)}",
+            path,
+        )
+    return TABLE_FORMATS[path.suffix.lower()]

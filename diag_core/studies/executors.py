@@ -2,12 +2,11 @@
 
 import os
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import platformdirs
@@ -23,6 +22,7 @@ from diag_core.evaluation.testing import fold_model, score_fold
 from diag_core.features.noise import Snr
 from diag_core.models import ModelSpec
 from diag_core.models.devices import OutOfMemoryError, device_title, pick_device
+from diag_core.processes import process_pool, worker_count
 from diag_core.progress import Progress, silent
 from diag_core.scoring.scorecard import Run
 from diag_core.studies.footprint import footprint
@@ -142,39 +142,18 @@ def own_card() -> tuple[str, BaseFileLock | None] | None:
 
 def local_workers(datasets: Mapping[str, Dataset]) -> int:
     """One process per core, as far as memory allows. Small networks gain more from processes than threads."""
-    import loky
-    import psutil
-
-    each = WORKER_BYTES + 4 * sum(data.signals.nbytes for data in datasets.values())
-    return max(1, min(loky.cpu_count(), psutil.virtual_memory().available // each))
+    return worker_count(WORKER_BYTES + 4 * sum(data.signals.nbytes for data in datasets.values()))
 
 
 @contextmanager
 def local_pool(datasets: Mapping[str, Dataset], workers: int) -> Iterator[Pool]:
-    from loky import ProcessPoolExecutor
-    from loky.process_executor import TerminatedWorkerError
-
-    executor = ProcessPoolExecutor(workers, initializer=_start_local, initargs=(datasets, os.getpid()))
-    try:
+    remedy = "Run the study again: its finished runs are kept"
+    with process_pool(workers, remedy, partial(_hold, datasets)) as executor:
         yield Pool(executor, workers, "cpu")
-    except TerminatedWorkerError as error:
-        raise CrankscopeError(
-            "a worker was stopped or ran out of memory", "Run the study again: its finished runs are kept"
-        ) from error
-    finally:
-        executor.shutdown(kill_workers=True)
 
 
-def _start_local(datasets: Mapping[str, Dataset], parent: int) -> None:
-    import psutil
-
-    def end_with_parent(process: psutil.Process) -> None:
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(1)
-        os._exit(1)
-
+def _hold(datasets: Mapping[str, Dataset]) -> None:
     HELD.update(datasets)
-    threading.Thread(target=end_with_parent, args=(psutil.Process(parent),), daemon=True).start()
 
 
 @contextmanager

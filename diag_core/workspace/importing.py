@@ -14,6 +14,7 @@ from diag_core.datasets.entry import Entry
 from diag_core.datasets.files import check_shared
 from diag_core.datasets.listing import Listing, name_of_rig
 from diag_core.datasets.opening import list_paths, number_clips, read_duration_s
+from diag_core.datasets.plan_columns import Columns
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, part, silent
@@ -152,6 +153,7 @@ def import_paths(
     progress: Progress = silent,
     *,
     label: str = "",
+    columns: Columns | None = None,
     rig_name: str = "rig",
     confined: bool = False,
     scratch: Path | None = None,
@@ -165,13 +167,15 @@ def import_paths(
     workspace : Workspace
         Where to store them.
     paths : sequence of str or Path
-        Record files, folders, zips or manifests.
+        Record files, folders, zips, manifests or test plans.
     rig : Rig, str or Path, optional
         A rig, or a rig file, for the records that come with none.
     progress : callable
         Called with the fraction done and a message.
     label : str
         The label of the records that come with none.
+    columns : mapping of str to str, or "proposed", optional
+        What the columns of a test plan in Excel mean. See `measure`.
     rig_name : str
         The name under which a `Rig` object is stored. A rig file is named after its path.
     confined : bool
@@ -200,7 +204,12 @@ def import_paths(
         rig_name, rig = name_of_rig(Path(rig)), load_rig(rig)
     with nullcontext(scratch) if scratch else workspace.scratch() as scratch:
         listing = list_paths(
-            map(Path, paths), rig, scratch / "unpacked", part(progress, 0, 0.05), confined=confined
+            map(Path, paths),
+            rig,
+            scratch / "unpacked",
+            part(progress, 0, 0.05),
+            confined=confined,
+            columns=columns,
         )
         listing.entries = [replace(entry, label=entry.label or label.strip()) for entry in listing.entries]
         if rig:

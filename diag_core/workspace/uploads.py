@@ -13,6 +13,8 @@ from diag_core.datasets.entry import Entry
 from diag_core.datasets.files import check_name, check_shared, unpack
 from diag_core.datasets.listing import Listing
 from diag_core.datasets.opening import is_manifest, list_paths
+from diag_core.datasets.plan_columns import Columns
+from diag_core.datasets.plan_sheet import find_plans
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, about
 from diag_core.progress import Progress, part, silent
@@ -34,6 +36,8 @@ class Batch:
     listing: Listing
     rigs: dict[str, Rig]
     """The rig files that came with it, by name."""
+    columns: Columns | None = None
+    """What the columns of its test plan mean, once the user has said."""
 
     @property
     def entries_for_one_rig(self) -> list[Entry]:
@@ -65,6 +69,10 @@ class Batch:
                 return converted(path, store, part(progress, 0.1, 1))
         return None
 
+    def with_columns(self, columns: Columns) -> "Batch":
+        """The batch as its test plan lists it."""
+        return _batch(self.scratch, self.paths, self.rigs, confined=self.confined, columns=columns)
+
     def discard(self) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
 
@@ -84,12 +92,12 @@ def open_uploads(
             )
         for manifest in manifests:
             manifest.rename(manifest.with_stem("manifest"))
-        paths = [folder]
+        paths, has_list = [folder], bool(manifests or find_plans(saved))
         for n, path in enumerate(path for path in saved if path.suffix.lower() == ".zip"):
             aside = scratch / str(n) / path.name
             aside.parent.mkdir()
             path.rename(aside)
-            if manifests:
+            if has_list:
                 unpack(aside, folder, progress)
             else:
                 paths.append(_unpacked(aside, aside.parent, progress))
@@ -155,10 +163,12 @@ def _unpacked(path: Path, parent: Path, progress: Progress) -> Path:
     return folder
 
 
-def _batch(scratch: Path, paths: list[Path], rigs: dict[str, Rig], *, confined: bool) -> Batch:
-    listing = list_paths(paths, None, scratch / "unpacked", confined=confined)
-    if not listing.entries and (listing.problems or not rigs):
+def _batch(
+    scratch: Path, paths: list[Path], rigs: dict[str, Rig], *, confined: bool, columns: Columns | None = None
+) -> Batch:
+    listing = list_paths(paths, None, scratch / "unpacked", confined=confined, columns=columns)
+    if not (listing.entries or listing.plans) and (listing.problems or not rigs):
         raise nothing_imported(listing.problems + listing.left_out, paths[-1:])
     for error in listing.problems:
         error.file = shown_name(error.file, scratch)
-    return Batch(scratch, paths, confined, listing, rigs)
+    return Batch(scratch, paths, confined, listing, rigs, columns)

@@ -109,6 +109,25 @@ def _reference_tolerance(cycles: Cycles) -> ReferenceTolerance:
     return anchored if cycles.track.anchored else tolerance
 
 
+def remount_errors(sensor: SensorImpacts, event: Event, onset: Onset) -> tuple[float, float]:
+    """The standard deviations of one event's angle (°) and level (dB) between healthy acquisitions.
+
+    They include the delay and the gain that all events share, which only a baseline can remove.
+    """
+    path, reference = sensor_tolerance(sensor), _reference_tolerance(sensor.cycles)
+    own_deg = TOLERANCES.seating_deg if event.name in SEATINGS else TOLERANCES.load_deg
+    paths_deg = map(sensor.degrees, (path.path_s, path.common_s))
+    angle_deg = np.linalg.norm([own_deg, reference.event_deg, reference.common_deg, *paths_deg])
+    level_db = np.hypot(_level_error_db(onset.rise_db()), TOLERANCES.gain_db)
+    return float(angle_deg / np.sqrt(2)), float(
+        level_db / np.sqrt(2)
+    )  # tolerances are of a difference of two
+
+
+def _level_error_db(rise_db: float) -> float:
+    return float(np.hypot(TOLERANCES.level_db, TOLERANCES.faint_level_db * 10 ** (-rise_db / 20)))
+
+
 def net_changes(
     found: Mapping[Event, Difference], baseline: SensorImpacts, sensor: SensorImpacts
 ) -> tuple[dict[Event, Change], dict[Event, Change]]:
@@ -186,8 +205,7 @@ def _less_gain(found: Difference, others_db: Sequence[float], speed_db: float) -
 
     ``speed_db`` is the change that the engine's speed alone would make to a seating.
     """
-    rise_db = min(onset.rise_db() for onset in (found.before, found.after) if onset)
-    own_db = float(np.hypot(TOLERANCES.level_db, TOLERANCES.faint_level_db * 10 ** (-rise_db / 20)))
+    own_db = _level_error_db(min(onset.rise_db() for onset in (found.before, found.after) if onset))
     if len(others_db) < 2:
         return Change(found.level_db, float(np.hypot(own_db, TOLERANCES.gain_db)), speed_db)
     gain_db = float(np.median(others_db))

@@ -5,7 +5,7 @@ moves its onset with its strength. One more band is first whitened by linear pre
 ringing of the structure and the mount.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -117,18 +117,23 @@ class RecordImpacts:
 
 
 def detect_impacts(
-    cycles: Cycles, progress: Progress = silent, *, like: Cycles | None = None
+    cycles: Cycles,
+    progress: Progress = silent,
+    *,
+    like: Cycles | None = None,
+    channels: Sequence[Channel] = (),
 ) -> RecordImpacts:
     """Find the impacts in each vibration and sound channel, over a sample of the cycles spread through the record.
 
     Relative angles are anchored to ``like``: a baseline takes its TDC from the record that it is to judge.
+    ``channels`` limits the search to those.
     """
     with about(cycles.record.name):
         if like is not None and not cycles.absolute:
             cycles = anchor_cycles(cycles, like)
         _require_angles(cycles)
         sample = replace(sample_cycles(cycles), points=POINTS)
-        channels = cycles.record.with_role(*RINGING)
+        channels = channels or cycles.record.with_role(*RINGING)
         sensors, refusals = [], []
         for n, channel in enumerate(channels):
             progress(n / len(channels), f"Finding the impacts in '{channel.key}'")
