@@ -192,5 +192,25 @@ class TdcSettings:
     """How far a motored single cylinder strays from even rotation, at that speed."""
 
 
+@dataclass(frozen=True)
+class FiredTdcSettings:
+    """Finding TDC from a fired cylinder's compression. Angles are from the pressure's peak."""
+
+    start_four_stroke_deg: float = -115.0
+    start_two_stroke_deg: float = -80.0
+    """The fit starts here, after any usual valve or port has shut."""
+    least_deg: int = 45
+    """A shorter stretch of compression is nearly an exponential, which fits any TDC."""
+    tdcs_deg: tuple[float, float, float] = (-50.0, 12.0, 0.25)
+    exponents: tuple[float, float, float] = (1.1, 1.5, 0.01)
+    """What is tried: first, last and step. The exponent also absorbs a wrong compression ratio."""
+    doubts: float = 1.0
+    least_error_deg: float = 1.0
+    """The uncertainty is this multiple of what the residual allows, joined with the spread of loss angles and
+    what a compression ratio 5% off does."""
+    most_error_deg: float = 5.0
+    """With more doubt than this IMEP could be a third off, and TDC is taken as unknown."""
+
+
 PRESSURE, THERMO, KNOCK, TDC = PressureSettings(), ThermodynamicSettings(), KnockSettings(), TdcSettings()
-IGNITION = IgnitionSettings()
+IGNITION, FIRED_TDC = IgnitionSettings(), FiredTdcSettings()
