@@ -7,6 +7,7 @@ import typer
 
 from diag_core.commands import (
     campaign_commands,
+    combustion_commands,
     model_commands,
     record_commands,
     serve,
@@ -38,9 +39,9 @@ app.command("study")(study.study)
 app.command("explain")(model_commands.explain)
 app.command("diagnose")(model_commands.diagnose)
 app.command("export")(model_commands.export)
-app.command("combustion")(signal_commands.combustion)
+app.command("combustion")(combustion_commands.combustion)
 app.command("events")(signal_commands.events)
-app.command("tdc")(signal_commands.tdc)
+app.command("tdc")(combustion_commands.tdc)
 app.command("measure")(campaign_commands.measure)
 app.command("records")(record_commands.records)
 app.command("delete")(record_commands.delete)

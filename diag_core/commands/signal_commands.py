@@ -1,9 +1,9 @@
-"""The commands that measure one record: ``align``, ``combustion``, ``events`` and ``tdc``."""
+"""The commands that measure one record: ``align`` and ``events``."""
 
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -121,66 +121,6 @@ def align(
     )
 
 
-def combustion(
-    file: RecordArgument,
-    rig: RequiredRigOption,
-    report: ReportOption = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a CSV with a row a cycle.")] = None,
-    pegging: Annotated[str, typer.Option(help="auto, polytropic, intake or none.")] = "auto",
-    intake_bar: Annotated[float, typer.Option(help="The absolute pressure for intake pegging.")] = 1.0,
-    gamma: Annotated[float | None, typer.Option(help="For the heat release; by default measured.")] = None,
-    knock_band: Annotated[
-        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="In Hz; by default from the bore.")
-    ] = None,
-    as_json: JsonOption = False,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """IMEP, peak pressure, heat release, knock and misfires, for each cylinder with a pressure sensor."""
-    from diag_core.records import read_record
-    from diag_core.signals import align
-    from diag_core.signals.combustion import (
-        CombustionSettings,
-        analyse_combustion,
-        describe_combustion,
-        pressure_channels,
-        summary_rows,
-    )
-
-    for path in (report, out):
-        check_output(path, file, rig)
-    method: Any = pegging.lower()
-    settings = CombustionSettings(method, intake_bar, gamma, knock_band)
-    with progress_bar() as progress:
-        record = read_record(file, rig, part(progress, 0, 0.3))
-        pressure_channels(record)
-        cycles = align(record, progress=part(progress, 0.3, 0.6))
-        result = analyse_combustion(cycles, settings, part(progress, 0.6, 1))
-    if report or out:
-        from diag_core.files import replacing
-        from diag_core.reports import table_to_csv, write_report
-        from diag_core.reports.combustion import combustion_sections, combustion_title
-
-        if report:
-            write_report(
-                report, combustion_title(result), combustion_sections(result), simulated=record.simulated
-            )
-        if out:
-            with replacing(out) as partial:
-                partial.write_bytes(table_to_csv(result.to_frame()))
-    show(
-        {
-            "cylinders": [cylinder.summary() for cylinder in result.cylinders],
-            "mean_rpm": cycles.mean_rpm,
-            "absolute": cycles.absolute,
-            "simulated": record.simulated,
-        },
-        as_json,
-        answer=("Simulated. " if record.simulated else "") + describe_combustion(result),
-        tables=[summary_rows(result)],
-        notes=result.notes,
-    )
-
-
 def events(
     file: RecordArgument,
     rig: RequiredRigOption,
@@ -233,42 +173,4 @@ def events(
         answer=answer,
         tables=[measuring.event_rows(result)],
         notes=[*aligned[0].record.notes, *aligned[0].notes, *measuring.event_notes(result)],
-    )
-
-
-def tdc(
-    file: RecordArgument,
-    rig: RequiredRigOption,
-    write: Annotated[bool, typer.Option("--write", help="Put the result in the rig file.")] = False,
-    as_json: JsonOption = False,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Find TDC from the pressure of an unfired cylinder. A positive offset is later than the rig says."""
-    from diag_core.records import read_record
-    from diag_core.signals.combustion import describe_tdc, find_tdc, tdc_rows, write_tdc
-
-    with progress_bar() as progress:
-        record = read_record(file, rig, part(progress, 0, 0.3))
-        found = find_tdc(record, part(progress, 0.3, 1))
-    if write:
-        write_tdc(found, rig)
-    outcome = (
-        f"{rig} now has {found.key} = {found.new_deg:g}." if write else "Only --write changes the rig file."
-    )
-    show(
-        {
-            "offset_deg": found.offset_deg,
-            "uncertainty_deg": found.uncertainty_deg,
-            "channel": found.mark.key,
-            "key": found.key,
-            "old_deg": found.old_deg,
-            "new_deg": found.new_deg,
-            "written": write,
-            "cylinders": [peak.summary() for peak in found.peaks],
-            "simulated": record.simulated,
-        },
-        as_json,
-        answer=f"{'Simulated. ' if record.simulated else ''}{describe_tdc(found)} {outcome}",
-        tables=[tdc_rows(found)],
-        notes=found.notes,
     )

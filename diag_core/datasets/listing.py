@@ -36,6 +36,8 @@ class Listing:
     """Files that were passed over, since they hold no record or the manifest does not list them."""
     rig_names: dict[Rig, str] = field(default_factory=dict)
     """What to call each rig."""
+    rig_paths: dict[Rig, Path] = field(default_factory=dict)
+    """The file that each rig was read from."""
     loose: set[Path] = field(default_factory=set)
     """The files of the entries that no manifest describes."""
     own_rig: set[Path] = field(default_factory=set)
@@ -49,6 +51,7 @@ class Listing:
         """Read a rig file, and note its name."""
         rig = load_rig(path)
         self.rig_names.setdefault(rig, name_of_rig(path))
+        self.rig_paths.setdefault(rig, path)
         return rig
 
     def extend(self, other: "Listing") -> None:
@@ -60,6 +63,7 @@ class Listing:
         self.own_rig |= other.own_rig
         self.loose |= other.loose
         self.rig_names = other.rig_names | self.rig_names
+        self.rig_paths = other.rig_paths | self.rig_paths
 
 
 def name_of_rig(path: Path) -> str:

@@ -10,7 +10,13 @@ from diag_core.signals.combustion.calibration import Calibration, calibrate
 from diag_core.signals.combustion.findings import Finding
 from diag_core.signals.combustion.ignition import ignition_delay_deg, timing_channel, timing_deg
 from diag_core.signals.combustion.knock import default_threshold_bar
-from diag_core.signals.combustion.pressure import in_angle, place_sensor, pressure_channels, samples_near_tdc
+from diag_core.signals.combustion.pressure import (
+    in_angle,
+    place_on_compression,
+    place_sensor,
+    pressure_channels,
+    samples_near_tdc,
+)
 from diag_core.signals.combustion.results import (
     BURN_ANGLES,
     OF_THE_BURN,
@@ -70,7 +76,7 @@ def analyse_combustion(
     for done, channel in enumerate(channels):
         step = part(progress, done / len(channels), (done + 1) / len(channels))
         try:
-            calibration = calibrate(place_sensor(cycles, channel), settings)
+            calibration = calibrate(place_on_compression(cycles, place_sensor(cycles, channel)), settings)
             cylinders.append(_analyse(calibration, settings.knock_threshold_bar, step))
         except CrankscopeError as error:
             errors.append(error)
@@ -191,6 +197,9 @@ def _doubts(
     sensor = calibration.sensor
     if "work" in found and not sensor.follows_piston:
         yield Finding("coarse_angle")
+    elif sensor.tdc_uncertainty_deg:
+        values = {"cylinder": sensor.cylinder, "uncertainty_deg": sensor.tdc_uncertainty_deg}
+        yield Finding("tdc_from_pressure", values)
     elif "imep_gross_bar" in found and not sensor.sees_ripple:
         yield Finding("approximate_angle")
     if incomplete := len(sensor.own) - len(found["complete"]):
@@ -200,8 +209,8 @@ def _doubts(
     for role, name in (("ignition", "spark_angle_deg"), ("injection", "injection_angle_deg")):
         channel = timing_channel(sensor, role) if name in found else None
         if channel and (silent_cycles := int(np.isnan(found[name]).sum())):
-            values = {"channel": channel.key, "cylinder": sensor.cylinder, "cycles": silent_cycles}
-            yield Finding("no_pulse", values)
+            where = {"channel": channel.key, "cylinder": sensor.cylinder}
+            yield Finding("no_pulse", {**where, "cycles": silent_cycles})
     if early := int(np.sum(by_cycle["ca10_deg"] <= by_cycle["spark_angle_deg"])):
         yield Finding("burn_before_spark", {"cylinder": sensor.cylinder, "cycles": early})
 

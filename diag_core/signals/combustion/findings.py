@@ -16,6 +16,9 @@ SEVERITIES: dict[str, Severity] = {
     "incomplete_cycles": "warning",
     "clipped": "warning",
     "incredible_loss_angle": "warning",
+    "unusable_record": "warning",
+    "outlying_record": "warning",
+    "tdc_from_pressure": "warning",
     "no_pulse": "warning",
     "burn_before_spark": "warning",
     "missing_setting": "setup",
@@ -27,6 +30,7 @@ SEVERITIES: dict[str, Severity] = {
     "assumed_loss_angle": "setup",
     "impossible_exponent": "setup",
     "fired_cylinder": "note",
+    "fired_records": "note",
     "narrow_knock_band": "note",
 }
 """Every kind of finding."""

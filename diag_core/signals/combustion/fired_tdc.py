@@ -43,11 +43,13 @@ def tdc_from_compression(engine: Engine, pressure: np.ndarray) -> CompressionTdc
         return None
     doubt_deg, apparent_deg = min(fits)
     # Heat loss and blow-by make a compression look early, as they make a motored trace peak early.
-    uncertainty_deg = float(np.hypot(FIRED_TDC.doubts * doubt_deg, FIRED_TDC.least_error_deg))
+    uncertainty_deg = float(np.hypot(doubt_deg, FIRED_TDC.least_error_deg))
     return CompressionTdc(apparent_deg + TDC.usual_loss_deg, uncertainty_deg)
 
 
-def _by_degree(angle_deg: np.ndarray, pressure: np.ndarray, start_deg: float) -> tuple[np.ndarray, np.ndarray]:
+def _by_degree(
+    angle_deg: np.ndarray, pressure: np.ndarray, start_deg: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The means of angle and pressure over each degree from ``start_deg`` to the middle, as far as recorded."""
     kept = (angle_deg >= start_deg) & (angle_deg < 0) & np.isfinite(pressure)
     _, degree, counts = np.unique(np.floor(angle_deg[kept]), return_inverse=True, return_counts=True)

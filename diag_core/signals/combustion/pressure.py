@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import ceil
+from math import ceil, hypot
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from diag_core.engine import wrap_deg
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel, Record
 from diag_core.signals.angle_track import AngleReference
+from diag_core.signals.combustion.fired_tdc import tdc_from_compression
 from diag_core.signals.combustion.knock import without_ringing
-from diag_core.signals.combustion.settings import PRESSURE
+from diag_core.signals.combustion.settings import FIRED_TDC, PRESSURE, TDC
 from diag_core.signals.combustion.thermodynamics import window
 from diag_core.signals.cycles import POINTS, Cycles, Index, cut_cycles
 from diag_core.signals.resample import sample_positions
@@ -29,6 +30,8 @@ class Sensor:
     """How much later than the record's cycles those start."""
     unplaced: MissingSettingError | None
     """Why this cylinder's TDC is not known, if it is not."""
+    tdc_uncertainty_deg: float | None = None
+    """Only where TDC was found from this sensor's compression: half the width of an interval of about 95%."""
 
     @cached_property
     def smooth(self) -> Channel:
@@ -59,7 +62,16 @@ class Sensor:
     @property
     def follows_piston(self) -> bool:
         """Whether the angle is good enough for work and heat. One cylinder's unseen ripple can halve them."""
-        return self.sees_ripple or self.own.engine.cylinders > 1 or self.own.track.ripple == "modelled"
+        allowed_for = self.own.track.ripple == "modelled" or self.tdc_uncertainty_deg is not None
+        return self.sees_ripple or self.own.engine.cylinders > 1 or allowed_for
+
+    @property
+    def ripple_deg(self) -> float:
+        """A rough bound on the speed ripple left in the angle. More cylinders and more speed smooth it."""
+        if self.sees_ripple:
+            return 0.0
+        slowness = max(TDC.ripple_rpm / self.own.mean_rpm, 0.7)
+        return TDC.ripple_deg * slowness**2 / self.own.engine.cylinders**2
 
     def typical(self) -> np.ndarray:
         """`pressure` in a sample of cycles spread over the record, keeping those with the fewest missing points."""
@@ -144,6 +156,20 @@ def place_sensor(cycles: Cycles, channel: Channel, *, on_peak: bool = False) -> 
     return sensor
 
 
+def place_on_compression(cycles: Cycles, sensor: Sensor) -> Sensor:
+    """Give a sensor of a record in relative angle the TDC that its own compression shows, if it shows one."""
+    engine = cycles.engine
+    if cycles.absolute or not (engine.stroke_mm and engine.rod_mm and engine.compression_ratio):
+        return sensor
+    found = tdc_from_compression(engine, sensor.mean)
+    uncertainty_deg = hypot(found.uncertainty_deg, FIRED_TDC.ripples * sensor.ripple_deg) if found else np.inf
+    if found is None or uncertainty_deg > FIRED_TDC.most_error_deg:
+        return sensor
+    shift_deg, channel = sensor.shift_deg + found.after_middle_deg, cycles.record.channel(sensor.channel.key)
+    own = _shifted(replace(cycles, points=sensor.own.points), channel, shift_deg)
+    return Sensor(own.record.channel(channel.key), sensor.cylinder, own, shift_deg, None, uncertainty_deg)
+
+
 def _shifted(cycles: Cycles, channel: Channel, shift_deg: float) -> Cycles:
     """The cycles that start so much later. A table of a single cycle is taken to repeat."""
     record, track = cycles.record, cycles.track
@@ -164,7 +190,8 @@ def _tdc_shift_deg(cycles: Cycles, channel: Channel, cylinder: int, peak_deg: fl
     if not cycles.absolute:
         raise MissingSettingError(
             "angles are relative, so there is no IMEP, heat release, peak angle or count of misfires",
-            "Give a crank channel its tdc_after_mark_deg, which 'crankscope tdc' finds from a motored record",
+            "Give the rig its TDC, which 'crankscope tdc' finds from a motored record. With stroke_mm, rod_mm and "
+            "compression_ratio, a late enough burn and a smooth enough speed, the pressure alone gives it",
         )
     shift_deg = wrap_deg(engine.offset_deg(cylinder), engine.cycle_deg)
     late_deg = wrap_deg(peak_deg - shift_deg - engine.tdc_deg, engine.cycle_deg)

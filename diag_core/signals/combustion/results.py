@@ -11,7 +11,7 @@ from diag_core.signals.combustion.findings import Finding
 from diag_core.signals.combustion.knock import knock_figures
 from diag_core.signals.combustion.performance import engine_performance
 from diag_core.signals.combustion.tdc_setting import TdcSetting, tdc_settings
-from diag_core.signals.combustion.thermodynamics import BURNT_PCT
+from diag_core.signals.combustion.thermodynamics import BURNT_PCT, imep_bar
 from diag_core.signals.cycles import Cycles
 
 if TYPE_CHECKING:
@@ -95,6 +95,10 @@ class CylinderCombustion:
             "misfired_cycles": int(rows["misfired"].sum()) if self.placed else None,
             "imep_cov_pct": _cov_pct(rows["imep_net_bar"]),
             "imep_gross_cov_pct": _cov_pct(rows["imep_gross_bar"]),
+            "imep_uncertainty_bar": self._imep_uncertainty_bar()
+            if np.isfinite(means["imep_gross_bar"])
+            else np.nan,
+            "tdc_uncertainty_deg": calibration.sensor.tdc_uncertainty_deg or np.nan,
             "imep_lnv_pct": _lowest_normalised_pct(rows["imep_net_bar"]),
             **means,
             "mean_cycle_peak_bar": self.mean_peak[0] if calibration.sensor.in_bar else np.nan,
@@ -113,10 +117,12 @@ class CylinderCombustion:
         """The `QUANTITIES` of one cycle, by its row in `by_cycle`."""
         return {name: float(self.by_cycle[name][cycle]) for name in QUANTITIES}
 
-    def standard_errors(self) -> dict[str, float]:
-        """Of the means in `summary`, from the scatter between cycles."""
-        known = {name: self.by_cycle[name][np.isfinite(self.by_cycle[name])] for name in QUANTITIES}
-        return {name: float(v.std() / np.sqrt(len(v) - 1)) for name, v in known.items() if len(v) > 1}
+    def _imep_uncertainty_bar(self) -> float:
+        """What the uncertainty of a TDC from the pressure alone does to IMEP. NaN where the rig gives TDC."""
+        if not (uncertainty_deg := self.calibration.sensor.tdc_uncertainty_deg):
+            return np.nan
+        slope = np.nan_to_num(self.calibration.slope(self.mean.pressure))
+        return abs(float(sum(imep_bar(self.calibration.engine, slope)))) * uncertainty_deg
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -176,11 +182,12 @@ class Combustion:
         return wording.combustion_notes(self)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each cylinder and cycle, without the columns that the rig cannot give."""
+        """A row for each cylinder and cycle, without what the rig cannot give, and with the rig and TDC used."""
         import pandas as pd
 
         tables = [pd.DataFrame({"cylinder": result.cylinder, **result.by_cycle}) for result in self.cylinders]
         table = pd.concat(tables, ignore_index=True).dropna(axis="columns", how="all")
+        table = table.assign(rig=wording.describe_geometry(self), tdc=wording.describe_tdc_source(self))
         return table.assign(simulated=True) if self.cycles.record.simulated else table
 
     def plot(self) -> "go.Figure":

@@ -204,10 +204,11 @@ class FiredTdcSettings:
     tdcs_deg: tuple[float, float, float] = (-50.0, 12.0, 0.25)
     exponents: tuple[float, float, float] = (1.1, 1.5, 0.01)
     """What is tried: first, last and step. The exponent also absorbs a wrong compression ratio."""
-    doubts: float = 1.0
     least_error_deg: float = 1.0
-    """The uncertainty is this multiple of what the residual allows, joined with the spread of loss angles and
-    what a compression ratio 5% off does."""
+    """The uncertainty is what the residual allows, joined with this: the spread of loss angles, and what a
+    compression ratio that is 5% off does."""
+    ripples: float = 1.0
+    """A fired cylinder's unmeasured speed ripple counts as this multiple of a motored one's."""
     most_error_deg: float = 5.0
     """With more doubt than this IMEP could be a third off, and TDC is taken as unknown."""
 

@@ -1,65 +1,36 @@
-"""Find TDC from a motored pressure trace, and correct the rig file.
+"""The TDC that a rig should have, from one motored record or from all those of a campaign."""
 
-An unfired trace peaks before TDC by the thermodynamic loss angle, which is measured from the trace itself.
-Traces are (..., point), with the peak near the middle, and angles are counted from the middle.
-"""
-
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Protocol
 
 import numpy as np
-from numpy.polynomial import polynomial
 
-from diag_core.engine import ChannelSpec, Engine, Rig, parse_rig, wrap_deg
-from diag_core.engine.geometry import piston_travel_m
-from diag_core.errors import CrankscopeError, MissingSettingError, about
-from diag_core.files import read_text, replacing
+from diag_core.engine import ChannelSpec, Rig, wrap_deg
+from diag_core.errors import CrankscopeError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.records import Record, with_rig
 from diag_core.signals.alignment import align
 from diag_core.signals.combustion import wording
 from diag_core.signals.combustion.findings import Finding
-from diag_core.signals.combustion.pressure import (
-    Sensor,
-    place_sensor,
-    pressure_channels,
-)
+from diag_core.signals.combustion.motored import MotoredPeak, motored_peak
+from diag_core.signals.combustion.pressure import place_sensor, pressure_channels
 from diag_core.signals.combustion.settings import TDC
-from diag_core.signals.combustion.thermodynamics import (
-    after_tdc_deg,
-    fit_compression,
-    swing,
-)
+from diag_core.signals.combustion.tdc_setting import TdcSetting, tdc_settings
 
-HEIGHTS = np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2])
-"""The fractions of its height at which the two flanks of a trace are compared."""
-SKEW_DEG = (-1.0 - 4.0 * (1 - HEIGHTS), 0.4 + 0.8 * (1 - HEIGHTS))
-"""How far before and after its peak an unfired trace's middle can lie at those heights. Losses skew it early."""
+_RECORD_UNFIRED = "Record the engine motored, coasting, or with that cylinder's fuel or spark cut"
 
 
-@dataclass(frozen=True, eq=False)
-class MotoredPeak:
-    """One unfired cylinder. Angles are from the TDC that the rig gives it, and later is positive."""
+class FiredError(CrankscopeError):
+    """Every measured cylinder of the record fires, so it cannot give TDC."""
 
-    cylinder: int
-    cycles: int
-    peak_deg: float
-    loss_angle_deg: float
-    uncertainty_deg: float
-    angle_deg: np.ndarray
-    pressure: np.ndarray
-    """The mean cycle at ``angle_deg``, from its lowest value up, in ``unit``."""
-    unit: str
-    findings: tuple[Finding, ...]
+
+class Readable(Protocol):
+    """A record that is not read yet, such as an entry of a manifest or of a workspace."""
 
     @property
-    def offset_deg(self) -> float:
-        return self.peak_deg + self.loss_angle_deg
-
-    def summary(self) -> dict[str, float]:
-        names = ("cylinder", "cycles", "peak_deg", "loss_angle_deg", "offset_deg", "uncertainty_deg")
-        return {name: getattr(self, name) for name in names}
+    def name(self) -> str: ...
+    def read(self) -> Record: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,25 +43,28 @@ class Tdc:
         How much later the true TDC comes than the rig says, or than the mark where the rig gives none.
     uncertainty_deg : float
         Half the width of an interval of about 95%.
-    mark : ChannelSpec
-        The channel to correct, as the rig has it now.
-    rig : Rig
-        The rig with the correction.
+    setting : TdcSetting
+        The key to correct, as the rig has it now.
+    given_rig : Rig
+        The rig as it is now. `rig` is that with the correction.
     peaks : tuple of MotoredPeak
         The measurement of each unfired cylinder.
     findings : tuple of Finding
         What was left out or assumed.
     alignment_notes : tuple of str
         The notes of the record's alignment.
+    simulated : bool
+        Whether any of its records is simulated.
     """
 
     offset_deg: float
     uncertainty_deg: float
-    mark: ChannelSpec
-    rig: Rig
+    setting: TdcSetting
+    given_rig: Rig
     peaks: tuple[MotoredPeak, ...]
     findings: tuple[Finding, ...]
     alignment_notes: tuple[str, ...]
+    simulated: bool = False
 
     def __repr__(self) -> str:
         return f"<Tdc {self.offset_deg:+.2f} ± {self.uncertainty_deg:.2f}°: {self.key} = {self.new_deg:g}>"
@@ -103,15 +77,25 @@ class Tdc:
     @property
     def key(self) -> str:
         """The key of the rig file to change."""
-        return _key(self.mark)
+        return self.setting.key
+
+    @property
+    def mark(self) -> ChannelSpec | None:
+        """The channel that has that key, unless it is at the top of the rig file."""
+        return self.setting.mark
 
     @property
     def old_deg(self) -> float | None:
-        return getattr(self.mark, self.key)
+        return self.setting.angle_deg
 
     @property
     def new_deg(self) -> float:
         return round((self.old_deg or 0) + self.offset_deg, 2)
+
+    @property
+    def rig(self) -> Rig:
+        """The rig with the correction."""
+        return self.setting.applied(self.given_rig, self.new_deg)
 
     @property
     def changes_rig(self) -> bool:
@@ -130,7 +114,8 @@ def find_tdc(record: Record, progress: Progress = silent) -> Tdc:
     Parameters
     ----------
     record : Record
-        With its rig: a pressure channel on a motored or cut-out cylinder, and a crank or cam mark.
+        With its rig: a pressure channel on a motored or cut-out cylinder, and a crank or cam mark, an
+        angle column or ``step_deg``.
     progress : callable, optional
         Called with the fraction done and a message.
 
@@ -155,8 +140,8 @@ def find_tdc(record: Record, progress: Progress = silent) -> Tdc:
     with about(record.name):
         rig = record.rig or Rig(engine=record.engine)
         pressure_channels(record)
-        for mark in _marks(rig):
-            if found := _correct_mark(record, rig, mark, progress):
+        for setting in tdc_settings(rig):
+            if found := _correct(record, rig, setting, progress):
                 return found
         raise CrankscopeError(
             "no mark that the rig file lists fixes the crank's angle, so TDC cannot be placed against one",
@@ -164,32 +149,87 @@ def find_tdc(record: Record, progress: Progress = silent) -> Tdc:
         )
 
 
-def write_tdc(tdc: Tdc, rig_path: str | Path) -> None:
-    """Change that one value in the rig file, and keep the rest with its comments."""
-    import tomlkit
+def find_shared_tdc(records: Sequence[Readable], progress: Progress = silent) -> Tdc:
+    """Find TDC from all the motored records among those of one rig. Fired ones are passed over.
 
-    def entry(table: dict, name: str) -> str:
-        """The key as this file spells it."""
-        return next((key for key in table if key.strip().lower() == name), name)
+    Parameters
+    ----------
+    records : sequence of Entry
+        Records that share a rig, from a manifest or from `Workspace.entries`. Each is read in turn.
+    progress : callable, optional
+        Called with the fraction done and a message.
 
-    path = Path(rig_path).resolve()
-    with about(rig_path):
-        text = read_text(path)
-        listed = parse_rig(text).channel
-        if tdc.mark not in listed:
-            raise CrankscopeError("this is not the rig that the TDC was found with", "Find the TDC again")
-        document = tomlkit.parse(text)
-        channel = document[entry(document, "channel")][listed.index(tdc.mark)]  # type: ignore[index]
-        channel[entry(channel, tdc.key)] = tdc.new_deg
-        with replacing(path) as partial:
-            partial.write_bytes(tomlkit.dumps(document).encode())
+    Returns
+    -------
+    Tdc
+        The mean of the records that agree with their median. The loss angle's error is common to all of them, so
+        it does not average out of the uncertainty. A finding names each record that is unusable or disagrees.
+
+    Raises
+    ------
+    CrankscopeError
+        If no record is motored, or the motored ones have different rigs.
+    """
+    found: list[Tdc] = []
+    errors: list[CrankscopeError] = []
+    for done, entry in enumerate(records):
+        progress(done / len(records), f"Finding TDC in {entry.name}")
+        try:
+            found.append(find_tdc(entry.read()))
+        except CrankscopeError as error:
+            errors.append(error.with_traceback(None))
+    unusable = [error for error in errors if not isinstance(error, FiredError)]
+    fired = len(errors) - len(unusable)
+    if not found:
+        if len(errors) == 1 or (unusable and not fired):
+            raise errors[0]
+        raise FiredError(f"none of the {len(records)} records is of a motored cylinder", _RECORD_UNFIRED)
+    if len({tdc.given_rig for tdc in found}) > 1:
+        raise CrankscopeError(
+            "the motored records have different rigs", "Choose one rig at a time, with --rig"
+        )
+    findings = [Finding("unusable_record", {"error": error}) for error in unusable]
+    findings += [Finding("fired_records", {"records": fired})] if fired else []
+    return _combined(found, findings)
 
 
-def _correct_mark(record: Record, rig: Rig, mark: ChannelSpec, progress: Progress) -> Tdc | None:
-    """Correct one channel's TDC until no offset is left. None if the angle does not follow that channel."""
-    given_deg, offset_deg = getattr(mark, _key(mark)), 0.0
+def _combined(found: list[Tdc], findings: list[Finding]) -> Tdc:
+    """One TDC from those of several records of one rig."""
+    first = found[0]
+    offsets_deg = np.array([tdc.offset_deg for tdc in found])
+    offsets_deg = first.offset_deg + wrap_deg(
+        offsets_deg - first.offset_deg, _period_deg(first.given_rig, first.setting)
+    )
+    own_deg = np.array([tdc.uncertainty_deg for tdc in found])
+    apart_deg = offsets_deg - np.median(offsets_deg)
+    agrees = np.abs(apart_deg) <= np.hypot(own_deg, np.median(own_deg))
+    if 2 * agrees.sum() <= len(found):  # with no majority, the disagreement goes into the uncertainty
+        agrees[:] = True
+    peaks, notes = [], []
+    for tdc, offset_deg, late_deg, used in zip(found, offsets_deg, apart_deg, agrees, strict=True):
+        if used:
+            peaks += [_moved(peak, offset_deg - tdc.offset_deg) for peak in tdc.peaks]
+            findings, notes = [*findings, *tdc.findings], [*notes, *tdc.alignment_notes]
+        else:
+            findings.append(Finding("outlying_record", {"record": tdc.peaks[0].record, "late_deg": late_deg}))
+    offset_deg = float(offsets_deg[agrees].mean())
+    uncertainty_deg = float(np.hypot(np.median(own_deg[agrees]), 2 * offsets_deg[agrees].std()))
+    return replace(
+        first,
+        offset_deg=offset_deg,
+        uncertainty_deg=uncertainty_deg,
+        peaks=tuple(peaks),
+        findings=tuple(findings),
+        alignment_notes=tuple(notes),
+        simulated=any(tdc.simulated for tdc in found),
+    )
+
+
+def _correct(record: Record, rig: Rig, setting: TdcSetting, progress: Progress) -> Tdc | None:
+    """Correct one setting until no offset is left. None if the angle does not follow that setting."""
+    given_deg, offset_deg, period_deg = setting.angle_deg, 0.0, _period_deg(rig, setting)
     for attempt in range(TDC.attempts):
-        trial = _with_tdc(rig, mark, (given_deg or 0) + offset_deg)
+        trial = setting.applied(rig, (given_deg or 0) + offset_deg)
         step = part(progress, attempt / TDC.attempts, (attempt + 1) / TDC.attempts)
         peaks, findings, notes = _motored_peaks(with_rig(record, trial), step)
         left_deg = float(np.mean([peak.offset_deg for peak in peaks]))
@@ -198,36 +238,21 @@ def _correct_mark(record: Record, rig: Rig, mark: ChannelSpec, progress: Progres
             break
     else:
         return None
-    if given_deg is None and mark.role != "angle":
-        offset_deg %= 360 if mark.role == "crank" else rig.engine.cycle_deg
+    if given_deg is None and setting.key != "firing_tdc_deg":
+        offset_deg %= period_deg
     apart_deg = max(abs(peak.offset_deg - left_deg) for peak in peaks)
     uncertainty_deg = float(np.hypot(max(peak.uncertainty_deg for peak in peaks), apart_deg))
-    back_deg = offset_deg - left_deg
-    peaks = tuple(replace(p, peak_deg=p.peak_deg + back_deg, angle_deg=p.angle_deg + back_deg) for p in peaks)
-    corrected = _with_tdc(rig, mark, round((given_deg or 0) + offset_deg, 2))
-    return Tdc(offset_deg, uncertainty_deg, mark, corrected, peaks, findings, notes)
+    peaks = tuple(_moved(peak, offset_deg - left_deg) for peak in peaks)
+    return Tdc(offset_deg, uncertainty_deg, setting, rig, peaks, findings, notes, record.simulated)
 
 
-def _key(mark: ChannelSpec) -> str:
-    return "firing_tdc_deg" if mark.role == "angle" else "tdc_after_mark_deg"
+def _period_deg(rig: Rig, setting: TdcSetting) -> float:
+    """Values of the setting that differ by this angle mean the same."""
+    return rig.engine.cycle_deg if setting.mark and setting.mark.role != "crank" else 360.0
 
 
-def _marks(rig: Rig) -> list[ChannelSpec]:
-    """The channels that could carry the TDC: those that do now come first, and a cam last."""
-    marks = [
-        spec
-        for spec in rig.channel
-        if spec.role in ("angle", "cam")
-        or (spec.role == "crank" and (spec.teeth == 1 or spec.missing or spec.missing_at))
-    ]
-    return sorted(marks, key=lambda spec: (getattr(spec, _key(spec)) is None, spec.role == "cam"))
-
-
-def _with_tdc(rig: Rig, mark: ChannelSpec, angle_deg: float) -> Rig:
-    changed = mark.changed(**{_key(mark): angle_deg})
-    return rig.model_copy(
-        update={"channel": tuple(changed if spec is mark else spec for spec in rig.channel)}
-    )
+def _moved(peak: MotoredPeak, by_deg: float) -> MotoredPeak:
+    return replace(peak, peak_deg=peak.peak_deg + by_deg, angle_deg=peak.angle_deg + by_deg)
 
 
 def _motored_peaks(
@@ -237,13 +262,13 @@ def _motored_peaks(
         record, flywheel=False, progress=progress
     )  # the flywheel model would absorb an error in TDC
     sensors = [place_sensor(cycles, channel, on_peak=True) for channel in pressure_channels(cycles.record)]
-    found = [_motored_peak(sensor) for sensor in sensors]
+    found = [motored_peak(sensor) for sensor in sensors]
     peaks = tuple(filter(None, found))
     if not peaks:
-        raise CrankscopeError(
+        raise FiredError(
             "the pressure is that of a fired cylinder: it is not symmetric about its peak, or differs from "
             "cycle to cycle",
-            "Record the engine motored, coasting, or with that cylinder's fuel or spark cut",
+            _RECORD_UNFIRED,
         )
     fired = [
         Finding("fired_cylinder", {"cylinder": s.cylinder})
@@ -251,108 +276,3 @@ def _motored_peaks(
         if not p
     ]
     return peaks, (*fired, *(finding for peak in peaks for finding in peak.findings)), cycles.notes
-
-
-def _motored_peak(sensor: Sensor) -> MotoredPeak | None:
-    engine, pressure = sensor.own.engine, sensor.typical()
-    if not is_unfired(engine, pressure):
-        return None
-    peaks_deg, mean = _fit_peaks_deg(engine, pressure), pressure.mean(axis=0)
-    angle_deg = after_tdc_deg(engine, len(mean))
-    loss_deg, within_deg, findings = _loss(sensor, np.interp(angle_deg + peaks_deg.mean(), angle_deg, mean))
-    scatter_deg = 2 * peaks_deg.std() / np.sqrt(len(peaks_deg) - 1) if len(peaks_deg) > 1 else 0.1
-    middle_deg = wrap_deg(sensor.shift_deg - engine.offset_deg(sensor.cylinder), engine.cycle_deg)
-    return MotoredPeak(
-        sensor.cylinder,
-        len(pressure),
-        float(middle_deg + peaks_deg.mean()),
-        loss_deg,
-        math.hypot(scatter_deg, within_deg, _ripple_deg(sensor)),
-        middle_deg + angle_deg,
-        mean - np.nanmin(mean),
-        sensor.channel.unit,
-        findings,
-    )
-
-
-def _ripple_deg(sensor: Sensor) -> float:
-    """A rough bound on the speed ripple left in the angle. More cylinders and more speed smooth it."""
-    if sensor.sees_ripple:
-        return 0.0
-    slowness = max(TDC.ripple_rpm / sensor.own.mean_rpm, 0.7)
-    return TDC.ripple_deg * slowness**2 / sensor.own.engine.cylinders**2
-
-
-def _loss(sensor: Sensor, centred: np.ndarray) -> tuple[float, float, tuple[Finding, ...]]:
-    """The loss angle, its error, and a finding if it had to be assumed."""
-    usual = {"loss_angle_deg": TDC.usual_loss_deg}
-    try:
-        loss_deg = loss_angle_deg(sensor.own.engine, centred)
-    except MissingSettingError as error:
-        finding = Finding("assumed_loss_angle", {**usual, "error": error.with_traceback(None)})
-        return TDC.usual_loss_deg, TDC.usual_loss_error_deg, (finding,)
-    if not TDC.credible_loss_deg[0] <= loss_deg <= TDC.credible_loss_deg[1]:
-        finding = Finding("incredible_loss_angle", {**usual, "measured_deg": loss_deg})
-        return TDC.usual_loss_deg, 2 * TDC.usual_loss_error_deg, (finding,)
-    return max(loss_deg, 0), TDC.loss_error_deg + TDC.loss_error_fraction * abs(loss_deg), ()
-
-
-def _fit_peaks_deg(engine: Engine, pressure: np.ndarray) -> np.ndarray:
-    """(cycle,): where a quartic through the top of each cycle peaks."""
-    angle_deg, mean = after_tdc_deg(engine, pressure.shape[1]), pressure.mean(axis=0)
-    top = mean > np.nanmax(mean) - (1 - TDC.top_fraction) * swing(mean)
-    fine_deg = np.arange(angle_deg[top][0], angle_deg[top][-1] + 0.005, 0.005)
-    fits = polynomial.polyfit(angle_deg[top], pressure[:, top].T, 4)
-    return fine_deg[polynomial.polyval(fine_deg, fits).argmax(axis=1)]
-
-
-def is_unfired(engine: Engine, pressure: np.ndarray) -> bool:
-    """Whether all cycles (cycle, point) are alike and nearly symmetric about their own peak.
-
-    This does not rest on the TDC, which is what is in doubt.
-    """
-    peaks_deg, heights = _fit_peaks_deg(engine, pressure), swing(pressure)
-    skew_deg = _midline_deg(engine, pressure.mean(axis=0)) - peaks_deg.mean()
-    return bool(
-        np.all((SKEW_DEG[0] < skew_deg) & (skew_deg < SKEW_DEG[1]))
-        and np.all(np.abs(peaks_deg - np.median(peaks_deg)) < TDC.peak_jump_deg)
-        and np.all(np.abs(np.diff(heights)) < TDC.height_jump * heights.mean())
-    )
-
-
-def loss_angle_deg(engine: Engine, pressure: np.ndarray) -> float:
-    """How far before TDC heat loss and blow-by put the peak of one cycle (point,), centred on that peak.
-
-    Where the relative volume changes fastest, at either side of TDC, the slopes of log p would cancel but
-    for the losses, and a small error of phase does not matter. At the peak, the losses equal the piston's
-    compression, which grows evenly with the angle before TDC.
-    """
-    stroke_mm, _, ratio = engine.require(
-        "stroke_mm", "rod_mm", "compression_ratio", to="measure the loss angle"
-    )
-    angle_deg = after_tdc_deg(engine, len(pressure))
-    pegged = pressure + fit_compression(engine, pressure).offset(pressure)
-    after_deg = np.arange(0, 90, 0.1)
-    travel = piston_travel_m(engine, after_deg + engine.tdc_deg) / (stroke_mm / 1000)
-    expansion = np.gradient(np.log(1 / (ratio - 1) + travel), after_deg, edge_order=2)
-    fastest_deg, curvature = after_deg[expansion.argmax()], expansion[1] / after_deg[1]
-
-    def slope(at_deg: float) -> float:
-        near = np.abs(angle_deg - at_deg) < TDC.slope_reach_deg
-        return polynomial.polyfit(angle_deg[near] - at_deg, np.log(np.maximum(pegged[near], 1e-9)), 3)[1]
-
-    loss_deg = 0.0
-    for _ in range(2):
-        losing = -(slope(loss_deg - fastest_deg) + slope(loss_deg + fastest_deg)) / 2
-        loss_deg = float(np.clip(TDC.loss_at_peak * losing / (TDC.air_gamma * curvature), -5, 5))
-    return loss_deg
-
-
-def _midline_deg(engine: Engine, pressure: np.ndarray) -> np.ndarray:
-    """At each of `HEIGHTS`, the angle half-way between the flanks of one cycle (point,)."""
-    angle_deg, peak = after_tdc_deg(engine, len(pressure)), int(np.nanargmax(pressure))
-    levels = pressure[peak] - (1 - HEIGHTS) * swing(pressure)
-    flanks = (slice(peak, None, -1), slice(peak, None))
-    return np.mean(
-        [np.interp(-levels, -np.fmin.accumulate(pressure[f]), angle_deg[f]) for f in flanks], axis=0
-    )

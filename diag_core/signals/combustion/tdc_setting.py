@@ -43,6 +43,13 @@ def tdc_settings(rig: Rig) -> list[TdcSetting]:
     return sorted(settings, key=lambda s: (s.angle_deg is None, s.mark is not None and s.mark.role == "cam"))
 
 
+def changed_setting(rig: Rig, earlier: Rig) -> tuple[TdcSetting, TdcSetting] | None:
+    """The TDC setting whose value differs between two versions of a rig: as it is, and as it was."""
+    was = {(one.key, one.mark and one.mark.key): one for one in tdc_settings(earlier)}
+    pairs = ((one, was.get((one.key, one.mark and one.mark.key), one)) for one in tdc_settings(rig))
+    return next(((now, before) for now, before in pairs if now.angle_deg != before.angle_deg), None)
+
+
 def _has_mark(spec: ChannelSpec) -> bool:
     """Whether it is a crank channel that tells one place in the revolution. Even teeth do not."""
     even = (spec.teeth or 0) > 1 and not (spec.missing or spec.missing_at or spec.tooth_angles_deg)

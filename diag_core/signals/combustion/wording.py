@@ -34,6 +34,13 @@ NOTES = {
         "A usual loss angle of {loss_angle_deg}° is taken. The trace gives {measured_deg:.1f}°, which is not "
         "credible: check the sensor and the geometry."
     ),
+    "tdc_from_pressure": (
+        "Nothing marks TDC, so cylinder {cylinder}'s is found from its compression, to ± {uncertainty_deg:.1f}°. "
+        "Its angles and its IMEP are uncertain accordingly. A motored record and 'crankscope tdc' do better."
+    ),
+    "unusable_record": "Not used: {error}",
+    "outlying_record": "{record} puts TDC {late_deg:+.1f}° from the other records, so it is not used.",
+    "fired_records": "Fired records, which are not used: {records}.",
     "no_pulse": "Channel '{channel}' shows no pulse for cylinder {cylinder} in {cycles} of its cycles.",
     "burn_before_spark": (
         "In {cycles} of cylinder {cylinder}'s cycles the burn starts before the spark, so they have no ignition "
@@ -125,6 +132,7 @@ GEOMETRY = {
     "compression_ratio": "compression ratio {:g}",
 }
 TDC_LABELS = {
+    "record": "Record",
     "cylinder": "Cylinder",
     "cycles": "Cycles",
     "peak_deg": "Peak after the rig's TDC (°)",
@@ -151,9 +159,12 @@ def _note(finding: Finding) -> str:
     return NOTES[finding.kind].format_map(values)
 
 
-def tdc_rows(tdc: Tdc) -> list[dict[str, float]]:
-    """A row for each cylinder, with headings for a reader."""
-    return [{TDC_LABELS[key]: round(value, 2) for key, value in p.summary().items()} for p in tdc.peaks]
+def tdc_rows(tdc: Tdc) -> list[dict[str, str | float]]:
+    """A row for each record and cylinder, with headings for a reader."""
+    return [
+        {TDC_LABELS[key]: v if isinstance(v, str) else round(v, 2) for key, v in peak.summary().items()}
+        for peak in tdc.peaks
+    ]
 
 
 def figure_label(key: str) -> str:
@@ -215,7 +226,13 @@ def describe_combustion(combustion: Combustion, cycle: int | None = None) -> str
 
 
 def describe_basis(combustion: Combustion, rig_name: str = "") -> str:
-    """The geometry and the TDC that the results rest on."""
+    """The rig and the TDC that the results rest on."""
+    rig = f"Rig '{rig_name}'" if rig_name else "Rig"
+    return f"{rig}: {describe_geometry(combustion)}. TDC: {describe_tdc_source(combustion)}."
+
+
+def describe_geometry(combustion: Combustion) -> str:
+    """The engine's dimensions, with a remark on those that the record's conditions set."""
     record = combustion.cycles.record
     assert record.rig is not None
     geometry = [
@@ -223,8 +240,7 @@ def describe_basis(combustion: Combustion, rig_name: str = "") -> str:
         for key, text in GEOMETRY.items()
         if (value := getattr(record.engine, key))
     ]
-    rig = f"Rig '{rig_name}'" if rig_name else "Rig"
-    return f"{rig}: {', '.join(geometry) or 'no geometry'}. TDC: {describe_tdc_source(combustion)}."
+    return ", ".join(geometry) or "no geometry"
 
 
 def describe_tdc_source(combustion: Combustion) -> str:
@@ -232,7 +248,7 @@ def describe_tdc_source(combustion: Combustion) -> str:
     if not any(result.placed for result in combustion.cylinders):
         return "not known"
     if setting := combustion.tdc_setting:
-        return f"{_setting_name(setting)} = {setting.angle_deg:g}"
+        return describe_setting(setting)
     return "from an anchor" if combustion.cycles.absolute else "from the pressure alone"
 
 
@@ -241,15 +257,20 @@ def _setting_name(setting: TdcSetting) -> str:
 
 
 def describe_tdc(tdc: Tdc) -> str:
-    size = f"{abs(tdc.offset_deg):.2f} ± {tdc.uncertainty_deg:.2f}°"
+    records = len({peak.record for peak in tdc.peaks})
+    lead, name = f"From {records} motored records, " if records > 1 else "", _setting_name(tdc.setting)
     if tdc.old_deg is None:
-        return (
-            f"Channel '{tdc.mark.key}' needs {tdc.key} = {tdc.new_deg:g}, within {tdc.uncertainty_deg:.2f}°."
-        )
-    found = f"TDC is {size} {'later' if tdc.offset_deg > 0 else 'earlier'} than the rig says"
+        return f"{lead}TDC is found within {tdc.uncertainty_deg:.2f}°: {name} should be {tdc.new_deg:g}."
+    size = f"{abs(tdc.offset_deg):.2f} ± {tdc.uncertainty_deg:.2f}°"
+    found = f"{lead}TDC is {size} {'later' if tdc.offset_deg > 0 else 'earlier'} than the rig says"
     if tdc.confirms_rig:
         return f"{found}, so the two agree."
-    return f"{found}: {tdc.key} of channel '{tdc.mark.key}' should be {tdc.new_deg:g}, not {tdc.old_deg:g}."
+    return f"{found}: {name} should be {tdc.new_deg:g}, not {tdc.old_deg:g}."
+
+
+def describe_setting(setting: TdcSetting) -> str:
+    name = _setting_name(setting)
+    return f"no {name}" if setting.angle_deg is None else f"{name} = {setting.angle_deg:g}"
 
 
 def _figures(result: CylinderCombustion, summary: dict[str, Any]) -> str:
