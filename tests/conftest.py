@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,10 +9,13 @@ import pytest
 from hypothesis import settings
 
 from diag_core import cli
+from diag_core.plots import theme
+from tests.plots.downloads import check_download
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 os.environ["CRANKSCOPE_CACHE"] = "off"
+_CHECKED_FIGURES = set()
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +23,27 @@ def own_workspace(tmp_path, monkeypatch):
     """No test touches the user's workspace."""
     monkeypatch.setenv("CRANKSCOPE_WORKSPACE", str(tmp_path / "workspace"))
     return tmp_path / "workspace"
+
+
+@pytest.fixture(autouse=True)
+def downloads_hold_what_is_drawn(monkeypatch):
+    """Check the download of the first figure that each function of `diag_core.plots` makes in the whole run."""
+    original, made = theme.figure, []
+
+    def noting(*arguments, **options):
+        frame, callers = sys._getframe(1), []
+        while frame.f_globals["__name__"].startswith("diag_core.plots"):
+            frame, callers = frame.f_back, [*callers, frame.f_code]
+        figure = original(*arguments, **options)
+        if callers and callers[-1] not in _CHECKED_FIGURES:
+            _CHECKED_FIGURES.add(callers[-1])
+            made.append(figure)
+        return figure
+
+    monkeypatch.setattr(theme, "figure", noting)
+    yield
+    for figure in made:
+        check_download(figure)
 
 
 @pytest.fixture(scope="session")

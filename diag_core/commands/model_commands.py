@@ -59,7 +59,9 @@ def train(
     ] = None,
     rig: RigOption = None,
     healthy: Annotated[str | None, typer.Option(help="[default: healthy, normal or NO]")] = None,
-    sensor: Annotated[str | None, typer.Option(help="vibration or sound: learn from that alone.")] = None,
+    sensor: Annotated[
+        str | None, typer.Option(help="vibration, sound or pressure: learn from that alone.")
+    ] = None,
     window_s: Annotated[float | None, typer.Option(help="A window's length. [default: 1 or 2]")] = None,
     rate_hz: Annotated[
         int | None, typer.Option(help="Sample rate that the model works at. [default: 16000]")

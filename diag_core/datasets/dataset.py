@@ -128,7 +128,7 @@ def training_dataset(
     kind
         An `InputSpec.kind`; or "any", which is envelopes if every record has a known TDC, and orders otherwise.
     sensor
-        "vibration" or "sound", to learn from that role alone.
+        "vibration", "sound" or "pressure", to learn from that role alone.
     window_s, mel, rate_hz
         As in `plan_input`.
     progress

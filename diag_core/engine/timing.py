@@ -11,6 +11,10 @@ from diag_core.engine.spec import Engine, Valve
 SEATED_FRACTION = 0.01
 """A valve in a lift table counts as seated below this fraction of its greatest lift."""
 
+GAP_STEPS, RAMP_FRACTION = 5, 0.1
+"""Tables often leave out the angles at which the valve is shut, and stop on its ramp. Across a gap of this many
+usual steps, between two lifts below this fraction of the greatest, the valve is shut."""
+
 Angles = TypeVar("Angles", float, np.ndarray)
 
 EVENT_NAMES = {
@@ -72,7 +76,13 @@ def valve_lift(
 
 def _table_lift_mm(engine: Engine, valve: Valve, own_deg: np.ndarray) -> np.ndarray:
     angle, lift = np.array(getattr(engine.valves, f"{valve}_lift_mm")).T
-    return np.interp(own_deg, angle, lift, period=engine.cycle_deg)
+    order = np.argsort(angle % engine.cycle_deg, kind="stable")
+    angle, lift = angle[order] % engine.cycle_deg, lift[order]
+    steps = np.diff(angle, append=angle[0] + engine.cycle_deg)
+    usual = np.median(steps)
+    shut = (steps > GAP_STEPS * usual) & (np.maximum(lift, np.roll(lift, -1)) < RAMP_FRACTION * lift.max())
+    seats = np.r_[angle[shut] + usual, (angle + steps)[shut] - usual]
+    return np.interp(own_deg, np.r_[angle, seats], np.r_[lift, 0 * seats], period=engine.cycle_deg)
 
 
 @dataclass(frozen=True)

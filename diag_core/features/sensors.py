@@ -18,36 +18,43 @@ from diag_core.records.reading import AUDIO_SUFFIXES
 from diag_core.records.samples import slices
 
 SENSOR_ROLES: tuple[Role, ...] = ("vibration", "sound")
+INPUT_ROLES: tuple[Role, ...] = (*SENSOR_ROLES, "pressure")
+"""Pressure is an input only where it is asked for: most records have it only to place TDC."""
 
 
-def sensors_of(record: Record) -> list[Sensor]:
-    """A record's vibration and sound channels.
+def sensors_of(record: Record, roles: Sequence[Role] = SENSOR_ROLES) -> list[Sensor]:
+    """A record's channels of ``roles``.
 
     Mono or stereo audio with no rig is one sound sensor, since a phone's two microphones hear the same.
     """
     is_audio = PurePath(record.name).suffix.lower() in AUDIO_SUFFIXES
     if record.rig is None and len(record.channels) <= (2 if is_audio else 1):
         return [Sensor(role="sound", key=record.channels[0].key)]
-    return [Sensor(role=role, key=c.key) for role in SENSOR_ROLES for c in record.with_role(role)]
+    return [Sensor(role=role, key=c.key) for role in roles for c in record.with_role(role)]
 
 
 def common_sensors(records: Sequence[Record], only: str | None = None) -> list[Sensor]:
-    """Every sensor of the roles that all ``records`` have, vibration first; or of the role ``only``."""
-    if only and only not in SENSOR_ROLES:
-        raise CrankscopeError(f"there is no sensor '{only}'", suggest(only, SENSOR_ROLES))
+    """Every sensor of the roles that all ``records`` have, vibration first; or of the role ``only``.
+
+    Pressure is among them only if ``only`` names it.
+    """
+    if only and only not in INPUT_ROLES:
+        raise CrankscopeError(f"there is no sensor '{only}'", suggest(only, INPUT_ROLES))
     roles: set[str] = {only} if only else set(SENSOR_ROLES)
-    each = [sensors_of(record) for record in records]
+    each = [sensors_of(record, INPUT_ROLES) for record in records]
     for record, sensors in zip(records, each, strict=True):
         own = {sensor.role for sensor in sensors}
         if not roles & own:
             raise CrankscopeError(
                 f"it has no {' or '.join(sorted(roles))} channel to learn from",
-                "Give a channel that role in its rig, or leave the record out",
+                "Choose pressure as the sensor (--sensor pressure), or leave the record out"
+                if own == {"pressure"}
+                else "Give a channel that role in its rig, or leave the record out",
                 record.name,
             )
         roles &= own
     found: list[Sensor] = []
-    for role in filter(roles.__contains__, SENSOR_ROLES):
+    for role in filter(roles.__contains__, INPUT_ROLES):
         known: dict[str, Sensor] = {}
         for keyed in sorted((_by_key(sensors, role) for sensors in each), key=len, reverse=True):
             if not known or known.keys() & keyed.keys():  # otherwise the same sensors, under other names
@@ -58,8 +65,8 @@ def common_sensors(records: Sequence[Record], only: str | None = None) -> list[S
 
 def match_sensors(record: Record, spec: InputSpec) -> list[Channel | None]:
     """The record's channel for each of ``spec.sensors``, or None where it has none."""
-    available, matched = sensors_of(record), dict[Sensor, Sensor]()
-    for role in SENSOR_ROLES:
+    available, matched = sensors_of(record, INPUT_ROLES), dict[Sensor, Sensor]()
+    for role in INPUT_ROLES:
         wanted, own = _by_key(spec.sensors, role), _by_key(available, role)
         if own.keys() & (wanted.keys() | _by_key(spec.unused, role).keys()):
             matched |= {sensor: own[key] for key, sensor in wanted.items() if key in own}
@@ -82,7 +89,7 @@ def sensor_channels(record: Record, spec: InputSpec) -> list[Channel]:
     if present is None or (None in found and not spec.tolerant):
         missing = [sensor for sensor, channel in zip(spec.sensors, found, strict=True) if channel is None]
         roles = dict.fromkeys(sensor.role for sensor in missing)
-        if any(sensor.role in roles for sensor in sensors_of(record)):
+        if any(sensor.role in roles for sensor in sensors_of(record, INPUT_ROLES)):
             raise CrankscopeError(
                 f"the model needs the channel {keys_of(missing)}, which this record lacks",
                 "Add it to the record's rig, or train a model on the channels that the record has",

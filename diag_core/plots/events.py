@@ -47,10 +47,10 @@ def _envelope(sensor: SensorImpacts, high: bool, name: str, colour: str, width: 
 
 
 def _marks(rows: Sequence[MeasuredEvent], envelope: Trace) -> list[Trace]:
-    """A triangle under the envelope at each event that was found. It has no name, so it is not exported."""
+    """A triangle under the envelope at each event that was found."""
     found = [row for row in rows if row.found]
     marks = {
-        "type": "scatter", "mode": "markers", "showlegend": False,
+        "type": "scatter", "mode": "markers", "name": "events found", "showlegend": False,
         "x": [row.angle_deg for row in found], "y": [envelope["y"].min() - 3] * len(found),
         "text": [row.label for row in found], "hovertemplate": "%{text} found at %{x:.1f}°<extra></extra>",
         "marker": {"symbol": "triangle-up", "size": 11, "color": [theme.EVENT_COLOURS[r.event] for r in found]},

@@ -42,7 +42,7 @@ class Study(Table):
         ``"bigrut"``.
     each : str, optional
         A condition whose every value is split and trained separately.
-    sensors : sequence of {"all", "vibration", "sound"}
+    sensors : sequence of {"all", "vibration", "sound", "pressure"}
         The channels to learn from.
     per_class : sequence of int or "all"
         The most training windows of each class.
@@ -80,7 +80,9 @@ class Study(Table):
     models: tuple[str, ...] = Field(min_length=1)
     splits: tuple[str, ...] = Field(default=("acquisition",), min_length=1)
     each: str | None = None
-    sensors: tuple[Literal["all", "vibration", "sound"], ...] = Field(default=("all",), min_length=1)
+    sensors: tuple[Literal["all", "vibration", "sound", "pressure"], ...] = Field(
+        default=("all",), min_length=1
+    )
     per_class: tuple[PositiveInt | Literal["all"], ...] = Field(default=("all",), min_length=1)
     snr_db: tuple[Noise, ...] = Field(default=("clean",), min_length=1)
     test_snr_db: tuple[Noise, ...] = ()

@@ -1,44 +1,45 @@
-"""The parts of the Combustion page."""
+"""The Combustion page's views of a record, alone or under others."""
 
+from collections.abc import Sequence
 from typing import NoReturn
 
 import pandas as pd
 import streamlit as st
 
 from diag_core.errors import CrankscopeError
-from diag_core.plots.combustion import burn_figure, by_cycle_figure, pv_figure, tdc_figure
-from diag_core.records import Record
+from diag_core.plots.combustion import burn_figure, by_cycle_figure, pv_figure
 from diag_core.reports import html_report
 from diag_core.reports.combustion import combustion_sections, combustion_title
 from diag_core.signals.combustion import (
     PEGGINGS,
     Combustion,
     CombustionSettings,
-    Tdc,
     analyse_combustion,
+    describe_basis,
     describe_combustion,
-    describe_tdc,
-    find_tdc,
     summary_rows,
-    tdc_rows,
 )
-from diag_core.signals.combustion.settings import GAMMA_LIMITS, INTAKE_LIMITS_BAR
+from diag_core.signals.combustion.settings import GAMMA_LIMITS, INTAKE_LIMITS_BAR, KNOCK_THRESHOLD_LIMITS_BAR
 from diag_core.ui.job_panel import progress_bar
-from diag_core.ui.page import plain, workspace
-from diag_core.ui.pickers import aligned, record_key
+from diag_core.ui.page import messages, plain
+from diag_core.ui.pickers import aligned, record_names
 from diag_core.ui.widgets import (
     answer,
     chart_with_data,
     choose,
     choose_number,
     choose_position,
+    choose_several,
     download,
+    download_name,
     notes,
     switch,
     table,
 )
-from diag_core.workspace import replace_rig
 
+MOST_OVERLAID = 7
+LABEL_WIDTH_PX = 300
+"""Wide enough for the longest name of a figure with its unit."""
 PEGGING_NAMES = {
     "auto": "Automatic",
     "polytropic": "Fit the compression stroke",
@@ -52,7 +53,8 @@ def choose_settings() -> CombustionSettings:
     with st.popover("Method", icon=":material/tune:"):
         pegging = choose("Pegging", PEGGINGS, key="pegging", describe=PEGGING_NAMES.__getitem__)
         intake_bar = choose_number(
-            "Intake pressure (bar, absolute)", INTAKE_LIMITS_BAR, key="intake", default=1.0, step=0.05,
+            "Intake pressure (bar, absolute)", INTAKE_LIMITS_BAR, key="intake", step=0.05,
+            placeholder="The record's intake_bar, or 1",
             disabled=pegging not in ("auto", "intake"),
         )  # fmt: skip
         gamma = choose_number("Gamma", GAMMA_LIMITS, key="gamma", step=0.01, placeholder="As measured")
@@ -63,24 +65,52 @@ def choose_settings() -> CombustionSettings:
             )
             for end in ("from", "to")
         )  # fmt: skip
-    return CombustionSettings(
-        pegging, intake_bar or 1.0, gamma, (low_hz, high_hz) if low_hz and high_hz else None
-    )
+        threshold_bar = choose_number(
+            "Knock threshold (bar)", KNOCK_THRESHOLD_LIMITS_BAR, key="knock-threshold", step=0.1,
+            placeholder="0.5, or 4 times the noise",
+        )  # fmt: skip
+    band_hz = (low_hz, high_hz) if low_hz and high_hz else None
+    return CombustionSettings(pegging, intake_bar, gamma, band_hz, threshold_bar)
+
+
+def choose_overlaid(records: pd.DataFrame, record_id: str) -> list[str]:
+    """The ids of other records to draw over this one."""
+    names = record_names(records)
+    return choose_several(
+        "Overlay", [other for other in names if other != record_id], key="with", describe=names.__getitem__,
+        max_selections=MOST_OVERLAID, placeholder="Other records", width=400,
+    )  # fmt: skip
 
 
 def analysed(record_id: str, settings: CombustionSettings) -> Combustion:
     """A stored record's combustion. With a rig that allows none, the page ends by saying why."""
     try:
-        cycles = aligned(record_id)
-        known = st.session_state.get("combustion")
-        if not known or known[0] != settings or known[1].cycles is not cycles:
-            with progress_bar() as progress:
-                known = st.session_state["combustion"] = (
-                    settings,
-                    analyse_combustion(cycles, settings, progress),
-                )
+        return _combustion(record_id, settings)
     except CrankscopeError as error:
         _refuse(record_id, error)
+
+
+def overlaid(ids: Sequence[str], combustion: Combustion, settings: CombustionSettings) -> list[Combustion]:
+    """The combustion of the records that can share ``combustion``'s axes. Each other one gets a message."""
+    found = []
+    for record_id in ids:
+        with messages():
+            other = _combustion(record_id, settings)
+            combustion.check_comparable(other)
+            found.append(other)
+    return found
+
+
+def _combustion(record_id: str, settings: CombustionSettings) -> Combustion:
+    """Analysed again only when the settings or the alignment change. The last few are kept."""
+    cycles, kept = aligned(record_id), st.session_state.setdefault("combustion", {})
+    known = kept.pop(record_id, None)
+    if not known or known[0] != settings or known[1].cycles is not cycles:
+        with progress_bar() as progress:
+            known = settings, analyse_combustion(cycles, settings, progress)
+    kept[record_id] = known
+    if len(kept) > MOST_OVERLAID + 1:
+        del kept[next(iter(kept))]
     return known[1]
 
 
@@ -92,70 +122,55 @@ def choose_cycle(combustion: Combustion) -> int | None:
     return None
 
 
-def show_combustion(record_id: str, combustion: Combustion, view: str, cycle: int | None) -> None:
+def show_combustion(
+    record_id: str,
+    rig_name: str,
+    combustion: Combustion,
+    others: Sequence[Combustion],
+    view: str,
+    cycle: int | None,
+) -> None:
     simulated = combustion.cycles.record.simulated
-    answer(describe_combustion(combustion), simulated=simulated)
-    notes(combustion.notes)
+    answer(describe_combustion(combustion, cycle), simulated=simulated)
+    notes([describe_basis(combustion, rig_name), *combustion.notes])
+    notes(f"{other.cycles.record.name}. {describe_basis(other)}" for other in others)
     if any(finding.severity == "setup" for finding in combustion.findings):
         _link_to_rig(record_id)
     if view == "burn":
-        chart_with_data(burn_figure(combustion, cycle), "burn")
+        chart_with_data(burn_figure(combustion, cycle, others), "burn")
     elif view == "pv":
-        _show_loops(combustion, cycle)
+        _show_loops(combustion, others, cycle)
     else:
-        chart_with_data(by_cycle_figure(combustion), "cycle-by-cycle")
+        chart_with_data(by_cycle_figure(combustion, others), "cycle-by-cycle")
     if view == "cycles":
         table(combustion.to_frame().round(3), "combustion-by-cycle")
     else:
-        st.caption("Means over the cycles. Angles are each cylinder's own.")
-        table(pd.DataFrame(summary_rows(combustion)), "combustion-summary", height="content", width="content")
+        st.caption(
+            f"{'Means over the cycles' if cycle is None else 'This cycle'}. Angles are each cylinder's own."
+        )
+        table(
+            pd.DataFrame(summary_rows(combustion, cycle, others)), "combustion-summary", height="content",
+            width="content", column_config={"Quantity": st.column_config.Column(width=LABEL_WIDTH_PX, pinned=True)},
+        )  # fmt: skip
         download(combustion.to_frame, "combustion-by-cycle", "Download every cycle")
     st.download_button(
         "Download the report",
-        lambda: html_report(combustion_title(combustion), combustion_sections(combustion), simulated=simulated),
-        "combustion.html", "text/html", icon=":material/description:", on_click="ignore",
+        lambda: html_report(
+            combustion_title(combustion), combustion_sections(combustion, rig_name), simulated=simulated
+        ),
+        download_name("combustion.html"), "text/html", icon=":material/description:", on_click="ignore",
     )  # fmt: skip
 
 
-def show_tdc(record_id: str, records: pd.DataFrame) -> None:
-    """TDC from this record, and a button that applies it to every record of its rig."""
-    record, rig_name = workspace().open_record(record_id), str(records.loc[record_id, "rig"])
-    try:
-        tdc = _tdc(record_key(record_id, record), record)
-    except CrankscopeError as error:
-        st.caption("TDC is found from the pressure in a cylinder that does not fire.")
-        st.warning(plain(error))
-        return
-    answer(describe_tdc(tdc), simulated=record.simulated)
-    notes(tdc.notes)
-    chart_with_data(tdc_figure(tdc, simulated=record.simulated), "tdc")
-    table(pd.DataFrame(tdc_rows(tdc)), "tdc", width="content")
-    if tdc.changes_rig:
-        users = int((records["rig"] == rig_name).sum())
-        st.caption(
-            plain(f"Nothing changes until you apply it. Records that use the rig '{rig_name}': {users}.")
-        )
-        label = plain(f"Set {tdc.key} to {tdc.new_deg:g} in this rig")
-        if st.button(label, type="secondary" if tdc.confirms_rig else "primary"):
-            with progress_bar() as progress:
-                replace_rig(workspace(), rig_name, tdc.rig, progress)
-            st.rerun()
-
-
-@st.cache_resource(max_entries=8, show_spinner="Finding TDC")
-def _tdc(key: str, _record: Record) -> Tdc:
-    return find_tdc(_record)
-
-
-def _show_loops(combustion: Combustion, cycle: int | None) -> None:
+def _show_loops(combustion: Combustion, others: Sequence[Combustion], cycle: int | None) -> None:
     if all(result.mean.volume_l is None for result in combustion.cylinders):
         st.info("A p-V diagram needs the TDC, the engine's geometry and pressure in a known unit.")
         return
     linear, logarithmic = st.columns(2)
     with linear:
-        chart_with_data(pv_figure(combustion, cycle), "p-v")
+        chart_with_data(pv_figure(combustion, cycle, others), "p-v")
     with logarithmic:
-        chart_with_data(pv_figure(combustion, cycle, logarithmic=True), "log-p-log-v")
+        chart_with_data(pv_figure(combustion, cycle, others, logarithmic=True), "log-p-log-v")
 
 
 def _link_to_rig(record_id: str) -> None:

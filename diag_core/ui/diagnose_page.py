@@ -25,9 +25,18 @@ from diag_core.reports.diagnosis import (
 from diag_core.reports.html import html_report
 from diag_core.ui.job_panel import job_panel, progress_bar
 from diag_core.ui.model_picker import available_models, loaded, pick_model
-from diag_core.ui.page import plain, workspace
+from diag_core.ui.page import SHOWN_RECORD, plain, workspace
 from diag_core.ui.pickers import record_names
-from diag_core.ui.widgets import answer, chart, chart_with_data, choose, choose_several, notes, table
+from diag_core.ui.widgets import (
+    answer,
+    chart,
+    chart_with_data,
+    choose,
+    choose_several,
+    download_name,
+    notes,
+    table,
+)
 from diag_core.workspace.model_store import StoredModel
 from diag_core.workspace.verdicts import (
     ENGINE,
@@ -152,6 +161,7 @@ def batch_view(found: Mapping[str, Diagnosis]) -> str:
 
 
 def record_view(found: Diagnosis, model: StoredModel, record_id: str) -> None:
+    st.session_state[SHOWN_RECORD] = found.file
     if found.refusal:
         st.warning(plain(f"{found.file}: {verdict_sentence(found)}"), icon=":material/block:")
         return
@@ -185,7 +195,7 @@ def actions(found: Mapping[str, Diagnosis], model: StoredModel, record_id: str) 
         st.download_button(
             "Download the report",
             report,
-            "diagnosis.html",
+            download_name("diagnosis.html") if len(diagnoses) == 1 else "diagnosis.html",
             "text/html",
             icon=":material/description:",
             on_click="ignore",

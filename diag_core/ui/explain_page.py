@@ -18,7 +18,7 @@ from diag_core.signals import Cycles
 from diag_core.ui.model_picker import describe_model, loaded
 from diag_core.ui.page import messages, plain, workspace
 from diag_core.ui.pickers import aligned, pick_cylinder, record_key
-from diag_core.ui.widgets import answer, chart, chart_with_data, choose, notes, table
+from diag_core.ui.widgets import answer, chart, chart_with_data, choose, download_name, notes, table
 from diag_core.workspace.model_store import StoredModel
 
 _PERCENT = (
@@ -125,7 +125,7 @@ def shares_view(found: Explanation) -> None:
         lambda: html_report(
             explanation_title(found), explanation_sections(found, shown), simulated=found.simulated
         ),
-        "explanation.html",
+        download_name("explanation.html"),
         icon=":material/download:",
         on_click="ignore",
     )

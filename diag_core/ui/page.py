@@ -17,6 +17,8 @@ _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16" fill="none" stroke="#2E8FCB" stroke-width="2">'
     '<path d="M0 13h3c3 0 3-11 5-11s2 11 5 11h3"/></svg>'
 )
+SHOWN_RECORD = "shown_record"
+"""The key in the session's state of the name of the record that this run of the page shows."""
 _TIGHTER = "<style>[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem }</style>"
 
 
@@ -46,6 +48,7 @@ def messages() -> Iterator[None]:
 def page(title: str) -> Iterator[None]:
     st.set_page_config(page_title=f"{title} · Crankscope", page_icon=_ICON, layout="wide")
     st.html(_TIGHTER)
+    st.session_state.pop(SHOWN_RECORD, None)
     st.header(title, anchor=False)
     require_user()
     with messages():

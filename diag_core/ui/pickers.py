@@ -11,7 +11,7 @@ from diag_core.records import Record
 from diag_core.signals import Cycles, Mark, align, anchor_cycles
 from diag_core.signals.anchor import MARKS
 from diag_core.ui.job_panel import progress_bar
-from diag_core.ui.page import nothing_yet, plain, workspace
+from diag_core.ui.page import SHOWN_RECORD, nothing_yet, plain, workspace
 from diag_core.ui.widgets import choose, choose_number, choose_several
 
 _ORIGINS = {False: "Real", True: "Simulated"}
@@ -45,6 +45,7 @@ def pick_record(records: pd.DataFrame, *, default: str | None = None) -> str:
         describe=names.__getitem__,
     )
     st.session_state["last_record"] = st.query_params["record"] = chosen
+    st.session_state[SHOWN_RECORD] = records.loc[chosen, "name"]
     return chosen
 
 

@@ -60,7 +60,7 @@ def _expert_options(records: pd.DataFrame, model: str) -> dict[str, Any]:
                 "seeds": st.number_input("Seeds", 1, MAX_SEEDS, 1),
                 "trials": st.number_input("Tuning trials", 0, MAX_TRIALS, 0),
                 "sensor": st.selectbox(
-                    "Sensor", ["vibration", "sound"], None, placeholder="All that the model takes"
+                    "Sensor", ["vibration", "sound", "pressure"], None, placeholder="All that the model takes"
                 ),
                 "healthy": st.selectbox(
                     "Healthy label", records["label"].unique(), None, placeholder="By its name"

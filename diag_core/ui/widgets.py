@@ -1,11 +1,12 @@
 """Answers, figures, tables, and choices that live in the URL."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import streamlit as st
 
-from diag_core.ui.page import plain
+from diag_core.ui.page import SHOWN_RECORD, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,9 +25,20 @@ def notes(sentences: Iterable[str]) -> None:
         st.caption(f":material/info: {plain(sentence)}")
 
 
+def download_name(name: str) -> str:
+    """``name`` after that of the record which the page shows, if it shows one."""
+    stem = re.sub(r"\.\w+$", "", st.session_state.get(SHOWN_RECORD, ""))
+    stem = re.sub(r"[^\w.-]+", "_", stem).strip("._")
+    return f"{stem[-80:]}-{name}" if stem else name
+
+
 def chart(figure: "go.Figure", name: str, *, config: dict[str, Any] | None = None, **options: Any) -> Any:
     """A figure whose camera button saves ``name``.png. The name must be unique on its page."""
-    config = {"displaylogo": False, "toImageButtonOptions": {"filename": name, "scale": 2}, **(config or {})}
+    config = {
+        "displaylogo": False,
+        "toImageButtonOptions": {"filename": download_name(name), "scale": 2},
+        **(config or {}),
+    }
     return st.plotly_chart(figure, key=f"chart:{name}", config=config, **options)
 
 
@@ -41,7 +53,7 @@ def download(
         return table_to_csv(rows() if callable(rows) else rows)
 
     st.download_button(
-        label, content, f"{name}.csv", "text/csv", key=f"csv:{name}", icon=":material/download:",
+        label, content, download_name(f"{name}.csv"), "text/csv", key=f"csv:{name}", icon=":material/download:",
         type="tertiary", on_click="ignore",
     )  # fmt: skip
 

@@ -17,8 +17,16 @@ def test_the_demo_shows_its_burn_its_loops_and_its_cycles(demo_tab):
     assert pd.read_csv(tab.download("Download every cycle"))["ca50_deg"].between(365, 385).all()
     tab.open("Combustion?view=pv&single=True&cycle=3&pegging=intake&intake=1.5&gamma=nonsense")
     assert tab.trace_names(1) == ["Cylinder 2, cycle 3"] and not tab.errors()
-    assert tab.click("Cycle by cycle", role="radio").trace_names() == ["Cylinder 2"] * 5
-    tab.click("Find TDC", role="radio").see("that of a fired cylinder")
+    tab.see(re.compile(r"Cycle 3\. Cylinder 2: net IMEP [\d.]+ bar, peak"))
+    with tab.page.expect_download() as saved:
+        tab.page.get_by_role("button", name="Download the figure's data").first.click()
+    assert re.fullmatch(r".+_load\d+.*-p-v-data.csv", saved.value.suggested_filename)
+    assert pd.read_csv(saved.value.path()).filter(like="Pressure").max().item() > 40
+    assert tab.click("Cycle by cycle", role="radio").trace_names()[:5] == ["Cylinder 2"] * 5
+    tab.click("p-V", role="radio").select("Overlay", "I19")
+    tab.page.keyboard.press("Escape")
+    assert len(tab.trace_names()) == 2 and not tab.errors()
+    tab.open("Combustion?view=tdc&from=record").see("that of a fired cylinder")
 
 
 def test_a_bare_rig_is_asked_for_its_geometry_and_gets_its_tdc_only_when_applied(
@@ -32,14 +40,17 @@ def test_a_bare_rig_is_asked_for_its_geometry_and_gets_its_tdc_only_when_applied
     import_paths(Workspace(own_workspace), [path], record.rig.model_copy(update={"engine": bare}))
 
     def stored_deg():
-        (rig,) = Workspace(own_workspace).rigs().values()
-        return rig.channel[1].tdc_after_mark_deg
+        workspace = Workspace(own_workspace)
+        return workspace.open_record(workspace.records().index[0]).rig.channel[1].tdc_after_mark_deg
 
     tab.open("Combustion").see(re.compile(r"Cylinder 2: peak pressure [\d.]+ bar at"))
     tab.see("lacks bore_mm")
     tab.click("p-V", role="radio").see("A p-V diagram needs")
     tab.click("Find TDC", role="radio").see("later than the rig says")
+    tab.click("in this rig")
     assert stored_deg() == 111
-    tab.click("in this rig").see("so the two agree")
+    tab.click("Apply it").see("so the two agree")
     assert stored_deg() == pytest.approx(114, abs=0.5)
+    tab.open("Combustion?view=tdc").click("Undo the last change").see("later than the rig says")
+    assert stored_deg() == 111 and len(Workspace(own_workspace).rigs()) == 1
     assert not tab.errors()

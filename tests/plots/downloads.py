@@ -36,7 +36,7 @@ def check_download(figure):
     columns = list(table.reset_index().select_dtypes(["number", "bool"]).to_numpy(float).T)
 
     def same(saved, shown):
-        return len(saved) == len(shown) and np.allclose(saved, shown, rtol=1e-5, atol=0, equal_nan=True)
+        return len(saved) == len(shown) and np.allclose(saved, shown, rtol=1e-5, atol=1e-30, equal_nan=True)
 
     for name, *axes in drawn(figure):
         axes = [values for axis in axes if axis is not None and (values := numbers(axis)) is not None]

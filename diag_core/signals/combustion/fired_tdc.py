@@ -24,10 +24,12 @@ class CompressionTdc:
 
 
 def tdc_from_compression(engine: Engine, pressure: np.ndarray) -> CompressionTdc | None:
-    """TDC of one unpegged cycle (point,) with its peak in the middle. None if no compression fits."""
+    """TDC of one unpegged cycle (point,) with its peak in the middle. None with no geometry, or no fit."""
     start_deg = FIRED_TDC.start_four_stroke_deg if engine.strokes == 4 else FIRED_TDC.start_two_stroke_deg
     angle_deg, rise = _by_degree(after_tdc_deg(engine, len(pressure)), pressure, start_deg)
-    if len(rise) <= FIRED_TDC.least_deg:
+    if len(rise) <= FIRED_TDC.least_deg or not (
+        engine.stroke_mm and engine.rod_mm and engine.compression_ratio
+    ):
         return None
     tdcs_deg, exponents = np.arange(*FIRED_TDC.tdcs_deg), np.arange(*FIRED_TDC.exponents)
     log_volume = np.log(relative_volume(engine, engine.tdc_deg + angle_deg - tdcs_deg[:, None]))

@@ -14,6 +14,7 @@ from diag_core.engine import Engine, wrap_deg
 from diag_core.engine.geometry import relative_volume
 from diag_core.errors import MissingSettingError
 from diag_core.signals.combustion.findings import Finding
+from diag_core.signals.combustion.fired_tdc import tdc_from_compression
 from diag_core.signals.combustion.pressure import Sensor
 from diag_core.signals.combustion.settings import TDC
 from diag_core.signals.combustion.thermodynamics import after_tdc_deg, fit_compression, swing
@@ -61,7 +62,7 @@ class MotoredPeak:
 def motored_peak(sensor: Sensor) -> MotoredPeak | None:
     """The peak and the loss angle of a sensor that was placed on its peak. None if its cylinder fires."""
     engine, pressure = sensor.own.engine, sensor.typical()
-    if not is_unfired(engine, pressure):
+    if not is_unfired(engine, pressure) or _peaks_after_compression(sensor):
         return None
     peaks_deg, mean = _fit_peaks_deg(engine, pressure), pressure.mean(axis=0)
     angle_deg = after_tdc_deg(engine, len(mean))
@@ -80,6 +81,12 @@ def motored_peak(sensor: Sensor) -> MotoredPeak | None:
         sensor.channel.unit,
         findings,
     )
+
+
+def _peaks_after_compression(sensor: Sensor) -> bool:
+    """Whether the compression puts TDC well before the peak. A steady, well-timed burn can look symmetric."""
+    found = tdc_from_compression(sensor.own.engine, sensor.mean)
+    return found is not None and found.after_middle_deg < -2 * (found.uncertainty_deg + sensor.ripple_deg)
 
 
 def _loss(sensor: Sensor, centred: np.ndarray) -> tuple[float, float, tuple[Finding, ...]]:

@@ -13,7 +13,7 @@ from diag_core.signals.angle_track import AngleReference
 from diag_core.signals.combustion.fired_tdc import tdc_from_compression
 from diag_core.signals.combustion.knock import without_ringing
 from diag_core.signals.combustion.settings import FIRED_TDC, PRESSURE, TDC
-from diag_core.signals.combustion.thermodynamics import window
+from diag_core.signals.combustion.thermodynamics import rough_imep, window
 from diag_core.signals.cycles import POINTS, Cycles, Index, cut_cycles
 from diag_core.signals.resample import sample_positions
 
@@ -158,16 +158,24 @@ def place_sensor(cycles: Cycles, channel: Channel, *, on_peak: bool = False) -> 
 
 def place_on_compression(cycles: Cycles, sensor: Sensor) -> Sensor:
     """Give a sensor of a record in relative angle the TDC that its own compression shows, if it shows one."""
-    engine = cycles.engine
-    if cycles.absolute or not (engine.stroke_mm and engine.rod_mm and engine.compression_ratio):
+    found = None if cycles.absolute else tdc_from_compression(cycles.engine, sensor.mean)
+    if found is None:
         return sensor
-    found = tdc_from_compression(engine, sensor.mean)
-    uncertainty_deg = hypot(found.uncertainty_deg, FIRED_TDC.ripples * sensor.ripple_deg) if found else np.inf
-    if found is None or uncertainty_deg > FIRED_TDC.most_error_deg:
+    uncertainty_deg = hypot(found.uncertainty_deg, _fired_ripple_deg(sensor, found.after_middle_deg))
+    if uncertainty_deg > FIRED_TDC.most_error_deg:
         return sensor
     shift_deg, channel = sensor.shift_deg + found.after_middle_deg, cycles.record.channel(sensor.channel.key)
     own = _shifted(replace(cycles, points=sensor.own.points), channel, shift_deg)
     return Sensor(own.record.channel(channel.key), sensor.cylinder, own, shift_deg, None, uncertainty_deg)
+
+
+def _fired_ripple_deg(sensor: Sensor, tdc_after_middle_deg: float) -> float:
+    """`Sensor.ripple_deg` under load. Up to four cylinders each fires alone, so they smooth it less."""
+    engine = sensor.own.engine
+    centred = np.roll(sensor.mean, -round(tdc_after_middle_deg / sensor.own.angle_deg[1]))
+    load_bar = max(float(rough_imep(engine, centred)), 0) if sensor.in_bar else FIRED_TDC.full_load_bar
+    alone = engine.cylinders if engine.cylinders <= 4 else 1
+    return sensor.ripple_deg * alone * (1 + load_bar / FIRED_TDC.ripple_doubles_bar)
 
 
 def _shifted(cycles: Cycles, channel: Channel, shift_deg: float) -> Cycles:

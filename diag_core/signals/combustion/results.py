@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from diag_core.errors import CrankscopeError
 from diag_core.signals.combustion import wording
 from diag_core.signals.combustion.calibration import Calibration, Traces
 from diag_core.signals.combustion.findings import Finding
@@ -169,6 +170,19 @@ class Combustion:
         rig, cycles = self.cycles.record.rig, self.cycles
         settings = tdc_settings(rig) if rig and cycles.absolute and not cycles.track.anchored else []
         return next((setting for setting in settings if setting.angle_deg is not None), None)
+
+    def check_comparable(self, other: "Combustion") -> None:
+        """Refuse another record that cannot share this one's axes of angle and pressure."""
+        ours, theirs = (
+            (each.cycles.engine.strokes, each.cylinders[0].calibration.sensor.channel.unit)
+            for each in (self, other)
+        )
+        if ours != theirs:
+            raise CrankscopeError(
+                "its strokes or its unit of pressure differ, so it is not overlaid",
+                "Give both rigs the sensor's unit and scale",
+                other.cycles.record.name,
+            )
 
     def performance(self) -> dict[str, float]:
         """BMEP, FMEP, fuel consumption and efficiency of the whole engine. NaN without torque or fuel flow."""

@@ -207,8 +207,10 @@ class FiredTdcSettings:
     least_error_deg: float = 1.0
     """The uncertainty is what the residual allows, joined with this: the spread of loss angles, and what a
     compression ratio that is 5% off does."""
-    ripples: float = 1.0
-    """A fired cylinder's unmeasured speed ripple counts as this multiple of a motored one's."""
+    ripple_doubles_bar: float = 3.0
+    """Each such step of IMEP adds as much speed ripple as compression alone makes, on the simulator's flywheels."""
+    full_load_bar: float = 10.0
+    """The IMEP assumed for that where the pressure has no unit."""
     most_error_deg: float = 5.0
     """With more doubt than this IMEP could be a third off, and TDC is taken as unknown."""
 

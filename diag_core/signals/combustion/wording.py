@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import isfinite
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -114,8 +115,8 @@ FIGURES: dict[str, tuple[str, str | None]] = {
     "compression_exponent": ("Exponent of compression", ""),
     "gamma": ("Gamma used", ""),
     "pegging": ("Pegging", None),
-    "bmep_bar": ("BMEP", "bar"),
-    "fmep_bar": ("FMEP", "bar"),
+    "bmep_bar": ("BMEP of the engine", "bar"),
+    "fmep_bar": ("FMEP of the engine", "bar"),
     "brake_power_kw": ("Brake power", "kW"),
     "mechanical_efficiency_pct": ("Mechanical efficiency", "%"),
     "bsfc_g_kwh": ("Brake specific fuel consumption", "g/kWh"),
@@ -172,22 +173,44 @@ def figure_label(key: str) -> str:
     return f"{title} ({unit})" if unit else title
 
 
-def summary_rows(combustion: Combustion, cycle: int | None = None) -> list[dict[str, str]]:
+def overlay_names(shown: Sequence[Combustion]) -> dict[CylinderCombustion, str]:
+    """A distinct name for each cylinder of each record. Among several records it starts with the record's."""
+    files = [PurePosixPath(each.cycles.record.name).name for each in shown]
+    if len(set(files)) < len(files):
+        files = [f"{n}: {each.cycles.record.name}" for n, each in enumerate(shown, 1)]
+    names = {}
+    for each, file in zip(shown, files, strict=True):
+        for result in each.cylinders:
+            both = file if len(each.cylinders) == 1 else f"{file}, {each.name(result)}"
+            names[result] = each.name(result) if len(shown) == 1 else both
+    return names
+
+
+def summary_rows(
+    combustion: Combustion, cycle: int | None = None, others: Sequence[Combustion] = ()
+) -> list[dict[str, str]]:
     """The summary to read: a row for each known quantity, and a column for each cylinder.
 
-    ``cycle`` is a row of each cylinder's table, or None for the means. The engine's own figures have a column of
-    their own, unless there is one cylinder.
+    ``cycle`` is a row of each cylinder's table, or None for the means. The engine's own figures stand in its first
+    cylinder's column. ``others`` are further records, which add the conditions in which the records differ.
     """
-    columns = {combustion.name(result): figures for result, figures in _summaries(combustion, cycle)}
-    engine = {key: value for key, value in combustion.performance().items() if isfinite(value)}
-    if engine and cycle is None:
-        columns.setdefault(next(iter(columns)) if len(columns) == 1 else "Engine", {}).update(engine)
+    shown, columns, conditions = [combustion, *others], {}, {}
+    names = overlay_names(shown)
+    for each in shown:
+        for n, (result, figures) in enumerate(_summaries(each, cycle)):
+            columns[names[result]] = figures | (each.performance() if cycle is None and not n else {})
+            conditions[names[result]] = each.cycles.record.conditions
     rows = [
+        {"Quantity": key, **{name: given.get(key, "–") for name, given in conditions.items()}}
+        for key in dict.fromkeys(key for given in conditions.values() for key in given)
+        if len({given.get(key) for given in conditions.values()}) > 1
+    ]
+    rows += [
         {"Quantity": figure_label(key), **{name: _cell(key, c.get(key)) for name, c in columns.items()}}
         for key in FIGURES
     ]
-    if combustion.cycles.record.simulated:
-        rows.append({"Quantity": "Data", **dict.fromkeys(columns, "simulated")})
+    origins = {names[r]: each.cycles.record.simulated for each in shown for r in each.cylinders}
+    rows.append({"Quantity": "Data", **{name: "simulated" if origins[name] else "–" for name in columns}})
     return [row for row in rows if any(row[name] != "–" for name in columns)]
 
 

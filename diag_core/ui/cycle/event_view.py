@@ -20,7 +20,17 @@ from diag_core.ui.cycle.frame import Selection, most_similar_first, pick_channel
 from diag_core.ui.job_panel import progress_bar
 from diag_core.ui.page import messages
 from diag_core.ui.pickers import aligned, record_names
-from diag_core.ui.widgets import answer, chart, chart_with_data, choose, choose_several, notes, switch, table
+from diag_core.ui.widgets import (
+    answer,
+    chart,
+    chart_with_data,
+    choose,
+    choose_several,
+    download_name,
+    notes,
+    switch,
+    table,
+)
 
 WHOLE = "Whole cycle"
 
@@ -53,7 +63,7 @@ def measured_events(selection: Selection, cycles: Cycles) -> None:
     st.download_button(
         "Download the report",
         lambda: html_report(events_title(analysis), events_sections(analysis), simulated=analysis.simulated),
-        "events.html", "text/html", icon=":material/description:", on_click="ignore",
+        download_name("events.html"), "text/html", icon=":material/description:", on_click="ignore",
     )  # fmt: skip
     notes(event_notes(analysis))
 

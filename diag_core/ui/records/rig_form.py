@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import streamlit as st
 
-from diag_core.engine import PRESETS, ROLES, VALVES, Rig, Valve, rig_to_toml
+from diag_core.engine import PRESETS, ROLES, VALVES, Engine, Rig, Valve, rig_to_toml, valve_timing_deg
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.quality import suggest_channels
 from diag_core.records import Channel, Record, read_lift_table, with_rig
@@ -156,7 +156,7 @@ def _lift_table(valve: Valve, kept: Any, strokes: int, key: str) -> Any:
         keep = kept and st.checkbox(
             f"Keep its {valve} lift table of {len(kept):,} points", True, key=f"{key}:keep"
         )
-        return kept if keep else None
+        return _with_timing(valve, kept, strokes) if keep else None
     with st.container(horizontal=True):
         options = given(inputs(_TABLE, {}, key), _TABLE)
     with workspace().scratch() as scratch:
@@ -172,6 +172,19 @@ def _lift_table(valve: Valve, kept: Any, strokes: int, key: str) -> Any:
     if strokes == 4 and not 0 <= angle_deg - _STROKE_START_DEG[valve] <= 180:
         st.warning(
             f"That is outside the {valve} stroke. Check where the file has its firing TDC: often at 0°."
+        )
+    return _with_timing(valve, table, strokes)
+
+
+def _with_timing(valve: Valve, table: Any, strokes: int) -> Any:
+    """Say where a lift table has the valve open and close, and return the table."""
+    engine = Engine.parse({"cylinders": 1, "strokes": strokes, "valves": {f"{valve}_lift_mm": table}})
+    opens_deg, closes_deg = valve_timing_deg(engine, valve)
+    if opens_deg is None or closes_deg is None:
+        st.warning("By this table the valve never shuts. Give its angles above.")
+    else:
+        st.caption(
+            f"It opens at {opens_deg:.1f}° and seats at {closes_deg:.1f}°, unless you give angles above."
         )
     return table
 

@@ -118,7 +118,11 @@ def test_another_cylinder_of_a_one_cycle_table_gets_its_own_angle():
         ({"rows": slice(None, None, 20)}, {"knock_bar"}, "kHz or more"),
         ({"rows": slice(1800, 5400)}, {"imep_net_bar"}, "all round"),
         ({"rows": slice(2700, 4600)}, {"imep_net_bar", "imep_gross_bar"}, "all round"),
-        ({"tdc": ""}, {"imep_net_bar", "imep_gross_bar", "ca50_deg", "peak_angle_deg"}, "relative"),
+        (
+            {"tdc": "", "engine": ENGINE.replace("compression_ratio = 10", "")},
+            {"imep_net_bar", "imep_gross_bar", "ca50_deg", "peak_angle_deg"},
+            "relative",
+        ),
         (
             {"tdc": "firing_tdc_deg = 40"},
             {"imep_net_bar", "imep_gross_bar", "ca50_deg", "peak_angle_deg"},

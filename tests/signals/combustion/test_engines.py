@@ -66,15 +66,35 @@ def test_knock_has_its_amplitude_at_any_speed_and_is_not_counted_as_rate_of_rise
     assert found["max_rise_bar_per_deg"].mean() < 1.15 * quiet["max_rise_bar_per_deg"].mean()
 
 
-def test_relative_angles_give_peak_pressure_and_no_imep():
-    simulation = simulate(Scenario(seconds=1, channels=("pressure",), load_pct=0))
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"load_pct": 0},
+        {"load_pct": 90, "channels": ("pressure", "encoder")},
+        {"engine": CAR, "rpm": 3000, "load_pct": 60},
+        {"engine": PRESETS["Single-cylinder petrol"], "rpm": 2600, "load_pct": 70},
+    ],
+)
+def test_with_no_mark_the_compression_gives_tdc_and_imep_within_their_uncertainty(settings):
+    simulation = simulate(Scenario(**{"seconds": 1, "channels": ("pressure",), **settings}))
     combustion = analyse_combustion(align(simulation.record))
     summary = combustion.cylinders[0].summary()
-    assert np.isnan([summary[key] for key in ("imep_net_bar", "ca50_deg", "peak_angle_deg")]).all()
-    assert summary["peak_pressure_bar"] == pytest.approx(
-        simulation.truth.combustion_of(2)["peak_pressure_bar"].mean(), rel=0.01
+    truth = simulation.truth.combustion_of(summary["cylinder"])
+    error_bar = abs(summary["imep_net_bar"] - truth["imep_net_bar"].mean())
+    assert error_bar < summary["imep_uncertainty_bar"] < 1.2
+    assert abs(summary["ca10_deg"] - truth["ca10_deg"].mean()) < summary["tdc_uncertainty_deg"]
+    assert summary["peak_pressure_bar"] == pytest.approx(truth["peak_pressure_bar"].mean(), rel=0.01)
+    assert "±" in describe_combustion(combustion)
+
+
+def test_with_no_mark_and_much_ripple_there_is_a_peak_pressure_and_no_imep():
+    single = Scenario(
+        PRESETS["Single-cylinder petrol"], rpm=1500, load_pct=90, seconds=1, channels=("pressure",)
     )
-    assert "IMEP" not in describe_combustion(combustion)
+    combustion = analyse_combustion(align(simulate(single).record))
+    summary = combustion.cylinders[0].summary()
+    assert np.isnan([summary[key] for key in ("imep_net_bar", "ca50_deg", "peak_angle_deg")]).all()
+    assert summary["peak_pressure_bar"] > 20 and "IMEP" not in describe_combustion(combustion)
 
 
 def test_a_dead_sensor_and_a_hole_cost_only_their_own_results():
