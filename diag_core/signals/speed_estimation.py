@@ -229,7 +229,7 @@ def _speeds_to_try(low_hz: float, high_hz: float) -> tuple[np.ndarray, np.ndarra
     return speeds_hz, np.where(rare, WINDOW.rare_speed_weight, 1).astype(np.float32)
 
 
-def find_speed_path(streams: Streams, engine: Engine, low_hz: float, high_hz: float) -> SpeedPath:
+def find_speed_path(streams: Streams, engine: Engine, low_hz: float, high_hz: float, orders: int | None = None) -> SpeedPath:
     """The best path through the cycle rates from ``low_hz`` to ``high_hz``, in streams from `whitened_streams`."""
     time_s = np.arange(0, streams.time_s[-1] + PATH.frame_s, PATH.frame_s)
     speeds_hz = np.exp(np.arange(np.log(low_hz), np.log(high_hz), PATH.speed_step))
@@ -238,7 +238,7 @@ def find_speed_path(streams: Streams, engine: Engine, low_hz: float, high_hz: fl
     spectra = scipy.fft.rfft(np.array([streams.values[0], *envelopes]), size)
     groups = np.array_split(speeds_hz, -(-len(speeds_hz) // PATH.speeds_per_window))
     scores = np.concatenate(
-        [_frame_scores(spectra, size / streams.rate_hz, engine, group, time_s) for group in groups], axis=2
+        [_frame_scores(spectra, size / streams.rate_hz, engine, group, time_s, orders or max(40, 6 * engine.cylinders)) for group in groups], axis=2
     )
     moves, speeds = _viterbi(scores)
     return SpeedPath(time_s, speeds_hz[speeds], scores[np.arange(len(time_s)), moves, speeds])
@@ -296,13 +296,13 @@ def _coherence(firing_turns: np.ndarray, count: int) -> np.ndarray:
 
 
 def _frame_scores(
-    spectra: np.ndarray, span_s: float, engine: Engine, speeds_hz: np.ndarray, time_s: np.ndarray
+    spectra: np.ndarray, span_s: float, engine: Engine, speeds_hz: np.ndarray, time_s: np.ndarray, orders: int
 ) -> np.ndarray:
     """(frame, move, speed), for speeds near enough to share a window. ``spectra`` cover ``span_s``."""
     centre_hz = np.sqrt(speeds_hz[0] * speeds_hz[-1])
     cycles = int(np.clip(PATH.window_s * centre_hz, *PATH.window_cycles))
     window_s = cycles / centre_hz
-    top_hz = min(max(40, 6 * engine.cylinders) * centre_hz, 0.9 * spectra.shape[1] / span_s)
+    top_hz = min(orders * centre_hz, 0.9 * spectra.shape[1] / span_s)
     points, bins = scipy.fft.next_fast_len(int(2.2 * top_hz * window_s), real=True), int(top_hz * window_s)
     size = scipy.fft.next_fast_len(int(OVERSAMPLING * points / window_s * span_s), real=True)
     rate_hz = size / span_s

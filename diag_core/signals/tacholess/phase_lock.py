@@ -93,7 +93,7 @@ def refine_speed(streams: Streams, turns: np.ndarray) -> np.ndarray:
         away = np.abs(fft.fftfreq(SHIFTS))
         slips = _best_shifts(match - np.where(away < 0.1, 30 * away, np.inf), 0.008)
         slips = np.pad((slips - np.round(slips)) / lag, lag // 2, mode="edge")
-        turns = _shifted(turns, middles, np.r_[0, np.cumsum(slips)])
+        turns = shifted(turns, middles, np.r_[0, np.cumsum(slips)])
     return turns
 
 
@@ -115,7 +115,7 @@ def lock_phase(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.n
         match = _by_shift((lines * _matched_filter(lines, used).conj()).sum(axis=1))
         if step and np.median(match[heard].max(axis=1)) < LOCK.min_log_likelihood:
             return None
-        turns = _shifted(turns, middles, _best_shifts(match * heard[:, None], 0.004, ~heard))
+        turns = shifted(turns, middles, _best_shifts(match * heard[:, None], 0.004, ~heard))
     return turns
 
 
@@ -161,17 +161,30 @@ def refine_within_cycles(streams: Streams, turns: np.ndarray, trusted: np.ndarra
         lines[..., 0] = 0
         heard = np.interp(middles, turns, trusted) > 0.5
         lines[:, 0] *= _holds_speed(turns, middles, heard)
-        turning = (2j * np.pi * np.arange(lines.shape[-1])).astype(np.complex64)
-        mean = lines[heard].mean(axis=0)
-        probe = fft.irfft(_matched_filter(lines, heard) * turning, norm="ortho") * heard[:, None, None]
-        misfit = values - fft.irfft(mean, norm="ortho")
-        weighted = (probe * misfit).sum(axis=1).reshape(-1, points // LOCK.parts).sum(axis=1)
-        weight = (probe * fft.irfft(mean * turning, norm="ortho")).sum(axis=1)
-        weight = np.maximum(weight.reshape(-1, points // LOCK.parts).sum(axis=1), 0)
-        weight += 0.05 * weight.mean() + 1.0
-        places = middles[0] - 0.5 + (np.arange(len(weighted)) + 0.5) / LOCK.parts
-        turns = _shifted(turns, places, np.clip(_smoothest_fit(weighted, weight), -0.01, 0.01))
+        mean, matched = lines[heard].mean(axis=0), _matched_filter(lines, heard) * heard[:, None, None]
+        turns = shifted(turns, *phase_errors(values, middles, mean, matched, 0.01))
     return turns
+
+
+def phase_errors(
+    values: np.ndarray, middles: np.ndarray, mean: np.ndarray, matched: np.ndarray, largest: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """One Gauss-Newton step towards the phase at which the cycles ``values`` best fit the orders ``mean``.
+
+    ``matched`` is ``mean`` weighted by how well each order can be trusted. The result is the middle of each
+    part of each cycle, and a smooth correction there of at most ``largest``, both in turns.
+    """
+    turning = (2j * np.pi * np.arange(mean.shape[-1])).astype(np.complex64)
+    probe = fft.irfft(matched * turning, norm="ortho")
+    misfit, slope = values - fft.irfft(mean, norm="ortho"), fft.irfft(mean * turning, norm="ortho")
+    weighted, weight = (
+        (probe * other).sum(axis=1).reshape(len(values) * LOCK.parts, -1).sum(axis=1)
+        for other in (misfit, slope)
+    )
+    weight = np.maximum(weight, 0)
+    weight += 0.05 * weight.mean() + 1.0
+    places = middles[0] - 0.5 + (np.arange(len(weighted)) + 0.5) / LOCK.parts
+    return places, np.clip(_smoothest_fit(weighted, weight), -largest, largest)
 
 
 def _smoothest_fit(weighted: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -243,7 +256,7 @@ def _best_shifts(match: np.ndarray, spread: float, free: np.ndarray | None = Non
     return np.unwrap((path + between) / SHIFTS, period=1)
 
 
-def _shifted(turns: np.ndarray, places: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+def shifted(turns: np.ndarray, places: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     return turns + np.interp(turns, places, shifts)
 
 
