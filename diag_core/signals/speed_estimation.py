@@ -20,7 +20,7 @@ import scipy
 
 from diag_core.engine import Engine
 from diag_core.records.record import Channel
-from diag_core.signals.streams import Streams, moving_mean, read_evenly, window_streams
+from diag_core.signals.streams import Streams, moving_mean, read_evenly, summed_bands, window_streams
 
 DEFAULT_RPM = (250.0, 12_000.0)
 """The speeds that are searched where the rig gives no ``rpm_range``."""
@@ -229,16 +229,22 @@ def _speeds_to_try(low_hz: float, high_hz: float) -> tuple[np.ndarray, np.ndarra
     return speeds_hz, np.where(rare, WINDOW.rare_speed_weight, 1).astype(np.float32)
 
 
-def find_speed_path(streams: Streams, engine: Engine, low_hz: float, high_hz: float, orders: int | None = None) -> SpeedPath:
-    """The best path through the cycle rates from ``low_hz`` to ``high_hz``, in streams from `whitened_streams`."""
+def find_speed_path(
+    streams: Streams, engine: Engine, low_hz: float, high_hz: float, orders: int | None = None
+) -> SpeedPath:
+    """The best path through the cycle rates from ``low_hz`` to ``high_hz``, in streams from `whitened_streams`.
+
+    The comb has ``orders`` teeth, by default enough for six firing lines and at least 40.
+    """
     time_s = np.arange(0, streams.time_s[-1] + PATH.frame_s, PATH.frame_s)
     speeds_hz = np.exp(np.arange(np.log(low_hz), np.log(high_hz), PATH.speed_step))
-    envelopes = [group.sum(axis=0) for group in (streams.values[1:3], streams.values[3:]) if len(group)]
+    orders = orders or max(40, 6 * engine.cylinders)
     size = 64 * scipy.fft.next_fast_len(int(streams.values.shape[1] + streams.rate_hz) // 64, real=True)
-    spectra = scipy.fft.rfft(np.array([streams.values[0], *envelopes]), size)
+    spectra = scipy.fft.rfft(summed_bands(streams), size)
     groups = np.array_split(speeds_hz, -(-len(speeds_hz) // PATH.speeds_per_window))
     scores = np.concatenate(
-        [_frame_scores(spectra, size / streams.rate_hz, engine, group, time_s, orders or max(40, 6 * engine.cylinders)) for group in groups], axis=2
+        [_frame_scores(spectra, size / streams.rate_hz, engine, group, time_s, orders) for group in groups],
+        axis=2,
     )
     moves, speeds = _viterbi(scores)
     return SpeedPath(time_s, speeds_hz[speeds], scores[np.arange(len(time_s)), moves, speeds])

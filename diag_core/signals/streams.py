@@ -99,6 +99,12 @@ def _envelope(band: np.ndarray, count: int, kept: int, rate_hz: float) -> np.nda
     return scipy.fft.irfft(spectrum / np.sqrt(floor + 0.02 * floor[: count // 16].mean()), count)[:kept]
 
 
+def summed_bands(streams: Streams) -> np.ndarray:
+    """(stream, sample): the waveform, the sum of the two lowest envelopes, and the sum of the rest."""
+    groups = np.split(streams.values, [1, 3 if len(streams.values) > 3 else 2])
+    return np.array([group.sum(axis=0) for group in groups if len(group)])
+
+
 def smooth_power(spectrum: np.ndarray) -> np.ndarray:
     """The power under the lines of ``spectrum`` (bin,): geometric means over about a third of an octave."""
     power = np.abs(spectrum) ** 2

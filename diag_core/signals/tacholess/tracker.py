@@ -1,32 +1,23 @@
-"""Tacholess order tracking of a whole channel, a segment at a time so that memory does not grow with its length.
+"""Tacholess order tracking of whole channels, a segment at a time so that memory does not grow with their length."""
 
-For each segment, `speed_estimation` finds a speed path, `engine_detection` checks that it is an engine's,
-`harmonics` finds which multiple of it is the cycle rate, and `phase_lock` turns it into an angle.
-"""
-
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from diag_core.engine import Engine
-from diag_core.errors import CrankscopeError
+from diag_core.errors import AmbiguousSpeedError, CrankscopeError, NoEngineError
 from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel
 from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap
 from diag_core.signals.spans import sample_times
-from diag_core.signals.speed_estimation import (
-    DEFAULT_RPM,
-    USUAL_RPM,
-    SpeedPath,
-    cycle_range_hz,
-    find_speed_path,
-)
 from diag_core.signals.streams import Streams, moving_mean, read_evenly, whitened_streams
-from diag_core.signals.tacholess import engine_detection, phase_lock
+from diag_core.signals.tacholess.cycle_finding import CycleReading
 from diag_core.signals.tacholess.engine_detection import FEWEST_CYCLES
-from diag_core.signals.tacholess.harmonics import OrderSpectrum, cycle_options, order_spectrum
 from diag_core.signals.tacholess.phase_lock import match_cycles, mean_envelopes
+from diag_core.signals.tacholess.segment import COMMONEST_ENGINE, Segment, search_hz, track_segment
 
 SEGMENT_S = 40.0
 """The longest stretch that is held in memory at once."""
@@ -34,13 +25,11 @@ SEGMENT_S = 40.0
 LOST = "the engine is not heard clearly enough to follow"
 RELATIVE_NOTE = "Sound and vibration alone do not fix TDC."
 REJOIN_NOTE = "After a break the angle could not be matched to what went before, so it may have stepped."
-
-
 DRIFT_NOTE = (
     "The speed is followed, but no pattern lasts through the record to hold the angle, which may drift."
 )
 ALIKE_NOTE = (
-    "Only the firing lines are heard, so the speed rests on the rig's number of cylinders, and the angle "
+    "Only the firing lines are heard, so the speed rests on the number of cylinders, and the angle "
     "may have stepped from one cylinder to another."
 )
 
@@ -57,30 +46,31 @@ class TrackerSettings:
     """A slower channel holds too few orders."""
     knots: int = 16
     """Of the track in one cycle: two for each correction that the phase lock makes."""
-    range_margin: float = 1.1
-    """How far beyond ``rpm_range`` the search goes, since that range is nominal."""
-    slip_turns: float = 0.05
-    """A larger correction within one cycle mends a slip, at an unknown place in that cycle."""
+    enough_heard: float = 0.7
+    """Where one sensor follows the engine for less of the time than this, the next is tried too."""
+    most_sensors: int = 8
+    """More would add time and no evidence."""
 
 
 TRACKER = TrackerSettings()
 
 
 @dataclass(frozen=True, eq=False)
-class Segment:
-    """The phase along one segment of a channel."""
+class FollowedEngine:
+    """What sound or vibration alone shows of an engine."""
 
-    streams: Streams
-    turns: np.ndarray
-    """(sample,): cycles done at each sample of the streams."""
-    heard: np.ndarray
-    """(sample,): whether that is locked to the engine."""
-    notes: tuple[str, ...] = ()
-
-    @property
-    def cycle_hz(self) -> np.ndarray:
-        """The speed at each sample where the engine is heard."""
-        return np.gradient(self.turns)[self.heard] * self.streams.rate_hz
+    track: AngleTrack
+    channel: str
+    """The key of the channel that gave the angle."""
+    rpm: float
+    """The median speed."""
+    cylinders: int
+    cylinders_heard: bool
+    """Whether the lines show that number. Otherwise it is the rig's, or the commonest that fits."""
+    rival_rpm: float | None
+    """Another value of ``rpm`` that explains the lines about as well."""
+    heard_share: float
+    """The part of the time in which the engine is followed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,53 +94,150 @@ class _Knots:
         return float(np.ptp(second.turns) / np.ptp(second.time_s))
 
 
-def track_tacholess(channel: Channel, engine: Engine, progress: Progress = silent) -> AngleTrack:
-    """The relative crank angle that a vibration or sound channel shows, with its delay removed.
+def track_tacholess(
+    channels: Channel | Sequence[Channel], engine: Engine | None = None, progress: Progress = silent
+) -> AngleTrack:
+    """The relative crank angle that vibration or sound shows, with the sensor's delay removed.
 
-    Spans in which the engine cannot be followed are gaps. A channel in which it is nowhere found is refused.
+    This is the track of `follow_engine`, which has the same parameters.
+
+    Raises
+    ------
+    AmbiguousSpeedError
+        If two speeds explain the lines about equally well.
     """
+    found = follow_engine(channels, engine, progress)
+    if found.rival_rpm:
+        raise AmbiguousSpeedError(
+            f"the lines in channel '{found.channel}' fit both {found.rpm:.0f} and {found.rival_rpm:.0f} rpm",
+            "Say which it is with rpm_range under [engine] in a rig file, or add a crank signal",
+            rpm=(found.rpm, found.rival_rpm),
+        )
+    return found.track
+
+
+def follow_engine(
+    channels: Channel | Sequence[Channel], engine: Engine | None = None, progress: Progress = silent
+) -> FollowedEngine:
+    """Find an engine's speed, number of cylinders and relative crank angle in vibration or sound.
+
+    All the channels together settle which lines are the cycle's. The angle then comes from the first channel
+    in which the engine is heard for most of the time. Spans in which it cannot be followed are gaps.
+
+    Parameters
+    ----------
+    channels : Channel or sequence of Channel
+        Sensors on one engine and one clock, the most trusted first. Dead ones are passed over.
+    engine : Engine, optional
+        Its ``strokes`` and ``rpm_range`` are taken as given, and its ``cylinders`` as a hint. By default a
+        four-stroke is looked for.
+    progress : callable, optional
+        Called with the fraction done and a message.
+
+    Returns
+    -------
+    FollowedEngine
+
+    Raises
+    ------
+    NoEngineError
+        If no channel holds a running engine.
+    """
+    channels = [channels] if isinstance(channels, Channel) else list(channels)
+    found: list[FollowedEngine] = []
+    errors: list[CrankscopeError] = []
+    for channel in channels:
+        others = [other for other in channels if other is not channel][: TRACKER.most_sensors - 1]
+        try:
+            found.append(_follow_channel(channel, others, engine, progress))
+        except CrankscopeError as error:
+            errors.append(error)
+        if found and found[-1].heard_share >= TRACKER.enough_heard:
+            break
+    if not found:
+        raise next((error for error in errors if not isinstance(error, NoEngineError)), errors[-1])
+    return max(found, key=lambda followed: followed.heard_share)
+
+
+def _follow_channel(
+    channel: Channel, others: list[Channel], engine: Engine | None, progress: Progress
+) -> FollowedEngine:
+    assumed = engine or COMMONEST_ENGINE
     stretches: list[_Knots] = []
+    readings: list[tuple[int, CycleReading, float | None]] = []
     refusals: list[tuple[Gap, CrankscopeError]] = []
     pattern = np.empty((0, 0))
-    spans = _spans(channel, engine)
+    spans = _spans(channel, assumed)
     for place, span in enumerate(spans):
         progress(place / len(spans), f"Following the engine in '{channel.key}'")
         samples, start_s, rate_hz = read_evenly(channel, *span)
+        opening_hz = stretches[-1].cycle_hz(start_s) if stretches else None
         try:
             segment = track_segment(
-                samples, rate_hz, engine, stretches[-1].cycle_hz(start_s) if stretches else None
+                samples, rate_hz, engine, partial(_other_streams, others, start_s), opening_hz
             )
         except CrankscopeError as error:
             refusals.append((Gap(*span, error.cause), error))
             continue
-        envelopes = mean_envelopes(segment.streams, segment.turns, segment.heard)
+        phase, stretch = segment.phase, _knots(segment, start_s)
+        readings.append((int(stretch.heard.sum()), segment.reading, segment.rival))
+        envelopes = mean_envelopes(phase.streams, phase.turns, phase.heard)
         if stretches:
-            shift, stretches[-1:] = _joined(
-                stretches[-1], _knots(segment, start_s), envelopes, pattern, engine
-            )
+            shift, stretches[-1:] = _joined(stretches[-1], stretch, envelopes, pattern, assumed)
         else:
             loudness = moving_mean(np.tile(envelopes.sum(axis=0), 3), envelopes.shape[1] // 90)
             shift = 0.5 - np.split(loudness, 3)[1].argmax() / envelopes.shape[1]
-            stretch = _knots(segment, start_s)
             stretches = [replace(stretch, turns=stretch.turns + shift)]
         pattern = np.roll(envelopes, round(shift * envelopes.shape[1]), axis=1)
     if not stretches:
         last = refusals[-1][1]
         raise type(last)(f"in channel '{channel.key}' {last.cause}", last.remedy)
 
+    _, reading, rival = max(readings, key=lambda heard_knots: heard_knots[0])
     time_s = np.concatenate([stretch.time_s for stretch in stretches])
     heard = np.concatenate([stretch.heard for stretch in stretches])
-    gaps = _gaps(time_s, heard, (spans[0][0], spans[-1][1]), [gap for gap, _ in refusals])
-    return AngleTrack(
+    angle_deg = np.concatenate([stretch.turns for stretch in stretches]) * assumed.cycle_deg
+    whole_s = spans[0][0], spans[-1][1]
+    gaps = _gaps(time_s, heard, whole_s, [gap for gap, _ in refusals])
+    notes = [note for stretch in stretches for note in stretch.notes]
+    if engine and reading.cylinders != engine.cylinders:
+        notes.append(
+            f"The firing lines suggest {reading.cylinders} cylinders, and the rig gives {engine.cylinders}."
+        )
+    track = AngleTrack(
         time_s - channel.delay_s,
-        np.concatenate([stretch.turns for stretch in stretches]) * engine.cycle_deg,
-        reference=AngleReference(channel.role or "sound"),
+        angle_deg,
+        reference=AngleReference(channel.role if channel.role == "vibration" else "sound"),
         absolute=False,
         gaps=tuple(Gap(g.start_s - channel.delay_s, g.stop_s - channel.delay_s, g.reason) for g in gaps),
-        notes=tuple(dict.fromkeys(note for stretch in stretches for note in stretch.notes)),
+        notes=tuple(dict.fromkeys(notes)),
         why_relative=RELATIVE_NOTE,
-        ripple="ignored" if engine.cylinders <= 2 else "measured",
+        ripple="ignored" if (engine or reading).cylinders <= 2 else "measured",
+        cylinders=reading.cylinders,
     )
+    knot_rpm = np.diff(angle_deg) / np.diff(time_s) / 6
+    rpm = float(np.median(knot_rpm[heard[1:]] if heard[1:].any() else knot_rpm))
+    lost_s = sum(gap.stop_s - gap.start_s for gap in gaps)
+    return FollowedEngine(
+        track,
+        channel.key,
+        rpm,
+        reading.cylinders,
+        reading.cylinders_heard,
+        rival and rival * rpm,
+        float(1 - lost_s / np.ptp(whole_s)),
+    )
+
+
+def _other_streams(
+    channels: list[Channel], zero_s: float, start_s: float, stop_s: float
+) -> Iterator[tuple[float, Streams]]:
+    """The start and the streams of each live channel over a span, with times counted from ``zero_s``."""
+    for channel in channels:
+        if (channel.rate_hz or 0) >= TRACKER.lowest_rate_hz:
+            samples, first_s, rate_hz = read_evenly(channel, zero_s + start_s, zero_s + stop_s)
+            if len(samples) >= TRACKER.shortest_s * rate_hz and samples.min() < samples.max():
+                yield first_s - zero_s, whitened_streams(samples, rate_hz)
 
 
 def _spans(channel: Channel, engine: Engine) -> list[tuple[float, float]]:
@@ -174,10 +261,12 @@ def _spans(channel: Channel, engine: Engine) -> list[tuple[float, float]]:
 
 
 def _knots(segment: Segment, start_s: float) -> _Knots:
-    first, last = segment.turns[[0, -1]]
+    phase = segment.phase
+    first, last = phase.turns[[0, -1]]
     turns = np.linspace(first, last, int(TRACKER.knots * (last - first)) + 2)
-    time_s = start_s + np.interp(turns, segment.turns, segment.streams.time_s)
-    return _Knots(time_s, turns, np.interp(turns, segment.turns, segment.heard) > 0.5, segment.notes)
+    time_s = start_s + np.interp(turns, phase.turns, phase.streams.time_s)
+    notes = (ALIKE_NOTE,) * segment.reading.alike + (DRIFT_NOTE,) * segment.may_drift
+    return _Knots(time_s, turns, np.interp(turns, phase.turns, phase.heard) > 0.5, notes)
 
 
 def _joined(
@@ -216,99 +305,3 @@ def _gaps(time_s: np.ndarray, heard: np.ndarray, whole: tuple[float, float], ref
         causes = (gap.reason for gap in refused if start_s < (gap.start_s + gap.stop_s) / 2 < stop_s)
         gaps.append(Gap(start_s, stop_s, next(causes, LOST)))
     return gaps
-
-
-def track_segment(
-    samples: np.ndarray, rate_hz: float, engine: Engine, opening_hz: float | None = None
-) -> Segment:
-    """Follow the engine through ``samples`` (sample,), or refuse them with the cause.
-
-    ``opening_hz`` is the cycle rate of the first second, where the segment before has measured it.
-    """
-    engine_detection.check_samples(samples, rate_hz)
-    rough, path, lines = _coarse_segment(whitened_streams(samples, rate_hz), engine)
-    if hum_hz := engine_detection.hum_followed(lines, rough.cycle_hz):
-        only_hum = engine_detection.no_engine(f"it holds only mains hum at {hum_hz:.0f} Hz")
-        try:
-            under, under_path, under_lines = _coarse_segment(
-                whitened_streams(samples, rate_hz, hum_hz), engine
-            )
-            engine_detection.check_engine(under.streams, under.turns, under_lines, under_path, under.heard)
-        except CrankscopeError:
-            raise only_hum from None
-        if abs(np.median(under.cycle_hz) / np.median(rough.cycle_hz) - 1) > 0.01:
-            if engine_detection.hum_followed(under_lines, under.cycle_hz):
-                raise only_hum
-            rough, path, lines = under, under_path, under_lines
-    engine_detection.check_engine(rough.streams, rough.turns, lines, path, rough.heard)
-
-    multiple, notes = _cycle_multiple(rough, lines, engine, opening_hz)
-    streams, turns = rough.streams, rough.turns
-    if not np.isclose(multiple, 1):
-        turns = phase_lock.refine_speed(streams, turns * multiple)
-    alike, engine_like = (
-        engine_detection.similarity(streams, turns),
-        engine_detection.moves_like_an_engine(streams, path),
-    )
-    if (locked := phase_lock.lock_phase(streams, turns, rough.heard)) is not None:
-        mended = np.abs(np.gradient(locked - turns) / np.gradient(turns)) > TRACKER.slip_turns
-        locked = phase_lock.refine_within_cycles(streams, phase_lock.smooth_phase(locked), rough.heard)
-        locked_alike = engine_detection.similarity(streams, locked)
-        if np.minimum(locked_alike, 15).mean() > 0.9 * np.minimum(alike, 15).mean():
-            heard = engine_detection.where_locked(streams, locked, path, locked_alike)
-            return Segment(streams, locked, heard & engine_like & ~mended, notes)
-    heard = engine_detection.where_locked(streams, turns, path, alike)
-    return Segment(streams, turns, heard & engine_like, (*notes, DRIFT_NOTE))
-
-
-def search_hz(engine: Engine) -> np.ndarray:
-    """The lowest and highest cycle rates looked for."""
-    return cycle_range_hz(engine.rpm_range, engine.cycle_deg) * [
-        1 / TRACKER.range_margin,
-        TRACKER.range_margin,
-    ]
-
-
-def _coarse_segment(streams: Streams, engine: Engine) -> tuple[Segment, SpeedPath, OrderSpectrum]:
-    """The phase of the strongest series of lines, which may be that of a multiple of the cycle."""
-    low_hz, high_hz = search_hz(engine)
-    path = find_speed_path(
-        streams, engine, max(low_hz, 0.8 * engine_detection.FEWEST_CYCLES / streams.time_s[-1]), high_hz
-    )
-    turns = phase_lock.refine_speed(streams, path.turns(streams))
-    heard = engine_detection.where_locked(streams, turns, path, engine_detection.similarity(streams, turns))
-    return Segment(streams, turns, heard), path, order_spectrum(streams, turns, heard)
-
-
-def _cycle_multiple(
-    rough: Segment, lines: OrderSpectrum, engine: Engine, opening_hz: float | None
-) -> tuple[float, tuple[str, ...]]:
-    """What to multiply the rough phase by to count cycles, and a note if the lines do not show the cycle."""
-    options = cycle_options(lines, engine)
-    low_hz, high_hz = search_hz(engine)
-    slow_hz, fast_hz = np.percentile(rough.cycle_hz, [5, 95])
-    if not engine.rpm_range:
-        lowest = USUAL_RPM[0] * 6 / engine.cycle_deg / fast_hz
-        options = {n: evidence - 2 * (n < lowest) for n, evidence in options.items()}
-    best = max(options, key=options.__getitem__)
-    allowed = [n for n in options if low_hz <= n * slow_hz and n * fast_hz <= high_hz]
-    if opening_hz:
-        first_hz = np.interp(1, rough.streams.time_s, rough.turns) - rough.turns[0]
-        allowed = [n for n in allowed if abs(n * first_hz / opening_hz - 1) < 0.05] or allowed
-    chosen = max(allowed, key=options.__getitem__, default=1.0)
-    if fast_hz < 1.5 * slow_hz and (not allowed or options[best] > options[chosen] + 3):
-        rpm = best * np.median(rough.cycle_hz) * engine.cycle_deg / 6
-        low, high = engine.rpm_range or DEFAULT_RPM
-        raise CrankscopeError(
-            f"its lines give about {rpm:.0f} rpm, outside the {low:g} to {high:g} rpm that were searched",
-            "Check the sample rate, and cylinders, strokes and rpm_range in the rig file",
-        )
-    if chosen * (rough.turns[-1] - rough.turns[0]) < engine_detection.FEWEST_CYCLES - 1:
-        raise engine_detection.no_engine(f"it holds fewer than {engine_detection.FEWEST_CYCLES} cycles")
-    notes = [ALIKE_NOTE] if len(options) > 1 and chosen == min(options) else []
-    notes += [
-        f"The lines also fit {n / chosen:.2g} times this speed. A narrower rpm_range would rule that out."
-        for n in allowed
-        if n != chosen and options[n] > options[chosen] - 0.7
-    ]
-    return chosen, tuple(notes)
