@@ -31,8 +31,8 @@ class CycleSettings:
     """For the number that the rig gives, which is usually right."""
     idle_rpm: tuple[float, ...] = (1100.0, 850.0, 700.0, 600.0)
     """A low idle for one, two, three and more cylinders. Fewer cylinders must turn faster to run evenly."""
-    fast_rpm: float = 3700.0
-    """Just above a two-pole generator. Engines are seldom recorded at a higher steady speed."""
+    fast_rpm: dict[int, float] = field(default_factory=lambda: {4: 3700.0, 2: 9000.0})
+    """By strokes. Few are recorded at a higher steady speed than a two-pole generator's, or a chainsaw's."""
     slow_odds: float = 16.0
     """Against a speed below a low idle, for each factor of e."""
     fast_odds: float = 6.0
@@ -172,11 +172,14 @@ def read_cycle(
         """The same if they are not, which needs cylinders that sound alike."""
         if count == uneven or count % parts:
             return 0, -CYCLE.impossible_odds
+        half_missing = 2 * max(missing, 1)
         if parts == count:
-            return 0, -missing - weak_first * (count > 2)
-        firing = _firing_evidence(lines.at(lines.level, spacing), count // parts)
-        return firing, -(2 if parts == 2 else 3) * max(missing, 1)
+            some = max((finer[n][1] for n in divisions[1:] if parts % n == 0 and n < parts), default=0)
+            return 0, -max(missing, some * half_missing) - weak_first * (count > 2)
+        firing = _firing_evidence(lines.at(lines.level, spacing), count // parts, most_for_two=1)
+        return firing, -half_missing * (1 if parts == 2 else 1.5)
 
+    fast_rpm = CYCLE.fast_rpm[engine.strokes if engine else 4]
     readings = []
     for parts in divisions:
         low_rpm, usual_rpm = np.multiply(path_rpm, spacing / parts)
@@ -191,7 +194,9 @@ def read_cycle(
             ]
             firing = sum(weight * firing for weight, firing, _ in cases)
             counted = sum(weight * min(firing, most * np.tanh(firing / most)) for weight, firing, _ in cases)
-            odds += _speed_odds(low_rpm, usual_rpm, count) + sum(weight * rest for weight, _, rest in cases)
+            odds += _speed_odds(low_rpm, usual_rpm / fast_rpm, count) + sum(
+                weight * rest for weight, _, rest in cases
+            )
             alike = parts == count > 1 and sure < 0.5
             reading = CycleReading(
                 spacing / parts, count, float(odds + counted - left_out), firing > 1, alike
@@ -225,10 +230,10 @@ def _unexplained_odds(share: float, parts: int) -> float:
     return (0.5 if parts == 2 else 2) + CYCLE.unexplained_odds * max(share - CYCLE.faint_share[0], 0)
 
 
-def _firing_evidence(level: np.ndarray, every: int) -> float:
+def _firing_evidence(level: np.ndarray, every: int, most_for_two: float = 0) -> float:
     """The log odds that ``every`` so many of the lines at ``level`` is a firing line, against no pattern.
 
-    In any engine the even lines stand above the odd ones, so that is no evidence for a count.
+    In any engine the even lines stand above the odd ones, so that counts for no more than ``most_for_two``.
     """
     order = np.arange(1, len(level) + 1)
     if every == 1 or len(level) < 2 * every + 2:
@@ -241,7 +246,9 @@ def _firing_evidence(level: np.ndarray, every: int) -> float:
     )
     rest, pattern = (both - known @ np.linalg.lstsq(known, both)[0]).T
     sigmas = pattern @ rest / (np.linalg.norm(pattern) * rest.std() + 1e-9)
-    return float(np.clip(sigmas - CYCLE.firing_sigmas, CYCLE.firing_odds[0], 0 if every == 2 else np.inf))
+    return float(
+        np.clip(sigmas - CYCLE.firing_sigmas, CYCLE.firing_odds[0], most_for_two if every == 2 else np.inf)
+    )
 
 
 def _lopsided_odds(level: np.ndarray, cylinders: int) -> float:
@@ -262,9 +269,9 @@ def _low_order_weight(order: np.ndarray) -> np.ndarray:
     return 1 / np.sqrt(np.maximum(order / 8, 1))
 
 
-def _speed_odds(low_rpm: float, usual_rpm: float, cylinders: int) -> float:
+def _speed_odds(low_rpm: float, of_fast: float, cylinders: int) -> float:
     idle_rpm = CYCLE.idle_rpm[min(cylinders, len(CYCLE.idle_rpm)) - 1]
-    slow, fast = max(np.log(idle_rpm / low_rpm), 0), max(np.log(usual_rpm / CYCLE.fast_rpm), 0)
+    slow, fast = max(np.log(idle_rpm / low_rpm), 0), max(np.log(of_fast), 0)
     return float(-8 * np.arcsinh(CYCLE.slow_odds / 8 * slow**1.3) - CYCLE.fast_odds * fast)
 
 

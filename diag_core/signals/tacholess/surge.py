@@ -38,6 +38,8 @@ class SurgeSettings:
     polish: Steps = ((9, 33), (18, 33), (40, 33))
     min_gain: float = 1.15
     """A surge shows as this much more likelihood after the fit. Steady idles gain up to 7%."""
+    least_swing: float = 0.006
+    """The median departure of the speed from its mean. The phase lock follows less than this by itself."""
     poor_fit: float = 150.0
     """In log likelihood per second. Below it the speed path may have missed the engine altogether."""
 
@@ -68,7 +70,10 @@ def follow_surge(streams: Streams, turns: np.ndarray, engine: Engine) -> tuple[n
     if after < max(SURGE.min_gain * before, SURGE.poor_fit / 2):
         return None
     phase = np.interp(streams.time_s, low.time_s, (captured, polished)[best])
-    mean_hz = moving_mean(np.gradient(phase) * streams.rate_hz, int(2 * streams.rate_hz))
+    cycle_hz = np.gradient(phase) * streams.rate_hz
+    mean_hz = moving_mean(cycle_hz, int(2 * streams.rate_hz))
+    if np.median(np.abs(moving_mean(cycle_hz, int(0.1 * streams.rate_hz)) / mean_hz - 1)) < SURGE.least_swing:
+        return None
     return phase, replace(path, cycle_hz=np.interp(path.time_s, streams.time_s, mean_hz))
 
 
