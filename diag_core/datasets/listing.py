@@ -15,7 +15,7 @@ from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.files import check_name, check_shared, files_under
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, about, suggest
-from diag_core.records import SUFFIXES, read_text_table
+from diag_core.records import is_measurement, read_text_table
 
 RESERVED_COLUMNS = ("file", "label", "rig", "acquisition", "split")
 """Every other column is a condition."""
@@ -185,7 +185,7 @@ class _Finder:
 
 
 def may_hold_record(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not _NOT_RECORDS.match(path.name)
+    return not _NOT_RECORDS.match(path.name) and is_measurement(path)
 
 
 def default_rig(folder: Path, listing: Listing) -> Rig | None:
@@ -208,7 +208,7 @@ def read_folder(folder: Path, files: list[Path], rig: Rig | None = None) -> List
             "this kind of file cannot be read", "Export it as WAV, CSV or TDMS if it is a record", path.name
         )
         for path in files
-        if path.suffix.lower() not in SUFFIXES and not _NOT_RECORDS.match(path.name)
+        if not (_NOT_RECORDS.match(path.name) or is_measurement(path))
     ]
     parents = {path.parent: path.parent.relative_to(folder).parts for path in records}
     top = _wrapping_depth(folder, set(parents.values()) - {()})

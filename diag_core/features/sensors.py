@@ -14,8 +14,8 @@ from diag_core.engine import Role
 from diag_core.errors import CrankscopeError, suggest
 from diag_core.features.spec import InputSpec, Sensor
 from diag_core.records import Channel, Record
-from diag_core.records.reading import AUDIO_SUFFIXES
 from diag_core.records.samples import slices
+from diag_core.records.signatures import AUDIO_SUFFIXES
 
 SENSOR_ROLES: tuple[Role, ...] = ("vibration", "sound")
 INPUT_ROLES: tuple[Role, ...] = (*SENSOR_ROLES, "pressure")
@@ -27,7 +27,7 @@ def sensors_of(record: Record, roles: Sequence[Role] = SENSOR_ROLES) -> list[Sen
 
     Mono or stereo audio with no rig is one sound sensor, since a phone's two microphones hear the same.
     """
-    is_audio = PurePath(record.name).suffix.lower() in AUDIO_SUFFIXES
+    is_audio = record.is_sound or PurePath(record.name).suffix.lower() in AUDIO_SUFFIXES
     if record.rig is None and len(record.channels) <= (2 if is_audio else 1):
         return [Sensor(role="sound", key=record.channels[0].key)]
     return [Sensor(role=role, key=c.key) for role in roles for c in record.with_role(role)]

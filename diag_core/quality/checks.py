@@ -42,7 +42,7 @@ def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
     """
     channels = channels_in_use(record)
     engine = record.rig.engine if record.rig else None
-    findings = [Finding("file", None, note) for note in record.notes]
+    findings = [Finding(note.kind, note.channel, values=note.values) for note in record.reader_notes]
     if not record.in_angle:
         findings += _missing_rate(channels) + _uneven_steps(channels) + _wrong_rate(record)
     for n, channel in enumerate(channels):

@@ -7,24 +7,30 @@ import numpy as np
 
 from diag_core.quality.wording import describe
 from diag_core.records import Channel
+from diag_core.records.notes import HARMLESS, Note, NoteKind
 
-Kind = Literal[
-    "clipping",
-    "dead",
-    "stuck",
-    "dropout",
-    "nan",
-    "uneven_time",
-    "mains_hum",
-    "rate",
-    "no_rate",
-    "file",
-    "shortcut",
-    "overlap",
-]
+Kind = (
+    Literal[
+        "clipping",
+        "dead",
+        "stuck",
+        "dropout",
+        "nan",
+        "uneven_time",
+        "mains_hum",
+        "rate",
+        "no_rate",
+        "shortcut",
+        "overlap",
+    ]
+    | NoteKind
+)
 
 Severity = Literal["error", "warning", "info"]
-_SEVERITIES: dict[Kind, Severity] = {"dead": "error", "no_rate": "error", "rate": "error", "overlap": "info"}
+_SEVERITIES: dict[Kind, Severity] = {
+    **dict.fromkeys(("dead", "no_rate", "rate", "unscaled"), "error"),
+    **dict.fromkeys(("overlap", *HARMLESS), "info"),
+}
 
 MAX_PLACES = 5
 """Findings of one kind on one channel. Past this, the nearest places are reported together."""
@@ -45,8 +51,8 @@ class Finding:
     start_s, stop_s
         The place, from the record's first sample. None where it is everywhere, or the record has no clock.
     values
-        What was measured, such as ``samples`` or ``share``. It is empty for a reader's note (kind ``file``),
-        and for findings that an earlier release stored as sentences only.
+        What was measured, such as ``samples`` or ``share``. It is empty for findings that an earlier release
+        stored as sentences only.
     """
 
     kind: Kind
@@ -57,6 +63,8 @@ class Finding:
     values: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
+        if str(self.kind) == "file":  # Version 0.1.0 stored every reader's note under this kind.
+            object.__setattr__(self, "kind", Note.from_stored(self.message).kind)
         if not self.message:
             object.__setattr__(self, "message", describe(self))
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from diag_core.records.wording import describe_note
+
 if TYPE_CHECKING:
     from diag_core.quality.findings import Finding
 
@@ -29,6 +31,8 @@ _CLUES = {
 
 def describe(finding: "Finding") -> str:
     """Whole sentences that name the channel, the place and the remedy, so that they can be shown alone."""
+    if finding.kind not in _SENTENCES:
+        return describe_note(finding.kind, finding.channel, finding.values)
     return _SENTENCES[finding.kind](finding, **finding.values)
 
 

@@ -1,10 +1,11 @@
 """Records, and one reader a format."""
 
 from diag_core.records.lift import read_lift_table
-from diag_core.records.reading import SUFFIXES, read_record, write_store
+from diag_core.records.reading import read_record, write_store
 from diag_core.records.record import SIMULATED_MARK, Channel, Record
 from diag_core.records.rig_mapping import with_conditions, with_rig
 from diag_core.records.samples import minmax_decimate
+from diag_core.records.signatures import SUFFIXES, is_measurement
 from diag_core.records.text_table import read_text_table
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "SUFFIXES",
     "Channel",
     "Record",
+    "is_measurement",
     "minmax_decimate",
     "read_lift_table",
     "read_record",

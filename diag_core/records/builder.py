@@ -2,18 +2,21 @@
 
 import tempfile
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress
 from diag_core.records import limits
+from diag_core.records.axis import Axis
+from diag_core.records.notes import Note, NoteKind
 from diag_core.records.record import Samples
-from diag_core.records.samples import PyramidWriter, StoredSamples
+from diag_core.records.samples import PyramidWriter, StoredSamples, slices
 
 MEMORY_BYTES = 2**27
 """A record with no store of its own moves to a temporary one past this size."""
@@ -39,8 +42,10 @@ class Track:
     """Its place in the file, where that is not its place among the tracks."""
     group: str = ""
     """The group or sheet that it is in, which tells apart channels of the same name."""
-    times: "Track | None" = None
-    """The track from `Builder.add_times` that holds the time of each sample."""
+    axis: Axis | None = None
+    """What its samples are spaced along, where the file says more than a rate. It outranks `rate_hz`."""
+    pauses: dict[int, float] = field(default_factory=dict)
+    """The seconds for which recording had stopped, by the number of the sample at which it resumed."""
     length: int = field(default=0, init=False)
     dtype: np.dtype = field(default=np.dtype(np.float32), init=False)
     _chunks: list[np.ndarray] = field(default_factory=list, init=False)
@@ -52,7 +57,7 @@ class Builder:
 
     def __init__(self, folder: Path | None, progress: Progress) -> None:
         self.tracks: list[Track] = []
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.simulated = False
         self.table = False
         """Whether a track may be a time column or a counter even though the file states a rate."""
@@ -60,6 +65,7 @@ class Builder:
         self._progress = progress
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
         self._files: dict[Track, str] = {}
+        self._numbers = count()
         self._bytes = 0
         self._held_bytes = 0
         self._writers = [ThreadPoolExecutor(1) for _ in range(_WRITERS)]
@@ -75,14 +81,23 @@ class Builder:
         self.tracks.append(track)
         limits.check_channels(len(self.tracks))
         track.column = track.column or len(self.tracks)
-        self._files[track] = f"{len(self._files)}.bin"
-        return track
+        return self._open(track)
 
-    def add_times(self, unit: str = "s") -> Track:
-        """Start a list of sample times that belongs to other tracks, and is no channel itself."""
-        track = Track(unit=unit)
-        self._files[track] = f"{len(self._files)}.bin"
-        return track
+    def add_axis(self, name: str, unit: str) -> tuple[Axis, Track]:
+        """Start an axis that lists its values: the axis for other tracks, and the track for those values.
+
+        Times are no channel of their own, but angles and anything unknown are.
+        """
+        track = Track(name, unit)
+        track.axis = Axis(unit, name, values=track)
+        return track.axis, self._open(track) if track.axis.quantity == "time" else self.add(track)
+
+    def keep(self, parts: Iterable[np.ndarray]) -> Samples:
+        """Keep samples that were worked out from the file's, such as interpolated times, beside them."""
+        track = self._open(Track())
+        for values in parts:
+            self.append(track, values)
+        return self._finish(track)
 
     def discard(self, track: Track) -> None:
         """Drop a track that turned out to hold nothing."""
@@ -93,13 +108,15 @@ class Builder:
             self._path(track).unlink(missing_ok=True)
 
     def append(self, track: Track, values: np.ndarray) -> None:
-        """Add samples to a track. They keep the type of its first, and must not be changed afterwards."""
+        """Add samples to a track. They must not be changed afterwards."""
         if not len(values):
             return
         if values.dtype.kind in "mM":
-            values, track.unit = values.astype(f"{values.dtype.kind}8[ns]").view(np.int64), "ns"
+            values, track.unit = _nanoseconds(values), "ns"
         if not track.length:
             track.dtype = _storable(values.dtype)
+        elif values.dtype.kind == "f" != track.dtype.kind:
+            self._widen(track)
         track.length += len(values)
         self._bytes += values.nbytes
         limits.check_size(self._bytes, limits.MAX_SAMPLE_BYTES, "the record")
@@ -121,20 +138,37 @@ class Builder:
         """Say how far the reader is. This is also where a cancel takes effect."""
         self._progress(min(done / total, 1.0) if total else 0.0, "Reading samples")
 
+    def note(self, kind: NoteKind, channel: str | None = None, **values: Any) -> None:
+        """Tell the user what was left out, not understood or assumed. `wording` has each kind's values."""
+        self.notes.append(Note(kind, values, channel))
+
     def cut_short(self, found: int, declared: int | None = None) -> None:
         """Note that the file ends early, after ``found`` samples."""
-        held = f"{found:,} of the {declared:,} samples that it declares" if declared else f"{found:,} samples"
-        self.notes.append(f"The file is cut short: it holds {held}.")
+        self.note("cut_short", found=int(found), declared=declared and int(declared))
 
-    def left_out(self, names: Sequence[str], because: str) -> None:
-        """Note what the file holds that is not read."""
+    def left_out(self, names: Sequence[str], reason: str) -> None:
+        """Note what the file holds that is not read. `wording` lists the reasons."""
         if names:
-            more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-            self.notes.append(f"Left out, as {because}: {', '.join(names[:5])}{more}.")
+            kind: NoteKind = "not_signals" if reason in ("text", "short") else "left_out"
+            self.note(kind, names=[name[: limits.MAX_NAME] for name in names], reason=reason)
 
     def finish(self) -> dict[Track, Samples]:
         """The samples of every track that has any."""
         return {track: self._finish(track) for track in self._files if track.length}
+
+    def _open(self, track: Track) -> Track:
+        self._files[track] = f"{next(self._numbers)}.bin"
+        return track
+
+    def _widen(self, track: Track) -> None:
+        """Turn a track of whole numbers into floats, so that it can take fractions and NaN."""
+        whole, file = self._finish(track), self._files[track]
+        track.length, track._pyramid = 0, PyramidWriter()
+        self._open(track)
+        for part in slices(len(whole)):
+            self.append(track, whole[part].astype(np.float64))
+        if self._folder is not None:
+            (self._folder / file).unlink(missing_ok=True)
 
     def _finish(self, track: Track) -> Samples:
         if self._folder is None:
@@ -189,7 +223,7 @@ def _storable(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
 
 
-def spectrum_error() -> CrankscopeError:
-    return CrankscopeError(
-        "this is a spectrum, not a time record", "Export the time signal that it was computed from"
-    )
+def _nanoseconds(stamps: np.ndarray) -> np.ndarray:
+    """Dates or durations as whole numbers, or as floats if some are missing."""
+    whole, missing = stamps.astype(f"{stamps.dtype.kind}8[ns]").view(np.int64), np.isnat(stamps)
+    return np.where(missing, np.nan, whole) if missing.any() else whole

@@ -10,6 +10,7 @@ import numpy as np
 from diag_core.engine import ChannelSpec, Engine, Rig, Role
 from diag_core.engine.conditions import engine_under
 from diag_core.errors import CrankscopeError, MissingSettingError, about, suggest
+from diag_core.records.notes import Note
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,14 +108,16 @@ class Record:
         The engine, and what each channel measures.
     simulated
         Whether Crankscope's simulator made it.
-    notes
-        What the reader noticed, such as a file cut short.
+    reader_notes
+        What the reader left out, could not interpret or had to assume. `notes` gives them as sentences.
     counter
         A first column that only counts the samples. It is no channel unless a rig gives it a role.
     without_rig
         The record as it was before its rig was applied, so that another rig can replace that one.
     conditions
         From its manifest or its workspace, such as ``compression_ratio`` or ``spark_deg``. See `with_conditions`.
+    is_sound
+        Whether it came from a sound or video file, whatever that file's ending.
 
     Examples
     --------
@@ -130,10 +133,11 @@ class Record:
     channels: tuple[Channel, ...]
     rig: Rig | None = None
     simulated: bool = False
-    notes: tuple[str, ...] = ()
+    reader_notes: tuple[Note, ...] = ()
     counter: Channel | None = None
     without_rig: "Record | None" = None
     conditions: Mapping[str, str] = field(default_factory=dict)
+    is_sound: bool = False
 
     def __post_init__(self) -> None:
         if not any(len(channel) for channel in self.channels):
@@ -144,6 +148,11 @@ class Record:
         listed = ", ".join(keys[:5]) + (f" and {len(keys) - 5:,} more" if len(keys) > 5 else "")
         facts = [listed, self.duration_s and f"{self.duration_s:.4g} s", self.simulated and "simulated"]
         return f"<Record '{self.name}': {'; '.join(str(fact) for fact in facts if fact)}>"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the reader noticed, such as a file cut short, as sentences."""
+        return tuple(note.message for note in self.reader_notes)
 
     @cached_property
     def engine(self) -> Engine:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from diag_core.engine import ChannelSpec, Rig
+from diag_core.engine import ChannelSpec, Rig, Role
 from diag_core.errors import CrankscopeError, about
+from diag_core.records.notes import ABOUT_THE_CLOCK, Note
 from diag_core.records.record import Channel, Record
 from diag_core.records.sample_rate import measure_clock
 from diag_core.records.samples import Joined
@@ -12,17 +13,19 @@ from diag_core.records.time_axis import elapsed_s, on_clock, seconds_per_unit
 from diag_core.records.units import factor, split_unit, unit_in_name
 
 _STANDARD_UNITS = {"pressure": "bar", "valve_lift": "mm", "speed": "rpm", "angle": "deg"}
+_SENSOR_UNITS = {"pressure": "bar", "valve_lift": "mm", "vibration": "m/s^2", "sound": "bar"}
+"""A unit of what each kind of sensor measures. A channel in any unit of that quantity is calibrated already."""
 
 
 def with_rig(record: Record, rig: Rig) -> Record:
     """``record`` as ``rig`` describes it, in place of any rig that it had. No samples are copied."""
     source = record.without_rig or record
     with about(record.name):
-        notes = list(source.notes)
+        notes = [n for n in source.reader_notes if not (n.kind in ABOUT_THE_CLOCK and _states_clock(rig))]
         channels = _timed(_assigned(source, rig, notes), source, rig)
         if rig.rate_hz:
             channels = _at_rate(channels, rig.rate_hz, notes)
-    wired = replace(record, channels=tuple(channels), rig=rig, notes=tuple(notes), without_rig=source)
+    wired = replace(record, channels=tuple(channels), rig=rig, reader_notes=tuple(notes), without_rig=source)
     if rig.step_deg and (rpm := wired.engine.rpm):
         return replace(wired, channels=tuple(replace(c, rate_hz=6 * rpm / rig.step_deg) for c in channels))
     return wired
@@ -57,7 +60,11 @@ def with_conditions(record: Record, conditions: Mapping[str, str]) -> Record:
     return with_rig(record, record.rig) if record.rig and record.rig.step_deg else record
 
 
-def _assigned(record: Record, rig: Rig, notes: list[str]) -> list[Channel]:
+def _states_clock(rig: Rig) -> bool:
+    return bool(rig.rate_hz or rig.in_angle or any(s.role == "time" and s.unit for s in rig.channel))
+
+
+def _assigned(record: Record, rig: Rig, notes: list[Note]) -> list[Channel]:
     """The channels in the file's order, with the rig's roles, keys and units."""
     columns = sorted([*record.channels, *filter(None, [record.counter])], key=lambda c: c.column)
     listed, taken = [], dict[Channel, str]()
@@ -92,9 +99,10 @@ def _find(spec: ChannelSpec, columns: list[Channel]) -> list[Channel]:
         name = spec.key.strip().casefold()
         for found in (
             [c for c in columns if c.key.casefold() == name],
-            [c for c in columns if c.key.casefold() == split_unit(name)[0]],
+            [c for c in columns if c.key.casefold() == split_unit(spec.key)[0].casefold()],
             [c for c in columns if c.key.casefold().endswith((f"/{name}", f".{name}"))],
             [c for c in columns if name.endswith(f"/{c.key.casefold()}")],
+            [c for c in columns if name == f"{c.key.casefold().partition(':')[0]}_{c.column}"],  # a UFF point
         ):
             if len(found) == 1:
                 return found
@@ -107,21 +115,44 @@ def _find(spec: ChannelSpec, columns: list[Channel]) -> list[Channel]:
     )
 
 
-def _scaled(channel: Channel, spec: ChannelSpec, notes: list[str]) -> Channel:
+def _scaled(channel: Channel, spec: ChannelSpec, notes: list[Note]) -> Channel:
     """``channel`` with the rig's scaling, in the standard unit of its role where its own is known."""
     standard = "s" if spec.role == "time" else _STANDARD_UNITS.get(spec.role)
-    unit = spec.unit or channel.unit or (unit_in_name(channel.key, standard) if standard else "")
-    scale = channel.scale * spec.scale
-    if spec.scale != 1:
-        scale *= factor(channel.unit, "V") or 1
-        unit = spec.unit or ("" if factor(unit, "V") else unit)
-    elif standard and factor(channel.unit, standard) not in (None, factor(unit, standard)):
-        notes.append(f"The file gives '{spec.key}' in {channel.unit}, so the rig's {unit} is not used.")
-        unit = channel.unit
-    offset = channel.offset * scale / channel.scale + spec.offset
+    own = (
+        channel.unit
+        or unit_in_name(channel.key, "V")
+        or (unit_in_name(channel.key, standard) if standard else "")
+    )
+    gain, offset = spec.scale, spec.offset
+    # A scale of -1 only inverts a signal, and a name such as lift_in is too weak a sign of inches.
+    if abs(gain) != 1 and _is_calibrated(own if spec.role == "pressure" else channel.unit, spec.role):
+        notes.append(Note("already_scaled", {"unit": own}, spec.key))
+        unit, gain, offset = own, 1.0, 0.0
+    elif (volts := factor(own, "V")) and (abs(gain) != 1 or spec.unit):
+        in_volts = factor(spec.unit or "", "V") if abs(gain) == 1 else None
+        unit, gain = spec.unit or "", gain * volts / (in_volts or 1)
+    elif abs(gain) == 1 and spec.unit and (rig_to_own := _ratio(spec.unit, channel.unit, spec.role)) != 1:
+        notes.append(Note("unit_replaced", {"unit": own, "rig_unit": spec.unit}, spec.key))
+        unit, offset = own, offset * rig_to_own
+    else:
+        unit = spec.unit or own
+    scale, offset = channel.scale * gain, channel.offset * gain + offset
     if standard and spec.role != "time" and (to_standard := factor(unit, standard)):
         unit, scale, offset = standard, scale * to_standard, offset * to_standard
     return replace(channel, key=spec.key, spec=spec, unit=unit, scale=scale, offset=offset)
+
+
+def _is_calibrated(unit: str, role: Role) -> bool:
+    if role == "speed":  # A frequency may be that of the teeth, which still needs a scale.
+        return factor(unit, "rpm") == 1
+    return role in _SENSOR_UNITS and factor(unit, _SENSOR_UNITS[role]) is not None
+
+
+def _ratio(rig_unit: str, file_unit: str, role: Role) -> float:
+    """What turns the rig's unit into the file's; 1 where the file's is no unit of the role's quantity."""
+    base = {"time": "s", **_STANDARD_UNITS, **_SENSOR_UNITS}.get(role)
+    in_file = factor(file_unit, base) if base else None
+    return (factor(rig_unit, base) or 0.0) / in_file if base and in_file else 1.0
 
 
 def _timed(channels: list[Channel], source: Record, rig: Rig) -> list[Channel]:
@@ -165,7 +196,7 @@ def _as_edges(channel: Channel, time: Channel | None) -> Channel:
     return replace(channel, rate_hz=None, time_s=time_s)
 
 
-def _at_rate(channels: list[Channel], rate_hz: float, notes: list[str]) -> list[Channel]:
+def _at_rate(channels: list[Channel], rate_hz: float, notes: list[Note]) -> list[Channel]:
     """The fastest channel in use at ``rate_hz``, and any slower ones in proportion."""
     if any(channel.role == "angle" for channel in channels):
         return channels
@@ -173,7 +204,7 @@ def _at_rate(channels: list[Channel], rate_hz: float, notes: list[str]) -> list[
     file_hz = max((channel.rate_hz for channel in used if channel.rate_hz), default=rate_hz)
     agrees = abs(file_hz / rate_hz - 1) < 0.01
     if not agrees:
-        notes.append(f"The rig's rate of {rate_hz:,.10g} Hz replaces the file's {file_hz:,.10g} Hz.")
+        notes.append(Note("rate_replaced", {"rate_hz": rate_hz, "stated_hz": file_hz}))
     return [
         channel
         if channel.rate_hz is None and channel.time_s is not None

@@ -12,6 +12,7 @@ from decimal import Decimal
 import numpy as np
 
 from diag_core.errors import CrankscopeError
+from diag_core.records.axis import Axis
 from diag_core.records.limits import MAX_NAME
 from diag_core.records.record import Samples
 from diag_core.records.samples import Elapsed, slices
@@ -85,9 +86,9 @@ def is_possible(rate_hz: float) -> bool:
     return 1e-13 < rate_hz < 1e13
 
 
-def is_standard_rate(rate_hz: float) -> bool:
+def is_standard_rate(rate_hz: float, tolerance: float = 0.0) -> bool:
     """Whether instruments offer this rate, so that it was not derived from a rounded step."""
-    return rate_hz in _STANDARD_HZ
+    return bool(np.abs(rate_hz / _STANDARD_HZ - 1).min() <= tolerance)
 
 
 def _nominal_rate(rate_hz: float, tolerance: float) -> float:
@@ -149,8 +150,13 @@ _RATE = re.compile(
 )
 _STEP = re.compile(
     r"(sampl(e|ing)|time|[txh]|wf)(interval|period|step|increment|inc|resolution|delta)"
-    r"|increment|dt|delta[tx]|sampletime|abtastintervall"
+    r"|increment|dt|delta[tx]|sampletime|abtastintervall|xaxis(delta|step|increment)"
 )
+_AXIS_STEP = re.compile(r"(xaxis|[xh]|wf)(interval|step|increment|inc|resolution|delta)|increment|d(elta)?x")
+"""The steps whose name does not say that they are times."""
+_AXIS_UNIT = re.compile(r"(xaxis|[xh]|horizontal|abscissa|wfx)units?(string|label)?")
+_DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}(?!\d))\d+,\d+([eE][+-]?\d+)?[^\d,.]*")
+"""A number whose comma cannot mark thousands."""
 _COUNT = re.compile(r"numberof(datapoints|points|samples)|recordlength|points")
 _QUANTITY = re.compile(r"(?:\w+:)?\s*\+?(\d*\.?\d+(?:[eE][+-]?\d+)?)\.?\s*([^\d\s,][^\s]*)?")
 
@@ -166,13 +172,30 @@ def header_rate_hz(settings: Iterable[tuple[str, object]]) -> float | None:
     A step outranks a rate, because an oscilloscope states the rate of its converter but may save fewer points.
     """
     rates, steps = set(), set()
+    settings = list(settings)
+    units = {normalise_name(name): value for name, value in settings if "unit" in name.casefold()}
     for name, value in settings:
+        if units and (
+            unit := units.get(f"{normalise_name(name)}unit") or units.get(f"{normalise_name(name)}units")
+        ):
+            name = f"{name} [{unit}]"
         if (found := _quantity(name, value, _RATE, "Hz")) is not None:
             rates.add(found[0])
         elif (found := _quantity(name, value, _STEP, "s")) is not None:
             steps.add(rate_from_step(*found))
     agreed = {rate for rate in rates if all(abs(rate / other - 1) < 0.02 for other in steps)} or steps
     return agreed.pop() if len(agreed) == 1 else None
+
+
+def header_axis(settings: Iterable[tuple[str, object]]) -> Axis | None:
+    """The axis in some (name, value) settings, if they name its unit: ``X-Axis unit`` and ``X-Axis delta``."""
+    named = [(normalise_name(name), value) for name, value in settings]
+    units = (value.split() for name, value in named if isinstance(value, str) and _AXIS_UNIT.fullmatch(name))
+    if not (unit := next(filter(None, units), None)):
+        return None
+    steps = (_number(value) for name, value in named if _AXIS_STEP.fullmatch(name))
+    step, rounding, _ = next((found for found in steps if found and not found[2]), (None, 0.0, ""))
+    return Axis(unit[0].strip("[]()"), step=step, rounding=rounding)
 
 
 def header_sample_count(settings: Iterable[tuple[str, str]]) -> int:
@@ -189,22 +212,27 @@ def _quantity(name: str, value: object, names: re.Pattern[str], to: str) -> tupl
         name, unit = stem, last
     if not names.fullmatch(normalise_name(name)):
         return None
-    if isinstance(value, str):
-        match = _QUANTITY.fullmatch(value.strip()[:MAX_NAME])
-        if match is None:
-            return None
-        number, unit = Decimal(match[1]), match[2] or unit
-        # A value of one digit, such as 0.0003, is taken as exact. A longer one may have been rounded.
-        rounded = len(number.normalize().as_tuple().digits) > 1
-        value, rounding = float(number), 10.0 ** int(number.as_tuple().exponent) if rounded else 0.0
-    elif isinstance(value, int | float):
-        rounding = 2e-7 * value
-    else:
+    if (found := _number(value)) is None:
         return None
-    scale = factor(unit.strip("[]()") or to, to)
-    if scale is None or not is_possible(value * scale):
+    number, rounding, own_unit = found
+    scale = factor((own_unit or unit).strip("[]()") or to, to)
+    if scale is None or not is_possible(number * scale):
         return None
-    return value * scale, rounding * scale
+    return number * scale, rounding * scale
+
+
+def _number(value: object) -> tuple[float, float, str] | None:
+    """A setting's number, what it was rounded to, and any unit that follows it."""
+    if isinstance(value, int | float):
+        return value, 2e-7 * value, ""
+    text = value.strip()[:MAX_NAME] if isinstance(value, str) else ""
+    match = _QUANTITY.fullmatch(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+    if match is None:
+        return None
+    number = Decimal(match[1])
+    # A value of one digit, such as 0.0003, is taken as exact. A longer one may have been rounded.
+    rounded = len(number.normalize().as_tuple().digits) > 1
+    return float(number), 10.0 ** int(number.as_tuple().exponent) if rounded else 0.0, match[2] or ""
 
 
 def bare_rate_hz(value: object) -> float | None:

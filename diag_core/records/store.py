@@ -1,6 +1,7 @@
 """A stored record: a folder with ``record.json`` and a file for each channel: samples, then pyramid."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from pydantic import PositiveFloat, TypeAdapter
 
 from diag_core.engine import ChannelSpec
 from diag_core.errors import CrankscopeError
+from diag_core.records.notes import Note
 from diag_core.records.record import Channel, Record, Samples
 from diag_core.records.samples import Elapsed, StoredSamples
 
@@ -28,7 +30,8 @@ def save_index(record: Record, folder: Path) -> None:
         "format": FORMAT_VERSION,
         "name": record.name,
         "simulated": record.simulated,
-        "notes": record.notes,
+        "is_sound": record.is_sound,
+        "notes": [asdict(note) for note in record.reader_notes],
         "channels": [_describe(channel) for channel in record.channels],
         "counter": None if record.counter is None else _describe(record.counter),
     }
@@ -50,7 +53,8 @@ def open_store(folder: Path) -> Record:
             index["name"],
             tuple(_channel(entry, folder) for entry in index["channels"]),
             simulated=index["simulated"],
-            notes=tuple(index["notes"]),
+            is_sound=index.get("is_sound", False),
+            reader_notes=tuple(map(Note.from_stored, index["notes"])),
             counter=index["counter"] and _channel(index["counter"], folder),
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, FileNotFoundError) as error:

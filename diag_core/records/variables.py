@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -12,16 +13,15 @@ import numpy as np
 
 from diag_core.errors import CrankscopeError
 from diag_core.records import limits
-from diag_core.records.builder import Builder, Track, spectrum_error
+from diag_core.records.axis import spectrum_error
+from diag_core.records.builder import Builder, Track
+from diag_core.records.descriptions import TESTLAB_VALUES, Description, Place, testlab_settings
 from diag_core.records.sample_rate import bare_rate_hz, header_rate_hz, normalise_name
 from diag_core.records.samples import slices
-from diag_core.records.units import split_unit
 
-Place = tuple[str, ...]
 _FEW = 64
 """An array this short, beside one fifty times as long, is a setting such as a firing order."""
-_UNITS = ("unit", "units", "unitstring", "yunit", "yunits")
-_NAMES = ("names", "channelnames", "channels", "columns", "labels", "label")
+_SCALE_NAMES = ("scalefactor", "addoffset")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +49,14 @@ class Variables:
         self._separator = separator
         self._arrays: list[Variable] = []
         self._settings: dict[Place, dict[str, Any]] = defaultdict(dict)
+        self._left_out: dict[str, list[str]] = defaultdict(list)
 
     def add(self, place: Place, source: Any, transposed: bool = False) -> None:
         """Add anything with a shape, a dtype and NumPy's slicing."""
         limits.check_depth(len(place))
         size = math.prod(source.shape)
-        if source.dtype.kind in "OSU" or size == 1:
+        is_scale = bool(place) and normalise_name(place[-1]).endswith(_SCALE_NAMES)
+        if source.dtype.kind in "OSU" or size == 1 or is_scale:
             if 0 < size <= limits.MAX_CHANNELS and place:
                 self.note(place[:-1], place[-1], source[()])
         elif size:
@@ -70,7 +72,13 @@ class Variables:
     def note(self, place: Place, name: str, value: Any) -> None:
         """Add a setting that applies to ``place`` and to what lies inside it."""
         values = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in np.ravel(value).tolist()]
+        if any(isinstance(v, str) and v and ord(max(v)) > sys.maxunicode for v in values):
+            raise ValueError("a text holds what is no character")
         self._settings[place][name] = values[0] if len(values) == 1 else values
+
+    def leave_out(self, place: Place, reason: str) -> None:
+        """Name something that cannot be read, for one of the reasons of `Builder.left_out`."""
+        self._left_out[reason].append(self._name(place))
 
     def read(self, out: Builder) -> None:
         """Hand every signal to ``out``: a channel for each vector, and for each short side of a matrix."""
@@ -83,13 +91,17 @@ class Variables:
         ):
             raise spectrum_error()
         if not signals:
+            objects = ", ".join(self._left_out["objects"][:5])
             raise CrankscopeError(
-                "the file holds no vector or matrix of numbers",
+                "the file holds no vector or matrix of numbers"
+                + (f", but only {objects}" if objects else ""),
                 "Save the signals as plain numeric arrays, not as tables or objects",
             )
-        out.left_out(
-            [self._name(a.place) for a in self._arrays if not a.is_real], "no vector or matrix of reals"
-        )
+        for array in set(self._arrays) - set(signals):
+            if not _is_testlab_setting(array.place):
+                self.leave_out(array.place, "short" if array.is_real else "not_real")
+        for reason, names in self._left_out.items():
+            out.left_out(sorted(names), reason)
         total = sum(math.prod(array.shape) * array.dtype.itemsize for array in signals)
         limits.check_size(total, limits.MAX_SAMPLE_BYTES, "the record")
         out.table, done = True, 0
@@ -100,30 +112,54 @@ class Variables:
 
     def _read(self, array: Variable, out: Builder) -> Iterator[int]:
         """Read one array, yielding the bytes of each chunk."""
-        across = len(array.shape) == 2 and _channels_come_first(array)
+        is_testlab = array.place[-2:] == TESTLAB_VALUES
+        across = len(array.shape) == 2 and (array.transposed if is_testlab else _channels_come_first(array))
         count = array.shape[0] if across else math.prod(array.shape[1:])
         limits.check_channels(count)
         own = self._own_settings(array.place)
         rate_hz = self._rate_hz(array.place, own)
-        tracks = [out.add(_track(self._name(array.place), own, rate_hz, at, count)) for at in range(count)]
+        if is_testlab:
+            own = testlab_settings(array.place[:-2], self._settings, count)
+        described = Description(self._name(array.place), own, count)
+        tracks = [described.track(at, out) for at in range(count)]
+        for track in tracks:
+            track.rate_hz = rate_hz
+        if unread := described.unread_scales():
+            out.note("unread_calibration", names=unread)
+        if is_testlab and not own["axis"].step:
+            self._list_testlab_axis(array.place[:-2], tracks, out)
         length = array.shape[1 if across else 0]
         for part in slices(length, max(limits.CHUNK_BYTES // (count * array.dtype.itemsize), 1)):
             rows = array.take(slice(None), part).T if across else array.take(part).reshape(-1, count)
-            out.append_rows(tracks, rows)
+            out.append_rows(tracks, described.without_fill_values(rows))
             yield rows.nbytes
+
+    def _list_testlab_axis(self, root: Place, tracks: list[Track], out: Builder) -> None:
+        """Put tracks on the uneven axis that Testlab lists in SI units."""
+        listed = next((a for a in self._arrays if a.place == (*root, "x_values", "values")), None)
+        if listed is not None and (stated := tracks[0].axis):
+            axis, values = out.add_axis("", {"time": "s", "angle": "rad"}.get(stated.quantity, stated.unit))
+            out.append(values, listed.take())
+            for track in tracks:
+                track.axis = axis
 
     def _name(self, place: Place) -> str:
         return self._separator.join(place)
 
     def _own_settings(self, place: Place) -> dict[str, Any]:
-        """What describes one array: its attributes, its siblings such as ``x_unit``, and its struct's fields."""
+        """What describes one array: its attributes, its struct's fields, and siblings such as ``x_unit``.
+
+        PULSE describes ``Channel_1_Data`` in a struct ``Channel_1_Header``.
+        """
         parent = {normalise_name(name): value for name, value in self._settings[place[:-1]].items()}
         own = dict(parent) if self._signals_in[place[:-1]] == 1 and not _is_time(place) else {}
         if stem := normalise_name(place[-1]) if place else "":
             for name, value in parent.items():
                 if name != stem and (name.startswith(stem) or name.endswith(stem)):
                     own[name.removeprefix(stem) if name.startswith(stem) else name.removesuffix(stem)] = value
-        return own | {normalise_name(name): value for name, value in self._settings[place].items()}
+        header = (*place[:-1], re.sub(r"(_Data)?$", "_Header", place[-1], count=1)) if place else place
+        nearest = {**self._settings.get(header, {}), **self._settings[place]}
+        return own | {normalise_name(name): value for name, value in nearest.items()}
 
     def _rate_hz(self, place: Place, own: dict[str, Any]) -> float | None:
         """The nearest rate: the array's own, that of a group around it, or the only one in the file."""
@@ -150,7 +186,11 @@ class Variables:
     def _signals(self) -> list[Variable]:
         longest = max((max(array.shape) for array in self._arrays), default=0)
         return [
-            array for array in self._arrays if array.is_real and max(array.shape) > min(_FEW, longest // 50)
+            array
+            for array in self._arrays
+            if array.is_real
+            and max(array.shape) > min(_FEW, longest // 50)
+            and not _is_testlab_setting(array.place)
         ]
 
 
@@ -158,25 +198,12 @@ def _is_time(place: Place) -> bool:
     return bool(place and re.fullmatch(r"t|time.*", place[-1].lower()))
 
 
-def _track(heading: str, own: dict[str, Any], rate_hz: float | None, at: int, count: int) -> Track:
-    """The track for one of an array's ``count`` columns."""
-    name, unit = split_unit(heading)
-    if count > 1:
-        name = _nth(own, _NAMES, at, count) or (f"{name}_{at + 1}" if name else "")
-    track = Track(name, _nth(own, _UNITS, at, count, shared=True) or unit, rate_hz)
-    if isinstance(scale := own.get("scalefactor"), int | float) and scale:
-        track.scale, track.offset = float(scale), float(own.get("addoffset", 0.0))
-    return track
-
-
-def _nth(settings: dict[str, Any], keys: tuple[str, ...], at: int, count: int, shared: bool = False) -> str:
-    """The text for one of ``count`` columns, from a list of as many or, if ``shared``, from one for all."""
-    for value in (settings[key] for key in keys if key in settings):
-        if isinstance(value, list) and len(value) == count and isinstance(value[at], str):
-            return value[at].strip()
-        if isinstance(value, str) and shared:
-            return value.strip()
-    return ""
+def _is_testlab_setting(place: Place) -> bool:
+    return (
+        "function_record" in place[:-1]
+        or "x_values" in place[:-1]
+        or place[-3:-1] == ("y_values", "quantity")
+    )
 
 
 def _fields(array: Variable) -> list[Variable]:

@@ -13,6 +13,7 @@ from diag_core.quality import check_record
 from diag_core.quality.findings import MAX_PLACES, Finding
 from diag_core.quality.scanning import SLICE
 from diag_core.records import Channel, Record, read_record
+from diag_core.records.notes import Note
 
 RATE = 16_000
 TIME = np.arange(3 * RATE) / RATE
@@ -239,8 +240,11 @@ def test_a_real_car_whose_header_halves_the_rate_is_caught(real_data):
 
 
 def test_the_readers_notes_are_findings(bare):
-    (finding,) = check_record(replace(bare(noise()), notes=("The file is cut short.",)))
-    assert (finding.kind, finding.message) == ("file", "The file is cut short.")
+    (finding,) = check_record(
+        replace(bare(noise()), reader_notes=(Note("cut_short", {"found": 9, "declared": None}),))
+    )
+    assert (finding.kind, finding.message) == ("cut_short", "The file is cut short: it holds 9 samples.")
+    assert Finding("file", None, finding.message).kind == "cut_short"  # as version 0.1.0 stored it
 
 
 def test_memory_does_not_grow_with_the_record_and_the_check_can_be_cancelled():

@@ -93,10 +93,10 @@ def test_what_is_no_record_gets_one_message_that_names_the_file(suffix, content,
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("absent.wav", "no such file"), ("notes.pdf", "cannot be read"), ("", "a folder")]
+    ("name", "message"), [("absent.wav", "no such file"), ("notes.pdf", "a PDF document"), ("", "a folder")]
 )
 def test_wrong_paths(name, message, tmp_path):
-    (tmp_path / "notes.pdf").write_text("1")
+    (tmp_path / "notes.pdf").write_text("%PDF-1.4")
     with pytest.raises(CrankscopeError, match=message):
         read_record(tmp_path / name)
 

@@ -225,7 +225,7 @@ def test_parquet_takes_its_rate_from_a_time_index_or_its_attributes(tmp_path):
 
 
 def test_a_workbook_with_a_title_settings_and_two_sheets(tmp_path):
-    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+    with pd.ExcelWriter(tmp_path / "a.xlsx", engine="openpyxl") as book:
         pd.DataFrame([["Sample rate [Hz]", 250], ["Load", 50]]).to_excel(book, sheet_name="Info", index=False)
         pd.DataFrame({"Remarks": ["Nothing of note"] * 40}).to_excel(book, sheet_name="Notes", index=False)
         for name in ("cold", "hot"):

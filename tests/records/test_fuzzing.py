@@ -46,7 +46,7 @@ def test_a_wrong_tag_in_a_mat_file_does_not_crash_scipy(tmp_path):
     doubles = struct.pack("<II", 9, 8 * 80)
     assert doubles in data
     path.write_bytes(data.replace(doubles, struct.pack("<II", 9999, 8 * 80)))
-    with pytest.raises(CrankscopeError, match="a wrong tag"):
+    with pytest.raises(CrankscopeError, match="damaged"):
         read_record(path)
 
 

@@ -129,7 +129,7 @@ INSTRUMENTS = {
     "a rate above one column": ("Sample rate: 1 kHz\n" + rows("{a}\n").replace(".", ","), "column_1 "),
     "a rate with its unit apart": ("Rate of sampling,x\nSample rate,1,kHz\na,b\n" + rows("{a},{b}\n"), "a "),
     "times with no unit": ("fs = 1000\nt,a,b\n" + rows("{n},{a},{b}\n"), "a "),
-    "a counter, then the time": ("n,time_ms,a,state\n" + rows("{n},{n},{a},ok\n"), "a "),
+    "a counter, then the time": ("n,time_ms,a\n" + rows("{n},{n},{a}\n"), "a "),
     "milliseconds since 1970": ("timestamp,a\n" + rows("1700000000{n:03},{a}\n"), "a "),
     "a unit in the name": ("TimeUS,a\n" + rows("{n}000,{a}\n"), "a "),
     "numbered columns": (",1,2\n" + rows(), "1 "),
@@ -194,11 +194,15 @@ def test_gaps_keep_their_place_and_a_late_column_is_found(saved):
 
 
 def test_a_spreadsheets_error_is_a_gap_and_a_lost_column_is_named(saved):
-    record = read_record(saved("a,b,c [V],d\n1.5,3 V,,7\n#DIV/0!,4 V,,5\n0.5,2 V,,6\n"))
+    record = read_record(saved("a,b,c [V],d,e\n1.5,3 V,,7,ok\n#DIV/0!,4 V,,5,ok\n0.5,2 V,,6,ok\n"))
     np.testing.assert_array_equal(
         [channel.read() for channel in record.channels], [[1.5, np.nan, 0.5], [7, 5, 6]]
     )
-    assert record.notes == ("Left out, as empty: c.", "Left out, as not plain numbers: column 2 ('2 V').")
+    assert record.notes == (
+        "Left out, as empty: c.",
+        "Left out, as not plain numbers: column 2 ('4 V').",
+        "Left out, as text: column 5 ('ok').",
+    )
 
 
 def test_a_stray_quote_in_a_remark_swallows_no_rows(saved):

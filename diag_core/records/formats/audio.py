@@ -1,4 +1,4 @@
-"""WAV, FLAC, AIFF, OGG and MP3, through libsndfile. Full scale is 1."""
+"""WAV, FLAC, AIFF, OGG, MP3 and lossless CAF, through libsndfile. Full scale is 1 unless it is calibrated."""
 
 import math
 import re
@@ -9,6 +9,7 @@ import soundfile
 
 from diag_core.errors import CrankscopeError
 from diag_core.records.builder import Builder, Track
+from diag_core.records.formats.riff import Tail, inspect_wave
 from diag_core.records.limits import CHUNK_BYTES
 from diag_core.records.record import SIMULATED_MARK
 
@@ -18,6 +19,16 @@ _SHORT = re.compile(r"(?:data|SSND|Riff size|riff) : (\d+) \(should be (\d+)\)")
 _STREAMED_BYTES = (0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF)
 """What a recorder declares when it does not know the size."""
 _UNKNOWN_FRAMES = 2**62
+_SAMPLE_BYTES = {
+    "PCM_U8": 1,
+    "ULAW": 1,
+    "ALAW": 1,
+    "PCM_16": 2,
+    "PCM_24": 3,
+    "PCM_32": 4,
+    "FLOAT": 4,
+    "DOUBLE": 8,
+}
 
 
 class _Stream(soundfile.SoundFile):
@@ -27,28 +38,45 @@ class _Stream(soundfile.SoundFile):
 
 
 def read(path: Path, out: Builder) -> None:
+    wave, size = inspect_wave(path), path.stat().st_size
     with _Stream(path) as file:
-        dtype = np.dtype(_TYPES.get(file.subtype, "float32"))
-        scale = 1 / (np.iinfo(dtype).max + 1) if dtype.kind == "i" else 1.0
-        tracks = [out.add(Track(rate_hz=float(file.samplerate), scale=scale)) for _ in range(file.channels)]
         out.simulated = SIMULATED_MARK in file.comment
-        block = np.empty(
-            (min(CHUNK_BYTES // (4 * file.channels), max(file.frames, 2**12)), file.channels), dtype
+        if wave.stale and file.subtype in _SAMPLE_BYTES:
+            layout = file.samplerate, file.channels, file.subtype, "LITTLE", "RAW"
+            with Tail(path, wave.start) as tail, _Stream(tail, "r", *layout) as samples:
+                found = _read_samples(samples, out)
+            declared = wave.declared_bytes // (_SAMPLE_BYTES[file.subtype] * file.channels)
+            if found > declared:
+                out.note("stale_size", declared=declared, found=found)
+        elif found := _read_samples(file, out):
+            _note_cut(file, found, out)
+            if wave.stale:
+                out.note("unreadable_tail", size_bytes=size - wave.start - wave.declared_bytes)
+    if not found and size > 2**12:
+        raise CrankscopeError(
+            f"the file was cut short: none of its {size:,} bytes is declared or can be decoded as sound",
+            "Repair its header, or import it as raw data in an audio editor",
         )
-        try:
-            while len(rows := file.read(out=block)):
-                out.append_rows(tracks, rows)
-                block = np.empty_like(block)
-                out.report(tracks[0].length, file.frames)
-        except soundfile.LibsndfileError:
-            out.append_rows(tracks, block[: max(file.tell() - tracks[0].length, 0)])
-        if not tracks[0].length and (size := path.stat().st_size) > 2**12:
-            raise CrankscopeError(
-                f"the file was cut short: none of its {size:,} bytes is declared or can be decoded as sound",
-                "Repair its header, or import it as raw data in an audio editor",
-            )
-        if tracks[0].length:
-            _note_cut(file, tracks[0].length, out)
+    for track in out.tracks:
+        track.scale, track.unit = track.scale * wave.full_scale, wave.unit
+    if wave.unread and not wave.unit:
+        out.note("unread_calibration", names=wave.unread)
+
+
+def _read_samples(file: soundfile.SoundFile, out: Builder) -> int:
+    """Read all that can be decoded, and return the number of samples a channel."""
+    dtype = np.dtype(_TYPES.get(file.subtype, "float32"))
+    scale = 1 / (np.iinfo(dtype).max + 1) if dtype.kind == "i" else 1.0
+    tracks = [out.add(Track(rate_hz=float(file.samplerate), scale=scale)) for _ in range(file.channels)]
+    block = np.empty((min(CHUNK_BYTES // (4 * file.channels), max(file.frames, 2**12)), file.channels), dtype)
+    try:
+        while len(rows := file.read(out=block)):
+            out.append_rows(tracks, rows)
+            block = np.empty_like(block)
+            out.report(tracks[0].length, file.frames)
+    except soundfile.LibsndfileError:
+        out.append_rows(tracks, block[: max(file.tell() - tracks[0].length, 0)])
+    return tracks[0].length
 
 
 def _note_cut(file: soundfile.SoundFile, found: int, out: Builder) -> None:

@@ -28,15 +28,15 @@ def read(path: Path, out: Builder) -> None:
         channels = json.loads((folder / "channels.json").read_text())
         for at, (name, unit, rate_hz) in enumerate(channels):
             if rate_hz is not None:
-                times = out.add_times()
-                track = out.add(Track(name, unit, rate_hz or None, column=at + 1, times=times))
+                axis, times = out.add_axis("", "s")
+                track = out.add(Track(name, unit, rate_hz or None, column=at + 1, axis=axis))
                 for target, file in ((times, folder / f"{at}.times"), (track, folder / f"{at}.values")):
                     samples = DiskSamples(file, np.dtype(np.float64), file.stat().st_size // 8)
                     for part in slices(len(samples)):
                         out.append(target, samples[part])
                         out.report(at, len(channels))
     unread = [name for name, _, rate_hz in channels if rate_hz is None]
-    out.left_out(unread, "Dewesoft's library gives no time signal for them")
+    out.left_out(unread, "no_time_signal")
 
 
 def _export(path: Path, folder: Path, out: Builder) -> None:

@@ -32,6 +32,8 @@ class _Sheet:
     text: Path
     more: np.ndarray | None
     """The rows after those in `text`, where they are all numbers and need no parsing."""
+    ends_in_numbers: bool
+    """Whether its last row holds nothing else, unlike a row of settings."""
 
 
 def read(path: Path, out: Builder) -> None:
@@ -39,7 +41,11 @@ def read(path: Path, out: Builder) -> None:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
         limits.check_size(unpacked, limits.MAX_WHOLE_BYTES, "the unpacked workbook")
-    with CalamineWorkbook.from_path(path) as workbook, tempfile.TemporaryDirectory() as folder:
+    with (
+        path.open("rb") as file,
+        CalamineWorkbook.from_filelike(file) as workbook,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         sheets = []
         for at, name in enumerate(workbook.sheet_names):
             out.report(0, 1)
@@ -48,6 +54,8 @@ def read(path: Path, out: Builder) -> None:
         least = min(max(sheet.height for sheet in sheets), _FEW_ROWS)
         others = "\n".join(sheet.text.read_text("utf-8") for sheet in sheets if sheet.height < least)
         settings = find_settings(others.splitlines(), Dialect("\t", "."))
+        short = [sheet for sheet in sheets if 1 < sheet.height < least and sheet.ends_in_numbers]
+        out.left_out([f"sheet '{sheet.name}'" for sheet in short], "short")
         for sheet in (sheet for sheet in sheets if sheet.height >= least):
             try:
                 delimited.read(sheet.text, out, sheet.name, settings, sheet.more)
@@ -63,4 +71,5 @@ def _sheet(name: str, rows: list[list[Any]], text: Path) -> _Sheet:
     with text.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter="\t").writerows(rows if more is None else rows[: 2 * _HEAD_ROWS])
     has_numbers = any(re.match(r"[-+]?\d", str(cell)) for row in rows[-_FEW_ROWS:] for cell in row)
-    return _Sheet(name, len(rows) if has_numbers else 0, text, more)
+    ends_in_numbers = bool(rows) and all(type(cell) in (int, float) or cell == "" for cell in rows[-1])
+    return _Sheet(name, len(rows) if has_numbers else 0, text, more, ends_in_numbers)

@@ -6,21 +6,22 @@ so the rows go through the text reader instead.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from diag_core.errors import CrankscopeError
-from diag_core.records.builder import Builder, Track, spectrum_error
-from diag_core.records.sample_rate import header_rate_hz
-from diag_core.records.samples import slices
+from diag_core.records.axis import Axis, pause_s, spectrum_error
+from diag_core.records.builder import Builder, Track
+from diag_core.records.sample_rate import header_rate_hz, is_standard_rate
 from diag_core.records.text.layout import Dialect, Layout
 from diag_core.records.text.rows import RowReader, TextSource, time_of_day_s
 
 _HEADER_LINES = re.compile(rb"\n(?:(?!NaN|Inf)[A-Za-z*][^\n]*\n)+")
 _STAMP_JITTER_S = 0.02
 """A segment stamped this soon after the end of the one before goes on from it."""
+_DAY_S = 86_400
 Header = dict[str, list[str]]
 
 
@@ -76,22 +77,24 @@ class _Column:
 
 @dataclass
 class _Timing:
-    """Where each segment starts by its stamp, which tells a pause from a continuous recording."""
+    """Where each segment starts, which tells a pause from a continuous recording."""
 
     step_s: float
     first_row: int = 0
+    offset_s: float | None = None
     stamp_s: float | None = None
     pause_s: float = 0.0
-    pauses: dict[int, float] = field(default_factory=dict)
 
-    def start(self, row: int, stamp_s: float) -> None:
-        if self.stamp_s is not None:
-            lasted_s = (row - self.first_row) * self.step_s
-            late_s = stamp_s - self.stamp_s - lasted_s
-            self.pause_s = late_s if late_s > max(_STAMP_JITTER_S, 2 * self.step_s, 0.03 * lasted_s) else 0.0
-            if self.pause_s:
-                self.pauses[row] = self.pause_s
-        self.first_row, self.stamp_s = row, stamp_s
+    def start(self, row: int, offset_s: float, stamp_s: float | None) -> None:
+        """Begin a segment. Its X0 is exact where it counts on from the last; else the time of day tells."""
+        lasted_s, self.pause_s = (row - self.first_row) * self.step_s, 0.0
+        if self.offset_s is not None and offset_s > self.offset_s:
+            drift = 1e-3 if self.step_s and is_standard_rate(1 / self.step_s, 1e-9) else 0.03
+            self.pause_s = pause_s(offset_s - self.offset_s - lasted_s, lasted_s, self.step_s, 0.0, drift)
+        elif stamp_s is not None and self.stamp_s is not None:
+            elapsed_s = (stamp_s - self.stamp_s + _DAY_S / 2) % _DAY_S - _DAY_S / 2
+            self.pause_s = pause_s(elapsed_s - lasted_s, lasted_s, self.step_s, _STAMP_JITTER_S, 0.03)
+        self.first_row, self.offset_s, self.stamp_s = row, offset_s, stamp_s
 
 
 class _Series:
@@ -99,17 +102,22 @@ class _Series:
 
     def __init__(self, source: TextSource, dialect: Dialect, header: Header, out: Builder) -> None:
         self._out, self._dialect, self._names = out, dialect, header["X_Value"]
-        if _cell(header, "X_Dimension", 1).lower().startswith("freq"):
+        self._axis = Axis(_cell(header, "X_Unit_Label", 1), _cell(header, "X_Dimension", 1))
+        if self._axis.quantity == "frequency":
             raise spectrum_error()
         self._columns: dict[int, _Column] = {}
         timed = _cell(header, "X_Columns", 1) != "No"
+        x_unit = self._axis.unit or ("s" if self._axis.quantity == "time" else self._axis.name)
         for at, name in enumerate(self._names[:-1] if self._names[-1] == "Comment" else self._names):
             is_time = name == "X_Value"
             if timed or not is_time:
                 step = _cell(header, "Delta_X", at + is_time).replace(",", ".")
-                unit = "s" if is_time else _cell(header, "Y_Unit_Label", at)
-                rate_hz = None if is_time else header_rate_hz([("dt", step)])
-                self._columns[at] = _Column(out.add(Track(name, unit, rate_hz, column=at + 1)), is_time)
+                track = Track(name, x_unit if is_time else _cell(header, "Y_Unit_Label", at), column=at + 1)
+                track.rate_hz = None if is_time else header_rate_hz([(f"dt [{x_unit}]", step)])
+                if not timed and self._axis.quantity != "time":
+                    start = dialect.number(_cell(header, "X0", at)) or 0.0
+                    track.axis = Axis(x_unit, step=dialect.number(_cell(header, "Delta_X", at)), start=start)
+                self._columns[at] = _Column(out.add(track), is_time)
         self._rows = RowReader(source, Layout(dialect, len(self._names) + 1, tuple(self._columns)))
         rates = [column.track.rate_hz for column in self._columns.values() if column.track.rate_hz]
         self._timing = _Timing(1 / rates[0] if rates else 0.0)
@@ -124,8 +132,11 @@ class _Series:
         self._packet = max(column.samples for column in self._columns.values())
         if _cell(header, "X_Columns", 1) == "One":
             self._columns[0].samples = self._packet
-        offset_s = self._dialect.number(_cell(header, "X0", 1)) or 0.0
-        self._timing.start(self._count, offset_s or time_of_day_s(_cell(header, "Time", 1)) or 0.0)
+        offset_s = (self._dialect.number(_cell(header, "X0", 1)) or 0.0) * self._axis.unit_s
+        self._timing.start(self._count, offset_s, time_of_day_s(_cell(header, "Time", 1)))
+        if self._timing.pause_s and 0 not in self._columns:
+            for column in self._columns.values():
+                column.track.pauses[column.track.length] = self._timing.pause_s
 
     def add(self, chunk: bytes) -> None:
         for block in self._rows.read(chunk) if chunk.strip() else []:
@@ -142,7 +153,7 @@ class _Series:
         """Times that start again in each segment, moved to follow those before."""
         if column.shift_s is None:
             restarts = column.track.length and times_s[0] <= column.latest_s
-            due_s = column.latest_s + self._timing.step_s + self._timing.pause_s
+            due_s = column.latest_s + (self._timing.step_s + self._timing.pause_s) / self._axis.unit_s
             column.shift_s = float(due_s - times_s[0]) if restarts else 0.0
         column.latest_s = times_s[-1] + column.shift_s
         return times_s + column.shift_s
@@ -151,15 +162,6 @@ class _Series:
         lacking = self._packet - (self._count - self._timing.first_row)
         if lacking > 0 or self._rows.cut_short:
             self._out.cut_short(self._count, self._count + lacking if lacking > 0 else None)
-        if self._timing.pauses and 0 not in self._columns:
-            times = self._out.add_times()
-            paused_s = np.cumsum([0, *self._timing.pauses.values()])
-            for part in slices(self._count):
-                rows = np.arange(part.start, part.stop)
-                pauses = np.searchsorted(list(self._timing.pauses), rows, side="right")
-                self._out.append(times, rows * self._timing.step_s + paused_s[pauses])
-            for column in self._columns.values():
-                column.track.times = times
 
 
 def _cell(header: Header, key: str, at: int) -> str:

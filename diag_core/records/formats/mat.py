@@ -10,7 +10,8 @@ from scipy.io import matlab
 
 from diag_core.records import limits
 from diag_core.records.builder import Builder
-from diag_core.records.variables import Place, Variables
+from diag_core.records.descriptions import Place
+from diag_core.records.variables import Variables
 
 
 def read(path: Path, out: Builder) -> None:
@@ -25,10 +26,18 @@ def read(path: Path, out: Builder) -> None:
             _check_tags(file, path.stat().st_size)
         out.report(0, 1)
         with warnings.catch_warnings(action="ignore"):
-            contents = matlab.loadmat(file)
+            contents = list(matlab.loadmat(file).items())
+            if any(isinstance(value, matlab.MatlabOpaque) for _, value in contents):
+                # SciPy calls every object "None", so all but the last are lost unless each is loaded alone.
+                file.seek(0)
+                contents = [
+                    item for _, part in matlab.varmats_from_mat(file) for item in matlab.loadmat(part).items()
+                ]
     variables = Variables(".")
-    for name, value in contents.items():
-        if not name.startswith("__"):
+    for name, value in contents:
+        if isinstance(value, matlab.MatlabOpaque) and name == "None":
+            variables.leave_out((value[0][0].decode("latin1"),), "objects")
+        elif not name.startswith("__"):
             _visit(value, (name,), variables)
     variables.read(out)
 
@@ -36,8 +45,8 @@ def read(path: Path, out: Builder) -> None:
 def _visit(value: Any, place: Place, variables: Variables) -> None:
     limits.check_depth(len(place))
     if type(value) is not np.ndarray:  # Sparse matrices, tables and other objects.
-        return
-    if value.dtype.kind not in "OV":
+        variables.leave_out(place, "objects")
+    elif value.dtype.kind not in "OV":
         variables.add(place, value)
     elif value.size and all(isinstance(item, np.ndarray) and item.dtype.kind == "U" for item in value.flat):
         variables.note(place[:-1], place[-1], ["".join(item.flat) for item in value.flat])

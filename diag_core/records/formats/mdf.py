@@ -1,7 +1,8 @@
-"""ASAM MDF 3 and 4, through asammdf. Each group keeps its own times."""
+"""ASAM MDF 3 and 4, through asammdf. Each group keeps its own axis."""
 
 import io
 import logging
+import re
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,20 @@ from asammdf.blocks.mdf_v3 import MDF3
 from asammdf.blocks.mdf_v4 import MDF4
 
 from diag_core.records import limits
-from diag_core.records.builder import Builder, Track, spectrum_error
+from diag_core.records.axis import ANGLE_NAMES, FREQUENCY_NAMES, Axis
+from diag_core.records.builder import Builder, Track
 from diag_core.records.samples import slices
-from diag_core.records.units import factor
+from diag_core.records.units import factor, is_unit
 
 logging.getLogger("asammdf").setLevel(logging.CRITICAL)
-_TIME_SYNC = (0, 1)
+_TIME_SYNC = 1
+_SYNC_UNITS = {2: "rad", 3: "m", 4: "index"}
+"""The unit of an MDF 4 master that is no time, unless it states another."""
+_ALL_INVALID = 1
+_NO_VALUE = re.compile(
+    rb"(?i)not.?(available|valid)|unavailable|invalid|undefined"
+    rb"|no.?(value|data)|\b(s?na|n/a|n\.a)\b"
+)
 
 
 def _close_quietly(file: Any) -> None:
@@ -44,7 +53,7 @@ def read(path: Path, out: Builder) -> None:
             for number, group in enumerate(file.groups):
                 others += _read_group(file, number, out, done, rows)
                 done += group.channel_group.cycles_nr
-    out.left_out(others, "they are not numbers")
+    out.left_out(others, "not_numbers")
 
 
 def _read_group(file: MDF, number: int, out: Builder, done: int, total: int) -> list[str]:
@@ -55,7 +64,7 @@ def _read_group(file: MDF, number: int, out: Builder, done: int, total: int) -> 
     rows = group.channel_group.cycles_nr
     if not wanted or not rows:
         return []
-    master = None if master_at is None else _master(group.channels[master_at], out)
+    axis, master = (None, None) if master_at is None else _master(group.channels[master_at], out)
     name = str(getattr(group.channel_group, "acq_name", "") or f"group_{number + 1}")
     tracks: dict[int, Track] = {}
     found = 0
@@ -65,14 +74,15 @@ def _read_group(file: MDF, number: int, out: Builder, done: int, total: int) -> 
             record_offset=part.start,
             record_count=part.stop - part.start,
             copy_master=False,
-            ignore_value2text_conversions=True,
+            raw=True,
         )
         for at, signal in enumerate(signals):
-            if not part.start and signal.samples.ndim == 1 and signal.samples.dtype.kind in "biuf":
-                times = None if master in out.tracks else master
-                tracks[at] = out.add(Track(signal.name, signal.unit, group=name, times=times))
+            channel = group.channels[wanted[at][2]]
+            values = _values(signal, channel)
+            if not part.start and values.ndim == 1 and values.dtype.kind in "biuf":
+                tracks[at] = out.add(Track(signal.name, _unit(channel), group=name, axis=axis))
             if at in tracks:
-                out.append(tracks[at], _valid(signal))
+                out.append(tracks[at], values)
         if master is not None:
             out.append(master, signals[0].timestamps)
         found += len(signals[0].timestamps)
@@ -82,17 +92,52 @@ def _read_group(file: MDF, number: int, out: Builder, done: int, total: int) -> 
     return [signal.name for at, signal in enumerate(signals) if at not in tracks]
 
 
-def _master(channel: Any, out: Builder) -> Track:
-    """The track for a group's axis: its times, or else a channel such as the crank angle."""
-    if factor(channel.unit, "Hz"):
-        raise spectrum_error()
-    if getattr(channel, "sync_type", 1) in _TIME_SYNC:
-        return out.add_times(channel.unit if factor(channel.unit, "s") else "s")
-    return out.add(Track(channel.name, channel.unit))
+def _master(channel: Any, out: Builder) -> tuple[Axis, Track]:
+    """A group's axis. A master of MDF 3, or of the time kind, is in seconds only if it states no unit."""
+    unit, sync = _unit(channel), getattr(channel, "sync_type", _TIME_SYNC)
+    if sync in _SYNC_UNITS and (not unit or factor(unit, "s")):
+        unit = _SYNC_UNITS[sync]
+    elif hasattr(channel, "sync_type") and sync == _TIME_SYNC and unit and not is_unit(unit):
+        out.note("assumed_time_unit", channel.name, unit="seconds")  # as MDF 4 prescribes
+        unit = "s"
+    named_otherwise = any(
+        names.fullmatch(channel.name.casefold()) for names in (ANGLE_NAMES, FREQUENCY_NAMES)
+    )
+    return out.add_axis(channel.name, unit or ("" if named_otherwise else "s"))
 
 
-def _valid(signal: Any) -> np.ndarray:
-    """The samples, with NaN for those that the file marks as invalid."""
-    if signal.invalidation_bits is None:
-        return signal.samples
-    return np.where(signal.invalidation_bits, np.nan, signal.samples)
+def _unit(channel: Any) -> str:
+    """The standard puts a channel's own unit before that of its conversion, which others may share."""
+    return str(getattr(channel, "unit", "") or getattr(channel.conversion, "unit", "")).strip()
+
+
+def _values(signal: Any, channel: Any) -> np.ndarray:
+    """A raw signal's physical values, with NaN for those that the file marks as invalid or not available."""
+    values, invalid = signal.samples, signal.invalidation_bits
+    is_plain = values.ndim == 1 and values.dtype.kind in "biuf"
+    if signal.conversion and is_plain and getattr(signal.conversion, "referenced_blocks", None):
+        values = _from_table(values, signal.conversion)
+    elif signal.conversion:
+        values = signal.conversion.convert(values, ignore_value2text_conversions=True)
+    if not is_plain or values.dtype.kind not in "biuf":
+        return values
+    if getattr(channel, "flags", 0) & _ALL_INVALID:
+        return np.full(len(values), np.nan, np.float32)
+    return values if invalid is None else np.where(invalid, np.nan, values)
+
+
+def _from_table(raw: np.ndarray, conversion: Any) -> np.ndarray:
+    """Values whose conversion has texts. States keep their codes, but a text amid measurements is no value."""
+    codes, places = np.unique(raw, return_inverse=True)
+    numbers = conversion.convert(codes, ignore_value2text_conversions=True)
+    if numbers.dtype.kind not in "biuf":
+        return numbers[places]
+    measures = any(
+        b"{X}" in entry if isinstance(entry, bytes) else entry is not None
+        for entry in conversion.referenced_blocks.values()
+    )
+    missing = [
+        isinstance(text, bytes) and bool(text) and (measures or bool(_NO_VALUE.search(text)))
+        for text in conversion.convert(codes, as_object=True).tolist()
+    ]
+    return (np.where(missing, np.nan, numbers) if any(missing) else numbers)[places]

@@ -37,11 +37,16 @@ class _Mapped:
 def read(path: Path, out: Builder) -> None:
     variables = Variables("/")
     with tempfile.TemporaryDirectory() as folder:
-        if path.suffix.lower() == ".npz":
+        if _is_archive(path):
             _add_archive(path, Path(folder), variables, out)
         else:
             variables.add((), _mapped(path, out))
         variables.read(out)
+
+
+def _is_archive(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -88,4 +93,4 @@ def _add_archive(path: Path, folder: Path, variables: Variables, out: Builder) -
                     with (folder / f"{at}.npy").open("wb") as copy:
                         copyfileobj(file, copy, limits.CHUNK_BYTES)
                     variables.add(place, _mapped(folder / f"{at}.npy", out))
-    out.left_out(pickled, "pickled objects can run code")
+    out.left_out(pickled, "pickles")

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from diag_core.records.axis import TIME_NAMES
 from diag_core.records.limits import MAX_NAME
 from diag_core.records.sample_rate import header_rate_hz, normalise_name
 from diag_core.records.text.layout import SPACES, Dialect, Layout
-from diag_core.records.units import is_unit, split_unit
+from diag_core.records.units import factor, is_unit, split_unit
 
-_NAME_ROWS = re.compile(r"channel(name|data)?s?|source|tracename|signalname|name|label")
-_UNIT_ROWS = re.compile(r"(vertical|channel|[yv])?units?")
+_NAME_ROWS = re.compile(r"channel(name|data)?s?|source|tracename|signal(name)?|name|label")
+_UNIT_ROWS = re.compile(r"(vertical|channel|signal|amplitude|[yv]|yaxis)?units?")
 _WORDS = re.compile(r'"([^"]*)"|([^\s\[(]*\s?(?:\[[^\]]{0,60}\]|\([^)]{0,60}\))|\S+)')
 
 
@@ -51,13 +52,16 @@ def _triples(row: list[str]) -> list[tuple[str, str, str]]:
     ]
 
 
-def find_headings(layout: Layout, beside: Sequence[str] = ()) -> list[Heading]:
-    """A heading for each column, from the lines above the data and any settings ``beside`` it."""
+def find_headings(layout: Layout, beside: Sequence[str] = (), axes: int = 1) -> list[Heading]:
+    """A heading for each column, from the lines above the data and any settings ``beside`` it.
+
+    The first ``axes`` columns are counters or times, which a setting such as ``Unit: Pa`` does not describe.
+    """
     rows = [row for line in layout.header if any(row := _cells(_uncommented(line), layout))]
-    table = [_under(row, layout) for row in rows if _is_heading(row, layout)][-2:]
+    table = _last_headings([_under(row, layout) for row in rows if _is_heading(row, layout)])
     blank = [""] * len(layout.columns)
     units = blank
-    if len(table) == 2 and _are_units(table[-1]):
+    if len(table) == 2 and _are_units_of(*table):
         units = [cell.strip("[]() ") for cell in table.pop()]
     elif table and _are_units(table[-1]):  # Such as Second,Volt, which are the names as well.
         units = [cell if is_unit(cell) else "" for cell in table[-1]]
@@ -65,10 +69,11 @@ def find_headings(layout: Layout, beside: Sequence[str] = ()) -> list[Heading]:
     names = [name for name, _ in split]
     units = [own if own and unit in ("", "-") else unit for unit, (_, own) in zip(units, split, strict=True)]
     for row in rows + [layout.dialect.split(line)[:2] for line in beside]:
-        label, cells = normalise_name(row[0]) if row else "", _labelled(row, layout)
+        row = re.split(r"\s*[:=]\s*", row[0], maxsplit=1) if len(row) == 1 else row
+        label, cells = normalise_name(row[0]) if row else "", _labelled(row, layout, axes)
         if _UNIT_ROWS.fullmatch(label):
             units = [unit if is_unit(unit) else cell or unit for unit, cell in zip(units, cells, strict=True)]
-        elif _NAME_ROWS.fullmatch(label) and len(set(cells[1:])) == len(cells[1:]):
+        elif _NAME_ROWS.fullmatch(label) and len(set(cells[axes or 1 :])) == len(cells[axes or 1 :]):
             vague = [not name or names.count(name) > 1 or normalise_name(name) == "value" for name in names]
             names = [
                 cell or name if odd else name for name, cell, odd in zip(names, cells, vague, strict=True)
@@ -77,6 +82,22 @@ def find_headings(layout: Layout, beside: Sequence[str] = ()) -> list[Heading]:
         Heading(name, "" if normalise_name(unit) == "value" else unit)
         for name, unit in zip(names, units, strict=True)
     ]
+
+
+def _last_headings(rows: list[list[str]]) -> list[list[str]]:
+    """The last two rows, or else the names and units above rows of each channel's settings, as catman has."""
+    for at in reversed(range(1, len(rows) - 1)):
+        labelled = _UNIT_ROWS.fullmatch(normalise_name(rows[at][0]))
+        later_names = any(TIME_NAMES.fullmatch(split_unit(cell)[0].casefold()) for cell in rows[-1])
+        if not (labelled or later_names or _are_units(rows[-1])) and _are_units_of(rows[at - 1], rows[at]):
+            return rows[at - 1 : at + 1]
+    return rows[-2:]
+
+
+def _are_units_of(names: list[str], cells: list[str]) -> bool:
+    """Whether a row holds units, known ones or not: it does if it has a unit of time under a time."""
+    pairs = zip(names, cells, strict=True)
+    return _are_units(cells) or any(TIME_NAMES.fullmatch(n.casefold()) and factor(c, "s") for n, c in pairs)
 
 
 def _uncommented(line: str) -> str:
@@ -102,10 +123,12 @@ def _under(row: list[str], layout: Layout) -> list[str]:
     return [row[at] if at < len(row) else "" for at in layout.columns]
 
 
-def _labelled(row: list[str], layout: Layout) -> list[str]:
-    """What a row such as ``Source,CH1,CH2`` says of each column but the first."""
-    cells = row[1:] + [""] * len(layout.columns)
-    return ["", *(re.sub(r"^CH\d+:", "", cell) for cell in cells[: len(layout.columns) - 1])]
+def _labelled(row: list[str], layout: Layout, axes: int) -> list[str]:
+    """What a row such as ``Source,CH1,CH2`` says of each column: nothing of the first, or of the ``axes``."""
+    count = len(layout.columns)
+    skipped = axes if len(row) - 1 == count - axes else 1
+    cells = [""] * skipped + row[1:] + [""] * count
+    return [re.sub(r"^CH\d+:", "", cell) for cell in cells[:count]]
 
 
 def _is_heading(row: list[str], layout: Layout) -> bool:
@@ -114,6 +137,8 @@ def _is_heading(row: list[str], layout: Layout) -> bool:
         cell for at, cell in zip(layout.columns, _under(row, layout), strict=True) if at not in layout.spare
     ]
     if row[0].endswith((":", "=")) or not re.search(r"\w", "".join(cells)):
+        return False
+    if all("=" in cell for cell in cells if cell):
         return False
     if header_rate_hz(find_settings([layout.dialect.delimiter.join(row[:2])], layout.dialect)):
         return False

@@ -16,6 +16,19 @@ SPACES = " "
 MISSING = (
     *("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "null", "NULL", "None", "-", "--", "---"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NV", "#WERT!"),
+    *(
+        "Undefined",
+        "undefined",
+        "UNDEFINED",
+        "Invalid",
+        "invalid",
+        "Overload",
+        "OVER",
+        "+OVER",
+        "-OVER",
+        "BURNOUT",
+    ),
+    *("1.#QNAN", "-1.#IND", "-nan(ind)"),
 )
 _BLANKS = re.compile(r'"([^"]*)"|([^\s()]+|(?<=\s)\([^\s\d()][^\s()]*\))')
 _NUMBER = (
@@ -72,6 +85,8 @@ STAMP = re.compile(
     r"(?:\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}[ T]+)?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)(?: ?([AaPp])[Mm]|Z|[+-][\d:]+)?"
 )
 """A time of day, perhaps after a date."""
+MARK = re.compile(r'[\s"]*(MARK(ER)?|EVENT)\b(?![\s"]*[,;\t|][\s"]*[-+.\d])', re.IGNORECASE)
+"""The start of a line that an instrument writes between the rows, such as ``MARK 003``."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +120,8 @@ def _sample(lines: list[str]) -> list[str]:
     filled = [line for line in lines if line.strip(" \t,;|\r")]
     later = filled[len(filled) // 2 :] if len(filled) > 60 else filled
     count = max(_SAMPLE_CHARACTERS // (len(later[len(later) // 2]) + 40), 3) if later else 1
-    return later[:: max(len(later) // count, 1)]
+    sample = later[:: max(len(later) // count, 1)]
+    return [line for line in sample if not MARK.match(line)] or sample
 
 
 def _is_value(cell: str, dialect: Dialect) -> bool:
@@ -158,7 +174,8 @@ def _layout(lines: list[str], rows: list[list[str]], dialect: Dialect) -> Layout
         raise _no_table()
     start = _first_row(lines, dialect, columns, usual, labelled=columns[0] == 1 and 0 not in filled)
     start += _numbers_the_columns(lines[start : start + 20], dialect)
-    widths = [usual[-1] + 1, *(at + 1 for at in filled if filled[at] > len(rows) / 10)]
+    first = [at + 1 for at, cell in enumerate(dialect.split(lines[start])) if _is_value(cell, dialect)]
+    widths = [usual[-1] + 1, *first[-1:], *(at + 1 for at in filled if filled[at] > len(rows) / 10)]
     separated = 0
     if dialect.delimiter != SPACES:
         widths += [len(dialect.split(line)) for line in lines[max(start - 3, 0) : start]]

@@ -21,7 +21,7 @@ import pyarrow.csv
 from diag_core.errors import CrankscopeError
 from diag_core.files import decode
 from diag_core.records.limits import CHUNK_BYTES
-from diag_core.records.text.layout import MISSING, SPACES, STAMP, Layout, is_comment
+from diag_core.records.text.layout import MARK, MISSING, SPACES, STAMP, Layout, is_comment
 
 HEAD_BYTES = 2**18
 MAX_LINE_BYTES = 2**21
@@ -107,7 +107,9 @@ def _to_line_end(file: BinaryIO, size: int) -> int:
     return size + len(rest)
 
 
-COMPILED_BYTES = 2**23
+COMPILED_BYTES = 2**28
+"""Loading the compiled parser takes as long as it saves on this much text, in one file or in several."""
+_LARGE_BYTES = 2**23
 _WORKERS = min(os.cpu_count() or 1, 6)
 _LINE_BY_LINE_BYTES = 2**14
 
@@ -115,9 +117,14 @@ _LINE_BY_LINE_BYTES = 2**14
 class RowReader:
     """Reads the columns of ``layout``. Text below the last row is a footer; text between rows is an error."""
 
+    _large_bytes = 0
+    """How much this process has read in large files."""
+
     def __init__(self, source: TextSource, layout: Layout) -> None:
         self.cut_short = False
         """Whether the file stops inside a row."""
+        self.marks: list[str] = []
+        """The lines such as ``MARK 003`` that an instrument wrote between the rows."""
         self._source = source
         self._layout = layout
         self._footer: tuple[str, int] | None = None
@@ -125,7 +132,9 @@ class RowReader:
     def read_all(self) -> Iterator[list[np.ndarray]]:
         """Every row below the header. A large file is parsed ahead, on several cores."""
         chunks = self._source.chunks(skip_lines=len(self._layout.header))
-        if self._source.size < COMPILED_BYTES:
+        is_large = self._source.size >= min(_LARGE_BYTES, COMPILED_BYTES)
+        RowReader._large_bytes += self._source.size * is_large
+        if not is_large or RowReader._large_bytes < COMPILED_BYTES:
             for chunk in chunks:
                 yield from self.read(chunk)
             return
@@ -200,6 +209,9 @@ class RowReader:
         row = layout.dialect.split(line)
         if not row or is_comment(row):
             return None
+        if MARK.match(line) and (layout.columns[0] == 0 or len(row) <= layout.columns[0]):
+            self.marks.append(row[0] if len(row) == 1 else line.strip())
+            return None
         values = [self._value(row[at] if at < len(row) else "", at) for at in layout.columns]
         last = max(set(layout.columns) - set(layout.spare), default=0)
         if not ended and (
@@ -222,7 +234,8 @@ class RowReader:
         return [value for value in values if value is not None]
 
     def _value(self, cell: str, at: int) -> float | None:
-        value = time_of_day_s(cell) if at in self._layout.stamps else self._layout.dialect.number(cell)
+        is_stamp = at in self._layout.stamps and cell not in MISSING
+        value = time_of_day_s(cell) if is_stamp else self._layout.dialect.number(cell)
         return math.nan if value is None and at in self._layout.spare else value
 
     def _error(self, line: str, at: int) -> CrankscopeError:
