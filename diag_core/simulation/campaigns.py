@@ -64,7 +64,16 @@ _BELT_MISFIRE = {
     "+".join(filter(None, (belt, misfire))) or "healthy": replace(faults, misfiring=cylinders)
     for (belt, faults), (misfire, cylinders) in product(_BELTS.items(), _MISFIRES.items())
 }
-_CAR = Scenario(PRESETS["Four-cylinder petrol car"], rpm=850, seconds=5, rate_hz=44_100, channels=("sound",))
+_CAR = Scenario(
+    PRESETS["Four-cylinder petrol car"],
+    rpm=850,
+    seconds=5,
+    rate_hz=44_100,
+    channels=("sound",),
+    hunting_pct=0.7,
+    low_cut_hz=120,
+)
+"""As on phone recordings of idling cars: the speed wanders by 0.3 to 1%, and little is left below 100 Hz."""
 
 CAMPAIGNS = {
     "demo": Campaign(

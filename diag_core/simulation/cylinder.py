@@ -53,10 +53,12 @@ class ValveMotion:
 
 
 def nominal_timing_deg(scenario: Scenario, valve: Valve) -> tuple[float, float]:
-    """Where a valve with the right clearance opens and closes."""
+    """Where a valve with the right clearance opens and closes, on the camshaft as it is timed."""
     opens, closes = valve_timing_deg(scenario.engine, valve)
     usual = USUAL_TIMING_DEG[scenario.engine.strokes, valve]
-    return usual[0] if opens is None else opens, usual[1] if closes is None else closes
+    opens, closes = usual[0] if opens is None else opens, usual[1] if closes is None else closes
+    late_deg = scenario.faults.cam_shift_deg if scenario.engine.strokes == 4 else 0.0
+    return opens + late_deg, closes + late_deg
 
 
 def valve_motion(scenario: Scenario, valve: Valve, cycles: int) -> ValveMotion:
@@ -104,22 +106,29 @@ class Burn:
 def demand(scenario: Scenario) -> float:
     """Each firing cylinder's fraction of its full indicated work. The governor makes up for dead cylinders."""
     faults = scenario.faults
-    working = 1 - len(set(faults.misfiring)) * faults.misfire_rate / scenario.engine.cylinders
+    lasting_rate = 0 if faults.misfire_span_s else faults.misfire_rate
+    working = 1 - len(set(faults.misfiring)) * lasting_rate / scenario.engine.cylinders
     brake = scenario.load_pct / 100 + scenario.acquisition_rng("dynamometer").normal(0, 0.006)
     return float(min((0.14 + 0.86 * brake) / max(working, 0.25), 1.05))
 
 
-def burn(scenario: Scenario, charge: Charge, rpm: np.ndarray, own_deg: np.ndarray) -> Burn:
-    """The burn of every cylinder and cycle, where ``rpm`` is (cycle,)."""
-    shape, faults = charge.mass_kg.shape, scenario.faults
+def misfires(scenario: Scenario, firing_s: np.ndarray) -> np.ndarray:
+    """Which of the firings at these times fail, as (cylinder, cycle)."""
+    faults = scenario.faults
+    start_s, stop_s = faults.misfire_span_s or (-np.inf, np.inf)
+    faulty = np.isin(scenario.engine.cylinder_numbers, faults.misfiring)[:, None]
+    unlucky = scenario.acquisition_rng("misfire").random(firing_s.shape) < faults.misfire_rate
+    return faulty & unlucky & (firing_s >= start_s) & (firing_s <= stop_s)
+
+
+def burn(scenario: Scenario, charge: Charge, rpm: np.ndarray, own_deg: np.ndarray, fails: np.ndarray) -> Burn:
+    """The burn of every cylinder and cycle, where ``rpm`` is (cycle,) and ``fails`` marks the misfires."""
     after_tdc_deg = own_deg[:, None, None] - scenario.engine.tdc_deg
     if scenario.diesel:
         heat_j, fraction = _diesel(scenario, charge, rpm, after_tdc_deg)
     else:
         heat_j, fraction = _petrol(scenario, charge, after_tdc_deg)
-    faulty = np.isin(scenario.engine.cylinder_numbers, faults.misfiring)[:, None]
-    fails = faulty & (scenario.acquisition_rng("misfire").random(shape) < faults.misfire_rate)
-    return Burn(np.where(fails | scenario.motored, 0.0, heat_j), fraction)
+    return Burn(np.where(fails | scenario.unfired, 0.0, heat_j), fraction)
 
 
 def _diesel(
@@ -176,8 +185,10 @@ class Gas:
     """(cycle,)"""
 
 
-def run_cylinders(scenario: Scenario, valves: dict[Valve, ValveMotion], rpm: np.ndarray) -> Gas:
-    """The working cycles of an engine that turns at ``rpm`` (cycle,)."""
+def run_cylinders(
+    scenario: Scenario, valves: dict[Valve, ValveMotion], rpm: np.ndarray, fails: np.ndarray
+) -> Gas:
+    """The working cycles of an engine that turns at ``rpm`` (cycle,) and misfires where it ``fails``."""
     engine = scenario.engine
     own_deg = _angle_grid_deg(engine)
     volume = volume_m3(engine, own_deg)
@@ -206,11 +217,12 @@ def run_cylinders(scenario: Scenario, valves: dict[Valve, ValveMotion], rpm: np.
     opened = int(np.searchsorted(own_deg, nominal_timing_deg(scenario, "exhaust")[0]))
     exchange_gas(range(shut))
     charge = _charge(scenario, own_deg[shut], pressure[shut])
-    burnt = burn(scenario, charge, rpm, own_deg)
+    burnt = burn(scenario, charge, rpm, own_deg, fails)
     released_j = np.diff(burnt.fraction, axis=0) * burnt.heat_j
     stirring = 1 + 0.8 * burnt.fraction * (burnt.heat_j > 0)
     walls = _wall_conductance(engine, volume[:-1], rpm) * step_s
     gap_m3 = RING_GAP * piston_area_m2(engine) * 0.68 * np.sqrt(GAS_J_PER_KG_K) * step_s
+    gap_m3 = gap_m3[:, None] + _leak_m3(scenario, charge, own_deg)
     mass_kg = charge.mass_kg
     cold_gamma = 1.42 if scenario.diesel else 1.385
     for n in range(shut, opened):
@@ -232,6 +244,22 @@ def run_cylinders(scenario: Scenario, valves: dict[Valve, ValveMotion], rpm: np.
     return Gas(own_deg, pressure, rise / step_deg, flow, burnt, filter_loss_pa)
 
 
+def _leak_m3(scenario: Scenario, charge: Charge, own_deg: np.ndarray) -> np.ndarray:
+    """The leak that adds to each step's ring gap, as (step, cylinder, 1).
+
+    It is sized on a polytropic compression, so that the pressure at TDC falls by ``compression_loss``.
+    """
+    engine, step_deg, exponent = scenario.engine, np.diff(own_deg), 1.3
+    volume = volume_m3(engine, own_deg[:-1])
+    squeeze = volume_m3(engine, charge.angle_deg) / volume
+    root_k = np.sqrt(charge.temperature_k * squeeze ** (exponent - 1))
+    outflow = root_k / volume * (1 - 1e5 / (charge.pressure_pa.mean() * squeeze**exponent))
+    compressing = (own_deg[:-1] >= charge.angle_deg) & (own_deg[:-1] < engine.tdc_deg)
+    per_deg = -np.log1p(-scenario.faults.compression_loss) / exponent / (outflow @ (step_deg * compressing))
+    leaking = np.equal(engine.cylinder_numbers, scenario.leaking_cylinder)
+    return per_deg * step_deg[:, None, None] * leaking[:, None]
+
+
 def _angle_grid_deg(engine: Engine) -> np.ndarray:
     after_tdc = np.unique(np.r_[-360:361:2, -90:120:1, -24:44:0.25])
     return engine.tdc_deg + after_tdc[np.abs(after_tdc) <= engine.tdc_deg]
@@ -244,7 +272,7 @@ def _piston_speed_m_s(engine: Engine, rpm: np.ndarray) -> np.ndarray:
 def _manifolds_pa(scenario: Scenario, rpm: np.ndarray) -> tuple[dict[Valve, np.ndarray], np.ndarray]:
     """The pressure behind each valve, and the filter's loss. Load boosts a diesel and unthrottles petrol."""
     ambient_pa = scenario.acquisition_rng("weather").normal(1.005e5, 400)
-    if scenario.motored or scenario.engine.strokes == 2:
+    if scenario.unfired or scenario.engine.strokes == 2:
         density = 1.0
     else:
         density = 0.92 + 0.85 * demand(scenario) if scenario.diesel else 0.2 + 0.78 * demand(scenario)
@@ -261,7 +289,7 @@ def _valve_flow_capacity(
     engine = scenario.engine
     lift_m = motion.lift_mm(own_deg[1:], engine.cycle_deg) / 1000
     rim_m = (2.6 if engine.strokes == 4 else 4.5) * np.sqrt(piston_area_m2(engine))
-    temperature_k = 800 if valve == "exhaust" and not scenario.motored else 330
+    temperature_k = 800 if valve == "exhaust" and not scenario.unfired else 330
     area_m2 = 0.65 * rim_m * np.sqrt(lift_m * lift_m.max()) * (0.7 if valve == "exhaust" else 1)
     return (1.35 * area_m2 * np.sqrt(2 * GAS_J_PER_KG_K * temperature_k))[:, :, None]
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from diag_core.engine import VALVES, Engine, Valve
 from diag_core.engine.geometry import piston_area_m2, piston_slope_m_per_rad, swept_volume_m3
-from diag_core.simulation.cylinder import Gas, ValveMotion, run_cylinders, valve_motion
+from diag_core.simulation.cylinder import Gas, ValveMotion, misfires, run_cylinders, valve_motion
 from diag_core.simulation.scenario import Scenario
+from diag_core.simulation.starter import cranking_rpm
 
 LEAD_IN_S = 0.2
 """Simulated before the first sample, so that the structure and the room already ring."""
@@ -55,6 +56,8 @@ class EngineRun:
     grid_rpm: np.ndarray
     grid_torque_nm: np.ndarray
     """The swing of the torque about the load."""
+    grid_mean_rpm: np.ndarray
+    """The speed without its ripple."""
 
     @property
     def lead_in(self) -> int:
@@ -98,17 +101,25 @@ def run_engine(scenario: Scenario) -> EngineRun:
     cycle_starts_deg = np.arange(grid_deg[0] - engine.cycle_deg, grid_deg[-1], engine.cycle_deg)
     rpm = np.interp(cycle_starts_deg + engine.cycle_deg, grid_deg, mean_rpm)
     valves = {valve: valve_motion(scenario, valve, len(rpm)) for valve in VALVES}
-    gas = run_cylinders(scenario, valves, rpm)
     offsets_deg = np.array([engine.offset_deg(cylinder) for cylinder in engine.cylinder_numbers])
-    layout = CycleLayout(offsets_deg[:, None] + cycle_starts_deg, gas.own_deg)
+    start_deg = offsets_deg[:, None] + cycle_starts_deg
+    firing_s = np.interp(start_deg + engine.tdc_deg, grid_deg, _clock_s(grid_deg, mean_rpm, first_deg))
+    gas = run_cylinders(scenario, valves, rpm, misfires(scenario, firing_s))
+    layout = CycleLayout(start_deg, gas.own_deg)
 
     torque_nm = layout.total(_torque_nm(engine, gas, rpm), grid_deg)
     torque_nm -= _trend(engine, torque_nm)
-    grid_rpm = _rippled_rpm(engine, mean_rpm, torque_nm)
+    turn = cranking_rpm if scenario.starter else _rippled_rpm
+    grid_rpm = turn(engine, mean_rpm, torque_nm, _flywheel_kg_m2(engine))
     grid_rpm *= _trend(engine, mean_rpm / grid_rpm)
-    grid_s = np.r_[0, np.cumsum(1 / (3 * (grid_rpm[1:] + grid_rpm[:-1])))]
-    grid_s -= np.interp(first_deg, grid_deg, grid_s)
-    return EngineRun(scenario, valves, gas, layout, grid_deg, grid_s, grid_rpm, torque_nm)
+    grid_s = _clock_s(grid_deg, grid_rpm, first_deg)
+    return EngineRun(scenario, valves, gas, layout, grid_deg, grid_s, grid_rpm, torque_nm, mean_rpm)
+
+
+def _clock_s(grid_deg: np.ndarray, rpm: np.ndarray, first_deg: float) -> np.ndarray:
+    """The time at each whole degree, from the first sample."""
+    grid_s = np.r_[0, np.cumsum(1 / (3 * (rpm[1:] + rpm[:-1])))]
+    return grid_s - np.interp(first_deg, grid_deg, grid_s)
 
 
 def _governed_speed(scenario: Scenario, first_deg: float) -> tuple[np.ndarray, np.ndarray]:
@@ -123,12 +134,24 @@ def _governed_speed(scenario: Scenario, first_deg: float) -> tuple[np.ndarray, n
     rpm = np.interp(time_s, np.linspace(0, scenario.seconds, len(points)), points)
     hunting = np.sin(2 * np.pi * (rng.uniform(0.1, 1.2, 4) * time_s[:, None] + rng.random(4)))
     rpm *= rng.normal(1, 0.001) + 0.0008 * hunting.sum(axis=1)
+    rpm *= 1 + scenario.hunting_pct / 100 * _hunting(scenario, time_s)
     angle_deg = np.cumsum(6 * rpm * 0.002)
     angle_deg += first_deg - np.interp(0, time_s, angle_deg)
     grid_deg = np.arange(
         (angle_deg[0] // cycle_deg - 1) * cycle_deg, (angle_deg[-1] // cycle_deg + 2) * cycle_deg
     )
     return grid_deg, np.interp(grid_deg, angle_deg, rpm)
+
+
+def _hunting(scenario: Scenario, time_s: np.ndarray) -> np.ndarray:
+    """A swing with an RMS of 1 whose size and period vary, as those of a lightly damped control loop do."""
+    rng, amplitudes = scenario.acquisition_rng("hunting"), np.array([1.0, 0.4, 0.4, 0.3])
+    hz = scenario.hunting_hz * np.r_[1, rng.uniform(0.5, 1.5, 3)]
+    return (
+        np.sin(2 * np.pi * (hz * time_s[:, None] + rng.random(4)))
+        @ amplitudes
+        / np.sqrt(amplitudes @ amplitudes / 2)
+    )
 
 
 def _trend(engine: Engine, on_grid: np.ndarray) -> np.ndarray:
@@ -147,10 +170,15 @@ def _torque_nm(engine: Engine, gas: Gas, rpm: np.ndarray) -> np.ndarray:
     return ((gas.pressure_pa - 1e5) * area_m2 - inertia_n) * lever_m
 
 
-def _rippled_rpm(engine: Engine, mean_rpm: np.ndarray, torque_nm: np.ndarray) -> np.ndarray:
-    """The flywheel stores the torque's swing; the governor and the load drain it over a few cycles."""
+def _flywheel_kg_m2(engine: Engine) -> float:
     litres = 1000 * swept_volume_m3(engine) * engine.cylinders
-    flywheel_kg_m2 = 0.02 + 0.09 * litres**1.4
+    return 0.02 + 0.09 * litres**1.4
+
+
+def _rippled_rpm(
+    engine: Engine, mean_rpm: np.ndarray, torque_nm: np.ndarray, flywheel_kg_m2: float
+) -> np.ndarray:
+    """The flywheel stores the torque's swing; the governor and the load drain it over a few cycles."""
     per_rad = 2j * np.pi * np.fft.rfftfreq(len(torque_nm), np.radians(1))
     drain_per_rad = 1 / np.radians(2 * engine.cycle_deg)
     stored_j = np.fft.irfft(np.fft.rfft(torque_nm) / (per_rad + drain_per_rad), len(torque_nm))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diag_core.simulation.cylinder import INJECTION_AFTER_TDC_DEG, demand
+from diag_core.simulation.cylinder import INJECTION_AFTER_TDC_DEG, SPARK_AFTER_TDC_DEG, demand
 from diag_core.simulation.engine_run import PASSBAND, EngineRun, impulses, sine, white_noise
 
 CHAMBER_SOUND_M_S = 950.0
@@ -22,6 +22,8 @@ PULLEYS_AT = np.array([0.0, 0.29, 0.63])
 """Where the pulleys lie along the belt, as fractions of its length."""
 ALTERNATOR_ORDER = 2.63 * 12
 SQUEAL_HZ = 2900.0
+CHIRP_HZ = 5800.0
+CHIRP_DECAY_S = 0.012
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def impacts(run: EngineRun) -> dict[str, Impacts]:
     thrust = gas.pressure_pa[np.searchsorted(gas.own_deg, engine.tdc_deg)] / 60e5
     reversal_deg = engine.tdc_deg + rng.normal(0, 0.35, start_deg.shape)
     add("PRS", reversal_deg, 0.6 * np.sqrt(thrust * speed_ratio), 0.2)
-    if not scenario.motored:
+    if not scenario.unfired:
         injection_deg = engine.tdc_deg + INJECTION_AFTER_TDC_DEG if scenario.diesel else 60.0
         add("injector", injection_deg, 0.08, 0.1)
     steepest_deg = gas.own_deg[gas.rise_pa_per_deg.argmax(axis=0)]
@@ -62,12 +64,40 @@ def impacts(run: EngineRun) -> dict[str, Impacts]:
     late_deg = gas.own_deg[(gas.burn.fraction > (0.1 if scenario.diesel else 0.8)).argmax(axis=0)]
     knock_bar = scenario.knock_bar * rng.lognormal(0, 0.5, start_deg.shape) * (gas.burn.heat_j > 0)
     found["knock"] = Impacts(start_deg + late_deg, knock_bar)
+    return found | _unusual_impacts(run)
+
+
+def _unusual_impacts(run: EngineRun) -> dict[str, Impacts]:
+    """Those of "tick", "bearing knock" and "click" that the scenario asks for."""
+    scenario, faults, start_deg = run.scenario, run.scenario.faults, run.layout.start_deg
+    engine = scenario.engine
+    found: dict[str, Impacts] = {}
+
+    def add(
+        name: str, angle_deg: np.ndarray, strength: np.ndarray | float, cylinders: tuple[int, ...]
+    ) -> None:
+        if np.any(strength):
+            variation = scenario.acquisition_rng(name).lognormal(0, 0.2, angle_deg.shape)
+            there = np.isin(engine.cylinder_numbers, cylinders)[:, None]
+            found[name] = Impacts(angle_deg, strength * variation * there)
+
+    faulty = (scenario.impact_cylinder,)
+    tick_deg = start_deg + faults.tick_deg
+    add("tick", tick_deg, faults.tick * run.speed_ratio_at(tick_deg), faulty)
+    turns_deg = np.hstack([start_deg + turn for turn in np.arange(0, engine.cycle_deg, 360)])
+    knock_deg = turns_deg + faults.bearing_knock_deg % 360
+    add("bearing knock", knock_deg, faults.bearing_knock * run.speed_ratio_at(knock_deg), faulty)
+    spark_deg = start_deg + engine.tdc_deg + SPARK_AFTER_TDC_DEG
+    add(
+        "click", spark_deg, scenario.ignition_clicks, scenario.click_cylinders or (engine.reference_cylinder,)
+    )
     return found
 
 
 def head_force(run: EngineRun, events: dict[str, Impacts], row: int) -> np.ndarray:
     """The impacts on one cylinder's head."""
-    return _contacts(run, events, ("EVS", "IVS", "EVO", "IVO", "injector"), row)
+    usual = _contacts(run, events, ("EVS", "IVS", "EVO", "IVO", "injector"), row)
+    return usual + _contacts(run, events, ("tick",), row)
 
 
 def liner_force(run: EngineRun, events: dict[str, Impacts], row: int) -> np.ndarray:
@@ -78,7 +108,9 @@ def liner_force(run: EngineRun, events: dict[str, Impacts], row: int) -> np.ndar
     shock = burning * (0.4 + roughness * white_noise(run, f"flame {row}"))
     if run.scenario.knock_bar:
         shock += 0.5 * knock_wave_bar(run, events["knock"], row)
-    slap = _contacts(run, events, ("PRS", "idle reversal"), row)
+    slap = _contacts(run, events, ("PRS", "idle reversal"), row) + _contacts(
+        run, events, ("bearing knock",), row
+    )
     rubbing = 0.04 * run.speed_ratio * white_noise(run, f"friction {row}")
     return slap + (shock + rubbing) * (12_000 / run.scenario.rate_hz)
 
@@ -154,10 +186,23 @@ def belt_sound_pa(run: EngineRun) -> np.ndarray:
     pass_s = np.interp(passes, turns, run.time_s)
     slaps = impulses(run, pass_s, slap * scenario.rate_hz / 51_200) * run.speed_ratio
 
-    order = ALTERNATOR_ORDER * (1 - faults.belt_slip)
-    heard = order * 20 * run.speed_ratio < PASSBAND * scenario.rate_hz
-    whine = 0.02 * run.speed_ratio * heard * sine(run.angle_deg * order / 360)
-    return tension * (rubbing + slaps + whine + _squeal_pa(run))
+    whine = 0.02 * run.speed_ratio * order_tone(run, ALTERNATOR_ORDER * (1 - faults.belt_slip))
+    return tension * (rubbing + slaps + whine + _squeal_pa(run) + _chirps_pa(run, turns))
+
+
+def order_tone(run: EngineRun, order: float) -> np.ndarray:
+    """A sine at a multiple of the crank's speed, silent while it is above the recorder's passband."""
+    heard = order * 20 * run.speed_ratio < PASSBAND * run.scenario.rate_hz
+    return heard * sine(run.angle_deg * order / 360)
+
+
+def _chirps_pa(run: EngineRun, belt_turns: np.ndarray) -> np.ndarray | float:
+    """A glazed patch of the belt squeals each time that it meets a pulley."""
+    scenario = run.scenario
+    if not scenario.faults.belt_squeal_pa or PASSBAND * scenario.rate_hz < CHIRP_HZ:
+        return 0.0
+    since_s = run.time_s - np.interp(np.floor(belt_turns), belt_turns, run.time_s)
+    return scenario.faults.belt_squeal_pa * np.exp(-since_s / CHIRP_DECAY_S) * sine(CHIRP_HZ * since_s)
 
 
 def _squeal_pa(run: EngineRun) -> np.ndarray | float:

@@ -10,7 +10,9 @@ from diag_core.engine.geometry import swept_volume_m3
 from diag_core.records.record import Channel, Record
 from diag_core.simulation.engine_run import EngineRun, impulses, run_engine, white_noise
 from diag_core.simulation.excitation import Impacts, impacts, knock_wave_bar
+from diag_core.simulation.microphone_chain import recorded_sound
 from diag_core.simulation.scenario import Scenario
+from diag_core.simulation.starter import starter_current_a
 from diag_core.simulation.transmission import microphone_pa, structural_response
 from diag_core.simulation.truth import Truth, gather_truth
 
@@ -69,6 +71,10 @@ def simulate(scenario: Scenario) -> Simulation:
             values = _with_gain_and_noise(run, spec.key, response[0] + _rocking_m_s2(run), noise=0.8)
         elif spec.role == "sound":
             values = _with_gain_and_noise(run, spec.key, microphone_pa(run, response[1]), noise=0.004)
+            values = recorded_sound(run, values, events)
+        elif spec.role == "current":
+            amperes = starter_current_a(scenario.engine, run.grid_rpm, run.grid_mean_rpm)
+            values = _with_gain_and_noise(run, spec.key, run.sampled(amperes), noise=0.02 * amperes.mean())
         elif spec.role == "pressure":
             values = _piezo_bar(run, events["knock"], spec.cylinder or 1)
         else:
@@ -89,6 +95,7 @@ def scenario_rig(scenario: Scenario) -> Rig:
         "index": {"role": "crank", "unit": "V", "teeth": 1},
         "wheel": {"role": "crank", "unit": "V", "teeth": WHEEL_TEETH, "missing": WHEEL_MISSING},
         "cam": {"role": "cam", "unit": "V"},
+        "current": {"role": "current", "unit": "A"},
     }
     for key, angle_deg in TDC_AFTER_MARK_DEG.items():
         wiring[key]["tdc_after_mark_deg"] = angle_deg - scenario.tdc_error_deg
@@ -136,6 +143,8 @@ def pickup_v(run: EngineRun, key: str) -> np.ndarray:
     mark_deg = (
         engine.tdc_deg + engine.offset_deg(1) - TDC_AFTER_MARK_DEG["index" if key == "encoder" else key]
     )
+    if key == "cam":
+        mark_deg += scenario.faults.cam_shift_deg
     if key == "wheel":
         signal = _wheel_v(run, mark_deg)
     elif key == "encoder":

@@ -9,7 +9,7 @@ import numpy as np
 from diag_core.engine import PRESETS, Engine
 from diag_core.errors import CrankscopeError, check_range, suggest
 
-CHANNELS = ("vibration", "sound", "pressure", "encoder", "index", "wheel", "cam")
+CHANNELS = ("vibration", "sound", "pressure", "encoder", "index", "wheel", "cam", "current")
 MAX_SECONDS = 120.0
 RPM_LIMITS = (100.0, 15_000.0)
 
@@ -40,6 +40,26 @@ class Faults:
         The cylinders that misfire.
     misfire_rate : float
         The probability that each of them fails in any one cycle.
+    misfire_span_s : tuple of float, optional
+        The times between which they misfire. By default throughout.
+    tick : float
+        An impact on the cylinder head once a cycle, as a multiple of a normal valve seating.
+    bearing_knock : float
+        A duller impact on the block once a revolution, as a multiple of a normal valve seating.
+    impact_cylinder : int, optional
+        The cylinder that ticks or knocks. By default the reference cylinder.
+    tick_deg, bearing_knock_deg : float
+        Where each comes, in that cylinder's own angle.
+    belt_squeal_pa : float
+        The amplitude at 1 m of a chirp that comes once a turn of the belt.
+    whine_pa, whine_ratio : float
+        The amplitude at 1 m of an accessory's tone, and its frequency as a multiple of the crank's.
+    compression_loss : float
+        About the fraction of its compression pressure that one cylinder loses through a leak, up to 0.8.
+    compression_cylinder : int, optional
+        That cylinder. By default the reference cylinder.
+    cam_shift_deg : float
+        How many crank degrees late the camshaft runs, with its valves and its sensor.
 
     Examples
     --------
@@ -60,6 +80,18 @@ class Faults:
     belt_notch: float = 0.0
     misfiring: tuple[int, ...] = ()
     misfire_rate: float = 1.0
+    misfire_span_s: tuple[float, float] | None = None
+    tick: float = 0.0
+    bearing_knock: float = 0.0
+    impact_cylinder: int | None = None
+    tick_deg: float = 130.0
+    bearing_knock_deg: float = 20.0
+    belt_squeal_pa: float = 0.0
+    whine_pa: float = 0.0
+    whine_ratio: float = 13.7
+    compression_loss: float = 0.0
+    compression_cylinder: int | None = None
+    cam_shift_deg: float = 0.0
 
     def __repr__(self) -> str:
         return _short_repr(self)
@@ -73,6 +105,17 @@ class Faults:
         check_range("tooth_crack_mm", self.tooth_crack_mm, 0, 5)
         for name in ("belt_slip", "belt_wear", "belt_notch", "misfire_rate"):
             check_range(name, getattr(self, name), 0, 1)
+        for name in ("tick", "bearing_knock", "belt_squeal_pa", "whine_pa"):
+            check_range(name, getattr(self, name), 0, 100)
+        for name in ("tick_deg", "bearing_knock_deg"):
+            check_range(name, getattr(self, name), 0, 720)
+        check_range("whine_ratio", self.whine_ratio, 0.1, 500)
+        check_range("compression_loss", self.compression_loss, 0, 0.8)
+        check_range("cam_shift_deg", self.cam_shift_deg, -30, 30)
+        if self.misfire_span_s:
+            check_range(
+                "the end of misfire_span_s", self.misfire_span_s[1], self.misfire_span_s[0], MAX_SECONDS
+            )
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,8 +143,8 @@ class Scenario:
     faults : Faults
         What is wrong with the engine.
     channels : tuple of str
-        Any of "vibration", "sound", "pressure", "encoder", "index", "wheel" and "cam". The accelerometer and
-        the microphone are at the engine's reference cylinder.
+        Any of "vibration", "sound", "pressure", "encoder", "index", "wheel", "cam" and the starter's
+        "current". The accelerometer and the microphone are at the engine's reference cylinder.
     pressure_cylinders : tuple of int, optional
         By default cylinder 2, or the only one. Several are named ``pressure_N``.
     encoder_teeth : int
@@ -114,6 +157,18 @@ class Scenario:
         Picks the acquisition: the weather, the sensors' mounting, the start angle and all noise.
     build_seed : int
         Picks the individual engine: its resonances, tolerances and tooth errors.
+    starter : bool
+        Whether the engine is cranked on its starter without firing. Give a cranking ``rpm``, such as 200.
+    hunting_pct, hunting_hz : float
+        The RMS swing of the speed as the governor hunts, and about how often it swings.
+    ignition_clicks : float
+        The peak of the click that a spark induces in the microphone's lead, as a multiple of the sound's RMS.
+    click_cylinders : tuple of int, optional
+        The cylinders whose sparks are picked up. By default the reference cylinder.
+    low_cut_hz : float
+        The corner of a phone's high-pass filter on the sound. 0 is none.
+    gain_control_s : float
+        The release time of a phone's automatic gain control on the sound. 0 is none.
 
     Examples
     --------
@@ -138,6 +193,13 @@ class Scenario:
     tdc_error_deg: float = 0.0
     seed: int = 0
     build_seed: int = 0
+    starter: bool = False
+    hunting_pct: float = 0.0
+    hunting_hz: float = 0.6
+    ignition_clicks: float = 0.0
+    click_cylinders: tuple[int, ...] | None = None
+    low_cut_hz: float = 0.0
+    gain_control_s: float = 0.0
 
     def __repr__(self) -> str:
         return _short_repr(self)
@@ -151,9 +213,22 @@ class Scenario:
         check_range("seconds", self.seconds, 0.05, MAX_SECONDS)
         check_range("rate_hz", self.rate_hz, 4000, 500_000)
         check_range("microphone_m", self.microphone_m, 0.1, 10)
+        check_range("hunting_pct", self.hunting_pct, 0, 10)
+        check_range("hunting_hz", self.hunting_hz, 0.05, 5)
+        check_range("ignition_clicks", self.ignition_clicks, 0, 100)
+        check_range("low_cut_hz", self.low_cut_hz, 0, 1000)
+        check_range("gain_control_s", self.gain_control_s, 0, 10)
+        if "current" in self.channels and not self.starter:
+            raise CrankscopeError("a starter's current flows only while cranking", "Give starter=True")
         if min(self.seed, self.build_seed) < 0:
             raise CrankscopeError("the seed is negative", "Give a whole number from 0 upwards")
-        for cylinder in (*self.faults.misfiring, *self.tapped_cylinders, self.clearance_cylinder):
+        faulty = (
+            *self.faults.misfiring,
+            self.clearance_cylinder,
+            self.impact_cylinder,
+            self.leaking_cylinder,
+        )
+        for cylinder in (*faulty, *self.tapped_cylinders, *(self.click_cylinders or ())):
             self.engine.check_cylinder(cylinder)
         for key in self.channels:
             if key not in CHANNELS:
@@ -178,6 +253,18 @@ class Scenario:
     @property
     def clearance_cylinder(self) -> int:
         return self.faults.clearance_cylinder or self.engine.reference_cylinder
+
+    @property
+    def impact_cylinder(self) -> int:
+        return self.faults.impact_cylinder or self.engine.reference_cylinder
+
+    @property
+    def leaking_cylinder(self) -> int:
+        return self.faults.compression_cylinder or self.engine.reference_cylinder
+
+    @property
+    def unfired(self) -> bool:
+        return self.motored or self.starter
 
     def acquisition_rng(self, topic: str) -> np.random.Generator:
         """This acquisition's random numbers for one topic. Each topic has its own stream, so none disturbs another."""

@@ -12,7 +12,14 @@ from diag_core.engine import SPEED_OF_SOUND_M_S, Valve
 from diag_core.engine.geometry import swept_volume_m3
 from diag_core.simulation.cylinder import CLEAN_FILTER_PA
 from diag_core.simulation.engine_run import PASSBAND, EngineRun, band_pass, convolve_and_sum, white_noise
-from diag_core.simulation.excitation import Impacts, belt_sound_pa, gear_force, head_force, liner_force
+from diag_core.simulation.excitation import (
+    Impacts,
+    belt_sound_pa,
+    gear_force,
+    head_force,
+    liner_force,
+    order_tone,
+)
 from diag_core.simulation.scenario import Scenario
 
 MODES = 36
@@ -93,6 +100,8 @@ def microphone_pa(run: EngineRun, surface_pa: np.ndarray) -> np.ndarray:
             (belt_sound_pa(run), band_pass(rate_hz, 500, 9000, taps)),
         )
     )[0]
+    if scenario.faults.whine_pa:
+        airborne += scenario.faults.whine_pa * order_tone(run, scenario.faults.whine_ratio)
     room = _room(scenario)
     loudness = 0.25 * scenario.acquisition_rng("background level").lognormal(0, 0.4)
     background = band_pass(rate_hz, 20, 250, len(room)) + 0.05 * band_pass(rate_hz, 200, 6000, len(room))

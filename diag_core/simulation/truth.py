@@ -26,9 +26,9 @@ class Truth:
     time_s, angle_deg : numpy.ndarray
         The unwrapped crank angle against time. It starts within cycle 0.
     events : numpy.ndarray
-        A structured array in order of time: ``event`` (EVS, IVS, PRS, CS), ``cylinder``, ``cycle``,
-        ``time_s``, ``angle_deg`` within the cycle, and ``strength``. All are at the source, before any
-        travel time.
+        A structured array in order of time: ``event``, ``cylinder``, ``cycle``, ``time_s``, ``angle_deg``
+        within the cycle, and ``strength``. The events are EVS, IVS, PRS and CS, and "tick", "bearing knock"
+        and "click" where the scenario has them. All are at the source, before any travel time.
     combustion : numpy.ndarray
         The same for each firing TDC: ``cylinder``, ``cycle``, ``time_s``, ``fired``, ``heat_j``,
         ``imep_net_bar``, ``imep_gross_bar``, ``peak_pressure_bar``, ``knock_bar``, and in the cylinder's own
@@ -78,9 +78,9 @@ def gather_truth(run: EngineRun, impacts: dict[str, Impacts]) -> Truth:
     """The angle, events and combustion of a run, within the time that is recorded."""
     cycle_deg = run.scenario.engine.cycle_deg
     tables = []
-    for name in [name for name in EVENT_NAMES if name in impacts]:
+    for name in [name for name in (*EVENT_NAMES, "tick", "bearing knock", "click") if name in impacts]:
         angle_deg, strength = impacts[name].angle_deg, impacts[name].strength
-        columns = {"event": np.array(name, "U3"), "angle_deg": angle_deg % cycle_deg, "strength": strength}
+        columns = {"event": np.array(name), "angle_deg": angle_deg % cycle_deg, "strength": strength}
         tables.append(_table(run, angle_deg, columns))
     events = np.sort(np.concatenate(tables), order="time_s")
     tdc_deg = run.layout.start_deg + cycle_deg / 2
@@ -109,7 +109,7 @@ def _indicated(run: EngineRun) -> dict[str, np.ndarray]:
 
 
 def _table(run: EngineRun, angle_deg: np.ndarray, columns: dict[str, np.ndarray]) -> np.ndarray:
-    """A row for each of ``angle_deg`` (cylinder, cycle) that lies within the record."""
+    """A row for each of ``angle_deg`` (cylinder, repeat) that lies within the record."""
     engine = run.scenario.engine
     columns = {
         "cylinder": np.array(engine.cylinder_numbers)[:, None],
