@@ -8,13 +8,11 @@ import numpy as np
 from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.indicators.registry import Indicator, Reading, Subject, measures
-from diag_core.indicators.steady_running import acoustic_channels, steady_running
+from diag_core.indicators.steady_running import clean_samples, microphones, steady_running
 from diag_core.records import Channel
 from diag_core.signals import Cycles
-from diag_core.signals.firing import FIRING_HARMONICS, Level, half_order_level, line_powers, remove_clicks
-from diag_core.signals.steady_stretches import duration_s, span_s
-from diag_core.signals.streams import read_evenly
-from diag_core.signals.synchronous import take_cycles
+from diag_core.signals.firing import FIRING_HARMONICS, Level, half_order_level, line_powers
+from diag_core.signals.steady_stretches import split_cycles
 
 WINDOW_S = 2.0
 PIECE_S = 30.0
@@ -64,12 +62,10 @@ def require_even_firing(engine: Engine) -> None:
 
 def firing_balance(subject: Subject) -> Balance:
     """The balance from the microphone that hears the firing best."""
-    microphones = [channel for channel in acoustic_channels(subject) if channel.role == "sound"]
-    if not microphones:
-        raise MissingSettingError("the record has no sound", "Add a microphone")
+    channels = microphones(subject)
     require_even_firing(subject.cycles.engine)
     stretches = subject.analysis(steady_running).stretches
-    heard = [_balance(channel, stretches) for channel in microphones]
+    heard = [_balance(channel, stretches) for channel in channels]
     if not (heard := [balance for balance in heard if np.isfinite(balance.level.ratio)]):
         raise CrankscopeError(
             "the low notes of the firing are lost in noise", "Record for longer, out of the wind"
@@ -79,23 +75,17 @@ def firing_balance(subject: Subject) -> Balance:
 
 def _balance(channel: Channel, stretches: tuple[Cycles, ...]) -> Balance:
     windows = []
-    for piece in (piece for stretch in stretches for piece in _split(stretch, PIECE_S)):
+    for piece in (piece for stretch in stretches for piece in split_cycles(stretch, PIECE_S)):
         orders = _orders(piece, channel)
-        parts = _split(piece, WINDOW_S)
+        parts = split_cycles(piece, WINDOW_S)
         windows += map(Window, parts, np.array_split(orders, len(parts)))
     powers = np.sum([line_powers(window.orders) for window in windows], axis=0)
     return Balance(channel.key, stretches[0].engine.cylinders, tuple(windows), powers)
 
 
-def _split(cycles: Cycles, seconds: float) -> list[Cycles]:
-    """Equal parts of about ``seconds``, with at least five cycles in each."""
-    count = max(min(round(duration_s(cycles) / seconds), len(cycles) // 5), 1)
-    return [take_cycles(cycles, part) for part in np.array_split(np.arange(len(cycles)), count)]
-
-
 def _orders(cycles: Cycles, channel: Channel) -> np.ndarray:
-    samples, start_s, rate_hz = read_evenly(channel, *np.add(span_s(cycles), channel.delay_s))
-    clean = Channel(channel.key, remove_clicks(samples, rate_hz), rate_hz, start_s=start_s, spec=channel.spec)
+    samples, start_s, rate_hz = clean_samples(cycles, channel)
+    clean = Channel(channel.key, samples, rate_hz, start_s=start_s)
     highest = FIRING_HARMONICS * max(cycles.engine.cylinders, 8)
     values = replace(cycles, points=4 * highest).resample(clean)
     return np.fft.rfft(values.astype(float), norm="forward")[:, : highest + 1]

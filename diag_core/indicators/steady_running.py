@@ -9,11 +9,21 @@ from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.indicators.registry import Indicator, Reading, Subject, measures
 from diag_core.records import Channel
 from diag_core.signals import AngleReference, Cycles
-from diag_core.signals.steady_stretches import FEWEST_CYCLES, duration_s, idle_stretch, steady_stretches
-from diag_core.signals.synchronous import take_cycles
+from diag_core.signals.firing import remove_clicks
+from diag_core.signals.steady_stretches import (
+    FEWEST_CYCLES,
+    duration_s,
+    idle_stretch,
+    span_s,
+    split_cycles,
+    steady_stretches,
+    unbroken_runs,
+)
+from diag_core.signals.streams import read_evenly
+from diag_core.signals.synchronous import spread_evenly
 
-EXCERPT_S = 30.0
-"""The most of the idle that the costlier analyses read."""
+EXCERPT_S, MOST_EXCERPTS = 4.0, 7
+"""The costlier analyses read no more than this of a record."""
 WINDOW_S = 5.0
 """About the slowest period at which a governor hunts. Slower changes are warming up, or a load switched on."""
 SHORTEST_S = 3.0
@@ -31,12 +41,6 @@ class SteadyRunning:
     idle: Cycles
     """The longest of them near the lowest running speed."""
 
-    @property
-    def excerpt(self) -> Cycles:
-        """Up to `EXCERPT_S` from the middle of `idle`."""
-        spare = int(len(self.idle) * max(1 - EXCERPT_S / duration_s(self.idle), 0) / 2)
-        return take_cycles(self.idle, slice(spare, len(self.idle) - spare))
-
 
 def steady_running(subject: Subject) -> SteadyRunning:
     cycles = subject.cycles
@@ -51,15 +55,49 @@ def steady_running(subject: Subject) -> SteadyRunning:
     return SteadyRunning(tuple(stretches), idle_stretch(stretches))
 
 
+def excerpts(subject: Subject) -> list[Cycles]:
+    """Runs of cycles spread over the steady running, or over all the running where most of it is not steady."""
+    cycles = subject.cycles
+    if cycles.reference == AngleReference.TABLE or len(cycles) < FEWEST_CYCLES:
+        raise CrankscopeError(
+            f"the record holds fewer than {FEWEST_CYCLES} cycles against time", "Record 10 s of steady idle"
+        )
+    runs = steady_stretches(cycles)
+    if 2 * sum(map(duration_s, runs)) < duration_s(cycles):
+        runs = unbroken_runs(cycles) or [cycles]
+    parts = [part for run in runs for part in split_cycles(run, EXCERPT_S)]
+    parts = [part for part in parts if 2 * duration_s(part) >= max(map(duration_s, parts))]
+    return [parts[place] for place in spread_evenly(len(parts), MOST_EXCERPTS)]
+
+
 def acoustic_channels(subject: Subject) -> list[Channel]:
-    """The sound and vibration channels that are not dead. A record with none is refused before it is aligned."""
+    """The sound and then the vibration channels that are alive. A record with none is refused before it is aligned."""
     record = subject.record if subject.record.rig else subject.cycles.record
-    channels = [c for c in record.with_role("sound", "vibration") if c.rate_hz]
+    channels = [c for c in record.with_role("sound", "vibration") if c.rate_hz and _spread(c)]
     if not channels:
         raise MissingSettingError(
             "the record has no sound or vibration", "Add a microphone or an accelerometer"
         )
     return channels
+
+
+def microphones(subject: Subject) -> list[Channel]:
+    """The sound channels, the loudest first."""
+    channels = [channel for channel in acoustic_channels(subject) if channel.role == "sound"]
+    if not channels:
+        raise MissingSettingError("the record has no sound", "Add a microphone")
+    return sorted(channels, key=lambda channel: -_spread(channel))
+
+
+def _spread(channel: Channel) -> float:
+    middle = channel.read(max(len(channel) // 2 - 2**16, 0), len(channel) // 2 + 2**16)
+    return float(np.nan_to_num(middle).std())
+
+
+def clean_samples(cycles: Cycles, channel: Channel) -> tuple[np.ndarray, float, float]:
+    """A channel over ``cycles`` less any ignition pickup, when the engine made its first sample, and its rate."""
+    samples, start_s, rate_hz = read_evenly(channel, *np.add(span_s(cycles), channel.delay_s))
+    return remove_clicks(samples, rate_hz), start_s - channel.delay_s, rate_hz
 
 
 def speed_variation_pct(cycles: Cycles) -> float:

@@ -16,6 +16,9 @@ FIRING_HARMONICS = 3
 FLOOR_DB = -40.0
 HEARD_ERRORS = 3.0
 """Standard errors by which the firing orders must stand above the noise to be measured against."""
+BURST_CYCLES = (4, 6, 9, 14, 20, 30, 50)
+"""How many of the most uneven cycles are tried as the misfired ones."""
+BURST_ERRORS = 3.0
 CLICK_S = 0.003
 """Ignition pickup is shorter than this. An exhaust pulse is longer."""
 CLICK_SIGMAS = 4.5
@@ -97,6 +100,40 @@ def _between_level(powers: np.ndarray, cylinders: int, *, odd: bool) -> Level:
     scale = np.count_nonzero(~firing) / len(chosen) / firing_power
     error = np.sqrt(variance + (power / firing_power) ** 2 * firing_variance)
     return Level(float(scale * power), float(scale * error))
+
+
+def misfired_cycles(orders: np.ndarray, cylinders: int, limit_db: float) -> np.ndarray:
+    """(cycle,): the cycles of ``orders`` (cycle, order) that lack a pulse which the others have.
+
+    Wind and handling also put half orders into single cycles, but in a new phase each time. A misfire puts the
+    same pattern there. So the cycles with the strongest half orders count only if what they share, beyond what the
+    quietest cycles hold, is above ``limit_db``. A pulse may straddle the start of the cycle, so the cycles are
+    also cut half a cycle later.
+    """
+    wave = np.fft.irfft(orders)
+    recut = np.fft.rfft(np.roll(wave.ravel(), -(wave.shape[1] // 2)).reshape(wave.shape))
+    found = [_shared_burst(cut, cylinders, limit_db) for cut in (orders, recut)]
+    return max(found, key=lambda burst: burst[0])[1]
+
+
+def _shared_burst(orders: np.ndarray, cylinders: int, limit_db: float) -> tuple[float, np.ndarray]:
+    """The level that the most uneven cycles share, and every cycle that has over half of their pattern."""
+    order = np.arange(1, FIRING_HARMONICS * cylinders + 1)
+    between = order[order % cylinders != 0]
+    lines = orders[:, between]
+    weights = 1 / (np.quantile(np.abs(lines) ** 2, 0.25, axis=0) + 1e-30)
+    ranked = np.argsort(np.abs(lines) ** 2 @ weights)[::-1]
+    quietest = ranked[-max(len(ranked) // 4, 2) :]
+    lines = lines - lines[quietest].mean(axis=0)
+    best, misfired = 0.0, np.zeros(len(orders), bool)
+    powers = line_powers(orders)
+    for count in (count for count in BURST_CYCLES if count <= len(orders) // 2):
+        powers[:, between] = line_powers(lines[ranked[:count]])
+        level = half_order_level(powers, cylinders)
+        if level.exceeds(limit_db, BURST_ERRORS) and level.ratio - BURST_ERRORS * level.error > best:
+            best, pattern = level.ratio - BURST_ERRORS * level.error, lines[ranked[:count]].mean(axis=0)
+            misfired = (lines @ (weights * pattern.conj())).real > np.abs(pattern) ** 2 @ weights / 2
+    return best, misfired
 
 
 def remove_clicks(samples: np.ndarray, rate_hz: float) -> np.ndarray:

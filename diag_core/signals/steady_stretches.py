@@ -31,6 +31,18 @@ def span_s(cycles: Cycles) -> tuple[float, float]:
     return float(cycles.start_s[0]), float(cycles.start_s[-1] + cycles.engine.cycle_deg / 6 / cycles.rpm[-1])
 
 
+def split_cycles(cycles: Cycles, seconds: float) -> list[Cycles]:
+    """Equal parts of about ``seconds``, each with at least `FEWEST_CYCLES`."""
+    count = max(min(round(duration_s(cycles) / seconds), len(cycles) // FEWEST_CYCLES), 1)
+    return [take_cycles(cycles, part) for part in np.array_split(np.arange(len(cycles)), count)]
+
+
+def unbroken_runs(cycles: Cycles) -> list[Cycles]:
+    """The runs of at least `FEWEST_CYCLES` between dropped cycles, at any speed."""
+    runs = np.split(np.arange(len(cycles)), np.flatnonzero(np.diff(cycles.numbers) > 1) + 1)
+    return [take_cycles(cycles, run) for run in runs if len(run) >= FEWEST_CYCLES]
+
+
 def steady_stretches(cycles: Cycles) -> list[Cycles]:
     """The runs of cycles that keep to one speed, in order of time. The speed held for longest is taken first."""
     log_rpm, start_s = np.log(cycles.rpm), cycles.start_s
