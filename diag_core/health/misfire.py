@@ -1,17 +1,176 @@
-"""Misfire from sound."""
+"""Misfire, steady or intermittent, from sound, from vibration and from cylinder pressure."""
 
-from diag_core.health.registry import Finding, Outcome, checks
+from contextlib import suppress
+
+import numpy as np
+
+from diag_core.errors import CrankscopeError, MissingSettingError
+from diag_core.health.registry import Finding, Outcome, Picture, Series, checks
 from diag_core.indicators import Subject
-from diag_core.indicators.balance import HALF_ORDER, firing_balance
+from diag_core.indicators.balance import HALF_ORDER, LIMIT_DB, Balance, firing_balance
+from diag_core.indicators.combustion import combustion_of
+from diag_core.indicators.steady_running import acoustic_channels, require_firing, steady_running
+from diag_core.indicators.wobble import CLEAR_LIKENESS, WOBBLE, dead_wobble_deg, idle_wobble, weak_cylinder
+from diag_core.signals.firing import FIRING_HARMONICS, FLOOR_DB, crank_order_level
+from diag_core.signals.steady_stretches import span_s
 
-LIMIT_DB = -10.0
-"""One cylinder of four that gives under 40% of its pulse. A dead one gives -4.8 dB."""
+MARGINAL_DB = 3.0
+"""This near the limit, where remounting a microphone could tip the level, the crank's wobble decides."""
+PAIR_LIMIT_DB = 0.0
+"""For the even orders. Two dead cylinders a revolution apart give 4.8 dB in a four, and unbalance up to -7."""
+LEAST_WOBBLE_DEG = 1.1
+"""Unequal valve timing and paths to the sensor mimic a wobble of up to about a degree."""
+ADVICE = "Check spark plugs, coils, injectors and compression."
 
 
 @checks("Misfire, from sound", "misfire")
 def check_sound(subject: Subject) -> Outcome:
-    level = subject.analysis(firing_balance).level
-    message = "A cylinder misfires: one pulse of every cycle is weak or missing."
-    findings = (Finding("misfire", "fault", message, {HALF_ORDER.key: level.db}),)
-    summary = f"The half-order level is {level.db:.0f} dB. The limit is {LIMIT_DB:g} dB."
-    return Outcome(summary, findings if level.exceeds(LIMIT_DB) else ())
+    balance = subject.analysis(firing_balance)
+    level, cycles = balance.level, subject.cycles
+    values = {HALF_ORDER.key: level.db, "channel": balance.channel}
+    summary = f"The half-order level is {level.db:.1f} dB, against a limit of {LIMIT_DB:g} dB."
+    steady = level.exceeds(LIMIT_DB)
+    if abs(level.db - LIMIT_DB) < MARGINAL_DB and (wobbles := _wobbles(subject)) is not None:
+        steady = wobbles
+        summary += f" That is close, and the crank {'slows once a cycle' if wobbles else 'turns evenly'}."
+
+    findings = []
+    if steady:
+        cylinder = _cylinder(subject)
+        message = f"{_named(cylinder)} misfires: the engine's beat limps in most or all cycles. {ADVICE}"
+        if balance.cylinders >= 6 and cylinder is None:
+            message += (
+                " A V engine heard from one side can sound so too, so record from the front to be sure."
+            )
+        findings.append(Finding("misfire", "fault", message, values | {"intermittent": False}, cylinder))
+    elif subject.record.rig and crank_order_level(balance.powers, balance.cylinders).exceeds(PAIR_LIMIT_DB):
+        message = f"Two cylinders that fire a revolution apart misfire, as when they share a coil. {ADVICE}"
+        findings.append(Finding("misfire", "fault", message, values | {"intermittent": False}))
+    elif len(times_s := balance.misfired_s):
+        count = sum(len(window.cycles) for window in balance.windows)
+        message = (
+            f"A cylinder misfires now and then: in about {len(times_s)} of {count} cycles, between "
+            f"{times_s[0]:.0f} and {times_s[-1]:.0f} s. {ADVICE}"
+        )
+        found = {"intermittent": True, "misfires": len(times_s), "cycles": count}
+        when = {"start_s": float(times_s[0]), "stop_s": float(times_s[-1])}
+        findings.append(Finding("misfire", "fault", message, values | found | when))
+    pictures = _orders_picture(balance, cycles.engine.cycle_deg, steady), _windows_picture(balance, steady)
+    return Outcome(summary, tuple(findings), pictures)
+
+
+@checks("Misfire, from vibration", "misfire")
+def check_vibration(subject: Subject) -> Outcome:
+    """An accelerometer's own half orders say more about where it sits than about the firing, so it times the crank."""
+    if not any(channel.role == "vibration" for channel in acoustic_channels(subject)):
+        raise MissingSettingError("the record has no vibration", "Add an accelerometer")
+    require_firing(subject)
+    wobble, idle = subject.analysis(idle_wobble), subject.analysis(steady_running).idle
+    wobbles = _wobbles(subject)
+    if wobbles is None or wobble.likeness < CLEAR_LIKENESS:
+        raise CrankscopeError(
+            "the valves' clicks do not time the crank well enough at this speed",
+            "Record at idle, or add a microphone",
+        )
+    cycle_deg = idle.engine.cycle_deg
+    angle_deg = np.arange(0, cycle_deg + 1, 10)
+    ahead_deg = cycle_deg * (wobble.turns * np.exp(2j * np.pi * angle_deg / cycle_deg)).real
+    size_deg, limit_deg = cycle_deg * abs(wobble.turns), max(dead_wobble_deg(idle) / 2, LEAST_WOBBLE_DEG)
+    cylinder = weak_cylinder(wobble, idle)
+    message = f"{_named(cylinder)} misfires: the crank slows once in every cycle. {ADVICE}"
+    series = Series("Once a cycle", angle_deg, ahead_deg, stands_out=wobbles)
+    return Outcome(
+        f"The crank wobbles by {size_deg:.1f}° once a cycle, against a limit of {limit_deg:.1f}°.",
+        (Finding("misfire", "fault", message, {WOBBLE.key: size_deg, "intermittent": False}, cylinder),)
+        * wobbles,
+        (Picture("", "Crank ahead of an even speed (°)", (series,), limit=limit_deg, in_angle=True),),
+    )
+
+
+def _wobbles(subject: Subject) -> bool | None:
+    """Whether the crank wobbles by half as much as with a dead cylinder. None if that cannot be told."""
+    try:
+        wobble = subject.analysis(idle_wobble)
+    except CrankscopeError:
+        return None
+    idle = subject.analysis(steady_running).idle
+    size_deg, error_deg = idle.engine.cycle_deg * np.array([abs(wobble.turns), wobble.error_turns])
+    dead_deg = dead_wobble_deg(idle)
+    limit_deg = max(dead_deg / 2, LEAST_WOBBLE_DEG)
+    if wobble.likeness >= CLEAR_LIKENESS and size_deg - error_deg > limit_deg:
+        return True
+    # Of the wobbles tried, chance picks one so near zero once in thirty times, so that needs no other proof.
+    return False if size_deg <= limit_deg < dead_deg / 1.5 else None
+
+
+def _cylinder(subject: Subject) -> int | None:
+    with suppress(CrankscopeError):
+        return weak_cylinder(subject.analysis(idle_wobble), subject.cycles)
+    return None
+
+
+def _named(cylinder: int | None) -> str:
+    return "A cylinder" if cylinder is None else f"Cylinder {cylinder}"
+
+
+def _orders_picture(balance: Balance, cycle_deg: float, uneven: bool) -> Picture:
+    order = np.arange(1, FIRING_HARMONICS * balance.cylinders + 1)
+    power = balance.powers[0, order]
+    amplitude_pct = 100 * np.sqrt(np.maximum(power, 0) / power.max())
+    firing, crank_order = order % balance.cylinders == 0, order * 360 / cycle_deg
+    series = (
+        Series("Firing orders", crank_order[firing], amplitude_pct[firing], "bars"),
+        Series("Orders between them", crank_order[~firing], amplitude_pct[~firing], "bars", uneven),
+    )
+    return Picture("Order (times a revolution)", "Amplitude (% of the strongest)", series)
+
+
+def _windows_picture(balance: Balance, steady: bool) -> Picture:
+    middle_s = [np.mean(span_s(window.cycles)) for window in balance.windows]
+    series = [
+        Series("Every 2 s", middle_s, [window.level.db for window in balance.windows], "points", steady)
+    ]
+    if not steady and len(times_s := balance.misfired_s):
+        series.append(Series("Misfired cycles", times_s, np.full(len(times_s), FLOOR_DB), "points", True))
+    return Picture("Time (s)", "Half-order level (dB)", tuple(series), HALF_ORDER.ordinary, LIMIT_DB)
+
+
+@checks("Misfire and knock, from cylinder pressure", "misfire", "knock")
+def check_pressure(subject: Subject) -> Outcome:
+    combustion = subject.analysis(combustion_of)
+    require_firing(subject)
+    placed = [result for result in combustion.cylinders if result.placed]
+    if not placed:
+        raise MissingSettingError(
+            "pressure shows a misfire only where TDC is known", "Give TDC in the rig file"
+        )
+    findings = []
+    for found in combustion.findings:
+        values = dict(found.values)
+        if found.kind == "misfire":
+            cylinder, misfires, count = values["cylinder"], values["misfires"], values["cycles"]
+            what = (
+                f"misfires in {misfires} of {count} cycles." if misfires < count else "does not fire at all."
+            )
+            advice = ADVICE if misfires < count else f"Unless the engine was motored, {ADVICE.lower()}"
+            values["intermittent"] = misfires < count
+            findings.append(
+                Finding("misfire", "fault", f"Cylinder {cylinder} {what} {advice}", values, cylinder)
+            )
+        elif found.kind == "knock":
+            message = (
+                f"Cylinder {values['cylinder']}'s combustion knocks in {values['knocking']} of {values['cycles']} "
+                f"cycles, by up to {values['knock_max_bar']:.1f} bar. Check the fuel, the timing and the cooling."
+            )
+            findings.append(Finding("knock", "fault", message, values, values["cylinder"]))
+    series = [
+        Series(f"Cylinder {one.cylinder}", one.by_cycle["cycle"], one.by_cycle["imep_net_bar"], "points")
+        for one in placed
+        if np.isfinite(one.by_cycle["imep_net_bar"]).any()
+    ]
+    numbers = ", ".join(str(result.cylinder) for result in placed)
+    return Outcome(
+        f"Every cycle of cylinder{'s' * (len(placed) > 1)} {numbers} was checked.",
+        tuple(findings),
+        (Picture("Cycle", "Net IMEP (bar)", tuple(series)),) * bool(series),
+    )

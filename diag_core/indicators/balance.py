@@ -8,12 +8,16 @@ import numpy as np
 from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.indicators.registry import Indicator, Reading, Subject, measures
-from diag_core.indicators.steady_running import clean_samples, microphones, steady_running
+from diag_core.indicators.steady_running import clean_samples, microphones, require_firing, steady_running
 from diag_core.records import Channel
 from diag_core.signals import Cycles
-from diag_core.signals.firing import FIRING_HARMONICS, Level, half_order_level, line_powers
+from diag_core.signals.firing import FIRING_HARMONICS, Level, half_order_level, line_powers, misfired_cycles
 from diag_core.signals.steady_stretches import split_cycles
 
+LIMIT_DB = -10.0
+"""One cylinder of four that gives under 40% of its pulse. A dead one gives -4.8 dB."""
+CLEAR_DB = LIMIT_DB + 3
+"""The limit for a part of a record, which has more chances to cross one."""
 WINDOW_S = 2.0
 PIECE_S = 30.0
 """The most that is held in memory at once."""
@@ -45,6 +49,8 @@ class Balance:
     windows: tuple[Window, ...]
     powers: np.ndarray
     """(2, order): `line_powers`, summed over the windows."""
+    misfired_s: np.ndarray
+    """When each cycle starts that lacks a pulse, where only some do."""
 
     @property
     def level(self) -> Level:
@@ -63,6 +69,7 @@ def require_even_firing(engine: Engine) -> None:
 def firing_balance(subject: Subject) -> Balance:
     """The balance from the microphone that hears the firing best."""
     channels = microphones(subject)
+    require_firing(subject)
     require_even_firing(subject.cycles.engine)
     stretches = subject.analysis(steady_running).stretches
     heard = [_balance(channel, stretches) for channel in channels]
@@ -74,13 +81,18 @@ def firing_balance(subject: Subject) -> Balance:
 
 
 def _balance(channel: Channel, stretches: tuple[Cycles, ...]) -> Balance:
-    windows = []
+    cylinders = stretches[0].engine.cylinders
+    windows: list[Window] = []
+    misfired_s = []
     for piece in (piece for stretch in stretches for piece in split_cycles(stretch, PIECE_S)):
         orders = _orders(piece, channel)
         parts = split_cycles(piece, WINDOW_S)
-        windows += map(Window, parts, np.array_split(orders, len(parts)))
+        own = list(map(Window, parts, np.array_split(orders, len(parts))))
+        throughout = len(own) > 1 and all(window.level.exceeds(CLEAR_DB) for window in own)
+        misfired_s.append(piece.start_s[throughout | misfired_cycles(orders, cylinders, LIMIT_DB)])
+        windows += own
     powers = np.sum([line_powers(window.orders) for window in windows], axis=0)
-    return Balance(channel.key, stretches[0].engine.cylinders, tuple(windows), powers)
+    return Balance(channel.key, cylinders, tuple(windows), powers, np.concatenate(misfired_s))
 
 
 def _orders(cycles: Cycles, channel: Channel) -> np.ndarray:

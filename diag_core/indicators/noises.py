@@ -19,8 +19,12 @@ LASTING = 0.25
 """The part of a record's excerpts that a noise must be heard in, so that a dropped spanner does not count."""
 
 TICK = Indicator("tick_db", "Impact once a cycle, over all others", "dB", "health", "higher", 1.5, (-3, 4))
-KNOCK = Indicator("knock_db", "Impact once a revolution, over all others", "dB", "health", "higher", 1.5, (-6, 2))
-TONE = Indicator("tone_db", "Prominence of a tone that is no engine order", "dB", "health", "higher", 1.0, (3, 8))
+KNOCK = Indicator(
+    "knock_db", "Impact once a revolution, over all others", "dB", "health", "higher", 1.5, (-6, 2)
+)
+TONE = Indicator(
+    "tone_db", "Prominence of a tone that is no engine order", "dB", "health", "higher", 1.0, (3, 8)
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +68,11 @@ def _impact(subject: Subject, repeats: int) -> Heard[Impact]:
     # An accelerometer hears the cylinder that it sits on far above the rest, so a microphone is the better judge.
     keys = [channel.key for channel in channels if channel.role == channels[0].role]
     found = [
-        Heard(one.channel, one.cycles, lone_impact(one.what, one.cycles.mean_rpm * 6 / engine.cycle_deg, repeats))
+        Heard(
+            one.channel,
+            one.cycles,
+            lone_impact(one.what, one.cycles.mean_rpm * 6 / engine.cycle_deg, repeats),
+        )
         for one in subject.analysis(mean_envelopes)
         if one.channel in keys
     ]
@@ -74,10 +82,15 @@ def _impact(subject: Subject, repeats: int) -> Heard[Impact]:
 
 
 def tone(subject: Subject) -> Heard[Tone]:
-    channels = [c for c in microphones(subject) if c.require_rate_hz() >= max(LOWEST_RATE_HZ, 4 * RANGE_HZ[0])]
+    channels = [
+        c for c in microphones(subject) if c.require_rate_hz() >= max(LOWEST_RATE_HZ, 4 * RANGE_HZ[0])
+    ]
     if not channels:
         raise _too_slow()
-    found = [Heard(channels[0].key, cycles, stray_tone(cycles, channels[0])) for cycles in subject.analysis(excerpts)]
+    found = [
+        Heard(channels[0].key, cycles, stray_tone(cycles, channels[0]))
+        for cycles in subject.analysis(excerpts)
+    ]
     return _lasting(found, lambda tone: tone.prominence_db)
 
 

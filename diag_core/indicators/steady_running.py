@@ -11,6 +11,7 @@ from diag_core.records import Channel
 from diag_core.signals import AngleReference, Cycles
 from diag_core.signals.firing import remove_clicks
 from diag_core.signals.steady_stretches import (
+    CRANKING_RPM,
     FEWEST_CYCLES,
     duration_s,
     idle_stretch,
@@ -53,6 +54,12 @@ def steady_running(subject: Subject) -> SteadyRunning:
             f"the engine never holds its speed for {FEWEST_CYCLES} cycles", "Record 10 s of steady idle"
         )
     return SteadyRunning(tuple(stretches), idle_stretch(stretches))
+
+
+def require_firing(subject: Subject) -> None:
+    """Refuse an engine that only turns on its starter."""
+    if subject.cycles.rpm.max() < CRANKING_RPM:
+        raise MissingSettingError("the engine is only cranking", "Record it running too")
 
 
 def excerpts(subject: Subject) -> list[Cycles]:
@@ -118,6 +125,7 @@ def measure_idle_speed(subject: Subject) -> Iterator[Reading]:
 
 
 def idle_variation_pct(subject: Subject) -> float:
+    require_firing(subject)
     idle = subject.analysis(steady_running).idle
     if duration_s(idle) < SHORTEST_S:
         raise CrankscopeError(

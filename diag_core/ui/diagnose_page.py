@@ -24,7 +24,7 @@ from diag_core.reports.diagnosis import (
 )
 from diag_core.reports.html import html_report
 from diag_core.ui.job_panel import job_panel, progress_bar
-from diag_core.ui.model_picker import available_models, loaded, pick_model
+from diag_core.ui.model_picker import describe_model, listed_models, loaded
 from diag_core.ui.page import SHOWN_RECORD, plain, workspace
 from diag_core.ui.pickers import record_names
 from diag_core.ui.widgets import (
@@ -53,13 +53,21 @@ UPLOAD, MICROPHONE, STORED = "Upload", "Microphone", "Stored records"
 MOST_AT_ONCE = 200
 
 
-def pick_diagnosing_model() -> StoredModel:
-    """The user's own models come first, then the demo of the default model."""
-    models = available_models()
-    first = sorted(
+def pick_diagnosing_model() -> StoredModel | None:
+    """None for the health check, which comes first. Then the user's own models, then the default model's demo."""
+    models = listed_models()
+    names = sorted(
         models, key=lambda name: models[name].shipped * (1 + (models[name].card.model != DEFAULT_MODEL))
     )
-    return pick_model({name: models[name] for name in first})
+    chosen = choose(
+        "Model",
+        ["", *names],
+        key="model",
+        describe=lambda name: describe_model(models[name]) if name else "Health check: needs no training",
+    )
+    if chosen:
+        st.session_state["last_model"] = chosen
+    return models.get(chosen)
 
 
 def pick_source() -> str:
@@ -67,7 +75,7 @@ def pick_source() -> str:
     return choose("Records from", [UPLOAD, MICROPHONE, STORED], key="source", default=default, buttons=True)
 
 
-def upload_or_record(source: str, card: ModelCard) -> None:
+def upload_or_record(source: str, card: ModelCard | None) -> None:
     """Store what is uploaded or recorded, and go on to its verdicts."""
     files: Sequence[tuple[str, BinaryIO]]
     with st.container(horizontal=True):
@@ -93,13 +101,13 @@ def upload_or_record(source: str, card: ModelCard) -> None:
         st.caption(f"Or choose **{STORED}** above, for those that are in the workspace already.")
 
 
-def _pick_rig(card: ModelCard, source: str) -> str:
-    """Default to the rig that the model was trained with. A sound-only model defaults to no rig."""
+def _pick_rig(card: ModelCard | None, source: str) -> str:
+    """Default to the rig that the model was trained with. The health check and a sound-only model need none."""
     if source == MICROPHONE:
         return ""
     names, records = ["", *workspace().rigs()], workspace().records()
     usual = ""
-    if card.input.in_angle or card.input.sensors[0].role != "sound":
+    if card and (card.input.in_angle or card.input.sensors[0].role != "sound"):
         usual = next(iter(records["rig"][training_ids(workspace(), card)].mode()), names[-1])
     return st.selectbox("Rig", names, names.index(usual), lambda name: name or "None: phone audio", width=280)
 

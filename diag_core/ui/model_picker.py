@@ -14,11 +14,17 @@ from diag_core.workspace import delete_model
 from diag_core.workspace.model_store import StoredModel, add_model, stored_models
 
 
-def available_models() -> dict[str, StoredModel]:
+def listed_models() -> dict[str, StoredModel]:
+    """The stored models, with a warning for each that cannot be read."""
     models, problems = stored_models(workspace())
     for problem in problems:
         st.warning(plain(problem))
-    if not models:
+    return models
+
+
+def available_models() -> dict[str, StoredModel]:
+    """`listed_models`. With none, the page ends by pointing to Train."""
+    if not (models := listed_models()):
         nothing_yet("There is no trained model yet.", "Train", "Train one")
     return models
 
