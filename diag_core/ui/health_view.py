@@ -13,8 +13,8 @@ from diag_core.plots.health import health_figure
 from diag_core.reports.health import health_sections, health_table, health_title
 from diag_core.reports.html import html_report
 from diag_core.ui.job_panel import progress_bar
-from diag_core.ui.page import plain, workspace
-from diag_core.ui.widgets import answer, chart_with_data, choose, notes, table
+from diag_core.ui.page import SHOWN_RECORD, plain, workspace
+from diag_core.ui.widgets import answer, chart_with_data, choose, download_name, notes, table
 
 
 def health_view(ids: Sequence[str]) -> None:
@@ -26,7 +26,7 @@ def health_view(ids: Sequence[str]) -> None:
     st.download_button(
         "Download the report",
         lambda: html_report(health_title(batch), health_sections(batch), simulated=simulated),
-        "health.html",
+        download_name("health.html") if len(batch) == 1 else "health.html",
         "text/html",
         icon=":material/description:",
         on_click="ignore",
@@ -70,6 +70,7 @@ def _batch_view(found: Mapping[str, Checked]) -> str:
 
 
 def _record_view(checked: Checked) -> None:
+    st.session_state[SHOWN_RECORD] = checked.file
     if (health := checked.health) is None:
         st.warning(plain(f"{checked.file}: {wording.headline(checked)}"), icon=":material/block:")
         return

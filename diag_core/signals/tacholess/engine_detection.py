@@ -59,11 +59,10 @@ class DetectionSettings:
 DETECTION = DetectionSettings()
 
 
-def no_engine(why: str) -> NoEngineError:
-    return NoEngineError(
-        f"no running engine is found: {why}",
-        "Check the channel and its sample rate, record nearer the engine, or add a crank signal",
-    )
+def no_engine(
+    why: str, remedy: str = "Check the channel and its sample rate, record nearer the engine, or add a crank signal"
+) -> NoEngineError:
+    return NoEngineError(f"no running engine is found: {why}", remedy)
 
 
 def check_samples(samples: np.ndarray, rate_hz: float) -> None:
