@@ -29,8 +29,17 @@ def speech(seed: int, seconds: float = 8.0) -> np.ndarray:
     """Needs the program espeak-ng."""
     rng = np.random.default_rng(seed)
     words = " ".join(np.roll(TEXT.split(), rng.integers(30)))
-    style = ["-v", VOICES[seed % len(VOICES)], "-s", str(rng.integers(90, 200)), "-p", str(rng.integers(5, 80))]
-    samples, rate_hz = soundfile.read(io.BytesIO(subprocess.check_output(["espeak-ng", "--stdout", *style, words])))
+    style = [
+        "-v",
+        VOICES[seed % len(VOICES)],
+        "-s",
+        str(rng.integers(90, 200)),
+        "-p",
+        str(rng.integers(5, 80)),
+    ]
+    samples, rate_hz = soundfile.read(
+        io.BytesIO(subprocess.check_output(["espeak-ng", "--stdout", *style, words]))
+    )
     return in_a_room(rng, signal.resample_poly(samples, RATE_HZ, rate_hz)[: int(seconds * RATE_HZ)])
 
 

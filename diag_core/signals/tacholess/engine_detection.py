@@ -60,7 +60,8 @@ DETECTION = DetectionSettings()
 
 
 def no_engine(
-    why: str, remedy: str = "Check the channel and its sample rate, record nearer the engine, or add a crank signal"
+    why: str,
+    remedy: str = "Check the channel and its sample rate, record nearer the engine, or add a crank signal",
 ) -> NoEngineError:
     return NoEngineError(f"no running engine is found: {why}", remedy)
 

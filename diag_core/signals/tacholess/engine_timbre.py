@@ -33,7 +33,7 @@ class TimbreSettings:
     """With no clatter, the waveform must repeat this clearly. The tracker finds up to 4 in any rough sound."""
     swell_db: float = 2.5
     """How far the loudness may stray from that of the seconds around it, in a quarter of the time."""
-    pause_db: float = 25.0
+    pause_db: float = 18.0
     """A fifth of the frames lying this far below the mean are pauses."""
 
 
@@ -65,7 +65,9 @@ def check_timbre(timbre: Timbre, *, rigged: bool) -> None:
         return
     if timbre.pause_db > TIMBRE.pause_db:
         raise no_engine("it beats with silence in between, as a drum or a clock does")
-    if (timbre.pitched_db > TIMBRE.pitched_db and (is_note or not plainly)) or (is_note and not clatters):
+    # A note's harmonics beat like clatter. Only clatter too slow for that shows an engine under another's note.
+    under_note = plainly and timbre.repeat_hz < TIMBRE.lowest_pitch_hz / 2
+    if (timbre.pitched_db > TIMBRE.pitched_db and not under_note) or (is_note and not clatters):
         raise no_engine(
             "it holds the plain notes of a motor, a fan or music",
             "If it is an engine at high speed or heard from inside, give a rig file with its cylinders",
@@ -113,7 +115,9 @@ def _pitched_db(power: np.ndarray, band: np.ndarray) -> float:
     Peaks are capped, so that the whine of one pump does not outweigh the engine under it.
     """
     over_floor = power / np.exp(ndimage.uniform_filter1d(np.log(power), 21, axis=1))
-    return float(10 * np.log10(np.median(np.minimum(over_floor[:, band], 60).mean(axis=1)) / np.exp(np.euler_gamma)))
+    return float(
+        10 * np.log10(np.median(np.minimum(over_floor[:, band], 60).mean(axis=1)) / np.exp(np.euler_gamma))
+    )
 
 
 def _unevenness_db(power: np.ndarray) -> tuple[float, float]:

@@ -16,6 +16,7 @@ from diag_core.signals.streams import Streams, whitened_streams
 from diag_core.signals.tacholess import engine_detection, phase_lock
 from diag_core.signals.tacholess.cycle_finding import CYCLE, CycleReading, read_cycle
 from diag_core.signals.tacholess.engine_detection import FEWEST_CYCLES
+from diag_core.signals.tacholess.engine_timbre import check_timbre, measure_timbre
 from diag_core.signals.tacholess.harmonics import OrderSpectrum, order_spectrum
 from diag_core.signals.tacholess.surge import follow_surge, refit_surge
 
@@ -91,6 +92,8 @@ def track_segment(
     if not np.isclose(reading.multiple, 1):
         rough = _rescaled(rough, reading, assumed)
     phase, may_drift = _locked(rough)
+    timbre = measure_timbre(samples, rate_hz, phase.streams, phase.turns, phase.heard)
+    check_timbre(timbre, rigged=engine is not None)
     return Segment(phase, reading, rival, may_drift)
 
 
