@@ -208,6 +208,8 @@ def _doubts(
         yield Finding("clipped", {"channel": sensor.channel.key, "cycles": clipped})
     for role, name in (("ignition", "spark_angle_deg"), ("injection", "injection_angle_deg")):
         channel = timing_channel(sensor, role) if name in found else None
+        if channel and not channel.spec:
+            yield Finding("unlisted_ignition", {"channel": channel.key})
         if channel and (silent_cycles := int(np.isnan(found[name]).sum())):
             where = {"channel": channel.key, "cylinder": sensor.cylinder}
             yield Finding("no_pulse", {**where, "cycles": silent_cycles})

@@ -22,6 +22,7 @@ SEVERITIES: dict[str, Severity] = {
     "no_pulse": "warning",
     "burn_before_spark": "warning",
     "missing_setting": "setup",
+    "unlisted_ignition": "setup",
     "no_heating_value": "setup",
     "no_pressure_unit": "setup",
     "partial_cycle": "setup",

@@ -1,5 +1,6 @@
 """When the spark and the injection come in each cycle: from their channels, or else from the record's conditions."""
 
+import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -13,13 +14,20 @@ from diag_core.signals.combustion.settings import IGNITION
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.resample import sample_positions
 
+_CALLED_IGNITION = re.compile(r"ignition|spark|z(ü|ue)nd", re.IGNORECASE)
+
 
 def timing_channel(sensor: Sensor, role: Role) -> Channel | None:
     """The channel of that role on the sensor's cylinder, or else one that names no cylinder.
 
     An ignition lead may carry every cylinder's spark. An injector with no cylinder is the reference cylinder's.
+    Where nothing else gives the spark, the file's one unlisted channel that is named for it does.
     """
-    by_cylinder = {c.spec.cylinder: c for c in sensor.own.record.with_role(role)[::-1] if c.spec}
+    record = sensor.own.record
+    if role == "ignition" and not record.with_role(role) and "spark_deg" not in record.conditions:
+        named = [c for c in record.channels if not c.spec and c.rate_hz and _CALLED_IGNITION.search(c.key)]
+        return named[0] if len(named) == 1 else None
+    by_cylinder = {c.spec.cylinder: c for c in record.with_role(role)[::-1] if c.spec}
     shared = role == "ignition" or sensor.cylinder == sensor.own.engine.reference_cylinder
     return by_cylinder.get(sensor.cylinder, by_cylinder.get(None) if shared else None)
 

@@ -48,6 +48,10 @@ NOTES = {
         "delay. Unless it pre-ignites, check TDC and the sign of spark_deg, which is negative before TDC."
     ),
     "missing_setting": "{error}",
+    "unlisted_ignition": (
+        "The spark is read from channel '{channel}' because of its name. Give it the role ignition in the rig "
+        "file to confirm that."
+    ),
     "no_heating_value": (
         "Add the fuel's lower heating value as fuel_mj_kg under [engine] to get thermal efficiency: about 43 for "
         "petrol and diesel, 50 for methane and 27 for ethanol."
