@@ -16,12 +16,14 @@ Shape = Literal["constant", "ramp", "pulses", "peaks", "humps", "slow", "oscilla
 EXCERPT = 2**17
 
 _NAMES: dict[Role | None, str] = {
+    "injection": r"inj|injection|injector|needle",
     None: r"oil|turbo\w*|fan|dyno|fuel|rail|boost|map|manifold|plenum|coolant|ambient|baro\w*|temp|temperat\w*|"
     r"torque|throttle|lambda|current|battery|inj\w*|vehicle|crankcase|gps|sample|samples|sequence|counter",
     "time": r"time|timestamps?|t|zeit|tempo|seconds",
     "vibration": r"vib\w*|acc|accel\w*|knock|beschl\w*",
     "sound": r"sound|mic|micro\w*|mikro\w*|audio|acoustic\w*|spl|noise",
     "pressure": r"press\w*|p|pcyl|pzyl|\w*druck",
+    "ignition": r"ign|ignition|spark|z(ü|ue)nd\w*",
     "angle": r"angle|cad|ca|theta|\w*winkel",
     "cam": r"cam|camshaft|cmp|nocken\w*",
     "valve_lift": r"lift|\w*hub",
@@ -46,6 +48,8 @@ _SHAPES: dict[Shape, tuple[Role | None, str]] = {
 }
 _FITS: dict[Role, tuple[Shape, ...]] = {
     "time": ("ramp",),
+    "injection": ("pulses", "humps", "peaks"),
+    "ignition": ("pulses", "oscillation", "humps", "peaks"),
     "angle": ("ramp",),
     "speed": ("slow", "constant", "ramp", "oscillation", "humps"),
     "crank": ("pulses", "oscillation", "humps", "peaks", "constant"),

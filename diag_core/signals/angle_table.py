@@ -15,6 +15,8 @@ from diag_core.signals.crank.phase_references import firing_tdc_deg, pressure_re
 STAND_IN_RPM = 1000.0
 """Orders the samples of a table that has no speed. No result shows it."""
 MAX_ROWS_A_CYCLE = 100_000
+PHASE_CYCLES = 8
+"""How many cycles, from the middle of a record, are read to see which revolution fires."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +79,7 @@ def clock_table(record: Record) -> tuple[Record, AngleTrack]:
     if axis.why_relative:
         why_relative = axis.why_relative
     elif axis.wrap_deg == 360 < engine.cycle_deg:
-        crank = DecodedCrank(
-            [run], 360.0, AngleReference.TABLE, firing_tdc_deg(engine, 1) or 0, notes=tuple(notes)
-        )
-        return timed, replace(resolve_phase(timed, crank), clocked=rpm is not None)
+        return timed, replace(_firing_revolution(timed, run, tuple(notes)), clocked=rpm is not None)
     else:
         references = (pressure_reference(channel, [run], engine) for channel in timed.with_role("pressure"))
         why_relative = next(
@@ -96,6 +95,19 @@ def clock_table(record: Record) -> tuple[Record, AngleTrack]:
         rpm is not None,
         why_relative=why_relative,
     )
+
+
+def _firing_revolution(record: Record, run: Run, notes: tuple[str, ...]) -> AngleTrack:
+    """The track of a run that knows TDC only to a revolution. Its count is never lost, so a few cycles settle it."""
+    engine = record.engine
+    span_deg = np.mean(run.angle_deg[[0, -1]]) + PHASE_CYCLES * engine.cycle_deg * np.array([-0.5, 0.5])
+    first, last = np.searchsorted(run.angle_deg, span_deg)
+    knots = slice(max(first - 1, 0), last + 1)
+    part = Run(run.time_s[knots], run.angle_deg[knots], "")
+    crank = DecodedCrank([part], 360.0, AngleReference.TABLE, firing_tdc_deg(engine, 1) or 0, notes=notes)
+    track = resolve_phase(record, crank)
+    angle_deg = run.angle_deg + track.angle_deg[0] - part.angle_deg[0]
+    return replace(track, time_s=run.time_s, angle_deg=angle_deg, gaps=())
 
 
 @dataclass(frozen=True, eq=False)

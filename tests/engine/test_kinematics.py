@@ -5,6 +5,7 @@ from hypothesis import strategies as some
 
 from diag_core.engine import PRESETS, Engine, Valves, event_schedule, geometry, valve_lift, valve_timing_deg
 from diag_core.errors import MissingSettingError
+from diag_core.records import read_lift_table
 
 TRUCK = PRESETS["Six-cylinder truck diesel"]
 
@@ -77,3 +78,16 @@ def test_a_pin_offset_keeps_tdc_at_the_top_and_moves_bdc(offset_mm):
     assert volume.max() / volume.min() == pytest.approx(17)
     slope = np.gradient(travel, np.radians(angle))
     np.testing.assert_allclose(geometry.piston_slope_m_per_rad(engine, angle)[1:-1], slope[1:-1], atol=1e-8)
+
+
+@pytest.mark.parametrize("shut", [[], [(360.0, 0.0)]], ids=["only the open angles", "a far row of 0"])
+def test_a_lift_table_that_stops_on_its_ramp_shuts_there(shut):
+    rows = [(angle % 720, 0.2 + 9 * np.sin(np.pi * (angle + 4) / 240) ** 2) for angle in range(-4, 237)]
+    engine = Engine(cylinders=1, valves=Valves(intake_lift_mm=(*rows, *shut)))
+    assert valve_timing_deg(engine, "intake") == pytest.approx((716, 236), abs=1)
+
+
+def test_the_real_intake_table_seats_where_its_rows_end(real_data):
+    table = read_lift_table(real_data / "valve-lift" / "intakeLift.txt", 0)
+    engine = Engine(cylinders=1, valves=Valves(intake_lift_mm=table))
+    assert valve_timing_deg(engine, "intake") == pytest.approx((718, 235), abs=1)

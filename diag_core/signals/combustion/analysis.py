@@ -11,6 +11,7 @@ from diag_core.signals.combustion.findings import Finding
 from diag_core.signals.combustion.ignition import ignition_delay_deg, timing_channel, timing_deg
 from diag_core.signals.combustion.knock import default_threshold_bar
 from diag_core.signals.combustion.pressure import (
+    Sensor,
     in_angle,
     place_on_compression,
     place_sensor,
@@ -98,9 +99,11 @@ def _analyse(calibration: Calibration, threshold_bar: float | None, progress: Pr
         pegged = pegged if complete.all() else np.where(complete[:, None], pegged, 0)
         rows = {"complete": complete, **dict(_in_angle(calibration, pegged))}
         blocks.append(rows | dict(_in_time(calibration, block)))
-        curves = {"pegged": pegged, "raw": in_angle(own, sensor.channel, block)}
+        curves = {"pegged": pegged}
+        if sensor.smooth is not sensor.channel:
+            curves["raw"] = in_angle(own, sensor.channel, block)
         curves |= {name: blocks[-1].pop(name) for name in rows.keys() & {"released_j"}}
-        sums.append({name: curve[complete].sum(axis=0) for name, curve in curves.items()})
+        sums.append({name: complete @ curve for name, curve in curves.items()})
     places = np.flatnonzero(np.concatenate([rows["complete"] for rows in blocks]))
     found = {name: np.concatenate([rows[name] for rows in blocks])[places] for name in blocks[0]}
     mean = {name: np.sum([block[name] for block in sums], axis=0) / len(places) for name in sums[0]}
@@ -112,7 +115,7 @@ def _analyse(calibration: Calibration, threshold_bar: float | None, progress: Pr
         *_doubts(calibration, found, by_cycle),
         *_faults(sensor.cylinder, by_cycle, threshold_bar),
     )
-    raw_mean = calibration.peg(mean["raw"])
+    raw_mean = calibration.peg(mean.get("raw", mean["pegged"]))
     mean_peak = float(np.nanmax(raw_mean)), float(own.angle_deg[np.nanargmax(raw_mean)])
     traces = calibration.traces(mean["pegged"], mean.get("released_j"))
     return CylinderCombustion(calibration, places, by_cycle, traces, mean_peak, threshold_bar, findings)
@@ -213,8 +216,20 @@ def _doubts(
         if channel and (silent_cycles := int(np.isnan(found[name]).sum())):
             where = {"channel": channel.key, "cylinder": sensor.cylinder}
             yield Finding("no_pulse", {**where, "cycles": silent_cycles})
+    if abs(drift_deg := _drift_deg(sensor, found)) > PRESSURE.drift_deg:
+        yield Finding("drifting_angle", {"channel": sensor.channel.key, "drift_deg": drift_deg})
     if early := int(np.sum(by_cycle["ca10_deg"] <= by_cycle["spark_angle_deg"])):
         yield Finding("burn_before_spark", {"cylinder": sensor.cylinder, "cycles": early})
+
+
+def _drift_deg(sensor: Sensor, found: dict[str, np.ndarray]) -> float:
+    """How far the peak moves steadily through a record whose angles are only counted. 0 for any other."""
+    rig, peaks_deg = sensor.own.record.rig, found.get("peak_angle_deg", np.empty(0))
+    if not (rig and rig.step_deg) or len(peaks_deg) < 6:
+        return 0.0
+    along = np.linspace(-0.5, 0.5, len(peaks_deg))
+    drift_deg = float(along @ peaks_deg / (along @ along))
+    return drift_deg if np.std(peaks_deg - drift_deg * along) < peaks_deg.std() / 2 else 0.0
 
 
 def _faults(cylinder: int, by_cycle: dict[str, np.ndarray], threshold_bar: float) -> Iterator[Finding]:

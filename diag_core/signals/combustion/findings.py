@@ -19,6 +19,7 @@ SEVERITIES: dict[str, Severity] = {
     "unusable_record": "warning",
     "outlying_record": "warning",
     "tdc_from_pressure": "warning",
+    "drifting_angle": "warning",
     "no_pulse": "warning",
     "burn_before_spark": "warning",
     "missing_setting": "setup",

@@ -70,6 +70,8 @@ class PressureSettings:
     """Cylinder pressure is low for most of the cycle: its median lies in this lowest fraction of its range."""
     clipped_deg: float = 5.0
     """A true peak does not hold one value for this long."""
+    drift_deg: float = 4.0
+    """A peak that moves further than this, steadily through a record, shows that encoder counts are lost or added."""
     slope_deg: float = 1.0
     """The rate of rise is taken over this span, as it is usually quoted."""
     pegged_within_bar: float = 0.5

@@ -42,6 +42,11 @@ NOTES = {
     "unusable_record": "Not used: {error}",
     "outlying_record": "{record} puts TDC {late_deg:+.1f}° from the other records, so it is not used.",
     "fired_records": "Fired records, which are not used: {records}.",
+    "drifting_angle": (
+        "The peak in channel '{channel}' moves steadily by {drift_deg:+.0f}° through the record. Unless the timing "
+        "was changed meanwhile, every figure is wrong: check step_deg, and that each cycle has exactly the "
+        "encoder's count of samples."
+    ),
     "no_pulse": "Channel '{channel}' shows no pulse for cylinder {cylinder} in {cycles} of its cycles.",
     "burn_before_spark": (
         "In {cycles} of cylinder {cylinder}'s cycles the burn starts before the spark, so they have no ignition "

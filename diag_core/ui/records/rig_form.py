@@ -236,6 +236,8 @@ _USES = {
     "crank": ("teeth", "missing", "missing_at", "tdc_after_mark_deg", "edges"),
     "cam": ("teeth", "tdc_after_mark_deg", "edges"),
     "speed": _SCALING,
+    "ignition": ("cylinder",),
+    "injection": ("cylinder",),
     "valve_lift": ("valve", "cylinder", *_SCALING),
     "time": ("unit",),
     "angle": ("firing_tdc_deg",),

@@ -83,7 +83,8 @@ def test_with_no_mark_the_compression_gives_tdc_and_imep_within_their_uncertaint
     error_bar = abs(summary["imep_net_bar"] - truth["imep_net_bar"].mean())
     assert error_bar < summary["imep_uncertainty_bar"] < 1.2
     assert abs(summary["ca10_deg"] - truth["ca10_deg"].mean()) < summary["tdc_uncertainty_deg"]
-    assert summary["peak_pressure_bar"] == pytest.approx(truth["peak_pressure_bar"].mean(), rel=0.01)
+    within = 0.01 if combustion.cycles.engine.cylinders > 1 else 0.02  # ripple also disturbs the pegging
+    assert summary["peak_pressure_bar"] == pytest.approx(truth["peak_pressure_bar"].mean(), rel=within)
     assert "±" in describe_combustion(combustion)
 
 

@@ -1,11 +1,14 @@
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from diag_core.engine import PRESETS, Engine
 from diag_core.errors import CrankscopeError
 from diag_core.records import with_rig
-from diag_core.signals.combustion import find_tdc
+from diag_core.signals.combustion import find_shared_tdc, find_tdc
 from diag_core.simulation import Faults, Scenario, simulate
 
 CAR = PRESETS["Four-cylinder petrol car"]
@@ -104,3 +107,38 @@ def test_only_write_changes_the_rig_and_only_that_value(
 def test_real_fired_traces_are_refused(real_data, crankscope, file):
     outcome = crankscope("tdc", real_data / file, "--rig", (real_data / file).with_name("rig.toml"))
     assert outcome.code == 2 and "fired cylinder" in outcome.err
+
+
+def test_a_campaigns_motored_records_give_one_tdc_which_can_be_undone(real_data, crankscope, tmp_path):
+    """Tests 3 and 11 fire so steadily that their peaks look symmetric."""
+    rows = ["file,compression_ratio"]
+    for number, ratio in ((3, 12), (11, 13), (26, 13), (29, 13)):
+        shutil.copy(real_data / "cfr-campaign" / "CH4 data" / f"Test{number:03}.txt", tmp_path)
+        rows.append(f"Test{number:03}.txt,{ratio}")
+    (manifest := tmp_path / "manifest.csv").write_text("\n".join([*rows, "gone.txt,13"]))
+    before = (real_data / "cfr-campaign" / "rig.toml").read_text().replace("228.5", "225 # a guess")
+    (rig := tmp_path / "rig.toml").write_text(before)
+    found = crankscope("tdc", manifest, "--write", "--json").json
+    assert [peak["record"] for peak in found["cylinders"]] == ["Test026.txt", "Test029.txt"]
+    assert abs(found["new_deg"] - 228.5) < found["uncertainty_deg"] < 0.6
+    assert "gone.txt" in found["notes"][0] and "not used: 2" in found["notes"][1]
+    assert rig.read_text() == before.replace("225", str(found["new_deg"]))
+    rig.write_text(rig.read_text() + "# later\n")
+    assert crankscope("tdc", "--undo", "--rig", rig).code == 0
+    assert rig.read_text() == before + "# later\n"
+    assert "no change of TDC" in crankscope("tdc", "--undo", "--rig", rig).err
+
+
+def test_a_motored_record_that_disagrees_with_the_rest_is_named_and_left_out():
+    rig = (record := recorded(engine=CAR, rpm=2000)).rig
+    late = with_rig(recorded(engine=CAR, rpm=2000), rig)
+    pressure, wheel = late.without_rig.channels
+    moved = replace(pressure, samples=np.roll(pressure.samples, 20))
+    late = with_rig(replace(late.without_rig, name="late", channels=(moved, wheel)), rig)
+    found = find_shared_tdc(
+        [SimpleNamespace(name=r.name, read=lambda r=r: r) for r in (record, late, record)]
+    )
+    assert abs(found.offset_deg) < found.uncertainty_deg < 0.6
+    assert [(finding.kind, finding.values["record"]) for finding in found.findings] == [
+        ("outlying_record", "late")
+    ]
