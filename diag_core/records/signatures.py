@@ -31,8 +31,8 @@ AUDIO_SUFFIXES = (*_ENDINGS["audio"], *_ENDINGS["phone"])
 
 _SIGNATURES = {
     "audio": rb"(RIF[FX]|RF64|BW64)....WAVE|riff\x2e\x91|FORM....AIF[FC]|fLaC[\0\x80]|OggS\0|\.snd\0"
-    rb"|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]|caff\0\x01.{22}(alac|lpcm|[ua]law)",
-    "phone": rb"\0...(ftyp|moov|mdat|wide|free)|\x1a\x45\xdf\xa3|#!AMR|RIFF....AVI |caff\0|\xff[\xf0\xf1\xf8\xf9]",
+    rb"|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]|caff\0",
+    "phone": rb"\0...(ftyp|moov|mdat|wide|free)|\x1a\x45\xdf\xa3|#!AMR|RIFF....AVI |\xff[\xf0\xf1\xf8\xf9]",
     "lvm": rb"(\xef\xbb\xbf)?LabVIEW Measurement",
     "tdms": rb"TDSm",
     "uff": rb"\s* {4}-1 *\r?\n +(15|18|55|58b?|82|151|164|1858|24\d\d)\b.*[a-df-zA-DF-Z]",

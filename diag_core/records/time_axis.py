@@ -68,13 +68,14 @@ def find_axes(record: Record, undecided: list[Channel], keep: Keep) -> Record:
             if length == max(map(len, record.channels)) and len(tables) == 1:
                 raise spectrum_error()
             changed |= {channel: replace(channel, rate_hz=None) for channel in columns}
-        elif _is_angle(columns):
+            continue
+        if counter is None and not _is_angle(columns) and _is_counter(columns[0]):
+            counter = columns.pop(0)
+            notes += _lost_counts(counter)
+        if len(columns) > 1 and _is_angle(columns):
             changed |= {channel: replace(channel, rate_hz=None) for channel in columns}
             changed[columns[0]] = with_role(changed[columns[0]], "angle")
         else:
-            if counter is None and _is_counter(columns[0]):
-                counter = columns.pop(0)
-                notes += _lost_counts(counter)
             for time, timed in _time_columns(columns):
                 changed |= _timed_by(time, timed, notes, keep)
     channels = tuple(changed.get(channel, channel) for channel in record.channels if channel is not counter)

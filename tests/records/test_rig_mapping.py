@@ -38,6 +38,13 @@ WAVE = np.sin(np.arange(COUNT))
             0.99974,
         ),
         ("x [mV]", {"role": "pressure", "unit": "bar", "scale": 20}, "bar", 0.02, 0),
+        ("x [mV]", {"role": "pressure", "unit": "MPa", "scale": 1}, "bar", 0.01, 0),
+        ("x [mV]", {"role": "vibration", "unit": "V"}, "V", 0.001, 0),
+        ("x [bar]", {"role": "pressure", "scale": -1}, "bar", -1, 0),
+        ("x [kPa]", {"role": "pressure", "unit": "bar", "offset": 1}, "bar", 0.01, 1),
+        ("x [mPa]", {"role": "pressure"}, "bar", 1e-8, 0),
+        ("x [g]", {"role": "vibration", "unit": "m/s^2"}, "g", 1, 0),
+        ("x [Hz]", {"role": "speed", "unit": "rpm", "scale": 2}, "rpm", 2, 0),
         ("x [Pa]", {"role": "pressure", "unit": "bar"}, "bar", 1e-5, 0),
         ("x [V]", {"role": "pressure"}, "V", 1, 0),
         ("x [m]", {"role": "valve_lift"}, "mm", 1000, 0),
@@ -50,6 +57,14 @@ def test_units(table, heading, spec, unit, scale, offset):
     channel = with_rig(table(f"t,{heading}", TIME, WAVE), rig({"name": "X", **spec})).channel("X")
     assert (channel.unit, channel.rate_hz) == (unit, 1000)
     np.testing.assert_allclose(channel.read(), WAVE * scale + offset, rtol=0, atol=1e-5 * scale)
+
+
+@pytest.mark.parametrize(("role", "unit"), [("pressure", "bar"), ("vibration", "g"), ("sound", "Pa")])
+def test_a_calibrated_channel_is_not_scaled_again(table, role, unit):
+    spec = {"name": "x", "role": role, "unit": unit, "scale": 20, "offset": 1}
+    record = with_rig(table(f"t,x [{unit}]", TIME, WAVE), rig(spec))
+    np.testing.assert_allclose(record.channel("x").read(), WAVE)
+    assert [(note.kind, note.channel) for note in record.reader_notes] == [("already_scaled", "x")]
 
 
 def test_columns_count_the_files_own_and_names_are_the_keys(table):

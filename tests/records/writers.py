@@ -83,6 +83,67 @@ def uff(binary):
     return write
 
 
+def uff_sets(path, *sets):
+    """Data sets 58b at 1 kHz, or with the fields given."""
+    import pyuff
+
+    usual = {"type": 58, "binary": 1, "func_type": 1, "abscissa_spacing": 1, "orddenom_spec_data_type": 0}
+    usual |= {"rsp_node": 1, "rsp_dir": 1, "ref_node": 0, "ref_dir": 0}
+    sets = [
+        one if "type" in one else {**usual, "x": np.arange(len(one["data"])) / 1000, **one} for one in sets
+    ]
+    pyuff.UFF(str(path)).write_sets(sets, mode="add")
+
+
+def testlab(path, values, names, unit=("g", 1.0), axis=("s", 1 / 25_600, 1.0), version=5):
+    """Simcenter Testlab's export. The last of ``unit`` and of ``axis`` is the factor from SI to the label."""
+    import h5py
+    from scipy.io import savemat
+
+    def quantity(label, factor):
+        return {"label": label, "unit_transformation": {"offset": 0.0, "factor": factor}}
+
+    signal = {
+        "x_values": {
+            "start_value": 0.0,
+            "increment": axis[1] / axis[2],
+            "quantity": quantity(axis[0], axis[2]),
+        },
+        "y_values": {"values": values, "quantity": quantity(*unit)},
+        "function_record": {"name": np.array(names, object), "position": [0.0, 0.0, 0.0]},
+    }
+    if version == 5:
+        savemat(path, {"Signal": signal}, appendmat=False)
+    else:
+        with h5py.File(path, "w", userblock_size=512) as file:
+            _matlab_hdf5(file, "Signal", signal)
+        _mark_as_matlab(path)
+
+
+def _matlab_hdf5(group, name, value):
+    """As MATLAB 7.3 lays out a variable, with each array's axes reversed."""
+    import h5py
+
+    if isinstance(value, dict):
+        node, kind = group.create_group(name), "struct"
+        for field in value.items():
+            _matlab_hdf5(node, *field)
+    elif isinstance(value, str):
+        node, kind = group.create_dataset(name, data=np.array([[ord(c)] for c in value], np.uint16)), "char"
+    elif np.asarray(value).dtype == object:
+        items = [_matlab_hdf5(group.file.require_group("#refs#"), item, item).ref for item in value]
+        node, kind = group.create_dataset(name, data=[items], dtype=h5py.ref_dtype), "cell"
+    else:
+        node, kind = group.create_dataset(name, data=np.atleast_2d(np.transpose(value))), "double"
+    node.attrs["MATLAB_class"] = np.bytes_(kind)
+    return node
+
+
+def _mark_as_matlab(path):
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
 def mdf(version):
     def write(path, values, rate):
         from asammdf import MDF, Signal
@@ -108,18 +169,12 @@ def mat5(path, values, rate):
 
 
 def mat73(path, values, rate):
-    """As MATLAB lays it out: a text block, then HDF5 with each array's axes reversed."""
     import h5py
 
     with h5py.File(path, "w", userblock_size=512) as file:
-        for name, value in _variables(values, float(rate)).items():
-            text = isinstance(value, str)
-            data = np.array([[ord(letter)] for letter in value], np.uint16) if text else np.atleast_2d(value)
-            file.create_dataset(name, data=data).attrs["MATLAB_class"] = np.bytes_(
-                "char" if text else "double"
-            )
-    with path.open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+        for variable in _variables(values, float(rate)).items():
+            _matlab_hdf5(file, *variable)
+    _mark_as_matlab(path)
 
 
 def hdf5(path, values, rate):
@@ -131,7 +186,7 @@ def hdf5(path, values, rate):
             file.create_dataset(name, data=column).attrs["units"] = unit
 
 
-def lvm(path, values, rate, segments=2, pause_s=0.0, times=False):
+def lvm(path, values, rate, segments=2, pause_s=0.0, times=False, relative=False):
     """LabVIEW's layout, with decimal commas."""
     lines = ["LabVIEW Measurement\t", "Separator\tTab", "Decimal_Separator\t,", "Multi_Headings\tYes"]
     lines += [f"X_Columns\t{'One' if times else 'No'}", "***End_of_Header***\t"]
@@ -141,7 +196,7 @@ def lvm(path, values, rate, segments=2, pause_s=0.0, times=False):
             "Samples": len(part),
             "Time": f"09:51:{start_s:012.9f}",
             "X_Dimension": "Time",
-            "X0": "0.0E+0",
+            "X0": f"{start_s * relative:.16E}",
             "Delta_X": f"{1 / rate:.6E}",
         }
         lines += ["\t", "Channels\t3", "\t".join(["Y_Unit_Label", *UNITS])]
@@ -193,3 +248,7 @@ def written(kind, folder, values, rate):
 
 def data_channels(record):
     return [channel for channel in record.channels if channel.role != "time"]
+
+
+def kinds(record):
+    return [note.kind for note in record.reader_notes]

@@ -39,7 +39,17 @@ class _Stream(soundfile.SoundFile):
 
 def read(path: Path, out: Builder) -> None:
     wave, size = inspect_wave(path), path.stat().st_size
-    with _Stream(path) as file:
+    try:
+        file = _Stream(path)
+    except soundfile.LibsndfileError:
+        with path.open("rb") as start:
+            if start.read(4) not in (b"caff", b"OggS"):
+                raise
+        from diag_core.records.formats import phone  # FFmpeg knows more of what these two can hold.
+
+        phone.read(path, out)
+        return
+    with file:
         out.simulated = SIMULATED_MARK in file.comment
         if wave.stale and file.subtype in _SAMPLE_BYTES:
             layout = file.samplerate, file.channels, file.subtype, "LITTLE", "RAW"

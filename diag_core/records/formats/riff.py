@@ -79,7 +79,7 @@ def inspect_wave(path: Path) -> Wave:
                     break
             elif name == b"ds64":
                 long_bytes = int.from_bytes(file.read(16)[8:], "little")
-            else:
+            elif at + 8 + length <= size:
                 _look_for_calibration(name, file.read(min(length, _TEXT_BYTES)), wave)
             at = min(at + 8 + length + length % 2, size)
     return wave

@@ -117,7 +117,9 @@ def find_layout(lines: list[str]) -> Layout:
 
 def _sample(lines: list[str]) -> list[str]:
     """Lines spread over the second half, which is past any header."""
-    filled = [line for line in lines if line.strip(" \t,;|\r")]
+    for stride in (len(lines) // 1000 | 1, 1):  # A thousand lines are enough, unless most are empty.
+        if len(filled := [line for line in lines[::stride] if line.strip(" \t,;|\r")]) > 300:
+            break
     later = filled[len(filled) // 2 :] if len(filled) > 60 else filled
     count = max(_SAMPLE_CHARACTERS // (len(later[len(later) // 2]) + 40), 3) if later else 1
     sample = later[:: max(len(later) // count, 1)]
@@ -138,6 +140,8 @@ def _find_dialect(sample: list[str]) -> Dialect:
     @cache
     def score(dialect: Dialect) -> int:
         if dialect.delimiter != SPACES and not any(dialect.delimiter in line for line in sample):
+            return 0
+        if dialect.decimal == "," and not any("," in line for line in sample):
             return 0
         cells = [cell for line in sample for cell in dialect.split(line)[:40] if _is_value(cell, dialect)]
         return sum(sum(map(str.isdigit, cell)) for cell in cells)

@@ -52,8 +52,8 @@ class TextSource:
         return lines
 
     def lines(self, chunk: bytes) -> list[str]:
-        text = str(chunk, self.encoding, "replace")
-        return [line.rstrip("\r") for line in text.removesuffix("\n").split("\n")]
+        text = str(chunk, self.encoding, "replace").replace("\r\n", "\n").removesuffix("\n")
+        return [line.rstrip("\r") for line in text.split("\n")] if "\r" in text else text.split("\n")
 
     def find(self, line: str, after: int = 0) -> int:
         """The number of the first such line past line ``after``. Only an error is worth this second pass."""
@@ -166,7 +166,7 @@ class RowReader:
     def _regular(self, chunk: bytes) -> pyarrow.Table | None:
         """The chunk as a table, if every line of it is a row like the first."""
         layout, dialect = self._layout, self._layout.dialect
-        if dialect.delimiter == SPACES:
+        if dialect.delimiter == SPACES and any(blank in chunk for blank in b" \t()"):
             chunk = _single_spaced(chunk)
         first = chunk[: chunk.find(b"\n")].decode(errors="replace").replace("\r", "")
         types = {
