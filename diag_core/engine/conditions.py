@@ -59,7 +59,12 @@ def engine_under(engine: Engine, conditions: Mapping[str, str]) -> Engine:
         else:
             changes[key] = condition_number(conditions, key)
     timing = {key: angle for key in _TIMING if (angle := condition_number(conditions, key)) is not None}
-    if timing:
-        changes["valves"] = engine.valves.changed(**timing)
     given = {key: value for key, value in changes.items() if value is not None}
-    return engine.changed(**given) if given else engine
+    try:
+        valves = {"valves": engine.valves.changed(**timing)} if timing else {}
+        return engine.changed(**given, **valves) if given or timing else engine
+    except CrankscopeError as error:
+        raise CrankscopeError(
+            f"with its conditions ({', '.join(sorted([*given, *timing]))}), {error.cause}",
+            f"{error.remedy}. A condition that is named like a key of [engine] sets it: correct or rename it",
+        ) from error

@@ -133,7 +133,8 @@ def show_combustion(
     simulated = combustion.cycles.record.simulated
     answer(describe_combustion(combustion, cycle), simulated=simulated)
     notes([describe_basis(combustion, rig_name), *combustion.notes])
-    notes(f"{other.cycles.record.name}. {describe_basis(other)}" for other in others)
+    bases = {other.cycles.record.name: describe_basis(other) for other in others}
+    notes(f"{name}. {basis}" for name, basis in bases.items() if basis != describe_basis(combustion))
     if any(finding.severity == "setup" for finding in combustion.findings):
         _link_to_rig(record_id)
     if view == "burn":

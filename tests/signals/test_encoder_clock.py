@@ -101,6 +101,11 @@ def test_lists_and_valve_angles_are_set_too():
     assert (engine.firing_order, engine.valves.intake_close_deg) == ((1, 3, 4, 2), 230)
 
 
+def test_an_impossible_condition_is_named_as_one():
+    with pytest.raises(CrankscopeError, match=r"conditions \(compression_ratio\).*rename"):
+        engine_under(Engine(cylinders=1), {"compression_ratio": "0.5"})
+
+
 def test_rpm_is_only_a_label_for_samples_in_time():
     timed = record(pressure(100), f"rate_hz = 1000\n{ENGINE}{CHANNEL}")
     assert with_conditions(timed, {"rpm": "800-3000"}).engine.rpm == 1200

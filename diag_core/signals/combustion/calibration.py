@@ -105,6 +105,7 @@ def calibrate(sensor: Sensor, settings: CombustionSettings) -> Calibration:
     engine, channel, findings = sensor.own.engine, sensor.channel, list[Finding]()
     mean = sensor.mean
     compression = heat = ringing = None
+    spark_deg = condition_number(sensor.own.record.conditions, "spark_deg") or 0.0
     if not sensor.in_bar:
         findings.append(Finding("no_pressure_unit", {"channel": channel.key}))
     if np.isnan(mean).any():
@@ -116,10 +117,10 @@ def calibrate(sensor: Sensor, settings: CombustionSettings) -> Calibration:
         with _noting_missing(findings):
             engine.require(*GEOMETRY, to=f"get {imep}p-V diagrams and heat release")
         if engine.compression_ratio and not imep:
-            compression = fit_compression(engine, mean)
+            compression = fit_compression(engine, mean, spark_deg)
             findings += _assumptions(sensor, mean, compression)
     if compression and sensor.in_bar and engine.bore_mm:
-        heat = heat_model(engine, mean, settings.gamma or compression.exponent)
+        heat = heat_model(engine, mean, settings.gamma or compression.exponent, spark_deg)
     with _noting_missing(findings):
         ringing = measure_ringing(sensor.own, channel, settings.knock_band_hz)
     if ringing and ringing.narrow and sensor.in_bar:

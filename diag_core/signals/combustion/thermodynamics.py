@@ -112,11 +112,17 @@ def shut_deg(engine: Engine, pressure: np.ndarray) -> tuple[float, float]:
     return max(shuts, recorded_deg[0]), min(opens, recorded_deg[-1])
 
 
-def fit_compression(engine: Engine, pressure: np.ndarray) -> Compression:
-    """The polytropic that best fits one unpegged cycle (point,), whatever its level. It needs no bore."""
+def fit_compression(engine: Engine, pressure: np.ndarray, spark_deg: float = 0.0) -> Compression:
+    """The polytropic that best fits one unpegged cycle (point,), whatever its level. It needs no bore.
+
+    The fit ends before a very early spark, which is ``spark_deg`` from TDC.
+    """
     start_deg = max(shut_deg(engine, pressure)[0], THERMO.fit_deg[0])
     stroke = window(
-        engine, len(pressure), start_deg, max(THERMO.fit_deg[1], start_deg + THERMO.least_fit_deg)
+        engine,
+        len(pressure),
+        start_deg,
+        max(min(THERMO.fit_deg[1], spark_deg), start_deg + THERMO.least_fit_deg),
     )
     volume = relative_volume(engine, after_tdc_deg(engine, len(pressure))[stroke] + engine.tdc_deg)
     exponent = 1.35
@@ -151,9 +157,10 @@ class HeatModel:
         return heat_j - heat_j[..., :1]
 
 
-def heat_model(engine: Engine, pressure: np.ndarray, gamma: float) -> HeatModel:
+def heat_model(engine: Engine, pressure: np.ndarray, gamma: float, spark_deg: float = 0.0) -> HeatModel:
     """The model for cycles like ``pressure`` (point,)."""
-    burning = window(engine, len(pressure), *np.clip(shut_deg(engine, pressure), *THERMO.burn_deg))
+    limits_deg = min(THERMO.burn_deg[0], spark_deg), THERMO.burn_deg[1]
+    burning = window(engine, len(pressure), *np.clip(shut_deg(engine, pressure), *limits_deg))
     angle_deg = after_tdc_deg(engine, len(pressure))[burning] + engine.tdc_deg
     return HeatModel(burning, volume_m3(engine, angle_deg), gamma)
 
@@ -190,4 +197,6 @@ def find_burn(angle_deg: np.ndarray, heat_j: np.ndarray) -> Burn:
     before_end_j = np.where(ended, greatest_j, smooth_j)
     least_j = before_end_j.min(axis=1, keepdims=True)
     started = points > before_end_j.argmin(axis=1)[:, None]
-    return Burn(angle_deg, np.where(ended, greatest_j - least_j, (heat_j - least_j) * started))
+    return Burn(
+        angle_deg, np.where(ended, greatest_j - least_j, (np.minimum(heat_j, greatest_j) - least_j) * started)
+    )

@@ -95,6 +95,13 @@ def test_a_spark_with_the_wrong_sign_gives_no_delay():
     assert [finding.kind for finding in combustion.findings] == ["burn_before_spark"]
 
 
+def test_a_very_early_spark_moves_the_windows_of_pegging_and_burn():
+    early = clocked([burning(start_deg=-65, duration_deg=60) - 3], conditions={"spark_deg": "-70"})
+    summary = analysed(early).cylinders[0].summary()
+    assert summary["heat_j"] == pytest.approx(900, rel=0.01)
+    assert summary["ignition_delay_deg"] == pytest.approx(5 + 1.2 * (CA10_DEG + 15), abs=0.2)
+
+
 @pytest.mark.parametrize(("count", "verdict"), [(0, "none"), (1, "occasional"), (5, "knocking")])
 def test_knock_has_a_verdict_a_share_and_percentiles(count, verdict):
     record = clocked([knocking(2)] * count + [knocking(0.2)] * (20 - count))
@@ -109,9 +116,10 @@ def test_knock_has_a_verdict_a_share_and_percentiles(count, verdict):
 
 
 def test_slow_samples_give_knock_in_the_band_that_they_hold():
-    combustion = analysed(clocked([knocking(2), burning()], every=6))
+    ring = 2 * np.exp(-(((ANGLE_DEG - 20) / 15) ** 2)) * np.sin(2 * np.pi * 7000 * ANGLE_DEG / DEG_PER_S)
+    combustion = analysed(clocked([burning() + ring, burning()], every=6))
     (result,) = combustion.cylinders
-    sampled_bar = np.abs(knocking(2) - burning())[::6].max()
+    sampled_bar = np.abs(ring)[::6].max()
     assert result.by_cycle["knock_bar"] == pytest.approx([sampled_bar, 0], abs=0.1)
     assert (result.summary()["knock_from_hz"], result.summary()["knock_to_hz"]) == pytest.approx((4500, 7500))
     assert "4500 to 7500 Hz" in combustion.notes[0]

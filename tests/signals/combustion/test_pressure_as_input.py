@@ -20,5 +20,5 @@ def test_a_model_learns_from_pressure_alone(real_data, tmp_path):
     with pytest.raises(CrankscopeError, match="--sensor pressure"):
         train(manifest, rig=rig)
     model = train(manifest, rig=rig, sensor="pressure")
-    verdicts = [model.diagnose(folder / f"Test{n:03}.txt", rig).verdict for n in (10, 20)]
+    verdicts = [model.diagnose(folder / f"Test{n:03}.txt", rig=rig).verdict for n in (10, 20)]
     assert verdicts == ["knock", "healthy"]
