@@ -1,11 +1,24 @@
 """The base of every table in a rig or study file: immutable, strict about keys, and plain about what is wrong."""
 
+import re
 import tomllib
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
 from diag_core.errors import CrankscopeError, suggest
+
+_KINDS_OF_VALUE = {
+    "int": "Give a whole number",
+    "bool": "Give true or false",
+    "string": "Give text in quotes",
+    **dict.fromkeys(("float", "finite"), "Give a number"),
+    **dict.fromkeys(
+        ("tuple", "list"), "Give a list in square brackets, or start each table of a list with [[name]]"
+    ),
+    **dict.fromkeys(("model", "dict"), "Give a table that starts with [name]"),
+}
 
 
 class Table(BaseModel):
@@ -38,7 +51,7 @@ class Table(BaseModel):
             key = " ".join(f"#{at + 1}" if isinstance(at, int) else at for at in first["loc"])
             if first["type"] == "missing":
                 raise CrankscopeError(f"'{key}' is missing", "Add it to the file") from error
-            raise CrankscopeError(f"'{key}' is {first['input']!r}", first["msg"]) from error
+            raise CrankscopeError(f"'{key}' is {first['input']!r}", _allowed(first)) from error
 
     def changed(self, **changes: Any) -> Self:
         """A validated copy with some values replaced."""
@@ -59,6 +72,16 @@ def parse_toml(text: str, version: int) -> dict[str, Any]:
             f"the file has format {given!r}, and this version reads format {version}", "Upgrade Crankscope"
         )
     return values
+
+
+def _allowed(error: ErrorDetails) -> str:
+    """What to give in place of a wrong value, without the validator's own terms."""
+    kind = error["type"].partition("_")[0]
+    if kind in ("too", "string") and error["type"].endswith(("short", "long")):
+        limit = error["ctx"].get("min_length") or error["ctx"]["max_length"]
+        items = "value" if kind == "too" else "letter"
+        return f"Give at {'least' if error['type'].endswith('short') else 'most'} {limit} {items}{'s' * (limit != 1)}"
+    return _KINDS_OF_VALUE.get(kind) or re.sub(r"^(Input|Value) should be", "It must be", error["msg"])
 
 
 def _place(table: type[Table]) -> str:

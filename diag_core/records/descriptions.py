@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,13 @@ class Description:
     settings: Mapping[str, Any]
     count: int
 
+    @cached_property
+    def axis(self) -> Axis | None:
+        if isinstance(axis := self.settings.get("axis"), Axis):
+            return axis
+        axis = header_axis(self.settings.items())
+        return axis if axis and axis.step else None  # With no step, x_unit is the unit of a signal called x.
+
     def track(self, at: int, out: Builder) -> Track:
         """Start the track for a column, with the scale of the netCDF conventions."""
         name, unit = split_unit(self.heading)
@@ -36,8 +44,7 @@ class Description:
             name = self._text(_NAMES, at) or (f"{name}_{at + 1}" if name else "")
         name = self._text(("signalname",), at, shared=self.count == 1) or name
         track = out.add(Track(name, self._text(_UNITS, at, shared=True) or unit))
-        track.axis = self.settings.get("axis") if isinstance(self.settings.get("axis"), Axis) else None
-        track.axis = track.axis or header_axis(self.settings.items())
+        track.axis = self.axis
         scale, offset = self._number("scalefactor", at, 1.0), self._number("addoffset", at, 0.0)
         if scale and offset is not None:
             track.scale, track.offset = scale, offset

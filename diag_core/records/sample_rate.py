@@ -195,7 +195,10 @@ def header_axis(settings: Iterable[tuple[str, object]]) -> Axis | None:
         return None
     steps = (_number(value) for name, value in named if _AXIS_STEP.fullmatch(name))
     step, rounding, _ = next((found for found in steps if found and not found[2]), (None, 0.0, ""))
-    return Axis(unit[0].strip("[]()"), step=step, rounding=rounding)
+    axis = Axis(unit[0].strip("[]()"), step=step, rounding=rounding)
+    return (
+        axis if step or axis.quantity != "unknown" else None
+    )  # "X unit: g" is that of a sensor's X direction.
 
 
 def header_sample_count(settings: Iterable[tuple[str, str]]) -> int:

@@ -8,7 +8,9 @@ from diag_core.records.limits import MAX_NAME
 
 _FACTORS: dict[str, dict[str, float]] = {
     "s": {
-        **dict.fromkeys(["s", "sec", "secs", "second", "seconds", "sek", "с", "сек", "秒", "초"], 1.0),
+        **dict.fromkeys(
+            ["s", "sec", "secs", "second", "seconds", "sec.", "sek", "с", "сек", "秒", "초"], 1.0
+        ),
         **dict.fromkeys(["ms", "msec", "millis", "millisecond", "milliseconds"], 1e-3),
         **dict.fromkeys(["us", "μs", "usec", "μsec", "micros", "microsecond", "microseconds"], 1e-6),
         **dict.fromkeys(["msecs", "msek", "мс", "мсек", "毫秒", "ミリ秒"], 1e-3),
@@ -82,7 +84,7 @@ _BRACKETED = re.compile(r"(.*?)[\s_,/]*(?:[\[［【](.*)[\]］】]|[(（](.*)[)�
 
 def _plain(unit: str) -> str:
     """A unit without spaces, superscripts, full-width letters or the date of ``seconds since 1970``."""
-    unit = unit.partition(" since ")[0].replace("⁻¹", "^-1").replace("º", "°")
+    unit = unit.partition(" since ")[0].strip("[] ").replace("⁻¹", "^-1").replace("º", "°")
     return normalize("NFKC", unit).replace(" ", "")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 _GIVE_RATE = "give rate_hz at the top of the rig file"
 _SENTENCES = {
     "cut_short": "The file is cut short: it holds {held}.",
-    "unreadable_tail": "The last {size_bytes:,} bytes of the file are no part of the recording, and are left out.",
+    "unreadable_tail": "The file's tail of {size_bytes:,} bytes cannot be read as samples, and is left out.",
     "stale_size": "The header declares {declared:,} samples, as after a recorder's crash. All {found:,} are read.",
     "left_out": "Left out, as {reason}: {names}.",
     "not_signals": "Left out, as {reason}: {names}.",

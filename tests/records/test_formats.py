@@ -152,6 +152,8 @@ def test_mdf_groups_keep_their_rates_conversions_and_invalid_samples(tmp_path):
         ),
         ({"p": X[:, 0], "t": np.arange(500) / 250}, [("p", "", 250)]),
         ({"vib": X[:, 0], "mic": X[:, 1], "fs_vib": 10, "fs_mic": 20}, [("vib", "", 10), ("mic", "", 20)]),
+        ({"x": X[:, 0], "x_unit": "deg", "fs": 25}, [("x", "deg", 25)]),
+        ({"p": X[:, 0], "dt": 2, "dt_unit": "ms"}, [("p", "", 500)]),
         ({"p": X[:, 0], "rate": 25}, [("p", "", None)]),
         (
             {"run": np.array([(X[:, 0], 5), (X[:, 1], 6)], "O,O")},

@@ -48,6 +48,12 @@ def test_a_tag_after_the_samples_is_no_sound(tail, tmp_path):
     assert (len(record.channels[0]), record.notes) == (len(X), ())
 
 
+def test_samples_past_a_stale_size_in_an_aiff_are_reported(tmp_path):
+    soundfile.write(path := tmp_path / "a.aiff", X[:100], 8000)
+    path.write_bytes(path.read_bytes() + X.tobytes())
+    assert kinds(read_record(path)) == ["unreadable_tail"]
+
+
 def test_a_lossless_caf_keeps_its_last_packet(tmp_path):
     soundfile.write(tmp_path / "libsndfile.caf", (X[:, 0] * 2**15).astype(np.int16), 8000, "ALAC_16")
     writers.alac(tmp_path / "ffmpeg.caf", X[:, :1], 8000)

@@ -135,6 +135,8 @@ INSTRUMENTS = {
     "numbered columns": (",1,2\n" + rows(), "1 "),
     "a channel named like a unit": ("Run 3,cold\ntime,rpm\n" + rows("{t},{a}\n"), "rpm "),
     "only units": ("Second,Volt\n" + rows("{t},{a}\n"), "Volt Volt"),
+    "a source that is no channel": ("# Source: cell 3\n" + rows(), "column_2 "),
+    "a sensor's X direction": ("X unit: g\nSample rate: 1000\na,b\n" + rows("{a},{b}\n"), "a "),
     "pandas": (",0,1\n" + rows("{t},{a},{b}\n"), "0 "),
     "numpy": ("# time a b\n" + rows("{t:.18e} {a:.18e} {b:.18e}\n"), "a "),
     "Fortran": (rows(" {t:14.6E}{a:14.6E}{b:14.6E}\n").replace("E", "D"), "column_2 "),

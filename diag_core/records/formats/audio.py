@@ -19,6 +19,7 @@ _SHORT = re.compile(r"(?:data|SSND|Riff size|riff) : (\d+) \(should be (\d+)\)")
 _STREAMED_BYTES = (0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF)
 """What a recorder declares when it does not know the size."""
 _UNKNOWN_FRAMES = 2**62
+_HEADER_BYTES = 2**14
 _SAMPLE_BYTES = {
     "PCM_U8": 1,
     "ULAW": 1,
@@ -60,8 +61,8 @@ def read(path: Path, out: Builder) -> None:
                 out.note("stale_size", declared=declared, found=found)
         elif found := _read_samples(file, out):
             _note_cut(file, found, out)
-            if wave.stale:
-                out.note("unreadable_tail", size_bytes=size - wave.start - wave.declared_bytes)
+            if unread := size - wave.start - wave.declared_bytes if wave.stale else _unread_bytes(file, size):
+                out.note("unreadable_tail", size_bytes=unread)
     if not found and size > 2**12:
         raise CrankscopeError(
             f"the file was cut short: none of its {size:,} bytes is declared or can be decoded as sound",
@@ -87,6 +88,14 @@ def _read_samples(file: soundfile.SoundFile, out: Builder) -> int:
     except soundfile.LibsndfileError:
         out.append_rows(tracks, block[: max(file.tell() - tracks[0].length, 0)])
     return tracks[0].length
+
+
+def _unread_bytes(file: soundfile.SoundFile, size: int) -> int:
+    """What an uncompressed file other than a WAV holds beyond its declared samples, if more than a header."""
+    if file.format not in ("AIFF", "CAF", "AU") or file.subtype not in _SAMPLE_BYTES:
+        return 0
+    rest = size - file.frames * file.channels * _SAMPLE_BYTES[file.subtype]
+    return rest if rest > _HEADER_BYTES else 0
 
 
 def _note_cut(file: soundfile.SoundFile, found: int, out: Builder) -> None:

@@ -13,35 +13,11 @@ _FULL_SCALE = re.compile(rb"0 ?dBFS ?= ?(\d{1,4}(?:[.,]\d+)?) ?(dB ?SPL|mps2)")
 _CALIBRATION_WORDS = re.compile(
     rb"(?i)calib|sensitiv|scal(e|ing)[ _]?factor|full[ _]?scale|\d ?dB\b|\d ?u?Pa\b|/Pa\b"
 )
+_TEXT_CHUNKS = (b"LIST", b"bext", b"iXML")
 _MUSIC_CHUNKS = {
-    *(
-        b"fmt ",
-        b"fact",
-        b"ds64",
-        b"PEAK",
-        b"JUNK",
-        b"junk",
-        b"PAD ",
-        b"FLLR",
-        b"LIST",
-        b"bext",
-        b"iXML",
-        b"axml",
-    ),
-    *(
-        b"cue ",
-        b"smpl",
-        b"inst",
-        b"acid",
-        b"id3 ",
-        b"ID3 ",
-        b"_PMX",
-        b"DISP",
-        b"cart",
-        b"levl",
-        b"chna",
-        b"LGWV",
-    ),
+    name.ljust(4)
+    for name in b"fmt fact ds64 PEAK JUNK junk PAD FLLR LIST bext iXML axml cue plst smpl inst acid id3 ID3 _PMX "
+    b"DISP cart levl chna LGWV ResU minf elm1 regn umid".split()
 }
 """Any other chunk is a maker's own, which is where analysers keep their calibration."""
 _MAX_CHUNKS, _TEXT_BYTES = 256, 2**16
@@ -111,7 +87,7 @@ def _look_for_calibration(name: bytes, content: bytes, wave: Wave) -> None:
             wave.full_scale, wave.unit = level, "m/s^2"
         else:
             wave.full_scale, wave.unit = _REFERENCE_PA * 10 ** (level / 20), "Pa"
-    elif name not in _MUSIC_CHUNKS or _CALIBRATION_WORDS.search(content):
+    elif name not in _MUSIC_CHUNKS or (name in _TEXT_CHUNKS and _CALIBRATION_WORDS.search(content)):
         wave.unread.append(f"its block '{name.decode().strip()}'")
 
 

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections import defaultdict
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,7 @@ def read(path: Path, out: Builder) -> None:
         for at, kind in enumerate(kinds):
             out.report(at, len(kinds))
             if kind == _UNITS:
-                system = file.read_sets(at)
+                system = _units(file, at, out)
             elif kind == _FUNCTION and not _is_time_record(found := file.read_sets(at)):
                 spectra.append(_name(found) or f"data set {at + 1}")
             elif kind == _FUNCTION:
@@ -73,6 +74,15 @@ def _closed(path: Path, folder: Path) -> Path:
     return closed
 
 
+def _units(file: pyuff.UFF, at: int, out: Builder) -> DataSet | None:
+    with suppress(Exception):  # pyuff raises nothing more specific.
+        system: DataSet = {"units_description": "", **file.read_sets(at)}
+        if system["length"] > 0 and system["force"] > 0:
+            return system
+    out.note("unread_calibration", names=["its data set 164"])
+    return None
+
+
 def _is_time_record(found: DataSet) -> bool:
     return (
         found["func_type"] in (_GENERAL, _TIME_RESPONSE)
@@ -85,6 +95,7 @@ def _is_time_record(found: DataSet) -> bool:
 def _abscissa(found: DataSet) -> tuple[str, str]:
     """The unit and name of the axis."""
     unit, name = _text(found, "abscissa_axis_units_lab"), _text(found, "abscissa_axis_lab")
+    name = "time" if found["abscissa_spec_data_type"] == _TIME_AXIS else name
     # pyuff cannot decode the degree sign of Windows-1252.
     return unit.replace("\ufffds", "µs").replace("\ufffd", "°"), name
 
@@ -100,8 +111,7 @@ def _add(found: DataSet, out: Builder) -> Track:
     else:
         track.axis, values = out.add_axis(name, unit)
         out.append(values, found["x"][:count])
-    is_time = found["func_type"] == _TIME_RESPONSE or found["abscissa_spec_data_type"] == _TIME_AXIS
-    if not (unit or name or is_time):
+    if not (unit or name or found["func_type"] == _TIME_RESPONSE):
         out.note("assumed_rate", names=[track.name or f"column {track.column}"], step_s=step)
     return track
 

@@ -13,6 +13,7 @@ from diag_core.records.units import factor, is_unit, split_unit
 
 _NAME_ROWS = re.compile(r"channel(name|data)?s?|source|tracename|signal(name)?|name|label")
 _UNIT_ROWS = re.compile(r"(vertical|channel|signal|amplitude|[yv]|yaxis)?units?")
+_SIGNAL_SETTING = re.compile(r"(signal ?(?:name|unit)?|amplitude ?unit)\s*[:=]\s*(.+)", re.IGNORECASE)
 _WORDS = re.compile(r'"([^"]*)"|([^\s\[(]*\s?(?:\[[^\]]{0,60}\]|\([^)]{0,60}\))|\S+)')
 
 
@@ -69,7 +70,8 @@ def find_headings(layout: Layout, beside: Sequence[str] = (), axes: int = 1) -> 
     names = [name for name, _ in split]
     units = [own if own and unit in ("", "-") else unit for unit, (_, own) in zip(units, split, strict=True)]
     for row in rows + [layout.dialect.split(line)[:2] for line in beside]:
-        row = re.split(r"\s*[:=]\s*", row[0], maxsplit=1) if len(row) == 1 else row
+        if len(row) == 1 and (setting := _SIGNAL_SETTING.fullmatch(row[0])):
+            row = list(setting.groups())
         label, cells = normalise_name(row[0]) if row else "", _labelled(row, layout, axes)
         if _UNIT_ROWS.fullmatch(label):
             units = [unit if is_unit(unit) else cell or unit for unit, cell in zip(units, cells, strict=True)]
