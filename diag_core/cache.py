@@ -6,7 +6,6 @@ no result outlives a change of either. The disk cache is optional: an entry that
 
 import os
 import time
-import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from importlib.metadata import version
@@ -87,7 +86,7 @@ def cached(content: Iterable[object], compute: Callable[[], Arrays]) -> Arrays:
         return compute()
     path = folder / f"{cache_key(content)}.npz"
     with (
-        suppress(OSError, ValueError, EOFError, zipfile.BadZipFile),
+        suppress(Exception),
         path.open("rb") as file,
         np.load(file) as kept,
     ):

@@ -74,6 +74,15 @@ class AmbiguousSpeedError(CrankscopeError):
         self.rpm = rpm
 
 
+class DamagedRecordError(CrankscopeError):
+    """A record's samples in the workspace are missing, cut short or changed."""
+
+    def __init__(self, file: str | Path | None = None) -> None:
+        remedy = "Import its file again, or restore a backup: either mends it, and keeps its label and rig"
+        super().__init__("the stored record is damaged", remedy, file)
+        self.args = (file,)
+
+
 class DiskFullError(CrankscopeError):
     """The disk is full. A batch stops at this, where it would skip a bad file."""
 

@@ -1,16 +1,26 @@
-"""Reading users' text and zips, and writing files whole or not at all."""
+"""Reading users' text and zips, writing files whole or not at all, and temporary files."""
 
 import os
+import re
+import shutil
+import socket
+import tempfile
+import time
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from diag_core.errors import CrankscopeError, about
 
 PARTIAL_PREFIX = ".crankscope-"
+ABANDONED_AFTER_S = 24 * 3600
+"""When a temporary file is cleared, if its name gives no process of this machine."""
+_THIS_MACHINE = f"{PARTIAL_PREFIX}{zlib.crc32(socket.gethostname().encode()):08x}-"
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 """What reading a damaged zip raises."""
 
@@ -48,19 +58,62 @@ def open_zip(path: str | Path) -> zipfile.ZipFile:
 
 def partial_beside(path: Path) -> Path:
     """A hidden name under which to write what will become ``path``."""
-    return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}.partial")
+    _clear_once(path.parent)
+    return path.with_name(f"{_THIS_MACHINE}{os.getpid()}-{uuid.uuid4().hex}.partial")
+
+
+def temporary_folder(parent: Path | None = None) -> "tempfile.TemporaryDirectory[str]":
+    """A temporary folder in ``parent``, or in the system's. If this process is killed, the next run clears it."""
+    _clear_once(parent or Path(tempfile.gettempdir()))
+    return tempfile.TemporaryDirectory(
+        prefix=f"{_THIS_MACHINE}{os.getpid()}-", dir=parent, ignore_cleanup_errors=True
+    )
+
+
+def clear_abandoned(folder: Path) -> None:
+    """Remove from ``folder`` the temporary files and folders whose process has ended."""
+    for path in folder.glob(f"{PARTIAL_PREFIX}*"):
+        with suppress(OSError):
+            if _abandoned(path):
+                (shutil.rmtree if path.is_dir() else os.unlink)(path)
+
+
+_clear_once = cache(clear_abandoned)
+
+
+def _abandoned(path: Path) -> bool:
+    import psutil
+
+    if owner := re.match(rf"{re.escape(_THIS_MACHINE)}(\d+)-", path.name):
+        return not psutil.pid_exists(int(owner[1]))
+    return time.time() - path.stat().st_mtime > ABANDONED_AFTER_S
+
+
+def flush_to_disk(paths: Iterable[Path]) -> None:
+    """Wait until these files and folders would outlast a power cut. Side by side, they share the disk's commits."""
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(_flush, paths))
+
+
+def _flush(path: Path) -> None:
+    if os.name == "nt" and path.is_dir():  # Windows cannot open a folder, and journals its entries itself
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which becomes ``path`` only if the block ends without an error."""
-    partial = partial_beside(path)
     with about(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        partial = partial_beside(path)
         try:
             yield partial
-            with partial.open("r+b") as file:
-                os.fsync(file.fileno())  # or a power cut could leave an empty file under the name
+            _flush(partial)  # or a power cut could leave an empty file under the name
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.files import check_name, check_shared, files_under, unpack
@@ -22,6 +21,7 @@ from diag_core.datasets.plan_columns import Columns, columns_wanted, manifest_ro
 from diag_core.datasets.plan_sheet import Plan, find_plans, read_plan
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, DiskFullError, about
+from diag_core.files import temporary_folder
 from diag_core.progress import Progress, silent
 from diag_core.records import SUFFIXES, read_record
 
@@ -45,7 +45,7 @@ def open_entries(path: str | Path, rig: Rig | str | Path | None = None) -> Itera
     """
     path = Path(path)
     rig = load_rig(rig) if isinstance(rig, str | Path) else rig
-    with TemporaryDirectory(prefix="crankscope-") as scratch:
+    with temporary_folder() as scratch:
         with about(path):
             if path.is_dir():
                 listing = list_folder(path, rig)

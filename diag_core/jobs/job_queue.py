@@ -64,6 +64,8 @@ class JobQueue:
         with about(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
         self.worker_lock = FileLock(self.folder / "worker.lock")
+        self._files_lock = FileLock(self.folder / "files.lock")
+        """Windows cannot replace or delete a job's file while another process reads it."""
 
     @property
     def storage(self) -> SqliteStorage:
@@ -113,13 +115,15 @@ class JobQueue:
 
     def dismiss(self, job_id: str) -> None:
         """Forget a job that has ended."""
-        for suffix in ("json", "cancel"):
-            (self.folder / f"{job_id}.{suffix}").unlink(missing_ok=True)
+        with self._files_lock:
+            for suffix in ("json", "cancel"):
+                (self.folder / f"{job_id}.{suffix}").unlink(missing_ok=True)
         self.drop_saves(job_id)
 
     def get(self, job_id: str) -> Job | None:
         try:
-            job = Job.model_validate_json((self.folder / f"{job_id}.json").read_bytes())
+            with self._files_lock:
+                job = Job.model_validate_json((self.folder / f"{job_id}.json").read_bytes())
         except FileNotFoundError:
             return None
         if job.state == "queued" and self.cancel_asked(job_id):
@@ -127,7 +131,7 @@ class JobQueue:
         return job
 
     def save(self, job: Job) -> None:
-        with replacing(self.folder / f"{job.id}.json") as partial:
+        with self._files_lock, replacing(self.folder / f"{job.id}.json") as partial:
             partial.write_text(job.model_dump_json(), encoding="utf-8")
 
     def recover(self) -> bool:
@@ -170,8 +174,15 @@ class JobQueue:
         command = [sys.executable, "-P", "-m", "diag_core.jobs.worker", str(self.workspace_folder), self.lane]
         with log_path.open("ab") as log:
             subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **_outliving_the_console()
             )
+
+
+def _outliving_the_console() -> dict[str, Any]:
+    """The `Popen` options under which a worker goes on after the server's terminal is closed."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
 
 
 class Reporter:

@@ -25,6 +25,7 @@ from diag_core.workspace import (
     restore_backup,
     set_rig,
 )
+from diag_core.workspace.backup import IncompleteBackupError
 from diag_core.workspace.model_store import new_model_path
 from diag_core.workspace.uploads import Batch, shown_name
 
@@ -97,7 +98,10 @@ def rig_task(reporter: Reporter, folder: Path, toml: str, name: str, ids: list[s
 
 
 def backup_task(reporter: Reporter, folder: Path, path: str) -> dict[str, Any]:
-    contents = back_up(Workspace(folder), path, reporter)
+    try:
+        contents = back_up(Workspace(folder), path, reporter)
+    except IncompleteBackupError as error:
+        return {"answer": f"Incomplete: {error.cause}. {error.remedy}.", "backup": str(error.file)}
     return {"answer": f"Backed up {contents.describe()}.", "backup": path}
 
 

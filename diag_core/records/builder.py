@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from diag_core.files import temporary_folder
 from diag_core.progress import Progress
 from diag_core.records import limits
 from diag_core.records.axis import Axis
 from diag_core.records.notes import Note, NoteKind
 from diag_core.records.record import Samples
-from diag_core.records.samples import PyramidWriter, StoredSamples, slices
+from diag_core.records.samples import SampleWriter, StoredSamples, slices
 
 MEMORY_BYTES = 2**27
 """A record with no store of its own moves to a temporary one past this size."""
@@ -49,7 +50,7 @@ class Track:
     length: int = field(default=0, init=False)
     dtype: np.dtype = field(default=np.dtype(np.float32), init=False)
     _chunks: list[np.ndarray] = field(default_factory=list, init=False)
-    _pyramid: PyramidWriter = field(default_factory=PyramidWriter, init=False)
+    _writer: SampleWriter = field(default_factory=SampleWriter, init=False)
 
 
 class Builder:
@@ -163,7 +164,7 @@ class Builder:
     def _widen(self, track: Track) -> None:
         """Turn a track of whole numbers into floats, so that it can take fractions and NaN."""
         whole, file = self._finish(track), self._files[track]
-        track.length, track._pyramid = 0, PyramidWriter()
+        track.length, track._writer = 0, SampleWriter()
         self._open(track)
         for part in slices(len(whole)):
             self.append(track, whole[part].astype(np.float64))
@@ -178,13 +179,12 @@ class Builder:
             return samples
         self._flush(track)
         self._wait()
-        with self._path(track).open("ab") as file:
-            file.writelines(level.data for level in track._pyramid.levels())
+        track._writer.finish(self._path(track))
         return StoredSamples(self._path(track), track.dtype, track.length, owner=self._temporary)
 
     def _spill(self) -> None:
         if self._folder is None:
-            self._temporary = tempfile.TemporaryDirectory(prefix="crankscope-")
+            self._temporary = temporary_folder()
             self._folder = Path(self._temporary.name)
         for track in self._files:
             self._flush(track)
@@ -211,10 +211,7 @@ class Builder:
 
 
 def _store(path: Path, track: Track, values: np.ndarray) -> None:
-    values = np.ascontiguousarray(values, track.dtype)
-    track._pyramid.add(values)
-    with path.open("ab") as file:
-        file.write(values.data)
+    track._writer.write(path, np.ascontiguousarray(values, track.dtype))
 
 
 def _storable(dtype: np.dtype) -> np.dtype:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import FileIO
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from diag_core.errors import about
+from diag_core.records.checksums import CheckedFile, ChecksumWriter
 from diag_core.records.record import Channel, Samples
 
 SLICE = 2**18
@@ -25,6 +27,8 @@ class DiskSamples:
     length: int
     skip: int = 0
     """How many values come before the first."""
+    checked: CheckedFile | None = None
+    """The same file, if it has checksums."""
     owner: object = None
     """Keeps a temporary folder alive for as long as these samples are in use."""
 
@@ -33,18 +37,23 @@ class DiskSamples:
 
     def __getitem__(self, index: slice) -> np.ndarray:
         start, stop, step = index.indices(self.length)
-        offset = (self.skip + start) * self.dtype.itemsize
-        with about(self.path):
-            return np.fromfile(self.path, self.dtype, max(stop - start, 0), offset=offset)[::step]
+        with about(self.path), self.path.open("rb", buffering=0) as file:
+            return self._read(file, start, max(stop - start, 0))[::step]
 
     def blocks(self, numbers: np.ndarray, width: int) -> np.ndarray:
         """Whole blocks of ``width`` values, by their numbers: (block, width)."""
         blocks = np.empty((len(numbers), width), self.dtype)
         with about(self.path), self.path.open("rb", buffering=0) as file:
             for row, number in zip(blocks, numbers.tolist(), strict=True):
-                file.seek((self.skip + number * width) * self.dtype.itemsize)
-                file.readinto(row)
+                row[:] = self._read(file, number * width, width)
         return blocks
+
+    def _read(self, file: FileIO, start: int, count: int) -> np.ndarray:
+        offset = (self.skip + start) * self.dtype.itemsize
+        if self.checked and count:
+            return self.checked.read(file, offset, count * self.dtype.itemsize).view(self.dtype)
+        file.seek(offset)
+        return np.fromfile(file, self.dtype, count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,14 +105,27 @@ FAN = 32
 _EXTREMES = (np.fmin, np.fmax)
 
 
-class PyramidWriter:
-    """Gathers the minimum and maximum of every whole block of a stream of samples."""
+class SampleWriter:
+    """Writes a channel's file: its samples, the pyramid of their minima and maxima, then checksums of both."""
 
     def __init__(self) -> None:
         self._rest: np.ndarray | None = None
         self._lowest: tuple[list[np.ndarray], list[np.ndarray]] = ([], [])
+        self._checksums = ChecksumWriter()
 
-    def add(self, values: np.ndarray) -> None:
+    def write(self, path: Path, values: np.ndarray) -> None:
+        """Append ``values``, which must be contiguous."""
+        self._gather(values)
+        with path.open("ab") as file:
+            self._checksums.write(file, values)
+
+    def finish(self, path: Path) -> None:
+        with path.open("ab") as file:
+            for level in self._levels():
+                self._checksums.write(file, level)
+            self._checksums.finish(file)
+
+    def _gather(self, values: np.ndarray) -> None:
         if self._rest is not None and len(self._rest):
             lacking = BLOCK - len(self._rest)
             self._take(np.concatenate([self._rest, values[:lacking]]))
@@ -116,7 +138,7 @@ class PyramidWriter:
             parts.append(_reduce(values, BLOCK, extreme))
         self._rest = values[len(values) // BLOCK * BLOCK :].copy()
 
-    def levels(self) -> list[np.ndarray]:
+    def _levels(self) -> list[np.ndarray]:
         """The minima and then the maxima of each level, from the lowest level up."""
         levels: list[np.ndarray] = []
         pair = [np.concatenate(parts) for parts in self._lowest if parts]
@@ -133,15 +155,15 @@ def _reduce(values: np.ndarray, width: int, extreme: np.ufunc) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class StoredSamples(DiskSamples):
-    """Samples whose file goes on with their pyramid, in the order of `PyramidWriter.levels`."""
+    """Samples whose file goes on with their pyramid, as `SampleWriter` wrote it."""
 
     def levels(self) -> list[tuple[DiskSamples, DiskSamples]]:
         """The minima and maxima of each level. Level 0 is the samples themselves."""
         levels: list[tuple[DiskSamples, DiskSamples]] = [(self, self)]
         skip, count = self.length, self.length // BLOCK
         while count:
-            minima = DiskSamples(self.path, self.dtype, count, skip)
-            levels.append((minima, DiskSamples(self.path, self.dtype, count, skip + count)))
+            minima = DiskSamples(self.path, self.dtype, count, skip, self.checked)
+            levels.append((minima, DiskSamples(self.path, self.dtype, count, skip + count, self.checked)))
             skip, count = skip + 2 * count, count // FAN
         return levels
 

@@ -1,7 +1,7 @@
-"""A stored record: a folder with ``record.json`` and a file for each channel: samples, then pyramid."""
+"""A stored record: a folder with ``record.json`` and a file for each channel: samples, pyramid, checksums."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,14 @@ import numpy as np
 from pydantic import PositiveFloat, TypeAdapter
 
 from diag_core.engine import ChannelSpec
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, DamagedRecordError
+from diag_core.records.checksums import CheckedFile
 from diag_core.records.notes import Note
 from diag_core.records.record import Channel, Record, Samples
 from diag_core.records.samples import Elapsed, StoredSamples
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 has no checksums, so only the sizes of its files can be checked."""
 INDEX = "record.json"
 _PLAIN: dict[str, TypeAdapter[Any]] = {
     **dict.fromkeys(("key", "unit"), TypeAdapter(str)),
@@ -44,21 +46,39 @@ def open_store(folder: Path) -> Record:
         raise CrankscopeError("this is a folder, not a record", "Give one of its files, or import the folder")
     try:
         index = json.loads((folder / INDEX).read_bytes())
-        if index["format"] != FORMAT_VERSION:
+        if index["format"] > FORMAT_VERSION:
             raise CrankscopeError(
                 f"the stored record has format {index['format']}, and this version reads {FORMAT_VERSION}",
                 "Upgrade Crankscope",
             )
         return Record(
             index["name"],
-            tuple(_channel(entry, folder) for entry in index["channels"]),
+            tuple(_channel(entry, folder, index) for entry in index["channels"]),
             simulated=index["simulated"],
             is_sound=index.get("is_sound", False),
             reader_notes=tuple(map(Note.from_stored, index["notes"])),
-            counter=index["counter"] and _channel(index["counter"], folder),
+            counter=index["counter"] and _channel(index["counter"], folder, index),
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, FileNotFoundError) as error:
-        raise CrankscopeError("the stored record is damaged", "Delete it and import it again") from error
+        raise DamagedRecordError() from error
+
+
+def is_intact(folder: Path) -> bool:
+    """Whether a stored record is all there and unchanged. This reads the whole of it."""
+    if not (folder / INDEX).is_file():
+        return False
+    try:
+        record = open_store(folder)
+        channels = [*record.channels, *filter(None, [record.counter])]
+        columns = [c.samples for c in channels] + [
+            c.time_s.times for c in channels if isinstance(c.time_s, Elapsed)
+        ]
+        files = {one.path: one.checked for one in columns if isinstance(one, StoredSamples) and one.checked}
+        for file in files.values():
+            file.verify()
+    except (DamagedRecordError, OSError):
+        return False
+    return True
 
 
 def _describe(channel: Channel) -> dict[str, Any]:
@@ -74,22 +94,23 @@ def _describe_samples(samples: Samples) -> list[Any]:
     return [samples.path.name, samples.dtype.str, samples.length]
 
 
-def _channel(entry: dict[str, Any], folder: Path) -> Channel:
+def _channel(entry: dict[str, Any], folder: Path, index: dict[str, Any]) -> Channel:
     time = entry.get("time")
     return Channel(
         **{name: kind.validate_python(entry[name]) for name, kind in _PLAIN.items()},
-        samples=_samples(folder, *entry["samples"]),
-        time_s=time and Elapsed(_samples(folder, *time["samples"]), *time["axis"]),
+        samples=_samples(folder, index, *entry["samples"]),
+        time_s=time and Elapsed(_samples(folder, index, *time["samples"]), *time["axis"]),
         spec=entry["role"] and ChannelSpec(column=entry["column"], role=entry["role"]),
     )
 
 
-def _samples(folder: Path, file: str, dtype: str, length: int) -> StoredSamples:
+def _samples(folder: Path, index: dict[str, Any], file: str, dtype: str, length: int) -> StoredSamples:
     samples = StoredSamples(folder / Path(file).name, np.dtype(dtype), length)
     last = samples.levels()[-1][1]
-    if (
-        samples.dtype.kind not in "iuf"
-        or samples.path.stat().st_size != (last.skip + last.length) * samples.dtype.itemsize
-    ):
+    size_bytes = (last.skip + last.length) * samples.dtype.itemsize
+    if index["format"] > 1:
+        checked = CheckedFile(samples.path, size_bytes, index["name"])
+        samples, size_bytes = replace(samples, checked=checked), checked.size_bytes
+    if samples.dtype.kind not in "iuf" or samples.path.stat().st_size != size_bytes:
         raise ValueError(file)
     return samples

@@ -4,10 +4,12 @@ librosa takes half a second to load, so it is imported at first use.
 """
 
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 
 from diag_core.errors import CrankscopeError
+from diag_core.numba_cache import tolerate_cache_faults
 
 RANGE_DB = 80.0
 """How far below its loudest cell a spectrogram is floored."""
@@ -40,16 +42,12 @@ class MelSettings:
     @property
     def band_hz(self) -> np.ndarray:
         """(band,): the centre of each band."""
-        import librosa
-
-        return librosa.mel_frequencies(self.bands + 2, fmin=self.low_hz, fmax=self.high_hz)[1:-1]
+        return _librosa().mel_frequencies(self.bands + 2, fmin=self.low_hz, fmax=self.high_hz)[1:-1]
 
     @property
     def filters(self) -> np.ndarray:
         """(band, FFT bin): triangles of equal area on Slaney's mel scale."""
-        import librosa
-
-        return librosa.filters.mel(
+        return _librosa().filters.mel(
             sr=self.rate_hz, n_fft=self.fft_size, n_mels=self.bands, fmin=self.low_hz, fmax=self.high_hz
         )
 
@@ -69,7 +67,6 @@ def log_mel(samples: np.ndarray, settings: MelSettings) -> np.ndarray:
     np.ndarray
         (..., band, frame): power in dB. Frame k is centred on sample k × hop.
     """
-    import librosa
     from scipy import fft
 
     size = settings.fft_size
@@ -84,5 +81,12 @@ def log_mel(samples: np.ndarray, settings: MelSettings) -> np.ndarray:
             block = slice(first, first + _FRAMES_AT_ONCE)
             spectrum = fft.rfft(frames[block] * taper)
             out[block] = (spectrum.real**2 + spectrum.imag**2) @ filters
-        out[:] = librosa.power_to_db(out, top_db=RANGE_DB)
+        out[:] = _librosa().power_to_db(out, top_db=RANGE_DB)
     return level_db.swapaxes(1, 2).reshape(*samples.shape[:-1], settings.bands, -1)
+
+
+def _librosa() -> ModuleType:
+    tolerate_cache_faults()
+    import librosa
+
+    return librosa

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from diag_core.engine import PRESETS, rig_to_toml
 from diag_core.errors import CrankscopeError, about, check_range, suggest
+from diag_core.files import temporary_folder
 from diag_core.progress import Progress, silent
 from diag_core.records.record import SIMULATED_MARK, Record
 from diag_core.simulation.recording import scenario_rig, simulate
@@ -175,7 +175,7 @@ def write_campaign(
     with about(out):
         _refuse_to_overwrite(out, files, texts)
         out.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".simulating-", dir=out) as folder:
+        with temporary_folder(out) as folder:
             for done, one in enumerate(planned):
                 progress(done / len(planned), f"Simulating {one.label} at {one.scenario.load_pct:g}% load")
                 simulation = simulate(one.scenario)

@@ -4,6 +4,7 @@ import json
 import time
 import uuid
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +12,14 @@ from pydantic import BaseModel
 
 from diag_core.datasets.files import unpack
 from diag_core.errors import CrankscopeError, about
-from diag_core.files import ZIP_DAMAGE, open_zip, replacing
+from diag_core.files import ZIP_DAMAGE, flush_to_disk, open_zip, replacing
 from diag_core.models.checkpoint import SUFFIX
 from diag_core.progress import Progress, part, silent
+from diag_core.records.store import is_intact
 from diag_core.workspace.bin import SavedRecord, reinsert_records, saved_record
 from diag_core.workspace.catalog import Workspace, stored_rig
 from diag_core.workspace.editing import store_rig
+from diag_core.workspace.recovery import held_ids, recover_unlisted
 
 FORMAT_VERSION = 1
 INDEX = "crankscope-backup.json"
@@ -39,6 +42,8 @@ class BackupContents:
     studies: int
     already_here: int = 0
     """Records of a backup that the workspace held, and that were left as they are."""
+    mended: int = 0
+    """Records whose damaged samples a backup replaced."""
 
     def describe(self) -> str:
         counts = [
@@ -49,7 +54,14 @@ class BackupContents:
         ]
         *first, last = (f"{count:,} {one if count == 1 else many}" for count, one, many in counts)
         kept = f"; {self.already_here:,} of its records were here already, and stay as they are"
-        return f"{', '.join(first)} and {last}{kept if self.already_here else ''}"
+        mended = f"; the damaged samples of {self.mended:,} more were mended"
+        return (
+            f"{', '.join(first)} and {last}{mended if self.mended else ''}{kept if self.already_here else ''}"
+        )
+
+
+class IncompleteBackupError(CrankscopeError):
+    """Some records or models are damaged. All the rest was backed up, to `file`."""
 
 
 def new_backup_path(workspace: Workspace, folder: Path | None = None) -> Path:
@@ -76,7 +88,14 @@ def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent)
     -------
     BackupContents
         How many records, rigs, models and studies were written.
+
+    Raises
+    ------
+    CrankscopeError
+        If a record or a model is damaged. It is named, and the rest is backed up: beside an existing ``path``,
+        which may hold the only good copy.
     """
+    recover_unlisted(workspace)
     with workspace.transaction() as db:
         ids = [row["id"] for row in db.execute("SELECT id FROM records ORDER BY position")]
         index = _Index(
@@ -84,12 +103,21 @@ def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent)
             rigs=dict(db.execute("SELECT name, toml FROM rigs").fetchall()),
             records=[saved_record(db, key).model_copy(update={"position": None}) for key in ids],
         )
-    models, studies = list(workspace.model_files().values()), _study_files(workspace.folder)
-    files = models + studies
-    for saved in index.records:
-        with about(saved.name):
-            files += workspace.store_path(saved.id).iterdir()
-    with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
+    intact, damaged = [], []
+    for done, saved in enumerate(index.records):
+        progress(0.2 * done / len(ids), f"Checking {saved.name}")
+        if is_intact(workspace.store_path(saved.id)):
+            intact.append(saved)
+        else:
+            damaged.append(saved.name)
+    index.records, stored_models = intact, workspace.model_files()
+    models, studies = list(filter(_is_sound_zip, stored_models.values())), _study_files(workspace.folder)
+    damaged += [f"the model {name}" for name, file in stored_models.items() if file not in models]
+    path, kept = Path(path), ""
+    if damaged and path.exists():
+        path, kept = path.with_stem(f"{path.stem}-incomplete"), f". The earlier {path.name} was kept"
+    files = models + studies + [file for saved in intact for file in workspace.store_path(saved.id).iterdir()]
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         archive.writestr(INDEX, index.model_dump_json())
         total_bytes, done_bytes = sum(file.stat().st_size for file in files), 0
         for file in files:
@@ -99,12 +127,18 @@ def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent)
             with file.open("rb") as source, archive.open(info, "w") as target:
                 while chunk := source.read(_CHUNK_BYTES):
                     done_bytes += target.write(chunk)
-                    progress(done_bytes / total_bytes, "Backing up")
+                    progress(0.2 + 0.8 * done_bytes / total_bytes, "Backing up")
+    if damaged:
+        raise IncompleteBackupError(
+            f"this backup holds everything but what is damaged in the workspace: {', '.join(damaged)}{kept}",
+            "Import those again, or restore an earlier backup, and then back up again",
+            path,
+        )
     return BackupContents(len(ids), len(index.rigs), len(models), _count_studies(studies))
 
 
 def restore_backup(workspace: Workspace, path: str | Path, progress: Progress = silent) -> BackupContents:
-    """Add what the backup holds and the workspace lacks. Nothing that the workspace holds is changed."""
+    """Add what the backup holds and the workspace lacks, and mend what is damaged. Nothing else is changed."""
     with about(path), workspace.scratch() as scratch:
         try:
             with open_zip(path) as archive:
@@ -116,8 +150,6 @@ def restore_backup(workspace: Workspace, path: str | Path, progress: Progress = 
                 "this is damaged, or not a backup of a workspace",
                 "Give a file that backup wrote; a zip of records is imported instead",
             ) from error
-        finally:
-            workspace.remove_unlisted()
 
 
 def _read_index(path: Path) -> _Index:
@@ -138,29 +170,40 @@ def _read_index(path: Path) -> _Index:
 
 
 def _add_missing(workspace: Workspace, index: _Index, unpacked: Path) -> BackupContents:
-    with workspace.transaction(write=True) as db:
-        held = {row["id"] for row in db.execute("SELECT id FROM records")}
+    stores = {saved.id: unpacked / "records" / saved.id for saved in index.records}
+    intact = {key for key in stores if is_intact(workspace.store_path(key))}
+    replacements = {key: store for key, store in stores.items() if key not in intact}
+    with workspace.storing(list(replacements.values())) as (db, moved_in):
+        held = held_ids(db)
         new = [saved.model_copy(update={"position": None}) for saved in index.records if saved.id not in held]
+        mending = [store for key, store in replacements.items() if key in held and is_intact(store)]
+        moved_in += mending + [store for key, store in replacements.items() if key not in held]
         rigs = {row["name"] for row in db.execute("SELECT name FROM rigs")}
         rigs = {store_rig(db, stored_rig(toml), name) for name, toml in index.rigs.items()} - rigs
         reinsert_records(db, new)
-        for saved in new:
-            workspace.move_in(unpacked / "records" / saved.id)
         models = 0
         for file in (unpacked / "models").glob(f"*{SUFFIX}"):
             binned = db.execute("DELETE FROM bin WHERE kind = 'model' AND id = ?", (file.stem,)).rowcount
             models += _add_file(file, unpacked, workspace) or binned
         studies = [file for file in _study_files(unpacked) if _add_file(file, unpacked, workspace)]
-    return BackupContents(len(new), len(rigs), models, _count_studies(studies), len(index.records) - len(new))
+    untouched = len(index.records) - len(new) - len(mending)
+    return BackupContents(len(new), len(rigs), models, _count_studies(studies), untouched, len(mending))
 
 
 def _add_file(file: Path, unpacked: Path, workspace: Workspace) -> bool:
     target = workspace.folder / file.relative_to(unpacked)
-    if target.exists():
+    if target.exists() and (target.suffix != SUFFIX or _is_sound_zip(target)):
         return False
     target.parent.mkdir(parents=True, exist_ok=True)
-    file.rename(target)
+    flush_to_disk([file])
+    file.replace(target)
     return True
+
+
+def _is_sound_zip(path: Path) -> bool:
+    with suppress(*ZIP_DAMAGE, OSError, CrankscopeError), open_zip(path) as archive:
+        return archive.testzip() is None
+    return False
 
 
 def _study_files(folder: Path) -> list[Path]:

@@ -58,6 +58,7 @@ def reinsert_records(db: sqlite3.Connection, records: Sequence[SavedRecord]) -> 
     rigs = {(saved.rig, saved.toml): None for saved in records}
     names = {toml: store_rig(db, stored_rig(toml), name or "") for name, toml in rigs if toml}
     for saved in records:
+        db.execute("DELETE FROM records WHERE id = ?", (saved.id,))  # it may be listed as recovered
         db.execute(
             "INSERT INTO records (position, id, name, label, acquisition, clip, split, conditions, rig)"
             " VALUES (:position, :id, :name, :label, :acquisition, :clip, :split, :conditions, :rig)",
@@ -147,11 +148,12 @@ def restore_from_bin(workspace: Workspace, ids: Sequence[str]) -> None:
 
 def empty_bin(workspace: Workspace, ids: Sequence[str]) -> None:
     """Remove ``ids`` from the bin for good, and free their space."""
-    with workspace.transaction(write=True) as db, about(workspace.folder):
+    with workspace.scratch() as trash, workspace.transaction(write=True) as db, about(workspace.folder):
         for row in _take(db, ids):
             if row["kind"] == "model":
                 workspace.model_path(row["id"]).unlink(missing_ok=True)
-    workspace.remove_unlisted()
+            elif row["kind"] == "record" and (store := workspace.store_path(row["id"])).exists():
+                store.rename(trash / store.name)
 
 
 def _add(db: sqlite3.Connection, kind: Kind, key: str, name: str, saved: str) -> None:

@@ -2,12 +2,10 @@
 
 import json
 import os
-import shutil
 import sqlite3
 import tempfile
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,20 +14,18 @@ import platformdirs
 
 from diag_core.datasets.entry import Entry
 from diag_core.engine import Rig, parse_rig
-from diag_core.errors import CrankscopeError, about
-from diag_core.files import PARTIAL_PREFIX, partial_beside
+from diag_core.errors import CrankscopeError, DamagedRecordError, about
+from diag_core.files import PARTIAL_PREFIX, clear_abandoned, flush_to_disk, partial_beside, temporary_folder
 from diag_core.models.checkpoint import SUFFIX
 from diag_core.quality import Finding
 from diag_core.records import Record
+from diag_core.records.store import INDEX
 from diag_core.workspace import database
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ID_DIGITS = 16
-ABANDONED_AFTER_S = 24 * 3600
-"""Scratch folders and partial files untouched for this long were left by a process that was killed."""
-_SWEPT = ("scratch", "models", "backups")
 
 stored_rig = lru_cache(maxsize=256)(parse_rig)
 
@@ -54,12 +50,14 @@ class Workspace:
     """
 
     def __init__(self, folder: str | Path | None = None) -> None:
-        folder = folder or os.environ.get("CRANKSCOPE_WORKSPACE") or platformdirs.user_data_dir("crankscope")
-        self.folder = Path(folder).expanduser().absolute()
+        folder = folder or os.environ.get("CRANKSCOPE_WORKSPACE")
+        self.folder = Path(folder or platformdirs.user_data_dir("crankscope")).expanduser().absolute()
         self.catalog_path = self.folder / "catalog.sqlite"
         with about(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            database.prepare(self.catalog_path, self._stores)
+            self.folder.mkdir(
+                0o777 if folder else 0o700, parents=True, exist_ok=True
+            )  # the default one is private
+            database.prepare(self.catalog_path)
             for name in ("records", "scratch"):
                 (self.folder / name).mkdir(exist_ok=True)
 
@@ -73,22 +71,22 @@ class Workspace:
         return self.folder / "records" / record_id
 
     def new_scratch(self) -> Path:
-        """Make a temporary folder on the workspace's disk, which the caller removes. Abandoned ones are deleted."""
+        """A temporary folder on the workspace's disk, which may be handed to a job. Its last user removes it."""
         with about(self.folder):
-            for old in [path for name in _SWEPT for path in (self.folder / name).glob(f"{PARTIAL_PREFIX}*")]:
-                with suppress(OSError):
-                    if time.time() - old.stat().st_mtime > ABANDONED_AFTER_S:
-                        (shutil.rmtree if old.is_dir() else os.unlink)(old)
-            return Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=self.folder / "scratch"))
+            return Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=self._cleared_scratch()))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A scratch folder that lasts as long as the block."""
-        folder = self.new_scratch()
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        """A temporary folder on the workspace's disk that lasts as long as the block."""
+        with about(self.folder):
+            folder = temporary_folder(self._cleared_scratch())
+        with folder as name:
+            yield Path(name)
+
+    def _cleared_scratch(self) -> Path:
+        for name in ("scratch", "models", "backups"):
+            clear_abandoned(self.folder / name)
+        return self.folder / "scratch"
 
     def records(self) -> "pd.DataFrame":
         """List the stored records.
@@ -102,6 +100,9 @@ class Workspace:
         """
         import pandas as pd
 
+        from diag_core.workspace.recovery import recover_unlisted
+
+        recover_unlisted(self)
         with self.transaction() as db:
             db.row_factory = None
             query = """
@@ -109,7 +110,10 @@ class Workspace:
                     channels, duration_s, rate_hz,
                     trim(checks || iif(id IN (SELECT id FROM overlaps), ', overlap', ''), ', ') AS checks
                 FROM records ORDER BY position"""
-            table = pd.read_sql(query, db, index_col="id")
+            rows = db.execute(query)
+            table = pd.DataFrame(
+                rows.fetchall(), columns=[column[0] for column in rows.description]
+            ).set_index("id")
         texts = dict.fromkeys(("name", "label", "acquisition", "split", "rig", "roles", "checks"), str)
         return table.astype(
             {**texts, "clip": "Int64", "simulated": bool, "duration_s": float, "rate_hz": float}
@@ -171,28 +175,36 @@ class Workspace:
         paths = [path for path in (self.folder / "models").glob(f"*{SUFFIX}") if path.stem not in binned]
         return {path.stem: path for path in sorted(paths, key=lambda path: -path.stat().st_mtime)}
 
-    def move_in(self, store: Path) -> None:
-        """Move a record's samples from a scratch folder into place. Call it in the transaction that lists them."""
-        with suppress(FileNotFoundError):  # set aside a copy that is binned, or left by a killed import
-            store.stat()
-            self.store_path(store.name).rename(partial_beside(store))
-        store.rename(self.store_path(store.name))
+    @contextmanager
+    def storing(self, stores: Sequence[Path]) -> Iterator[tuple[sqlite3.Connection, list[Path]]]:
+        """A transaction that also moves samples into place: those of ``stores`` that the block adds to the list.
 
-    def remove_unlisted(self) -> None:
-        """Remove stored samples that the catalog does not list. Holding its lock keeps imports out."""
-        with self.scratch() as trash, self.transaction(write=True) as db:
-            listed = {row["id"] for row in db.execute("SELECT id FROM records UNION SELECT id FROM bin")}
-            for path in self._stores():
-                if path.name not in listed:
-                    with suppress(PermissionError):  # open in a page on Windows; a later call removes it
-                        path.rename(trash / path.name)
+        They are on the disk before the catalog lists them. If the transaction fails, they are moved back.
+        """
+        with about(self.folder):
+            flush_to_disk(path for store in stores for path in (*store.iterdir(), store))
+        wanted: list[Path] = []
+        with self.transaction(write=True) as db, ExitStack() as undo:
+            yield db, wanted
+            for store in wanted:
+                place = self.store_path(store.name)
+                aside = [(place, partial_beside(store))] if place.exists() else []  # a binned or damaged copy
+                for source, target in [*aside, (store, place)]:
+                    source.rename(target)
+                    undo.callback(target.rename, source)
+            flush_to_disk([self.folder / "records"])
+            db.commit()
+            undo.pop_all()
 
-    def _stores(self) -> list[Path]:
-        return list((self.folder / "records").glob("[0-9a-f]" * ID_DIGITS))
+    def stored_ids(self) -> set[str]:
+        """The ids whose samples are in the workspace, whether or not the catalog lists them."""
+        return {path.name for path in (self.folder / "records").glob("[0-9a-f]" * ID_DIGITS)}
 
 
 def open_stored(entry: Entry) -> Record:
     """Open a stored record. It and its errors carry the entry's name, not the id of its folder."""
+    if not (entry.path / INDEX).exists():
+        raise DamagedRecordError(entry.name)
     try:
         return entry.read()
     except CrankscopeError as error:

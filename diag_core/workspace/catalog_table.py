@@ -82,10 +82,10 @@ class CatalogTable:
 
 def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, dict[str, str]]:
     """What `edit_records` needs to turn some `CatalogTable.rows` into their edited copy."""
-    after = after.fillna("")
+    conditions, before, after = before.attrs["conditions"], before.fillna(""), after.fillna("")
     differs = (after != before).stack()
     changes: dict[str, dict[str, str]] = {}
     for record_id, heading in differs.index[differs]:
-        name = before.attrs["conditions"].get(heading, heading)
+        name = conditions.get(heading, heading)
         changes.setdefault(record_id, {})[name] = str(after.at[record_id, heading])
     return changes

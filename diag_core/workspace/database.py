@@ -1,7 +1,7 @@
 """The catalog's SQLite file: its tables, its format version and its transactions."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -13,7 +13,10 @@ FORMAT_VERSION = 1
 WAIT_S = 60.0
 """How long to wait for another process that is writing."""
 
-_RESTORE = "Restore a backup into a new folder, given with --workspace"
+_RESTORE = (
+    "Move catalog.sqlite out of the workspace, and the stored records are listed again without their labels. "
+    "Then restore a backup, or import them again, to get those back"
+)
 _FAULTS = {
     sqlite3.SQLITE_FULL: DISK_FULL,
     sqlite3.SQLITE_IOERR: ("the disk is full or failing, and nothing was saved", DISK_FULL[1]),
@@ -79,12 +82,8 @@ COMMIT;
 """
 
 
-def prepare(path: Path, stores: Callable[[], list[Path]]) -> None:
-    """Create the catalog if it is new, and refuse one that a later version wrote.
-
-    ``stores`` lists the folders of samples. If there are any, a missing catalog is an error: an empty one would
-    not list them, and they would be deleted as unused.
-    """
+def prepare(path: Path) -> None:
+    """Create the catalog if it is new, and refuse one that a later version wrote."""
     with transaction(path) as db:
         version = _version(db)
     if version > FORMAT_VERSION:
@@ -96,10 +95,6 @@ def prepare(path: Path, stores: Callable[[], list[Path]]) -> None:
     if version == 0:
         with FileLock(path.with_suffix(".lock")), transaction(path) as db:
             if _version(db) == 0:
-                if stores():
-                    raise CrankscopeError(
-                        "the catalog is missing or empty, though records are stored", _RESTORE, path
-                    )
                 db.executescript(_SCHEMA)
 
 

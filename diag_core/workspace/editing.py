@@ -11,14 +11,23 @@ from diag_core.datasets.listing import parse_split
 from diag_core.engine import Rig, rig_to_toml
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, part, silent
-from diag_core.workspace.catalog import Workspace, open_stored, record_row
+from diag_core.workspace.catalog import Workspace, open_stored, record_row, stored_rig
 from diag_core.workspace.quality_checks import CheckedRecord, run_checks, save_checks, save_overlaps
 
 EDITABLE = ("label", "acquisition", "split")
+Cells = Mapping[str, Mapping[str, str]]
+"""Text by record id and column."""
 
 
-def edit_records(workspace: Workspace, changes: Mapping[str, Mapping[str, str]]) -> None:
-    """Set, for each id, its label, acquisition, split or any condition. "" clears one. All or none change."""
+def edit_records(
+    workspace: Workspace, changes: Cells, seen: Cells | None = None
+) -> dict[str, dict[str, str]]:
+    """Set, for each id, its label, acquisition, split or any condition. "" clears one. All or none change.
+
+    ``seen`` has those cells as the user saw them. If someone has changed one since, nothing is saved.
+    Returns the cells as they were, so that passing them back undoes the edit.
+    """
+    earlier: dict[str, dict[str, str]] = {record_id: {} for record_id in changes}
     with workspace.transaction(write=True) as db:
         for record_id, cells in changes.items():
             row = dict(record_row(db, record_id))
@@ -29,7 +38,15 @@ def edit_records(workspace: Workspace, changes: Mapping[str, Mapping[str, str]])
                     raise CrankscopeError(
                         f"a condition cannot be called '{name}'", "Name it, such as load or car"
                     )
-                (row if name in EDITABLE else conditions)[name] = cell.strip()
+                columns = row if name in EDITABLE else conditions
+                earlier[record_id][key] = now = columns.get(name, "")
+                if seen and now not in (seen[record_id][key], cell.strip()):
+                    raise CrankscopeError(
+                        f"someone else has just changed its {name} to '{now}', so nothing was saved",
+                        "Look at their change, and make yours again if it still holds",
+                        row["name"],
+                    )
+                columns[name] = cell.strip()
             db.execute(
                 "UPDATE records SET label = ?, acquisition = ?, split = ?, conditions = ? WHERE id = ?",
                 (
@@ -40,6 +57,7 @@ def edit_records(workspace: Workspace, changes: Mapping[str, Mapping[str, str]])
                     record_id,
                 ),
             )
+    return earlier
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
@@ -93,12 +111,23 @@ def set_rig(
         return _assign(db, checks, store_rig(db, rig, name))
 
 
-def replace_rig(workspace: Workspace, name: str, rig: Rig, progress: Progress = silent) -> str:
-    """Change the stored rig ``name``, for all the records that use it. Returns its stored name."""
+def replace_rig(
+    workspace: Workspace, name: str, rig: Rig, progress: Progress = silent, *, seen: Rig | None = None
+) -> str:
+    """Change the stored rig ``name``, for all the records that use it. Returns its stored name.
+
+    ``seen`` is the rig as the user saw it. If someone has changed it since, nothing is saved.
+    """
     with workspace.transaction() as db:
         ids = [row["id"] for row in db.execute("SELECT id FROM records WHERE rig = ?", (name,))]
     checks = _check_with(workspace, ids, rig, progress)
     with workspace.transaction(write=True) as db:
+        stored = [stored_rig(toml) for (toml,) in db.execute("SELECT toml FROM rigs WHERE name = ?", (name,))]
+        if seen and stored not in ([seen], [rig]):
+            raise CrankscopeError(
+                f"someone else has just changed or deleted the rig '{name}', so nothing was saved",
+                "Look at their change and make yours again, or save yours as a new rig",
+            )
         # Where another rig is now the same, this is ignored and the records move to that one.
         db.execute("UPDATE OR IGNORE rigs SET toml = ? WHERE name = ?", (rig_to_toml(rig), name))
         return _assign(db, checks, store_rig(db, rig, name))

@@ -20,7 +20,8 @@ from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.quality import Finding
 from diag_core.records import Record, limits, read_record, with_rig, write_store
-from diag_core.workspace.catalog import ID_DIGITS, Workspace, stored_findings
+from diag_core.records.store import is_intact
+from diag_core.workspace.catalog import ID_DIGITS, Workspace, record_row, stored_findings
 from diag_core.workspace.editing import distinct_acquisitions, store_rig
 from diag_core.workspace.quality_checks import (
     CheckedRecord,
@@ -29,6 +30,7 @@ from diag_core.workspace.quality_checks import (
     save_overlaps,
     shortcuts,
 )
+from diag_core.workspace.recovery import held_ids
 
 _HASH_CHUNK_BYTES = 2**20
 
@@ -39,6 +41,8 @@ class Staged:
     entry: Entry
     checked: CheckedRecord | None
     """None where the catalog or the batch already has the same file, and this adds no new rig."""
+    mends: bool = False
+    """Whether the catalog lists it, and its stored samples are damaged."""
 
 
 def content_id(path: Path, progress: Progress) -> str:
@@ -63,7 +67,7 @@ def converted(path: Path, store: Path, progress: Progress) -> Record:
 def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progress) -> list[Staged]:
     """Convert what is new to ``scratch/id`` and examine it. Files that fail join the listing's problems."""
     with workspace.transaction() as db:
-        ids = [row["id"] for row in db.execute("SELECT id FROM records")]
+        ids = list(held_ids(db))
         stored = dict(zip(ids, workspace.entries_in(db, ids), strict=True))
     staged: dict[Path, Staged] = {}
     seen: set[str] = set()
@@ -81,10 +85,11 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
                 record_id = content_id(entry.path, part(step, 0, 0.1))
                 old = stored.get(record_id)
                 checked = None
+                store = old.path if old and is_intact(old.path) else scratch / record_id
+                if mends := bool(old and store != old.path):
+                    converted(entry.path, store, part(step, 0.1, 0.7))
                 if record_id not in seen and not (old and entry.rig in (None, old.rig)):
-                    record = converted(
-                        entry.path, old.path if old else scratch / record_id, part(step, 0.1, 0.7)
-                    )
+                    record = converted(entry.path, store, part(step, 0.1, 0.7))
                     checked = run_checks(
                         with_rig(record, entry.rig) if entry.rig else record, part(step, 0.7, 1)
                     )
@@ -95,7 +100,7 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
             listing.problems.append(error)
         else:
             seen.add(record_id)
-            staged.setdefault(entry.path, Staged(record_id, entry, checked))
+            staged.setdefault(entry.path, Staged(record_id, entry, checked, mends))
 
     def duration_s(entry: Entry) -> float | None:
         checked = staged[entry.path].checked
@@ -254,41 +259,38 @@ def nothing_imported(problems: list[CrankscopeError], paths: Sequence[str | Path
 def _commit(workspace: Workspace, staged: list[Staged], listing: Listing, scratch: Path) -> ImportResult:
     result = ImportResult()
     new: list[Staged] = []
-    try:
-        with workspace.transaction(write=True) as db:
-            rigs = dict.fromkeys(item.entry.rig for item in staged if item.checked)
-            names: dict[Rig | None, str] = {
-                rig: store_rig(db, rig, listing.rig_names[rig]) for rig in rigs if rig
-            }
-            held = {row["id"] for row in db.execute("SELECT id FROM records")}
-            renamed = distinct_acquisitions(db, [item.entry for item in staged if item.id not in held])
-            for item in staged:
-                row = db.execute("SELECT * FROM records WHERE id = ?", (item.id,)).fetchone()
-                if row:
-                    result.skipped.append(_update(db, row, item, names.get(item.entry.rig)))
-                elif item.checked and (scratch / item.id).exists():
-                    acquisition = renamed.get(item.entry.acquisition, item.entry.acquisition)
-                    _insert(db, item, acquisition, names.get(item.entry.rig))
-                    save_checks(db, item.id, item.checked)
-                    new.append(item)
-                else:
-                    result.skipped.append(
-                        Skipped(item.entry.name, "it was deleted meanwhile. Import it again.")
-                    )
-            if any(item.checked for item in staged):
-                save_overlaps(db)
-            for item in new:
-                findings = stored_findings(db, item.id)
-                result.imported.append(Imported(item.id, item.entry.name, item.entry.label, findings))
-                workspace.move_in(scratch / item.id)
-    except BaseException:
-        workspace.remove_unlisted()
-        raise
+    converted_stores = [store for item in staged if (store := scratch / item.id).exists()]
+    with workspace.storing(converted_stores) as (db, moved_in):
+        rigs = dict.fromkeys(item.entry.rig for item in staged if item.checked)
+        names: dict[Rig | None, str] = {
+            rig: store_rig(db, rig, listing.rig_names[rig]) for rig in rigs if rig
+        }
+        held = held_ids(db)
+        renamed = distinct_acquisitions(db, [item.entry for item in staged if item.id not in held])
+        for item in staged:
+            if item.id in held:
+                result.skipped.append(_update(db, record_row(db, item.id), item, names.get(item.entry.rig)))
+            elif item.checked and (scratch / item.id).exists():
+                acquisition = renamed.get(item.entry.acquisition, item.entry.acquisition)
+                _insert(db, item, acquisition, names.get(item.entry.rig))
+                save_checks(db, item.id, item.checked)
+                held.add(item.id)
+                new.append(item)
+            else:
+                result.skipped.append(Skipped(item.entry.name, "it was deleted meanwhile. Import it again."))
+        if any(item.checked for item in staged):
+            save_overlaps(db)
+        for item in new:
+            result.imported.append(
+                Imported(item.id, item.entry.name, item.entry.label, stored_findings(db, item.id))
+            )
+        moved_in += {scratch / item.id for item in [*new, *(item for item in staged if item.mends)]}
     return result
 
 
 def _insert(db: sqlite3.Connection, item: Staged, acquisition: str, rig_name: str | None) -> None:
     entry = item.entry
+    db.execute("DELETE FROM records WHERE id = ?", (item.id,))  # it may be listed as recovered
     db.execute("DELETE FROM bin WHERE kind = 'record' AND id = ?", (item.id,))
     db.execute(
         "INSERT INTO records (id, name, label, acquisition, clip, split, conditions, rig)"
@@ -310,6 +312,8 @@ def _update(db: sqlite3.Connection, row: sqlite3.Row, item: Staged, rig_name: st
     """A file that is stored already takes the rig that it came with now, and any label it lacked."""
     entry = item.entry
     reason = f"it is already stored as '{row['name']}'"
+    if item.mends:
+        reason += ", whose damaged samples are now mended"
     if item.checked and rig_name and rig_name != row["rig"]:
         db.execute("UPDATE records SET rig = ? WHERE id = ?", (rig_name, item.id))
         save_checks(db, item.id, item.checked)

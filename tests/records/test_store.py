@@ -74,6 +74,6 @@ def test_a_store_may_move_and_is_checked_when_opened(tmp_path):
     (store / "1.bin").write_bytes(b"short")
     with pytest.raises(CrankscopeError, match="damaged"):
         read_record(store)
-    (store / "record.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(CrankscopeError, match="has format 2"):
+    (store / "record.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(CrankscopeError, match="has format 99"):
         read_record(store)

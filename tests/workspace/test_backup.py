@@ -1,5 +1,6 @@
 import json
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -15,13 +16,16 @@ from diag_core.workspace import (
     restore_backup,
 )
 from diag_core.workspace.backup import INDEX
+from diag_core.workspace.model_store import add_model
 from tests.files import holdings, write_tree, write_wav, zip_folder
 
-KEPT = {"models/mine-1.ckpt": "weights", "studies/first.json": "{}", "studies/runs/a.json": "[]"}
+MODELS = [Path(__file__).parents[1] / f"examples/checkpoint-{version}.ckpt" for version in (1, 2)]
+KEPT = {"studies/first.json": "{}", "studies/runs/a.json": "[]"}
 
 
 def test_a_backup_restores_to_an_equal_workspace(workspace, tmp_path, crankscope):
     write_tree(workspace.folder, KEPT)
+    model = workspace.model_path(add_model(workspace, MODELS[0], "mine"))
     edit_records(workspace, {workspace.records().index[1]: {"label": "Größe <b>", "split": "test"}})
     counts = {"records": 3, "rigs": 1, "models": 1, "studies": 1}
     assert crankscope("backup", "--out", tmp_path / "all", "--json").json.items() >= counts.items()
@@ -29,20 +33,27 @@ def test_a_backup_restores_to_an_equal_workspace(workspace, tmp_path, crankscope
     assert restored.json.items() >= counts.items()
     assert holdings(Workspace(tmp_path / "new")) == holdings(workspace)
     assert {name: (tmp_path / "new" / name).read_text() for name in KEPT} == KEPT
+    assert (tmp_path / "new/models" / model.name).read_bytes() == MODELS[0].read_bytes()
 
 
 def test_restoring_adds_what_is_lacking_and_changes_nothing_else(workspace, tmp_path):
     a, b, c = workspace.records().index
     write_tree(workspace.folder, KEPT)
+    model = workspace.model_path(add_model(workspace, MODELS[0], "mine"))
     back_up(workspace, tmp_path / "all.zip")
     delete_records(workspace, [a])
     edit_records(workspace, {b: {"label": "later"}})
-    (model := workspace.model_path("mine-1")).write_text("later")
+    model.write_bytes(MODELS[1].read_bytes())
     (new,) = import_paths(workspace, [write_wav(tmp_path / "new.wav")], label="new").imported
     contents = restore_backup(workspace, tmp_path / "all.zip")
     assert (contents.records, contents.already_here, contents.models) == (1, 2, 0)
     assert dict(workspace.records()["label"]) == {a: "healthy", b: "later", c: "misfire", new.id: "new"}
-    assert (model.read_text(), bin_contents(workspace)) == ("later", [])
+    assert (model.read_bytes(), bin_contents(workspace)) == (MODELS[1].read_bytes(), [])
+    model.write_bytes(b"cut short")
+    with pytest.raises(CrankscopeError, match="damaged in the workspace: the model mine"):
+        back_up(workspace, tmp_path / "all.zip")
+    assert restore_backup(workspace, tmp_path / "all.zip").models == 1
+    assert model.read_bytes() == MODELS[0].read_bytes()
 
 
 def test_a_cancelled_backup_leaves_the_last_one(workspace, tmp_path):

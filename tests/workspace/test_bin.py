@@ -57,7 +57,7 @@ def test_only_emptying_frees_the_samples_and_only_of_what_was_named(workspace):
 def test_importing_a_deleted_file_mends_it_and_takes_it_out_of_the_bin(workspace, tmp_path):
     a = workspace.records().index[0]
     (workspace.store_path(a) / "0.bin").write_bytes(b"")
-    with pytest.raises(CrankscopeError, match="Delete it and import it again"):
+    with pytest.raises(CrankscopeError, match="Import its file again"):
         workspace.open_record(a)
     delete_records(workspace, [a])
     import_paths(workspace, [tmp_path / "bench/a.wav"], label="new")
@@ -106,13 +106,6 @@ def test_the_bin_names_the_models_that_used_a_record_and_keeps_deleted_models(tm
     assert crankscope("delete", path.stem).code == crankscope("bin", "--empty").code == 0
     assert not path.exists() and len(crankscope("records", "--json").json["records"]) == 6
     assert crankscope("delete", "gone.wav").code == 2
-
-
-def test_a_lost_catalog_does_not_cost_the_samples(workspace):
-    workspace.catalog_path.unlink()
-    with pytest.raises(CrankscopeError, match="catalog is missing"):
-        Workspace()
-    assert len(list((workspace.folder / "records").iterdir())) == 3
 
 
 def test_sweeping_takes_what_a_kill_left_and_nothing_of_the_users(workspace):

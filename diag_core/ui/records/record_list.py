@@ -114,11 +114,12 @@ def label_editor(catalog: CatalogTable) -> None:
         key = f"labels:{pd.util.hash_pandas_object(before).sum()}:{st.session_state.get('labels:turn', 0)}"
         st.session_state["labels:sheet"] = before, key
     after = st.data_editor(before, key=key, hide_index=True, column_config=_HEADINGS, disabled=["name"])
+    after.attrs = before.attrs
     changes = changed_cells(before, after)
     with st.container(horizontal=True, vertical_alignment="center"):
         save = st.button("Save changes", type="primary", disabled=not changes)
         if st.button("Discard", disabled=not changes) or save:
-            edit_records(workspace(), changes if save else {})
+            edit_records(workspace(), changes if save else {}, seen=changed_cells(after, before))
             del st.session_state["labels:sheet"]
             st.session_state["labels:turn"] = st.session_state.get("labels:turn", 0) + 1
             st.rerun()

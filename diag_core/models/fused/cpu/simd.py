@@ -16,6 +16,8 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from diag_core.numba_cache import tolerate_cache_faults
+
 _NAMED = vars(config)["CPU_FEATURES"]
 _FEATURES = get_host_cpu_features() if _NAMED is None else _NAMED
 LANES = 32 if "+avx512f" in _FEATURES else 8
@@ -23,6 +25,7 @@ LANES = 32 if "+avx512f" in _FEATURES else 8
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 intrinsic: Any = extending.intrinsic  # its callers leave out the first argument
+tolerate_cache_faults()
 kernel: Any = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)  # type: ignore[call-overload]
 """Compiles a function that allocates nothing, and lets other threads run meanwhile."""
 
