@@ -61,3 +61,8 @@ def test_a_page_reached_without_the_navigation_is_shut_too(page, valid, says, tm
     app = AppTest.from_file(str(page), default_timeout=120).run()
     (message,) = [*app.markdown, *app.error]
     assert says in message.value and not app.exception
+
+
+def test_a_sharing_file_that_streamlit_would_not_read_is_refused(crankscope, tmp_path):
+    outcome = crankscope("serve", "--sharing", sharing_file(tmp_path).rename(tmp_path / "sharing.conf"))
+    assert outcome.code == 2 and "must end in .toml" in outcome.err

@@ -3,14 +3,22 @@
 import os
 import socket
 import sys
+import webbrowser
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from threading import Thread
+from typing import Annotated, Any
+from urllib.parse import quote
 
 import typer
 
 from diag_core.commands.common import WorkspaceOption
 from diag_core.errors import CrankscopeError
 from diag_core.resources import APP_FOLDER, LOOPBACK
+
+TOKEN_VARIABLE = "CRANKSCOPE_TOKEN"
+"""Gives the link a token of your own choice, which then stays the same at each start."""
 
 
 def serve(
@@ -30,35 +38,57 @@ def serve(
             f"serving on {host} needs sign-in, or anyone could read this machine's records",
             "Give --sharing a file with the OIDC provider and the allowed users; see docs/tasks/deployment.md",
         )
-    # As flags, these outrank the user's own Streamlit settings and environment.
-    flags = [f"--server.address={host}", "--browser.gatherUsageStats=false"]
-    flags += _share(sharing.resolve()) if sharing else []
-    flags += [f"--server.port={_free(host, port)}"] if port else []
-    flags += [] if browser and not sharing else ["--server.headless=true"]
+    import streamlit as st
+    from starlette.middleware import Middleware
     from streamlit.runtime.pages_manager import PagesManager
-    from streamlit.web import cli
 
+    from diag_core.ui.access import SignInGate, TokenGate, Tokens, new_token
     from diag_core.ui.preloading import preload
+
+    # These outrank the user's own Streamlit settings and environment.
+    config: dict[str, Any] = {
+        "server.address": host,
+        "server.headless": True,
+        "browser.gatherUsageStats": False,
+        "logger.hideWelcomeMessage": True,
+    }
+    config |= _share(sharing.resolve()) if sharing else {}
+    config |= {"server.port": _free(host, port)} if port else {}
+    tokens = Tokens(os.environ.get(TOKEN_VARIABLE) or new_token())
+
+    @asynccontextmanager
+    async def announce(app: Any) -> AsyncIterator[None]:
+        address = f"http://{f'[{host}]' if ':' in host else host}:{st.get_option('server.port')}/"
+        link = address if sharing else f"{address}?token={quote(tokens.lasting)}"
+        print(f"Crankscope is running at {link}", flush=True)
+        if browser and not sharing:  # a browser in the terminal would hold up the server
+            Thread(target=webbrowser.open, args=[f"{address}?token={tokens.single_use}"], daemon=True).start()
+        yield
 
     # Otherwise the first link to a page goes to Streamlit's older routing, which skips app.py.
     PagesManager.uses_pages_directory = False
     preload()
-    sys.exit(cli.main(["run", str(APP_FOLDER / "app.py"), *flags], prog_name="crankscope"))
+    sys.argv = [str(APP_FOLDER / "app.py")]  # Streamlit looks for its settings beside this
+    gate = Middleware(SignInGate) if sharing else Middleware(TokenGate, tokens)
+    with suppress(KeyboardInterrupt):
+        st.App(sys.argv[0], lifespan=announce, middleware=[gate]).run(config=config)
 
 
-def _share(path: Path) -> list[str]:
-    """Put the sharing file where the pages and workers look, and return Streamlit's flags for it."""
+def _share(path: Path) -> dict[str, Any]:
+    """Put the sharing file where the pages and workers look, and return Streamlit's settings for it."""
     from diag_core.sharing import VARIABLE, load_sharing
 
+    if path.suffix != ".toml":  # Streamlit would not read its sign-in settings
+        raise CrankscopeError("a sharing file's name must end in .toml", "Rename it", path)
     sharing = load_sharing(path)
     os.environ[VARIABLE] = str(path)
-    return [
-        f"--secrets.files={path}",
-        f"--server.allowedHosts={sharing.hostname}",
-        f"--browser.serverAddress={sharing.hostname}",  # else Streamlit looks up the public address
-        "--server.enableXsrfProtection=true",
-        "--server.enableAgentApi=false",
-    ]
+    return {
+        "secrets.files": [str(path)],
+        "server.allowedHosts": [sharing.hostname],
+        "browser.serverAddress": sharing.hostname,  # else Streamlit looks up the public address
+        "server.enableXsrfProtection": True,
+        "server.enableAgentApi": False,
+    }
 
 
 def _free(host: str, port: int) -> int:

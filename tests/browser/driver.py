@@ -1,6 +1,7 @@
 """A workbench on loopback, and a headless Chromium tab on it."""
 
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 WAIT_MS = int(os.environ.get("CRANKSCOPE_TEST_WAIT_MS", 90_000))
+TOKEN = secrets.token_urlsafe()
 expect.set_options(timeout=WAIT_MS)
 
 
@@ -21,7 +23,12 @@ def serving(workspace, *options, command=(sys.executable, "-m", "diag_core"), cw
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     arguments = ["serve", "--no-browser", "--port", port, "--workspace", workspace, *options]
-    server = subprocess.Popen([*command, *map(str, arguments)], stdout=subprocess.DEVNULL, cwd=cwd)
+    server = subprocess.Popen(
+        [*command, *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        cwd=cwd,
+        env=os.environ | {"CRANKSCOPE_TOKEN": TOKEN},
+    )
     try:
         while not _listening(port):
             assert server.poll() is None, "the server did not start"
@@ -54,6 +61,7 @@ class Tab:
         self.address = address
         self.page = browser.new_page(viewport={"width": 1366, "height": height}, color_scheme=theme)
         self.page.set_default_timeout(WAIT_MS)
+        self.page.request.get(f"{address}/?token={TOKEN}", timeout=WAIT_MS)  # which leaves its cookie
 
     def open(self, path=""):
         self.page.goto(f"{self.address}/{path}")

@@ -64,3 +64,17 @@ def test_a_listed_user_sees_the_records(sign_in):
     tab = sign_in(email="Listed@lab.example")
     tab.click("Train", role="link").see("8 records")
     assert tab.errors() == []
+
+
+def test_a_download_and_an_upload_need_the_sign_in_too(browser, shared, sign_in):
+    tab = sign_in(email="listed@lab.example")
+    tab.click("Records", role="link").see("8 records")
+    with tab.page.expect_download() as download:
+        tab.page.get_by_role("button", name="Download CSV").first.click()
+    address, stranger = download.value.url, browser.new_context()
+    assert "/media/" in address and "whine" in download.value.path().read_text("utf-8-sig")
+    assert stranger.request.get(address).status == 403
+    assert "Sign in" in stranger.request.put(f"{shared}/_stcore/upload_file/a/b").text()
+    stranger.close()
+    tab.click("Sign out").see("Sign in to use")
+    assert tab.page.request.get(address).status == 403
