@@ -1,6 +1,6 @@
 """Import speed against each library alone, scaling with size, and memory and zoom on a 2 GB record.
 
-python -m benchmarks.importing [--megabytes 200] [--large-megabytes 2000] [--only speed scaling large]
+python -m benchmarks.importing [--megabytes 200] [--large-megabytes 2000] [--only speed scaling large parser]
 """
 
 import argparse
@@ -11,12 +11,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.timing import print_table, side_by_side
 from diag_core.engine import Rig
-from diag_core.records import minmax_decimate, read_record, write_store
+from diag_core.records import Record, minmax_decimate, read_record, write_store
 
 RATE_HZ = 51_200
 NAMES = ("vibration", "sound", "encoder", "index")
@@ -256,11 +258,49 @@ def large(megabytes: int) -> Iterator[list[str]]:
         yield row
 
 
+def cold_cpu_s(path: Path, compiled: bool) -> list[float]:
+    """The CPU time of converting a text file, and of all its import, in a process that has loaded no parser."""
+    from diag_core.records.text import rows
+    from diag_core.workspace import Workspace, import_paths, importing
+
+    rows.COMPILED_BYTES = 0 if compiled else 2**62
+    spent_s = []
+
+    def timed(*arguments: Any) -> Record:
+        start = time.process_time()
+        record = write_store(*arguments)
+        spent_s.append(time.process_time() - start)
+        return record
+
+    with (
+        tempfile.TemporaryDirectory(dir=path.parent) as folder,
+        patch.object(importing, "write_store", timed),
+    ):
+        start = time.process_time()
+        import_paths(Workspace(Path(folder) / "workspace"), [path], Rig.parse(RIG))
+        return [*spent_s, time.process_time() - start]
+
+
+def parsers(*megabytes: int) -> Iterator[list[str]]:
+    for size in megabytes:
+        with tempfile.TemporaryDirectory() as folder:
+            write_csv(path := Path(folder) / "a.csv", blocks(size * 10**6 // 50))
+            with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
+                ours, arrow = (fresh.apply(cold_cpu_s, [path, compiled]) for compiled in (True, False))
+            for work, fast, plain in zip(("convert", "import and check"), ours, arrow, strict=True):
+                yield [
+                    f"{path.stat().st_size / 1e6:,.0f} MB, {work}",
+                    f"{fast:.2f}",
+                    f"{plain:.2f}",
+                    f"{plain / fast:.2f}",
+                ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=200)
     parser.add_argument("--large-megabytes", type=int, default=2000)
-    parser.add_argument("--only", nargs="+", default=["speed", "scaling", "large"])
+    parser.add_argument("--only", nargs="+", default=["speed", "scaling", "large", "parser"])
     options = parser.parse_args()
     if "speed" in options.only:
         header = ["File", "To a store (s)", "Library and a plain write (s)", "Ratio", "Target"]
@@ -272,6 +312,10 @@ def main() -> None:
         print()
         header = ["File", "Import (s)", "Align and mean (s)", "Cycles", "Peak (MB)", "Slowest zoom (s)"]
         print_table([*header, "Impact kept", "Peak of read_record (MB)"], large(options.large_megabytes))
+    if "parser" in options.only:
+        print()
+        header = ["CSV, in a new process", "Compiled parser (CPU s)", "Arrow (CPU s)", "Ratio"]
+        print_table(header, parsers(options.megabytes, options.large_megabytes))
 
 
 if __name__ == "__main__":

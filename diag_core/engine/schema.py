@@ -13,7 +13,8 @@ _KINDS_OF_VALUE = {
     "int": "Give a whole number",
     "bool": "Give true or false",
     "string": "Give text in quotes",
-    **dict.fromkeys(("float", "finite"), "Give a number"),
+    "float": "Give a number",
+    "finite": "Give a finite number",
     **dict.fromkeys(
         ("tuple", "list"), "Give a list in square brackets, or start each table of a list with [[name]]"
     ),

@@ -46,6 +46,8 @@ def check_record(record: Record, progress: Progress = silent) -> list[Finding]:
     if not record.in_angle:
         findings += _missing_rate(channels) + _uneven_steps(channels) + _wrong_rate(record)
     for n, channel in enumerate(channels):
+        if channel.spec is None and channel.unit.casefold() in ("flag", "bool"):
+            continue  # A state may well stay as it is.
         role = likely_role(channel)
         findings += sample_faults(channel, role, part(progress, n / len(channels), (n + 1) / len(channels)))
         if role not in ("crank", "cam", "speed") and (hum := detect_hum(channel, engine)):

@@ -84,7 +84,8 @@ def choose_reader(path: Path) -> str:
     if other := _first_match(_NO_MEASUREMENTS, head):
         raise CrankscopeError(f"this is {other}, which cannot be read", "Give the measurement file itself")
     if _is_text(head):
-        return by_ending if by_ending in ("uff", "lvm") else "delimited"
+        may_be_table = by_ending not in ("uff", "lvm") and re.search(rb"\d", head)
+        return by_ending if by_ending and not may_be_table else "delimited"
     if by_ending in (None, "delimited"):
         raise CrankscopeError("this is a binary file of an unknown format, which cannot be read", _EXPORT)
     return by_ending

@@ -180,7 +180,7 @@ def _timed_by(time: Channel, others: list[Channel], notes: list[Note], keep: Kee
         assumed = {"unit": axis.unit or "seconds", "rate_hz": clock.rate_hz}
         notes.append(Note("assumed_time_unit", assumed, time.key))
     if axis.samples is not time.samples:
-        missing = sum(int((~np.isfinite(time.samples[part])).sum()) for part in slices(len(time)))
+        missing = sum(int(np.isnan(time.samples[part]).sum()) for part in slices(len(time)))
         notes.append(Note("missing_times", {"count": missing}, time.key))
         axis = replace(axis, samples=keep(axis.samples[part] for part in slices(len(time))))
     timed = {channel: on_clock(channel, axis, clock) for channel in others}
@@ -211,11 +211,11 @@ class _Interpolated:
         start, stop, step = index.indices(len(self))
         first = max(start - _REACH, 0)
         near = self.times[first : stop + _REACH]
-        known = np.flatnonzero(np.isfinite(near))
+        known = np.flatnonzero(~np.isnan(near))
         if 2 <= len(known) < len(near):
             rows = np.arange(len(near))
             line = rows * (near[known[-1]] - near[known[0]]) / (known[-1] - known[0])
-            near = np.where(np.isfinite(near), near, line + np.interp(rows, known, (near - line)[known]))
+            near = np.where(~np.isnan(near), near, line + np.interp(rows, known, (near - line)[known]))
         return near[start - first : stop - first : step]
 
 

@@ -114,6 +114,11 @@ class Workspace:
             table = pd.DataFrame(
                 rows.fetchall(), columns=[column[0] for column in rows.description]
             ).set_index("id")
+            db.row_factory = sqlite3.Row
+            # Version 0.1.0 listed every reader's note as "file".
+            for record_id in table.index[[str(checks).startswith("file") for checks in table["checks"]]]:
+                kinds = (finding.kind.replace("_", " ") for finding in stored_findings(db, record_id))
+                table.loc[record_id, "checks"] = ", ".join(dict.fromkeys(kinds))
         texts = dict.fromkeys(("name", "label", "acquisition", "split", "rig", "roles", "checks"), str)
         return table.astype(
             {**texts, "clip": "Int64", "simulated": bool, "duration_s": float, "rate_hz": float}

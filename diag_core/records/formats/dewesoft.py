@@ -6,13 +6,13 @@ The maker's library inside it crashes or hangs on a file that is cut short, so i
 import json
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
 from diag_core.errors import CrankscopeError
+from diag_core.files import temporary_folder
 from diag_core.records.builder import Builder, Track
 from diag_core.records.formats import dewesoft_export
 from diag_core.records.samples import DiskSamples, slices
@@ -22,7 +22,7 @@ _TIMEOUT_S = 20.0
 
 
 def read(path: Path, out: Builder) -> None:
-    with tempfile.TemporaryDirectory() as temporary:
+    with temporary_folder() as temporary:
         folder = Path(temporary)
         _export(path, folder, out)
         channels = json.loads((folder / "channels.json").read_text())

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import tempfile
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 from python_calamine import CalamineWorkbook
 
 from diag_core.errors import CrankscopeError
+from diag_core.files import temporary_folder
 from diag_core.records import limits
 from diag_core.records.builder import Builder
 from diag_core.records.formats import delimited
@@ -44,7 +44,7 @@ def read(path: Path, out: Builder) -> None:
     with (
         path.open("rb") as file,
         CalamineWorkbook.from_filelike(file) as workbook,
-        tempfile.TemporaryDirectory() as folder,
+        temporary_folder() as folder,
     ):
         sheets = []
         for at, name in enumerate(workbook.sheet_names):

@@ -1,7 +1,6 @@
 """NumPy's NPY and NPZ. Arrays of Python objects are pickles, and are never loaded."""
 
 import math
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from shutil import copyfileobj
@@ -10,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from diag_core.errors import CrankscopeError
-from diag_core.files import open_zip
+from diag_core.files import open_zip, temporary_folder
 from diag_core.records import limits
 from diag_core.records.builder import Builder
 from diag_core.records.variables import Variables
@@ -36,7 +35,7 @@ class _Mapped:
 
 def read(path: Path, out: Builder) -> None:
     variables = Variables("/")
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         if _is_archive(path):
             _add_archive(path, Path(folder), variables, out)
         else:

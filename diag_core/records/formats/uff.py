@@ -1,7 +1,6 @@
 """Universal File Format data sets 58 and 58b, with the units of data set 164, through pyuff."""
 
 import shutil
-import tempfile
 from collections import defaultdict
 from contextlib import suppress
 from decimal import Decimal
@@ -11,6 +10,7 @@ from typing import Any
 import pyuff
 
 from diag_core.errors import CrankscopeError
+from diag_core.files import temporary_folder
 from diag_core.records import limits
 from diag_core.records.axis import Axis, spectrum_error
 from diag_core.records.builder import Builder, Track
@@ -35,7 +35,7 @@ _END = b"    -1"
 
 def read(path: Path, out: Builder) -> None:
     limits.check_size(path.stat().st_size, limits.MAX_WHOLE_BYTES, "the file")
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         file = pyuff.UFF(str(_closed(path, Path(folder))))
         kinds = list(file.get_set_types())
         if _FUNCTION not in kinds:
