@@ -65,7 +65,8 @@ def clock_table(record: Record) -> tuple[Record, AngleTrack]:
     notes = [] if rpm else ["The table has no clock: give rpm under [engine] for times and frequencies."]
     deg_per_s = 6 * (rpm or STAND_IN_RPM)
     if rows := _rows_a_cycle(angle_deg, engine.cycle_deg, axis.wrap_deg, looped=time_s is None):
-        channels, run, whole = _unrolled(channels, angle_deg[:rows], engine.cycle_deg, deg_per_s)
+        axis = _on_firing_tdc(axis, rows, record)
+        channels, run, whole = _unrolled(channels, axis.angle_deg[:rows], engine.cycle_deg, deg_per_s)
         notes += [] if whole else ["The table covers only a part of the cycle. The rest has no values."]
     elif step_deg and time_s is None:
         channels = [replace(c, rate_hz=deg_per_s / step_deg, start_s=0.0) for c in channels]
@@ -117,6 +118,17 @@ class _Axis:
     wrap_deg: float | None
     """After how many degrees the file's own count starts again. At 360 it does not tell which revolution fires."""
     why_relative: str = ""
+
+
+def _on_firing_tdc(axis: _Axis, rows: int, record: Record) -> _Axis:
+    """Settle which revolution fires in a table of separate cycles, before each is turned to start at 0°."""
+    engine, pressure = record.engine, next(iter(record.with_role("pressure")), None)
+    due_deg = pressure and firing_tdc_deg(engine, spec_of(pressure).cylinder)
+    if not (pressure and due_deg and axis.wrap_deg == 360 < engine.cycle_deg):
+        return axis
+    peak_deg = axis.angle_deg[np.nan_to_num(pressure.read(0, rows), nan=-np.inf).argmax()]
+    turns = round((due_deg - peak_deg) / 360)
+    return replace(axis, angle_deg=axis.angle_deg + 360 * turns, wrap_deg=engine.cycle_deg)
 
 
 def _column_axis(record: Record) -> _Axis:

@@ -33,12 +33,12 @@ def test_either_revolution_may_fire(firing_deg, rig):
     assert cycles.mean_rpm == pytest.approx(1200 if "rpm" in rig else np.nan, nan_ok=True)
 
 
-@pytest.mark.parametrize("firing_deg", [100, 460])
-def test_a_column_a_cycle_needs_no_angle_column(firing_deg):
+@pytest.mark.parametrize(("firing_deg", "count"), [(100, 3), (460, 3), (460, 1)])
+def test_a_column_a_cycle_needs_no_angle_column(firing_deg, count):
     columns = tuple(Channel(f"column_{n}", pressure(firing_deg, 1), None, column=n) for n in (1, 2, 3))
-    rig = parse_rig(RIG.replace("column = 1", "cycle_columns = [1, 3]"))
+    rig = parse_rig(RIG.replace("column = 1", f"cycle_columns = [1, {count}]"))
     cycles = align(with_rig(Record("run", columns), rig), points=1440)
-    assert cycles.absolute and len(cycles) >= 2
+    assert cycles.absolute and len(cycles) == count
     np.testing.assert_allclose(cycles.values("column_1")[0], pressure(360, 1), atol=0.01)
 
 
