@@ -8,7 +8,7 @@ from diag_core.errors import CrankscopeError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.signals.combustion.calibration import Calibration, calibrate
 from diag_core.signals.combustion.findings import Finding
-from diag_core.signals.combustion.ignition import ignition_delay_deg, timing_channel, timing_deg
+from diag_core.signals.combustion.ignition import TIMINGS, ignition_delay_deg, timing_channel, timing_deg
 from diag_core.signals.combustion.knock import default_threshold_bar
 from diag_core.signals.combustion.pressure import (
     Sensor,
@@ -209,7 +209,7 @@ def _doubts(
         yield Finding("incomplete_cycles", {"channel": sensor.channel.key, "cycles": incomplete})
     if clipped := int(np.sum(found["flat_deg"] > PRESSURE.clipped_deg)):
         yield Finding("clipped", {"channel": sensor.channel.key, "cycles": clipped})
-    for role, name in (("ignition", "spark_angle_deg"), ("injection", "injection_angle_deg")):
+    for role, name in TIMINGS.items():
         channel = timing_channel(sensor, role) if name in found else None
         if channel and not channel.spec:
             yield Finding("unlisted_ignition", {"channel": channel.key})

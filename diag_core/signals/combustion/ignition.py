@@ -14,6 +14,8 @@ from diag_core.signals.combustion.settings import IGNITION
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.resample import sample_positions
 
+TIMINGS: dict[Role, str] = {"ignition": "spark_angle_deg", "injection": "injection_angle_deg"}
+"""The quantity that a channel of each role gives."""
 _CALLED_IGNITION = re.compile(r"ignition|spark|z(ü|ue)nd", re.IGNORECASE)
 
 

@@ -205,7 +205,7 @@ def _combined(found: list[Tdc], findings: list[Finding]) -> Tdc:
     agrees = np.abs(apart_deg) <= np.hypot(own_deg, np.median(own_deg))
     if 2 * agrees.sum() <= len(found):  # with no majority, the disagreement goes into the uncertainty
         agrees[:] = True
-    peaks, notes = [], []
+    peaks, notes = list[MotoredPeak](), list[str]()
     for tdc, offset_deg, late_deg, used in zip(found, offsets_deg, apart_deg, agrees, strict=True):
         if used:
             peaks += [_moved(peak, offset_deg - tdc.offset_deg) for peak in tdc.peaks]
