@@ -18,8 +18,10 @@ MARGINAL_DB = 3.0
 """This near the limit, where remounting a microphone could tip the level, the crank's wobble decides."""
 PAIR_LIMIT_DB = 0.0
 """For the even orders. Two dead cylinders a revolution apart give 4.8 dB in a four, and unbalance up to -7."""
-LEAST_WOBBLE_DEG = 1.1
+LEAST_WOBBLE_DEG = 1.2
 """Unequal valve timing and paths to the sensor mimic a wobble of up to about a degree."""
+V_ENGINE = 6
+"""From this many cylinders an engine may have two banks."""
 ADVICE = "Check spark plugs, coils, injectors and compression."
 
 
@@ -30,15 +32,21 @@ def check_sound(subject: Subject) -> Outcome:
     values = {HALF_ORDER.key: level.db, "channel": balance.channel}
     summary = f"The half-order level is {level.db:.1f} dB, against a limit of {LIMIT_DB:g} dB."
     steady = level.exceeds(LIMIT_DB)
-    if abs(level.db - LIMIT_DB) < MARGINAL_DB and (wobbles := _wobbles(subject)) is not None:
-        steady = wobbles
-        summary += f" That is close, and the crank {'slows once a cycle' if wobbles else 'turns evenly'}."
+    if abs(level.db - LIMIT_DB) < MARGINAL_DB:
+        if (wobbles := _wobbles(subject)) is not None:
+            steady = wobbles
+            summary += f" That is close, and the crank {'slows once a cycle' if wobbles else 'turns evenly'}."
+        elif steady and balance.cylinders >= V_ENGINE:
+            steady = False
+            summary += " That is too close to call: a V engine's two banks seldom sound alike."
+    if len(balance.misfired_s) and np.nanmedian([window.level.db for window in balance.windows]) < LIMIT_DB:
+        steady = False
 
     findings = []
     if steady:
         cylinder = _cylinder(subject)
         message = f"{_named(cylinder)} misfires: the engine's beat limps in most or all cycles. {ADVICE}"
-        if balance.cylinders >= 6 and cylinder is None:
+        if balance.cylinders >= V_ENGINE and cylinder is None:
             message += (
                 " A V engine heard from one side can sound so too, so record from the front to be sure."
             )
@@ -97,7 +105,7 @@ def _wobbles(subject: Subject) -> bool | None:
     size_deg, error_deg = idle.engine.cycle_deg * np.array([abs(wobble.turns), wobble.error_turns])
     dead_deg = dead_wobble_deg(idle)
     limit_deg = max(dead_deg / 2, LEAST_WOBBLE_DEG)
-    if wobble.likeness >= CLEAR_LIKENESS and size_deg - error_deg > limit_deg:
+    if wobble.likeness >= CLEAR_LIKENESS and size_deg > max(limit_deg, 2 * error_deg):
         return True
     # Of the wobbles tried, chance picks one so near zero once in thirty times, so that needs no other proof.
     return False if size_deg <= limit_deg < dead_deg / 1.5 else None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, MissingSettingError
@@ -88,7 +89,9 @@ def _balance(channel: Channel, stretches: tuple[Cycles, ...]) -> Balance:
         orders = _orders(piece, channel)
         parts = split_cycles(piece, WINDOW_S)
         own = list(map(Window, parts, np.array_split(orders, len(parts))))
-        throughout = len(own) > 1 and all(window.level.exceeds(CLEAR_DB) for window in own)
+        uneven = [window.level.exceeds(CLEAR_DB) for window in own]
+        lasting = scipy.ndimage.binary_opening(uneven, np.ones(2))
+        throughout = np.repeat(lasting, [len(part) for part in parts])
         misfired_s.append(piece.start_s[throughout | misfired_cycles(orders, cylinders, LIMIT_DB)])
         windows += own
     powers = np.sum([line_powers(window.orders) for window in windows], axis=0)

@@ -15,6 +15,8 @@ from diag_core.signals.steady_stretches import NEAR_IDLE
 
 DEAD_DEG_AT_RPM = (3.0, 800.0)
 """The wobble that one dead cylinder of four gives a car's engine at idle."""
+FASTEST_RPM = 1600.0
+"""Above this the flywheel hides the wobble, and the sound's unequal paths from the cylinders mimic one."""
 CLEAR_LIKENESS = 0.2
 """By chance the cylinders' clicks correlate by up to about 0.15 at the best of the wobbles tried."""
 WORK_AFTER_TDC_DEG = 55.0
@@ -28,6 +30,8 @@ def idle_wobble(subject: Subject) -> Wobble:
     acoustic_channels(subject)
     require_even_firing(subject.cycles.engine)
     idle = subject.analysis(steady_running).idle
+    if idle.mean_rpm > FASTEST_RPM:
+        raise CrankscopeError("at this speed the flywheel hides a misfire", "Record at idle, or add a microphone")
     by_channel: dict[str, list[np.ndarray]] = {}
     for one in subject.analysis(mean_envelopes):
         if abs(np.log(one.cycles.mean_rpm / idle.mean_rpm)) < np.log(NEAR_IDLE):
@@ -44,7 +48,7 @@ def dead_wobble_deg(cycles: Cycles) -> float:
     size of the engine.
     """
     angle_deg, rpm = DEAD_DEG_AT_RPM
-    return angle_deg * (rpm / cycles.mean_rpm) ** 2 * min(4 / cycles.engine.cylinders, 1)
+    return angle_deg * (rpm / cycles.mean_rpm) ** 2 * min(4 / cycles.engine.cylinders, 1) ** 1.5
 
 
 def weak_cylinder(wobble: Wobble, cycles: Cycles) -> int | None:

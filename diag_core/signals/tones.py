@@ -9,7 +9,11 @@ from diag_core.records.record import Channel
 from diag_core.signals.cycles import Cycles
 
 RANGE_HZ = (400.0, 12_000.0)
-"""Lower tones cannot be told from the firing's harmonics."""
+LOW_HZ = 130.0
+"""From here to `RANGE_HZ` a band holds too few of the engine's lines to be judged, so single lines are."""
+LOW_BAND_HZ = 100.0
+"""The ear's critical band at those frequencies."""
+LINE_HZ = 6.0
 FRAME_S = 0.023
 BAND = 1.09
 """A band reaches this factor either side of its middle. That is about the ear's critical band."""
@@ -61,10 +65,29 @@ def stray_tone(cycles: Cycles, channel: Channel) -> Tone:
     flanks = np.maximum(density(1 / FLANKS[1], 1 / FLANKS[0]), density(*FLANKS))
     band_db = 10 * np.log10(np.quantile(density(1 / BAND, BAND) / flanks, 1 - PRESENT, axis=0))
     band_db -= 10 * np.log10(np.maximum(1000 / band_hz, 1))  # as the standard asks more of a low tone
-    best = int(band_db.argmax())
 
     fine_size = scipy.fft.next_fast_len(len(rest), real=True)
-    fine = scipy.ndimage.uniform_filter1d(np.abs(scipy.fft.rfft(rest, fine_size)) ** 2, 9)
+    fine, whole = np.abs(scipy.fft.rfft([rest, values.ravel()] * np.hanning(len(rest)), fine_size)) ** 2
+    low_hz, low_db = _low_lines(fine, whole, fine_size / rate_hz)
+    band_hz, band_db = np.r_[low_hz, band_hz], np.r_[low_db, band_db]
+    best = int(band_db.argmax())
+    fine = scipy.ndimage.uniform_filter1d(fine, 9)
     first, last = (int(band_hz[best] * factor * fine_size / rate_hz) for factor in (1 / FLANKS[0], FLANKS[0]))
     hz = float((first + fine[first:last].argmax()) * rate_hz / fine_size)
     return Tone(float(band_db[best]), hz, hz * 60 / cycles.mean_rpm, band_hz, band_db)
+
+
+def _low_lines(stray: np.ndarray, whole: np.ndarray, bins_per_hz: float) -> tuple[np.ndarray, np.ndarray]:
+    """Frequencies below `RANGE_HZ`, and the tone-to-noise ratio of the ``stray`` line at each, in dB.
+
+    The noise is all else that the ``whole`` spectrum has in the critical band, the engine's orders included.
+    """
+    hz = np.arange(LOW_HZ, RANGE_HZ[0], LINE_HZ / 2)
+
+    def within(power: np.ndarray, width_hz: float) -> np.ndarray:
+        first, last = np.rint((hz + np.array([[-width_hz], [width_hz]]) / 2) * bins_per_hz).astype(int)
+        below = power[: last[-1] + 1].cumsum()
+        return below[last] - below[first]
+
+    noise = within(whole, LOW_BAND_HZ) - within(whole, LINE_HZ)
+    return hz, 10 * np.log10(within(stray, LINE_HZ) / (noise + 1e-30) + 0.1)
