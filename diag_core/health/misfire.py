@@ -39,7 +39,7 @@ def check_sound(subject: Subject) -> Outcome:
         elif steady and balance.cylinders >= V_ENGINE:
             steady = False
             summary += " That is too close to call: a V engine's two banks seldom sound alike."
-    if len(balance.misfired_s) and np.nanmedian([window.level.db for window in balance.windows]) < LIMIT_DB:
+    if len(balance.misfired_s) and np.nanmedian([one.db for one in balance.window_levels]) < LIMIT_DB:
         steady = False
 
     findings = []
@@ -136,7 +136,7 @@ def _orders_picture(balance: Balance, cycle_deg: float, uneven: bool) -> Picture
 def _windows_picture(balance: Balance, steady: bool) -> Picture:
     middle_s = [np.mean(span_s(window.cycles)) for window in balance.windows]
     series = [
-        Series("Every 2 s", middle_s, [window.level.db for window in balance.windows], "points", steady)
+        Series("Every 2 s", middle_s, [one.db for one in balance.window_levels], "points", steady)
     ]
     if not steady and len(times_s := balance.misfired_s):
         series.append(Series("Misfired cycles", times_s, np.full(len(times_s), FLOOR_DB), "points", True))

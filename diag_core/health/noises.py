@@ -12,15 +12,14 @@ from diag_core.indicators import Subject
 from diag_core.indicators.noises import KNOCK, TICK, TONE, Heard, knock, tick, tone
 from diag_core.signals import Cycles
 from diag_core.signals.cylinder_patterns import POINTS, Impact
+from diag_core.signals.tones import SQUEAL_HZ
 
 IMPACT_LIMIT_DB = 6.0
 """Four times the power of any other impact in the cycle."""
 CONTACT_DB = 6.0
 """Added for an accelerometer, which hears the cylinder that it sits on that much above the next."""
-TONE_LIMIT_DB = 11.0
-"""ECMA-418-1 calls a tone prominent from 9 dB. The ringing of an ordinary engine's own casing comes near that."""
-SQUEAL_HZ = 2000.0
-"""Belts squeal above this. Pumps and alternators whine below it."""
+TONE_LIMIT_DB = 10.0
+"""ECMA-418-1 calls a tone prominent from 8 or 9 dB, and from somewhat more below 1 kHz."""
 AT_EVENT_DEG = 25.0
 """A wide clearance seats a valve early, and sound arrives late."""
 

@@ -19,6 +19,7 @@ LIMIT_DB = -10.0
 """One cylinder of four that gives under 40% of its pulse. A dead one gives -4.8 dB."""
 CLEAR_DB = LIMIT_DB + 3
 """The limit for a part of a record, which has more chances to cross one."""
+USUAL_CYLINDERS = (4, 3, 6, 5, 8)
 WINDOW_S = 2.0
 PIECE_S = 30.0
 """The most that is held in memory at once."""
@@ -36,10 +37,6 @@ class Window:
     orders: np.ndarray
     """(cycle, order), complex, from order 0. An order is a multiple of the cycle rate."""
 
-    @property
-    def level(self) -> Level:
-        return half_order_level(line_powers(self.orders), self.cycles.engine.cylinders)
-
 
 @dataclass(frozen=True, eq=False)
 class Balance:
@@ -56,6 +53,10 @@ class Balance:
     @property
     def level(self) -> Level:
         return half_order_level(self.powers, self.cylinders)
+
+    @property
+    def window_levels(self) -> list[Level]:
+        return [half_order_level(line_powers(window.orders), self.cylinders) for window in self.windows]
 
 
 def require_even_firing(engine: Engine) -> None:
@@ -78,7 +79,16 @@ def firing_balance(subject: Subject) -> Balance:
         raise CrankscopeError(
             "the low notes of the firing are lost in noise", "Record for longer, out of the wind"
         )
-    return min(heard, key=lambda balance: balance.level.error)
+    balance = min(heard, key=lambda balance: balance.level.error)
+    return balance if subject.record.rig else _with_evenest_count(balance)
+
+
+def _with_evenest_count(balance: Balance) -> Balance:
+    """With no rig the cylinders may be miscounted, which must not read as a misfire. No count makes a misfire even."""
+    if not balance.level.db > LIMIT_DB:
+        return balance
+    others = (replace(balance, cylinders=count, misfired_s=np.empty(0)) for count in USUAL_CYLINDERS)
+    return next((other for other in others if other.level.db + other.level.error_db < LIMIT_DB - 3), balance)
 
 
 def _balance(channel: Channel, stretches: tuple[Cycles, ...]) -> Balance:
@@ -89,7 +99,7 @@ def _balance(channel: Channel, stretches: tuple[Cycles, ...]) -> Balance:
         orders = _orders(piece, channel)
         parts = split_cycles(piece, WINDOW_S)
         own = list(map(Window, parts, np.array_split(orders, len(parts))))
-        uneven = [window.level.exceeds(CLEAR_DB) for window in own]
+        uneven = [half_order_level(line_powers(window.orders), cylinders).exceeds(CLEAR_DB) for window in own]
         lasting = scipy.ndimage.binary_opening(uneven, np.ones(2))
         throughout = np.repeat(lasting, [len(part) for part in parts])
         misfired_s.append(piece.start_s[throughout | misfired_cycles(orders, cylinders, LIMIT_DB)])

@@ -11,7 +11,7 @@ from diag_core.indicators.registry import Indicator, Reading, Subject, measures
 from diag_core.indicators.steady_running import acoustic_channels, clean_samples, excerpts, microphones
 from diag_core.signals import Cycles
 from diag_core.signals.cylinder_patterns import Impact, band_powers, lone_impact
-from diag_core.signals.tones import RANGE_HZ, Tone, stray_tone
+from diag_core.signals.tones import Tone, stray_tone
 
 T = TypeVar("T")
 LOWEST_RATE_HZ = 4000.0
@@ -83,7 +83,7 @@ def _impact(subject: Subject, repeats: int) -> Heard[Impact]:
 
 def tone(subject: Subject) -> Heard[Tone]:
     channels = [
-        c for c in microphones(subject) if c.require_rate_hz() >= max(LOWEST_RATE_HZ, 4 * RANGE_HZ[0])
+        c for c in microphones(subject) if c.require_rate_hz() >= LOWEST_RATE_HZ
     ]
     if not channels:
         raise _too_slow()

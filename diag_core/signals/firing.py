@@ -19,6 +19,8 @@ HEARD_ERRORS = 3.0
 BURST_CYCLES = (4, 6, 9, 14, 20, 30, 50)
 """How many of the most uneven cycles are tried as the misfired ones."""
 BURST_ERRORS = 3.0
+ONE_LINE = 0.7
+"""A pattern with this much of its power in one order is no missing pulse."""
 CLICK_S = 0.003
 """Ignition pickup is shorter than this. An exhaust pulse is longer."""
 CLICK_SIGMAS = 4.5
@@ -130,8 +132,14 @@ def _shared_burst(orders: np.ndarray, cylinders: int, limit_db: float) -> tuple[
     for count in (count for count in BURST_CYCLES if count <= len(orders) // 2):
         powers[:, between] = line_powers(lines[ranked[:count]])
         level = half_order_level(powers, cylinders)
-        if level.exceeds(limit_db, BURST_ERRORS) and level.ratio - BURST_ERRORS * level.error > best:
-            best, pattern = level.ratio - BURST_ERRORS * level.error, lines[ranked[:count]].mean(axis=0)
+        sure, pattern = level.ratio - BURST_ERRORS * level.error, lines[ranked[:count]].mean(axis=0)
+        # A belt's line beats with an order's, and so swells it now and then. A missing pulse raises them all.
+        spread = np.abs(pattern).max() ** 2 < ONE_LINE * np.sum(np.abs(pattern) ** 2)
+        # Clipping and pickup leave a spike with a mean. Sound has none.
+        offset = orders[ranked[:count], 0].mean() - orders[quietest, 0].mean()
+        acoustic = abs(offset) < np.abs(pattern).mean() / 2
+        if spread and acoustic and sure > max(best, 10 ** (limit_db / 10)):
+            best = sure
             misfired = (lines @ (weights * pattern.conj())).real > np.abs(pattern) ** 2 @ weights / 2
     return best, misfired
 
