@@ -31,25 +31,12 @@ def check_sound(subject: Subject) -> Outcome:
     level, cycles = balance.level, subject.cycles
     values = {HALF_ORDER.key: level.db, "channel": balance.channel}
     summary = f"The half-order level is {level.db:.1f} dB, against a limit of {LIMIT_DB:g} dB."
-    steady = level.exceeds(LIMIT_DB)
-    if abs(level.db - LIMIT_DB) < MARGINAL_DB:
-        if (wobbles := _wobbles(subject)) is not None:
-            steady = wobbles
-            summary += f" That is close, and the crank {'slows once a cycle' if wobbles else 'turns evenly'}."
-        elif steady and balance.cylinders >= V_ENGINE:
-            steady = False
-            summary += " That is too close to call: a V engine's two banks seldom sound alike."
-    if len(balance.misfired_s) and np.nanmedian([one.db for one in balance.window_levels]) < LIMIT_DB:
-        steady = False
-
+    steady, why = _misfires_steadily(subject, balance)
+    summary += why
     findings = []
     if steady:
         cylinder = _cylinder(subject)
         message = f"{_named(cylinder)} misfires: the engine's beat limps in most or all cycles. {ADVICE}"
-        if balance.cylinders >= V_ENGINE and cylinder is None:
-            message += (
-                " A V engine heard from one side can sound so too, so record from the front to be sure."
-            )
         findings.append(Finding("misfire", "fault", message, values | {"intermittent": False}, cylinder))
     elif subject.record.rig and crank_order_level(balance.powers, balance.cylinders).exceeds(PAIR_LIMIT_DB):
         message = f"Two cylinders that fire a revolution apart misfire, as when they share a coil. {ADVICE}"
@@ -65,6 +52,24 @@ def check_sound(subject: Subject) -> Outcome:
         findings.append(Finding("misfire", "fault", message, values | found | when))
     pictures = _orders_picture(balance, cycles.engine.cycle_deg, steady), _windows_picture(balance, steady)
     return Outcome(summary, tuple(findings), pictures)
+
+
+def _misfires_steadily(subject: Subject, balance: Balance) -> tuple[bool, str]:
+    """Whether a cylinder misfires in most cycles, and the reason if the half-order level alone did not decide."""
+    level, has_banks = balance.level, balance.cylinders >= V_ENGINE
+    if len(balance.misfired_s) and np.nanmedian([one.db for one in balance.window_levels]) < LIMIT_DB:
+        return False, ""
+    if abs(level.db - LIMIT_DB) < MARGINAL_DB and (wobbles := _wobbles(subject)) is not None:
+        return (
+            wobbles,
+            f" That is close, and the crank {'slows once a cycle' if wobbles else 'turns evenly'}.",
+        )
+    if not level.exceeds(LIMIT_DB):
+        return False, " It is too uncertain to count: record for longer." * (level.db > LIMIT_DB)
+    # The banks change places after one revolution, so a difference between them has no even orders.
+    if has_banks and not crank_order_level(balance.powers, balance.cylinders).exceeds(LIMIT_DB):
+        return False, " But its pattern is that of a V engine heard from one side, and not that of a misfire."
+    return True, ""
 
 
 @checks("Misfire, from vibration", "misfire")
@@ -135,9 +140,7 @@ def _orders_picture(balance: Balance, cycle_deg: float, uneven: bool) -> Picture
 
 def _windows_picture(balance: Balance, steady: bool) -> Picture:
     middle_s = [np.mean(span_s(window.cycles)) for window in balance.windows]
-    series = [
-        Series("Every 2 s", middle_s, [one.db for one in balance.window_levels], "points", steady)
-    ]
+    series = [Series("Every 2 s", middle_s, [one.db for one in balance.window_levels], "points", steady)]
     if not steady and len(times_s := balance.misfired_s):
         series.append(Series("Misfired cycles", times_s, np.full(len(times_s), FLOOR_DB), "points", True))
     return Picture("Time (s)", "Half-order level (dB)", tuple(series), HALF_ORDER.ordinary, LIMIT_DB)

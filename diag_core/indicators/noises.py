@@ -82,9 +82,7 @@ def _impact(subject: Subject, repeats: int) -> Heard[Impact]:
 
 
 def tone(subject: Subject) -> Heard[Tone]:
-    channels = [
-        c for c in microphones(subject) if c.require_rate_hz() >= LOWEST_RATE_HZ
-    ]
+    channels = [c for c in microphones(subject) if c.require_rate_hz() >= LOWEST_RATE_HZ]
     if not channels:
         raise _too_slow()
     found = [

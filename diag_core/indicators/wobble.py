@@ -31,7 +31,9 @@ def idle_wobble(subject: Subject) -> Wobble:
     require_even_firing(subject.cycles.engine)
     idle = subject.analysis(steady_running).idle
     if idle.mean_rpm > FASTEST_RPM:
-        raise CrankscopeError("at this speed the flywheel hides a misfire", "Record at idle, or add a microphone")
+        raise CrankscopeError(
+            "at this speed the flywheel hides a misfire", "Record at idle, or add a microphone"
+        )
     by_channel: dict[str, list[np.ndarray]] = {}
     for one in subject.analysis(mean_envelopes):
         if abs(np.log(one.cycles.mean_rpm / idle.mean_rpm)) < np.log(NEAR_IDLE):

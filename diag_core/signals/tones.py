@@ -60,7 +60,9 @@ def stray_tone(cycles: Cycles, channel: Channel) -> Tone:
     line_hz = np.exp(np.arange(np.log(LOWEST_HZ), np.log(min(SQUEAL_HZ, top_hz)), np.log(LINE)))
     squeal_hz = SQUEAL_HZ * 2 ** np.arange(0, np.log2(top_hz / SQUEAL_HZ), 1 / 12)
     band_hz = np.r_[line_hz, squeal_hz]
-    ratios = np.r_[_tone_to_noise(power, whole, line_hz, size / rate_hz), _prominence(stray, squeal_hz, rate_hz)]
+    ratios = np.r_[
+        _tone_to_noise(power, whole, line_hz, size / rate_hz), _prominence(stray, squeal_hz, rate_hz)
+    ]
     band_db = 10 * np.log10(np.maximum(ratios, 0.1))
 
     best = int(band_db.argmax())
