@@ -83,6 +83,10 @@ class DamagedRecordError(CrankscopeError):
         self.args = (file,)
 
 
+class WheelMismatchError(CrankscopeError):
+    """A crank signal shows another wheel than the rig file gives, so the rig's speed would be wrong."""
+
+
 class DiskFullError(CrankscopeError):
     """The disk is full. A batch stops at this, where it would skip a bad file."""
 

@@ -28,6 +28,9 @@ WorkspaceOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 RigOption = Annotated[Path | None, typer.Option("--rig", metavar="FILE", help="The rig file.")]
+RpmOption = Annotated[
+    float | None, typer.Option("--rpm", help="With no rig: a rough speed, to choose where several fit.")
+]
 RequiredRigOption = Annotated[Path, typer.Option("--rig", metavar="FILE", help="The rig file.")]
 RecordArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A record.")]
 ReportOption = Annotated[Path | None, typer.Option("--report", metavar="FILE", help="Write an HTML report.")]

@@ -12,6 +12,7 @@ from diag_core.commands.common import (
     JsonOption,
     RecordArgument,
     RigOption,
+    RpmOption,
     WorkspaceOption,
     check_output,
     progress_bar,
@@ -27,27 +28,42 @@ MAX_ROWS = 40
 def inspect(
     file: RecordArgument,
     rig: RigOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the proposed rig file.")] = None,
+    cylinders: Annotated[int | None, typer.Option(metavar="N", help="For the proposed rig.")] = None,
+    rpm: RpmOption = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """List a file's channels and check their quality. With no rig, suggest each channel's role."""
-    from diag_core.quality import check_record, suggest_channels
+    """List a file's channels and check their quality. With no rig, propose one."""
+    from diag_core.engine import save_rig
+    from diag_core.quality import check_record, check_wheel, suggest_channels
+    from diag_core.quality.propose import rig_of
     from diag_core.quality.wording import count
     from diag_core.records import read_record
 
+    if rig and (out, cylinders, rpm) != (None, None, None):
+        raise CrankscopeError("--out, --cylinders and --rpm are for proposing a rig", "Leave out --rig")
+    check_output(out, file)
     with progress_bar() as progress:
         record = read_record(file, rig, part(progress, 0, 0.7))
-        findings = check_record(record, part(progress, 0.7, 1))
+        findings = check_record(record, part(progress, 0.7, 0.9))
+        findings = check_wheel(record, part(progress, 0.9, 1)) + findings
     channels: list[dict[str, object]] = [
         {"name": c.key, "unit": c.unit, "role": c.role, "rate_hz": c.rate_hz, "samples": len(c)}
         for c in record.channels
     ]
-    proposed = []
-    if rig is None:
-        for row, suggestion in zip(channels, suggest_channels(record), strict=True):
-            row.update(suggested_role=suggestion.role, reason=suggestion.reason)
-            if suggestion.spec:
-                proposed.append(suggestion.spec.model_dump(mode="json", exclude_defaults=True))
+    suggestions, notes = [] if rig else suggest_channels(record, rpm), []
+    for row, suggestion in zip(channels, suggestions, strict=False):
+        row.update(suggested_role=suggestion.role, reason=suggestion.reason)
+    proposed = [s.spec.model_dump(mode="json", exclude_defaults=True) for s in suggestions if s.spec]
+    readings = [
+        {"rpm": r.rpm, "wheel": r.wheel} for s in suggestions for r in s.readings if record.duration_s
+    ]
+    if out is not None:
+        written = rig_of(record, suggestions, cylinders, rpm)
+        save_rig(written, out)
+        guessed = " Check cylinders in it, which is a guess." * (cylinders is None)
+        notes.append(f"Wrote {out} for a {written.engine.cylinders}-cylinder engine, with no TDC.{guessed}")
 
     signals = sum(channel.role not in ("time", "angle") for channel in record.channels)
     length = f" of {record.duration_s:.4g} s" if record.duration_s else ""
@@ -59,11 +75,13 @@ def inspect(
             "channels": channels,
             "findings": [asdict(finding) for finding in findings],
             "proposed_channels": proposed,
+            "readings": readings,
         },
         as_json,
         answer=f"{file.name} holds {count(signals, 'simulated signal' if record.simulated else 'signal')}"
         f"{length}. The checks have {count(len(findings), 'finding') if findings else 'no findings'}.",
         tables=[channels, [{"finding": finding.kind, "detail": finding.message} for finding in findings]],
+        notes=notes,
     )
 
 

@@ -12,6 +12,8 @@ from diag_core.commands.common import (
     RecordArgument,
     ReportOption,
     RequiredRigOption,
+    RigOption,
+    RpmOption,
     WorkspaceOption,
     check_output,
     progress_bar,
@@ -42,7 +44,7 @@ AnchorRigOption = Annotated[
 
 def chosen_anchor(
     file: Path,
-    rig: Path,
+    rig: Path | None,
     mark: tuple[float | None, str | None, int | None],
     anchor_to: Path | None,
     anchor_rig: Path | None,
@@ -66,7 +68,8 @@ def chosen_anchor(
 
 def align(
     file: RecordArgument,
-    rig: RequiredRigOption,
+    rig: RigOption = None,
+    rpm: RpmOption = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the cycles as NPZ.")] = None,
     points: Annotated[int, typer.Option(metavar="N", help="Angles a cycle.")] = 5120,
     mark_deg: MarkDegOption = None,
@@ -77,7 +80,7 @@ def align(
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Cut a record into cycles and put its channels in crank angle."""
+    """Cut a record into cycles and put its channels in crank angle. With no rig, learn the wheel."""
     from diag_core import signals
     from diag_core.records import read_record
 
@@ -87,7 +90,7 @@ def align(
         anchor = chosen_anchor(file, rig, mark, anchor_to, anchor_rig, part(progress, 0, 0))
         record = read_record(file, rig, part(progress, 0, 0.2))
         cycles = signals.align(
-            record, points=points, anchor=anchor, progress=part(progress, 0.2, 0.5 if out else 1)
+            record, points=points, anchor=anchor, rpm=rpm, progress=part(progress, 0.2, 0.5 if out else 1)
         )
         if out is not None:
             signals.save_cycles(cycles, out, part(progress, 0.5, 1))

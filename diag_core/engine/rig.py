@@ -133,6 +133,16 @@ class ChannelSpec(Table):
         return self.name or f"column_{self.cycle_columns[0] if self.cycle_columns else self.column}"
 
     @property
+    def positions(self) -> int:
+        """A crank or cam wheel's teeth in one turn, with any missing ones. 1 where the rig gives none."""
+        return self.teeth or len(self.tooth_angles_deg or (0,))
+
+    @property
+    def has_mark(self) -> bool:
+        """Whether a crank signal has a tooth that stands out, from which TDC can be measured."""
+        return bool(self.teeth == 1 or self.missing or self.missing_at or self.tooth_angles_deg)
+
+    @property
     def delay_s(self) -> float | None:
         """Travel time from the engine to the sensor, or None where the rig gives none."""
         if self.distance_m is not None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from diag_core.engine import Engine
+from diag_core.errors import CrankscopeError, WheelMismatchError
 from diag_core.progress import Progress, part, silent
 from diag_core.quality.findings import MAX_PLACES, Finding, Place, finding_at, gather, merge
 from diag_core.quality.roles import likely_role
@@ -12,6 +13,8 @@ from diag_core.quality.settings import SETTINGS
 from diag_core.quality.wheels import pattern_of
 from diag_core.records import Channel, Record
 from diag_core.records.record import Samples
+from diag_core.signals.crank import Wheel, decode_crank, resolve_phase
+from diag_core.signals.crank.decoding import spec_of
 from diag_core.signals.hum import detect_hum
 
 
@@ -87,12 +90,43 @@ def _uneven(channel: Channel, time_s: Samples) -> list[Finding]:
     ]
 
 
+def check_wheel(record: Record, progress: Progress = silent) -> list[Finding]:
+    """Check a rig's crank wheel against the record's own signals.
+
+    It decodes the whole crank signal, so `check_record` leaves it out.
+
+    Parameters
+    ----------
+    record
+        With the rig to check.
+    progress
+        Called with the fraction done and a message.
+
+    Returns
+    -------
+    list of Finding
+        One of kind ``wheel`` if the crank signal, an index, a cam or pressure contradicts the rig's teeth.
+        `align` refuses such a record. A dead or noisy channel contradicts nothing.
+    """
+    cranks = record.with_role("crank")
+    if not cranks or record.in_angle:
+        return []
+    try:
+        resolve_phase(record, decode_crank(cranks, record.engine, progress))
+    except WheelMismatchError as error:
+        key = max(cranks, key=lambda channel: spec_of(channel).positions).key
+        return [Finding("wheel", key, values={"cause": error.cause, "remedy": error.remedy})]
+    except CrankscopeError:
+        pass
+    return []
+
+
 def _wrong_rate(record: Record) -> list[Finding]:
     """A finding where, at the record's sample rate, the engine would run outside its ``rpm_range``."""
     if record.rig is None or record.engine.rpm_range is None:
         return []
     low, high = record.engine.rpm_range
-    cranks = sorted(record.with_role("crank"), key=lambda channel: (channel.spec and channel.spec.teeth) or 0)
+    cranks = sorted(record.with_role("crank"), key=lambda channel: spec_of(channel).positions)
     for channel in cranks or record.with_role("pressure", "vibration", "sound")[:2]:
         if channel.rate_hz is None:
             continue
@@ -107,9 +141,8 @@ def _wrong_rate(record: Record) -> list[Finding]:
 
 
 def _crank_rpm(channel: Channel) -> float | None:
-    guess = pattern_of(channel)
-    teeth = channel.spec and channel.spec.teeth
-    return 60 * guess.pulse_rate_hz / teeth if guess and teeth else None
+    pattern, wheel = pattern_of(channel), Wheel.of(spec_of(channel))
+    return pattern and pattern.repeat_hz * len(pattern.pitches) / len(wheel) * wheel.repeat_deg / 6
 
 
 def _sensed_rpm(channel: Channel, engine: Engine, low_rpm: float, high_rpm: float) -> float | None:

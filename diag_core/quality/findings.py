@@ -20,6 +20,7 @@ Kind = (
         "mains_hum",
         "rate",
         "no_rate",
+        "wheel",
         "shortcut",
         "overlap",
     ]
@@ -28,7 +29,7 @@ Kind = (
 
 Severity = Literal["error", "warning", "info"]
 _SEVERITIES: dict[Kind, Severity] = {
-    **dict.fromkeys(("dead", "no_rate", "rate", "unscaled"), "error"),
+    **dict.fromkeys(("dead", "no_rate", "rate", "wheel", "unscaled"), "error"),
     **dict.fromkeys(("overlap", *HARMLESS), "info"),
 }
 

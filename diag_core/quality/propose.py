@@ -1,25 +1,31 @@
 """The channels of a rig, proposed from a record that has none. A table in crank angle is recognised too."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from diag_core.engine import ChannelSpec, Role, wrap_deg
+from diag_core.engine import ChannelSpec, Rig, Role, wrap_deg
+from diag_core.errors import AmbiguousSpeedError, CrankscopeError, check_range
 from diag_core.quality.roles import EXCERPT, Guess, guess_role, valve_named, words_of
 from diag_core.quality.settings import SETTINGS
-from diag_core.quality.wheels import NOMINAL_RATE_HZ, name_pulses, pattern_of
+from diag_core.quality.wheels import NOMINAL_RATE_HZ, Pulses, Reading, hint_of, pattern_of, read_pulses
 from diag_core.records import Channel, Record
 from diag_core.records.samples import excerpts
 from diag_core.records.units import factor
+from diag_core.signals.crank.pulses import is_tooth_log
 
 AUDIO = re.compile(
     r"\.(wave?|w64|rf64|bwf|flac|aiff?|ogg|opus|mp3|m4a|aac|mp4|mov|3gp|webm|mkv)", re.IGNORECASE
 )
 MAX_ROWS = 2**17
 MIN_CYCLE_COLUMNS = 3
+USUAL_CYLINDERS = 4
+SAME_SPEED = 1.3
+"""A speed that the user gives chooses a reading within this ratio of it."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,8 @@ class Suggestion:
     """Its table for the rig. None for a channel to leave out, for one that an earlier table's
     ``cycle_columns`` covers, and for a crank signal whose teeth only the user can give."""
     reason: str
+    readings: tuple[Reading, ...] = ()
+    """For the leading pulse train: how it can be read. More than one is a question for the user."""
 
 
 def propose_channels(record: Record) -> list[ChannelSpec]:
@@ -68,12 +76,79 @@ def propose_channels(record: Record) -> list[ChannelSpec]:
     return [suggestion.spec for suggestion in suggest_channels(record) if suggestion.spec]
 
 
-def suggest_channels(record: Record) -> list[Suggestion]:
-    """A suggestion for each of a record's channels, in order. No TDC is ever guessed for a crank signal."""
+def propose_rig(record: Record, cylinders: int | None = None, rpm: float | None = None) -> Rig:
+    """Propose a whole rig: each channel's role, and the crank and cam wheels as their signals show them.
+
+    Parameters
+    ----------
+    record
+        Any rig that it has is ignored.
+    cylinders
+        By default the number that a crank signal's speed ripple shows, and otherwise four.
+    rpm
+        A rough speed, which chooses between readings where several fit.
+
+    Returns
+    -------
+    Rig
+        With no TDC, which no crank signal shows.
+
+    Raises
+    ------
+    AmbiguousSpeedError
+        If the pulses fit several speeds, as one pulse that may be a cam or an index does.
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> from diag_core.quality import propose_rig
+    >>> rig = propose_rig(cs.read("healthy.flac"), cylinders=6)
+    >>> [spec.teeth for spec in rig.channel if spec.role == "crank"]
+    [360, 1]
+    """
+    return rig_of(record, suggest_channels(record, rpm), cylinders, rpm)
+
+
+def rig_of(
+    record: Record, suggestions: list[Suggestion], cylinders: int | None = None, rpm: float | None = None
+) -> Rig:
+    """The rig that some suggestions make, or the question that they leave open."""
+    lead = next((suggestion for suggestion in suggestions if suggestion.readings), None)
+    if lead and len(lead.readings) > 1:
+        if record.duration_s is None:
+            record.channel(lead.key).require_rate_hz()
+        raise AmbiguousSpeedError(
+            f"'{lead.key}' fits more than one speed: {_choices(lead.readings, True)}",
+            "Say which with a rough speed (--rpm), or give the wheel's teeth in a rig file",
+            record.name,
+            rpm=tuple(reading.rpm for reading in lead.readings),
+        )
+    specs = [suggestion.spec for suggestion in suggestions if suggestion.spec]
+    shown = lead.readings[0].cylinders if lead else None
+    named = max((spec.cylinder or 1 for spec in specs), default=1)
+    engine = {
+        "cylinders": max(shown or USUAL_CYLINDERS, named) if cylinders is None else cylinders,
+        "strokes": lead.readings[0].strokes if lead else 4,
+        "rpm_range": (rpm / SAME_SPEED, rpm * SAME_SPEED) if rpm and not lead else None,
+    }
+    return Rig.parse({"engine": engine, "channel": specs})
+
+
+def _choices(readings: Sequence[Reading], clocked: bool) -> str:
+    return ", or ".join(f"{reading.rpm:,.0f} rpm as " * clocked + reading.wheel for reading in readings)
+
+
+def suggest_channels(record: Record, rpm: float | None = None) -> list[Suggestion]:
+    """A suggestion for each of a record's channels, in order. No TDC is ever guessed for a crank signal.
+
+    A rough ``rpm`` chooses between readings of the pulses, where several fit.
+    """
+    if rpm is not None:
+        check_range("rpm", rpm, 1, 1e6)
     record = record.without_rig or record
     guesses = {channel: guess_role(channel) for channel in record.channels}
     table = _angle_table(guesses)
-    found = _from_table(table) if table else _from_pulses(guesses)
+    found = _from_table(table) if table else _from_pulses(guesses, rpm)
     in_audio = bool(AUDIO.fullmatch(PurePath(record.name).suffix))
     return [
         found.get(channel) or _from_guess(channel, guess, in_audio, len(guesses) == 1)
@@ -83,7 +158,7 @@ def suggest_channels(record: Record) -> list[Suggestion]:
 
 def _suggest(channel: Channel, role: Role | None, reason: str, **keys: Any) -> Suggestion:
     spec = None
-    if role and (role != "crank" or "teeth" in keys):
+    if role and (role != "crank" or "teeth" in keys or "tooth_angles_deg" in keys):
         unnamed = channel.key == f"column_{channel.column}"
         place = {"column": channel.column} if unnamed else {"name": channel.key}
         spec = ChannelSpec.parse({**({} if "cycle_columns" in keys else place), "role": role, **keys})
@@ -94,6 +169,8 @@ def _from_guess(channel: Channel, guess: Guess, in_audio: bool, alone: bool) -> 
     role, reason = guess.role, guess.reason
     if channel.role == "time":
         return _suggest(channel, "time", reason if role == "time" else "it rises as a clock does")
+    if _is_logged_value(channel) and role in ("crank", "cam", "vibration"):
+        return _suggest(channel, None, "it is a value logged at each edge, and no signal")
     if role == "time":
         return _suggest(channel, None, "it is a time, but not the one that gives the rate")
     if role == "vibration" and not guess.from_name:
@@ -110,6 +187,17 @@ def _from_guess(channel: Channel, guess: Guess, in_audio: bool, alone: bool) -> 
     if role and (cylinder := re.search(named, " ".join(words_of(channel.key)))) and int(cylinder[1]):
         keys["cylinder"] = int(cylinder[1])
     return _suggest(channel, role, reason, **keys)
+
+
+def _is_logged_value(channel: Channel) -> bool:
+    """Whether it has a row for each edge, but is not a level: a time between teeth, for one."""
+    if not _lists_edges(channel):
+        return False
+    return "time" in words_of(channel.key) or len(np.unique(channel.read(0, EXCERPT))) > 2
+
+
+def _lists_edges(channel: Channel) -> bool:
+    return (channel.rate_hz is None and channel.time_s is not None) or is_tooth_log(channel)
 
 
 def _has_impacts(channel: Channel) -> bool:
@@ -145,28 +233,65 @@ def _from_table(table: _AngleTable) -> dict[Channel, Suggestion]:
     return found
 
 
-def _from_pulses(guesses: dict[Channel, Guess]) -> dict[Channel, Suggestion]:
+def _from_pulses(guesses: dict[Channel, Guess], rpm: float | None) -> dict[Channel, Suggestion]:
     """The crank and cam signals. One that is neither named so nor square needs a gap or a pulse's swing."""
     patterns = {}
+    has_levels = any(guess.shape == "pulses" and not is_tooth_log(c) for c, guess in guesses.items())
     for channel, guess in guesses.items():
-        if guess.role in ("crank", "cam"):
+        if is_tooth_log(channel):
+            if not has_levels:  # beside levels, such a column times every edge of every channel
+                patterns[channel] = pattern_of(channel)
+        elif _is_logged_value(channel):
+            continue
+        elif guess.role in ("crank", "cam"):
             patterns[channel] = pattern_of(channel)
         elif guess.shape in ("oscillation", "humps") and (guess.role == "speed" or not guess.from_name):
             pattern = pattern_of(channel)
-            if pattern and (pattern.teeth or _swings_like_pulses(channel)):
+            if pattern and (
+                (pattern.has_mark and pattern.wheel(360).is_regular) or _swings_like_pulses(channel)
+            ):
                 patterns[channel] = pattern
-    cams = {channel for channel in patterns if guesses[channel].role == "cam"}
-    sensors = [
-        channel
-        for role in ("pressure", "vibration", "sound")
-        for channel, guess in guesses.items()
-        if guess.role == role and channel not in patterns
-    ]
-    return {
-        channel: _suggest(
-            channel, role, reason, **keys, edges=channel.rate_hz is None and channel.time_s is not None
+    pressures = [c for c, guess in guesses.items() if guess.role == "pressure" and c not in patterns]
+    readings = read_pulses(patterns, pressures)
+    if rpm is not None and readings:
+        readings = [_nearest(readings, rpm)]
+    named = {channel: _unread(channel) for channel in patterns} | (readings[0].channels if readings else {})
+    found = {
+        channel: _suggest(channel, role, reason, **keys, edges=_lists_edges(channel))
+        for channel, (role, keys, reason) in named.items()
+    }
+    if readings:
+        lead = next(iter(readings[0].channels))
+        if len(readings) > 1:
+            found |= _left_open(readings, found)
+        found[lead] = replace(found[lead], readings=tuple(readings))
+    return found
+
+
+def _unread(channel: Channel) -> Pulses:
+    if hint_of(channel) == "cam":
+        return Pulses("cam", {}, "its name says that it is a cam signal")
+    return Pulses(None, {}, "it shows no regular pattern of teeth; if it is a crank or cam signal, say so")
+
+
+def _nearest(readings: list[Reading], rpm: float) -> Reading:
+    nearest = min(readings, key=lambda reading: abs(np.log(reading.rpm / rpm)))
+    if len(readings) > 1 and not 1 / SAME_SPEED < rpm / nearest.rpm < SAME_SPEED:
+        raise CrankscopeError(
+            f"the pulses fit {_choices(readings, True)}, and none of these is near {rpm:g} rpm",
+            "Give one of those speeds, or the wheel's teeth in a rig file",
         )
-        for channel, (role, keys, reason) in name_pulses(patterns, cams, sensors).items()
+    return nearest
+
+
+def _left_open(readings: list[Reading], found: dict[Channel, Suggestion]) -> dict[Channel, Suggestion]:
+    """Suggestions with no table for the channels on which the readings differ."""
+    lead, *others = readings[0].channels
+    question = f"Say which it is: {_choices(readings, lead.duration_s is not None)}."
+    return {lead: replace(found[lead], spec=None, reason=question)} | {
+        channel: replace(found[channel], spec=None, reason=f"It depends on what '{lead.key}' is.")
+        for channel in others
+        if any(reading.channels[channel][:2] != readings[0].channels[channel][:2] for reading in readings)
     }
 
 

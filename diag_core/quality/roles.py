@@ -18,12 +18,13 @@ EXCERPT = 2**17
 _NAMES: dict[Role | None, str] = {
     "injection": r"inj|injection|injector|needle",
     None: r"oil|turbo\w*|fan|dyno|fuel|rail|boost|map|manifold|plenum|coolant|ambient|baro\w*|temp|temperat\w*|"
-    r"torque|throttle|lambda|current|battery|inj\w*|vehicle|crankcase|gps|sample|samples|sequence|counter",
+    r"torque|throttle|lambda|battery|inj\w*|vehicle|crankcase|gps|sample|samples|sequence|counter",
     "time": r"time|timestamps?|t|zeit|tempo|seconds",
     "vibration": r"vib\w*|acc|accel\w*|knock|beschl\w*",
     "sound": r"sound|mic|micro\w*|mikro\w*|audio|acoustic\w*|spl|noise",
     "pressure": r"press\w*|p|pcyl|pzyl|\w*druck",
     "ignition": r"ign|ignition|spark|z(ü|ue)nd\w*",
+    "current": r"current|amps",
     "angle": r"angle|cad|ca|theta|\w*winkel",
     "cam": r"cam|camshaft|cmp|nocken\w*",
     "valve_lift": r"lift|\w*hub",
@@ -32,9 +33,10 @@ _NAMES: dict[Role | None, str] = {
     "speed": r"speed|rpm|drehzahl",
 }
 _UNITS: dict[Role | None, str] = {
-    None: r"°[cf]|deg[cf]|k|%|n.?m|a|ma|km/h|mph|kw",
+    None: r"°[cf]|deg[cf]|k|%|n.?m|ma|km/h|mph|kw",
     "vibration": r"g|gs|mm/s|m/s(\^?2|²|\*\*2|/s)",
     "sound": r"pa",
+    "current": r"a",
 }
 _QUANTITIES: dict[Role, str] = {"time": "s", "angle": "deg", "pressure": "bar", "speed": "rpm"}
 _SHAPES: dict[Shape, tuple[Role | None, str]] = {

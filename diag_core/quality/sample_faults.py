@@ -170,7 +170,7 @@ def _flat_runs(raw: np.ndarray, first: int, since: int, last: bool) -> tuple[lis
 
 def _can_go_flat(channel: Channel, role: Role | None) -> bool:
     """Whether a flat run can be a fault. It cannot between far-spaced pulses, or in a list of edges."""
-    teeth = (channel.spec and channel.spec.teeth) or 0
+    teeth = channel.spec.positions if channel.spec else 0
     return role not in ("crank", "cam") or (
         role == "crank" and teeth >= SETTINGS.min_wheel_teeth and bool(channel.rate_hz)
     )

@@ -52,12 +52,17 @@ class CheckSettings:
     """What reaches a microphone is seldom both so peaky and so high."""
     same_peak_deg: float = 30.0
     """Cycles of one cylinder peak this close together. Different cylinders do not."""
-    fastest_turn_hz: float = 200.0
-    """12,000 rpm. Faster pulses are teeth, and not revolutions."""
-    max_cam_teeth: int = 12
-    """A cam wheel has a few teeth, and a crank wheel dozens."""
-    ratio_tolerance: float = 0.03
-    """Two pulse rates are measured over slightly different stretches, so their ratio is whole to within this."""
+    engine_rpm: tuple[float, float] = (50.0, 12_000.0)
+    """From slow cranking to a motorcycle's limit. Of several readings, those outside are not offered."""
+    most_readings: int = 4
+    max_cam_teeth: int = 9
+    """A pattern of more teeth is a crank wheel's, unless it is a known distributor's."""
+    max_distributor_teeth: int = 25
+    """A finer wheel does not fit on a camshaft."""
+    ratio_tolerance: float = 0.02
+    """The part of a cycle by which a cam's edge may wander."""
+    firing_ripple: float = 0.02
+    """The part by which the speed must swing for its ripple to count the compressions."""
 
     # Shortcuts to the label
     folds: int = 10

@@ -120,6 +120,10 @@ def _no_rate(_: "Finding", channels: list[str] | None) -> str:
     )
 
 
+def _wheel(finding: "Finding", cause: str, remedy: str) -> str:
+    return f"{cause[0].upper()}{cause[1:]}. {remedy}."
+
+
 def _shortcut(finding: "Finding", clue: str, accuracy: float, chance: float, f1: dict[str, float]) -> str:
     name, advice = _CLUES[clue]
     subject = f"{name} of the {finding.channel}" if finding.channel else name
@@ -144,6 +148,7 @@ _SENTENCES: dict[str, Callable[..., str]] = {
     "mains_hum": _mains_hum,
     "rate": _rate,
     "no_rate": _no_rate,
+    "wheel": _wheel,
     "shortcut": _shortcut,
     "overlap": _overlap,
 }

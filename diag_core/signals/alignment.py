@@ -3,14 +3,16 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 
 from diag_core.cache import Arrays, cached
-from diag_core.engine import SPEED_OF_SOUND_M_S
+from diag_core.engine import SPEED_OF_SOUND_M_S, Engine
 from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.records.record import Channel, Record
+from diag_core.records.rig_mapping import with_rig
 from diag_core.records.samples import slices
 from diag_core.signals.anchor import Anchor, anchor_cycles
 from diag_core.signals.angle_table import clock_table
@@ -22,8 +24,9 @@ from diag_core.signals.crank import (
     resolve_phase,
     with_flywheel,
 )
-from diag_core.signals.crank.decoding import CHECK_WIRING, MAX_RPM
 from diag_core.signals.crank.pulses import SLOWEST_RPM, resolution_s, sample_times_s
+from diag_core.signals.crank.rig_check import CHECK_WIRING
+from diag_core.signals.crank.runs import MAX_RPM
 from diag_core.signals.cycles import MEASURED_ROLES, POINTS, Cycles, cut_cycles
 
 SPEED_AGREES = 0.03
@@ -52,6 +55,7 @@ def align(
     points: int = POINTS,
     anchor: Anchor | None = None,
     flywheel: bool = True,
+    rpm: float | None = None,
     progress: Progress = silent,
 ) -> Cycles:
     """Cut a record into working cycles on a common grid of crank angles.
@@ -63,13 +67,16 @@ def align(
     Parameters
     ----------
     record : Record
-        A record that was read with a rig, so that its channels have roles.
+        Its rig gives the channels their roles. With no rig, the roles and the wheel are learned from the signals,
+        and the result's ``record`` has the rig that was proposed.
     points : int
         Angles in each cycle, from 16 to 1,000,000.
     anchor : Mark or Cycles, optional
         Makes relative angles absolute. See `anchor_cycles`.
     flywheel : bool
         For a single cylinder with one pulse a revolution, work out the speed between the pulses from its pressure.
+    rpm : float, optional
+        With no rig: a rough speed, which answers an `AmbiguousSpeedError`.
     progress : callable, optional
         Called with the fraction done and a message.
 
@@ -80,6 +87,8 @@ def align(
 
     Raises
     ------
+    AmbiguousSpeedError
+        If the signals fit several speeds. Its ``rpm`` holds them.
     CrankscopeError
         If no channel gives the angle, or the record holds no whole cycle.
 
@@ -93,6 +102,10 @@ def align(
     True
     """
     with about(record.name):
+        notes: list[str] = []
+        proposed = record.rig is None
+        if proposed:
+            record, notes = _with_proposed_rig(record, rpm)
         if record.in_angle:
             record, track = clock_table(record)
         else:
@@ -100,17 +113,43 @@ def align(
             for channel in sensors:
                 if channel.time_s is None:
                     channel.require_rate_hz()
-            track = _cached_track(record, flywheel, lambda: _track(record, flywheel, part(progress, 0, 0.8)))
+            known = None if proposed and rpm is None else record.engine
+            compute = partial(_track, record, known, flywheel, part(progress, 0, 0.8))
+            track = _cached_track(record, (flywheel, known is None), compute)
             for n, channel in enumerate(sensors):
                 step = part(progress, 0.8 + 0.2 * n / len(sensors), 0.8 + 0.2 * (n + 1) / len(sensors))
                 track = replace(track, gaps=(*track.gaps, *_missing_samples(channel, step)))
-        cycles = cut_cycles(record, track, points)
+        if proposed and record.rig:
+            engine = record.engine.changed(cylinders=track.cylinders or record.engine.cylinders)
+            record = replace(record, rig=record.rig.changed(engine=engine))
+            notes.append(
+                f"With no rig, the engine is taken as a {engine.cylinders}-cylinder {engine.strokes}-stroke."
+            )
+        cycles = cut_cycles(record, _from_first_tooth(track, record.engine.cycle_deg), points)
         if anchor is not None:
             cycles = anchor_cycles(cycles, anchor)
-        return replace(cycles, track=cycles.track.with_notes(*_warnings(cycles)))
+        return replace(cycles, track=cycles.track.with_notes(*notes, *_warnings(cycles)))
 
 
-def _track(record: Record, flywheel: bool, progress: Progress) -> AngleTrack:
+def _with_proposed_rig(record: Record, rpm: float | None) -> tuple[Record, list[str]]:
+    """The record with the rig that its signals suggest, and notes that say what was assumed."""
+    from diag_core.quality.propose import rig_of, suggest_channels
+
+    suggestions = suggest_channels(record, rpm)
+    notes = [f"'{s.key}' is taken as the {s.role} signal. {s.reason}" for s in suggestions if s.readings]
+    return with_rig(record, rig_of(record, suggestions, rpm=rpm)), notes
+
+
+def _from_first_tooth(track: AngleTrack, cycle_deg: float) -> AngleTrack:
+    """A short track of relative angles, moved to start at 0 if no whole cycle would fit in it otherwise."""
+    first, last = track.angle_deg[[0, -1]] / cycle_deg
+    if track.absolute or np.floor(last + 1e-9) > np.ceil(first - 1e-9):
+        return track
+    return replace(track, angle_deg=track.angle_deg - track.angle_deg[0])
+
+
+def _track(record: Record, known: Engine | None, flywheel: bool, progress: Progress) -> AngleTrack:
+    """The track from the best reference. ``known`` is the engine, unless the rig is only a proposal."""
     engine = record.engine
     if cranks := record.with_role("crank"):
         crank = decode_crank(cranks, engine, part(progress, 0, 0.8))
@@ -123,36 +162,28 @@ def _track(record: Record, flywheel: bool, progress: Progress) -> AngleTrack:
     if speeds := record.with_role("speed"):
         integral = _integrate_speed(speeds[0], part(progress, 0, 0.2))
         try:
-            return _speed_or_sensor_track(integral, _track_sensors(record, part(progress, 0.2, 1)))
+            return _speed_or_sensor_track(integral, _track_sensors(record, known, part(progress, 0.2, 1)))
         except CrankscopeError:
             return integral
-    return _track_sensors(record, progress)
+    return _track_sensors(record, known, progress)
 
 
-def _track_sensors(record: Record, progress: Progress) -> AngleTrack:
-    """The track from the first sensor that gives one."""
-    errors = []
-    for channel in record.with_role("pressure", "vibration", "sound"):
-        try:
-            return _track_sensor(record, channel, progress)
-        except CrankscopeError as error:
-            errors.append(error)
-    raise (
-        errors[-1]
-        if errors
-        else MissingSettingError(
-            "the rig file lists no channel that shows the crank's angle",
-            "Give one the role crank, cam, speed, angle, pressure, vibration or sound",
-        )
+def _track_sensors(record: Record, known: Engine | None, progress: Progress) -> AngleTrack:
+    """The track from the first pressure channel that gives one, or else from vibration and sound together."""
+    error: CrankscopeError = MissingSettingError(
+        f"{'the rig file lists' if known else 'the record has'} no channel that shows the crank's angle",
+        "Give one the role crank, cam, speed, angle, pressure, vibration or sound in a rig file",
     )
+    for channel in record.with_role("pressure"):
+        try:
+            return resolve_phase(record, decode_pressure(channel, record.engine, progress))
+        except CrankscopeError as refusal:
+            error = refusal
+    if sensors := record.with_role("vibration", "sound"):
+        from diag_core.signals.tacholess import track_tacholess
 
-
-def _track_sensor(record: Record, channel: Channel, progress: Progress) -> AngleTrack:
-    if channel.role == "pressure":
-        return resolve_phase(record, decode_pressure(channel, record.engine, progress))
-    from diag_core.signals.tacholess import track_tacholess
-
-    return track_tacholess(channel, record.engine, progress)
+        return track_tacholess(sensors, known, progress)
+    raise error
 
 
 def _speed_or_sensor_track(integral: AngleTrack, sensed: AngleTrack) -> AngleTrack:

@@ -9,8 +9,9 @@ from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel, Record
 from diag_core.records.time_axis import elapsed_s
 from diag_core.signals.angle_track import AngleReference, AngleTrack
-from diag_core.signals.crank.decoding import DecodedCrank, Run, spec_of
+from diag_core.signals.crank.decoding import DecodedCrank, spec_of
 from diag_core.signals.crank.phase_references import firing_tdc_deg, pressure_reference, resolve_phase
+from diag_core.signals.crank.runs import Run
 
 STAND_IN_RPM = 1000.0
 """Orders the samples of a table that has no speed. No result shows it."""

@@ -18,6 +18,7 @@ class AngleReference(StrEnum):
     TABLE = "angle table"
     ENCODER = "encoder"
     WHEEL = "missing-tooth wheel"
+    PATTERN = "toothed wheel"
     PULSE = "once-a-revolution pulse"
     CAM = "cam"
     SPEED = "speed"

@@ -118,7 +118,7 @@ def cylinder_contributions(cycles: Cycles) -> Contributions:
 def _tooth_pitch_deg(cycles: Cycles) -> float:
     """The finest crank signal's pitch. Any other reference gives a speed that is only interpolated."""
     engine = cycles.engine
-    teeth = max((c.spec.teeth or 0 for c in cycles.record.with_role("crank") if c.spec), default=0)
+    teeth = max((c.spec.positions for c in cycles.record.with_role("crank") if c.spec), default=0)
     needed = int(np.ceil(TEETH_A_FIRING * max(engine.cylinders * 360 / engine.cycle_deg, 2)))
     if teeth < needed or not cycles.track.clocked:
         raise MissingSettingError(

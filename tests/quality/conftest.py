@@ -19,7 +19,7 @@ def simulated():
             rpm=rpm,
             seconds=3,
             rate_hz=25_600,
-            channels=CHANNELS,
+            channels=tuple(key for key in CHANNELS if key != "current"),
             encoder_teeth=120,
             seed=seed,
         )

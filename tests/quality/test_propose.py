@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from diag_core.engine import Engine, Rig
-from diag_core.quality import propose_channels, suggest_channels
+from diag_core.quality import propose_channels, propose_rig, suggest_channels
 from diag_core.records import Channel, Record, read_record, with_rig
 from diag_core.signals import align
 
@@ -79,7 +79,15 @@ def test_a_simulated_rig_is_recovered_from_shapes_alone(simulated, bare, preset,
 
 def test_an_encoders_teeth_come_from_its_index_or_the_cycle_and_are_never_made_up(simulated, bare):
     encoder, index, pressure = (simulated().channel(key).read() for key in ("encoder", "index", "pressure"))
-    assert [spec.teeth for spec in propose_channels(bare(encoder, index, rate_hz=None))] == [120, 1]
+    pair = bare(encoder, index, rate_hz=25_600)
+    assert propose_channels(pair) == []  # the pulse may be an index or a cam
+    as_index, as_cam = suggest_channels(pair)[0].readings
+    assert as_cam.rpm == pytest.approx(2 * as_index.rpm)
+    assert [spec.teeth for spec in propose_rig(pair, rpm=as_index.rpm).channel] == [120, 1]
+    assert [(s.role, s.teeth) for s in propose_rig(pair, rpm=as_cam.rpm).channel] == [
+        ("crank", 60),
+        ("cam", None),
+    ]
     assert propose_channels(bare(encoder, pressure, rate_hz=25_600))[0].teeth == 120
     (alone,) = suggest_channels(bare(encoder, rate_hz=25_600))
     assert (alone.role, alone.spec) == ("crank", None)

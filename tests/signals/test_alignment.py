@@ -9,7 +9,7 @@ from diag_core.engine import PRESETS, ChannelSpec, parse_rig, wrap_deg
 from diag_core.progress import Cancelled
 from diag_core.records import Channel, read_record
 from diag_core.signals import align, save_cycles
-from diag_core.signals.crank import guess_teeth
+from diag_core.signals.crank import learn_pattern
 from diag_core.simulation import Scenario, simulate
 from tests.signals.shaft import Shaft
 
@@ -43,7 +43,7 @@ def test_real_analogue_wheel_with_a_runt(real_data, name, rpm, peak_deg):
     assert (cycles.absolute, cycles.dropped, cycles.notes) == (True, (), ())
     assert cycles.mean_rpm == pytest.approx(rpm, rel=0.01)
     assert cycles.angle_deg[cycles.values("column_3").argmax(axis=1)].mean() == pytest.approx(peak_deg, abs=1)
-    assert str(guess_teeth(record.channel("column_2"))) == "60 positions with 2 missing"
+    assert str(learn_pattern(record.channel("column_2"))) == "60 positions with 2 missing"
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from diag_core.engine import ChannelSpec, Engine
 from diag_core.errors import CrankscopeError
 from diag_core.records import Channel
 from diag_core.signals import align
-from diag_core.signals.crank import decoding, guess_teeth, pulses
+from diag_core.signals.crank import learn_pattern, pulses, runs
 from tests.signals.shaft import FOUR, RATE_HZ, Shaft, edited
 
 
@@ -215,12 +215,12 @@ def test_a_long_record_is_the_same_in_pieces(shaft, monkeypatch):
     for channels in ((shaft.wheel(),), (shaft.encoder(), shaft.pulse())):
         with monkeypatch.context() as patch:
             patch.setattr(pulses, "CHUNK", 9000)
-            patch.setattr(decoding, "BATCH_EDGES", 400)
+            patch.setattr(runs, "BATCH_EDGES", 400)
             assert not check(shaft, *channels, shaft.pressure()).dropped
 
 
 def test_a_very_long_record_keeps_fewer_knots(shaft, monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_KNOTS", 1000)
+    monkeypatch.setattr(runs, "MAX_KNOTS", 1000)
     cycles = check(shaft, shaft.wheel(), shaft.pressure())
     assert len(cycles.track.time_s) <= 1000
     assert "1 in 3" in cycles.notes[0]
@@ -287,19 +287,16 @@ def test_less_than_a_cycle_is_refused(seconds):
             align(shaft.record(*channels))
 
 
-def test_the_pattern_of_an_unknown_channel_is_guessed(shaft):
-    def guess(channel):
-        found = guess_teeth(replace(channel, spec=None))
-        return found and (
-            found.teeth,
-            found.missing_at or found.missing,
-            round(found.pulse_rate_hz / 22.5, 1),
-        )
+def test_the_pattern_of_an_unknown_channel_is_learned(shaft):
+    def learned(channel):
+        pattern = learn_pattern(replace(channel, spec=None))
+        return pattern and (pattern.wheel(360).rig_keys(), pytest.approx(pattern.repeat_hz / 22.5, rel=0.06))
 
-    assert guess(shaft.wheel(shape="flux")) == (60, 2, 60)
-    assert guess(shaft.wheel(runt=0.3)) == (60, 2, 60)
-    assert guess(shaft.wheel(36, (17, 34, 35))) == (36, (17, 34, 35), 36)
-    assert guess(shaft.encoder()) == (None, 0, 360)
-    assert guess(shaft.pulse()) == (None, 0, 1)
-    assert guess(shaft.cam()) == (None, 0, 0.5)
-    assert guess(shaft.channel("noise", shaft.noise(1), role="sound")) is None
+    assert learned(shaft.wheel(shape="flux")) == ({"teeth": 60, "missing": 2}, 1)
+    assert learned(shaft.wheel(runt=0.3)) == ({"teeth": 60, "missing": 2}, 1)
+    assert learned(shaft.wheel(36, (35,), runt=0.3)) == ({"teeth": 36, "missing": 1}, 1)
+    assert learned(shaft.wheel(36, (17, 34, 35))) == ({"teeth": 36, "missing_at": (17, 34, 35)}, 1)
+    assert learned(shaft.encoder()) == ({"teeth": 1}, 360)
+    assert learned(shaft.pulse()) == ({"teeth": 1}, 1)
+    assert learned(shaft.cam()) == ({"teeth": 1}, 0.5)
+    assert learned(shaft.channel("noise", shaft.noise(1), role="sound")) is None

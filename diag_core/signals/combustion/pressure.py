@@ -56,7 +56,7 @@ class Sensor:
     @property
     def sees_ripple(self) -> bool:
         """Whether the angle is measured often enough to follow the speed within a cycle."""
-        teeth = [channel.spec.teeth or 0 for channel in self.own.record.with_role("crank") if channel.spec]
+        teeth = [channel.spec.positions for channel in self.own.record.with_role("crank") if channel.spec]
         return self.own.reference == AngleReference.TABLE or max(teeth, default=0) >= PRESSURE.ripple_teeth
 
     @property

@@ -52,5 +52,5 @@ def changed_setting(rig: Rig, earlier: Rig) -> tuple[TdcSetting, TdcSetting] | N
 
 def _has_mark(spec: ChannelSpec) -> bool:
     """Whether it is a crank channel that tells one place in the revolution. Even teeth do not."""
-    even = (spec.teeth or 0) > 1 and not (spec.missing or spec.missing_at or spec.tooth_angles_deg)
+    even = spec.positions > 1 and not spec.has_mark
     return spec.role == "crank" and not even

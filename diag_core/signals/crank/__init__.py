@@ -2,15 +2,17 @@
 
 from diag_core.signals.crank.decoding import decode_cam, decode_crank
 from diag_core.signals.crank.flywheel import with_flywheel
+from diag_core.signals.crank.learning import Pattern, learn_pattern
 from diag_core.signals.crank.phase_references import decode_pressure, resolve_phase
-from diag_core.signals.crank.teeth import ToothGuess, guess_teeth
+from diag_core.signals.crank.wheel import Wheel
 
 __all__ = [
-    "ToothGuess",
+    "Pattern",
+    "Wheel",
     "decode_cam",
     "decode_crank",
     "decode_pressure",
-    "guess_teeth",
+    "learn_pattern",
     "resolve_phase",
     "with_flywheel",
 ]

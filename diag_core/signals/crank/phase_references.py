@@ -11,11 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from diag_core.engine import Engine, wrap_deg
-from diag_core.errors import CrankscopeError
+from diag_core.errors import WheelMismatchError
 from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel, Record
 from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap
-from diag_core.signals.crank.decoding import DecodedCrank, Run, follow_cycle_marks, spec_of
+from diag_core.signals.crank.cam import find_repeat, marks_by_angles, marks_by_gap
+from diag_core.signals.crank.decoding import DecodedCrank, follow_cycle_marks, spec_of
 from diag_core.signals.crank.pulses import (
     CHUNK,
     MARGIN,
@@ -27,7 +28,7 @@ from diag_core.signals.crank.pulses import (
     sample_times_s,
     sliding_max,
 )
-from diag_core.signals.crank.teeth import cam_marks
+from diag_core.signals.crank.runs import Run
 from diag_core.signals.resample import sample_positions
 
 UNSETTLED = "the count was lost, and nothing shows where in the cycle it starts again"
@@ -97,7 +98,7 @@ def resolve_phase(record: Record, crank: DecodedCrank, progress: Progress = sile
     main = max(range(len(runs)), key=lambda n: len(runs[n].time_s))
     candidates = [pressure_reference(channel, runs, engine) for channel in record.with_role("pressure")]
     if crank.reference != AngleReference.CAM:
-        candidates += [cam_reference(channel, runs, engine, progress) for channel in record.with_role("cam")]
+        candidates += [cam_reference(channel, crank, engine, progress) for channel in record.with_role("cam")]
     references = sorted((w for w in candidates if w.shifts_deg[main] is not None), key=lambda w: not w.placed)
     base_deg, why_relative = _base_shift(engine, crank, references, main)
     shifts = _shifts(record, crank, references, main, base_deg)
@@ -146,6 +147,8 @@ def _base_shift(
             return reference.shifts_deg[main] or 0, ""
     if crank.reference == AngleReference.PRESSURE and references:
         return references[0].shifts_deg[main] or 0, "Pressure alone places TDC only to about 10°."
+    if crank.why_no_tdc:
+        return 0.0, crank.why_no_tdc
     if crank.repeat_deg < PHASE.finest_mark_deg:
         return 0.0, "The encoder has no index, so nothing marks TDC."
     return first_deg or engine.tdc_deg, "The rig file does not say where TDC is: give tdc_after_mark_deg."
@@ -208,7 +211,7 @@ def pressure_reference(channel: Channel, runs: list[Run], engine: Engine) -> Pha
         found = find_compressions(channel, start, min(stop, start + 4 * CHUNK))
         peaks_deg = run.angle_at(found.peak_s[found.main])
         if _wrong_spacing(peaks_deg, engine) and _wrong_spacing(run.angle_at(found.peak_s), engine):
-            raise CrankscopeError(
+            raise WheelMismatchError(
                 f"the pressure in '{channel.key}' peaks every {np.diff(peaks_deg).mean():.0f}° of the angle "
                 f"that the rig file gives, not every {engine.cycle_deg:.0f}°",
                 "Correct teeth or strokes in the rig file",
@@ -227,23 +230,50 @@ def _wrong_spacing(peaks_deg: np.ndarray, engine: Engine) -> bool:
     return bool(abs(np.sum(apart_deg - engine.cycle_deg)) > PHASE.peak_tolerance_deg)
 
 
-def cam_reference(channel: Channel, runs: list[Run], engine: Engine, progress: Progress) -> PhaseReference:
+def cam_reference(
+    channel: Channel, crank: DecodedCrank, engine: Engine, progress: Progress
+) -> PhaseReference:
     edges = find_edges(channel, engine.cycle_deg, progress)
     after_deg, tdc_deg = spec_of(channel).tdc_after_mark_deg, firing_tdc_deg(engine, 1)
     due_deg = (tdc_deg or engine.tdc_deg) - (after_deg or 0)
-    marks_deg = [_cam_mark_deg(edges, run, engine.cycle_deg) for run in runs]
+    angles_deg = spec_of(channel).tooth_angles_deg
+    marks_deg = [_cam_mark_deg(edges, angles_deg, run, engine.cycle_deg) for run in crank.runs]
+    _check_cam_repeat(channel, edges, crank, engine)
     shifts = [None if mark_deg is None else due_deg - mark_deg for mark_deg in marks_deg]
     return PhaseReference(channel, shifts, None not in (after_deg, tdc_deg))
 
 
-def _cam_mark_deg(edges: Edges, run: Run, cycle_deg: float) -> float | None:
+def _check_cam_repeat(channel: Channel, edges: Edges, crank: DecodedCrank, engine: Engine) -> None:
+    """Refuse a rig by whose crank angle the cam repeats, but not in one cycle. The speed would be wrong."""
+    run = max(crank.runs, key=lambda run: len(run.time_s))
+    if crank.reference == AngleReference.TABLE:
+        return
+    start, stop = run.angle_deg[[0, -1]] / crank.repeat_deg
+    repeats = find_repeat(
+        [(run.angle_at(edges.rise_s) / crank.repeat_deg, start, stop)], crank.pitch_deg / crank.repeat_deg
+    )
+    cycles = (repeats or 0) * crank.repeat_deg / engine.cycle_deg
+    if repeats and abs(1 / cycles - max(round(1 / cycles), 1)) > 0.02:
+        rpm = np.ptp(run.angle_deg) / np.ptp(run.time_s) / 6
+        raise WheelMismatchError(
+            f"the cam channel '{channel.key}' repeats every {cycles * engine.cycle_deg:.0f}° of the angle that "
+            f"the rig file gives, so the speed is {rpm / cycles:,.0f} rpm and not {rpm:,.0f}",
+            "Correct the crank channel's teeth, or leave the rig out to have the wheel learned",
+        )
+
+
+def _cam_mark_deg(
+    edges: Edges, angles_deg: tuple[float, ...] | None, run: Run, cycle_deg: float
+) -> float | None:
+    if angles_deg:
+        return _common_deg(marks_by_angles(run.angle_at(edges.rise_s), angles_deg, cycle_deg), cycle_deg)
     inside = (edges.fall_s >= run.time_s[0]) & (edges.rise_s < run.time_s[-1])
     rise_deg, fall_deg = run.angle_at(edges.rise_s[inside]), run.angle_at(edges.fall_s[inside])
     if len(rise_deg) < 2:
         return _common_deg(run.angle_at(edges.rise_s), cycle_deg)
     next_cycle = np.searchsorted(rise_deg, rise_deg + cycle_deg - 5) - np.arange(len(rise_deg))
     teeth = int(np.median(next_cycle[: max(np.searchsorted(rise_deg, rise_deg[-1] - cycle_deg), 1)]))
-    marks_deg = cam_marks(rise_deg, fall_deg, teeth)
+    marks_deg = marks_by_gap(rise_deg, fall_deg, teeth)
     enough = 2 * len(marks_deg) >= (run.angle_deg[-1] - run.angle_deg[0]) / cycle_deg - 2
     return _common_deg(marks_deg, cycle_deg) if enough else None
 

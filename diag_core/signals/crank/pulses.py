@@ -4,7 +4,7 @@ The signal's level, swing and speed may all change along the record.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -55,10 +55,20 @@ class Edges:
 
 def is_edge_log(channel: Channel) -> bool:
     """Whether the channel lists level changes: the rig says so, or two levels come at uneven times."""
-    if channel.spec and channel.spec.edges:
+    if (channel.spec and channel.spec.edges) or is_tooth_log(channel):
         return True
     uneven_pulses = channel.time_s is not None and channel.role in ("crank", "cam", None)
     return uneven_pulses and len(np.unique(channel.read(0, MARGIN))) <= 2
+
+
+def is_tooth_log(channel: Channel) -> bool:
+    """Whether each row is a tooth, and holds the time since the one before, as an engine controller logs them."""
+    if channel.time_s is None or len(channel) < 4:
+        return False
+    intervals_s, values = np.diff(channel.time_s[:1025]), channel.samples[1:1025]
+    unit_s = np.divide(intervals_s, values, out=np.zeros(len(values)), where=values > 0)
+    usual_s = np.median(unit_s)
+    return bool(values.min() != values.max() and np.mean(np.abs(unit_s - usual_s) < 0.05 * usual_s) > 0.8)
 
 
 def resolution_s(channel: Channel) -> float:
@@ -70,31 +80,46 @@ def resolution_s(channel: Channel) -> float:
     return 1 / channel.require_rate_hz()
 
 
+def turned_over(channel: Channel) -> Channel:
+    """The channel upside down, so that its falling edges rise."""
+    return replace(channel, scale=-channel.scale, offset=-channel.offset)
+
+
 def find_edges(channel: Channel, pitch_deg: float, progress: Progress = silent) -> Edges:
     """All the edges of a channel whose pulses are about ``pitch_deg`` apart."""
     chunks = list(edge_chunks(channel, pitch_deg, progress))
     return Edges(np.concatenate([c.rise_s for c in chunks]), np.concatenate([c.fall_s for c in chunks]))
 
 
-def edge_chunks(channel: Channel, pitch_deg: float, progress: Progress = silent) -> Iterator[Edges]:
+def edge_chunks(
+    channel: Channel, pitch_deg: float, progress: Progress = silent, *, even: bool | None = None
+) -> Iterator[Edges]:
     """The edges, a bounded number of samples at a time."""
     for start in range(0, max(len(channel), 1), CHUNK):
         progress(start / max(len(channel), 1), f"Finding the pulses of '{channel.key}'")
-        yield edges_between(channel, pitch_deg, start, start + CHUNK)
+        yield edges_between(channel, pitch_deg, start, start + CHUNK, even=even)
 
 
-def edges_between(channel: Channel, pitch_deg: float, start: int, stop: int, level: float = 0.5) -> Edges:
-    """The edges that rise through ``level``, a part of the swing, from sample ``start`` up to ``stop``."""
+def edges_between(
+    channel: Channel, pitch_deg: float, start: int, stop: int, level: float = 0.5, *, even: bool | None = None
+) -> Edges:
+    """The edges that rise through ``level``, a part of the swing, from sample ``start`` up to ``stop``.
+
+    ``even`` says whether most pulses should be alike and evenly spaced. By default all but a cam's should.
+    """
+    if is_tooth_log(channel):
+        rise_s = sample_times_s(channel, np.arange(start, min(stop, len(channel))))
+        return Edges(rise_s, np.r_[rise_s[:1], rise_s[:-1]])
     first = max(start - MARGIN, 0)
     samples = read_finite(channel, first, stop + MARGIN)
     if len(samples) < 3:
         return Edges(np.empty(0), np.empty(0))
-    even = channel.role != "cam"
+    even = channel.role != "cam" if even is None else even
     if channel.time_s is not None and is_edge_log(channel):
         high = samples > (samples.min() + samples.max()) / 2
         change = np.flatnonzero(high[1:] != high[:-1]) + 1
         time_s = channel.time_s[first : stop + MARGIN][change]
-        lone = even and pitch_deg > DENSE_PITCH_DEG
+        lone = even and pitch_deg >= 360
         rise, fall = (change[at] for at in clean_rises(time_s, high[change], lone=lone))
     else:
         rise, fall = find_rises(samples, 1 / resolution_s(channel), pitch_deg, even=even, level=level)
@@ -198,7 +223,7 @@ def find_rises(
         position, rising = crossings(blocks, middle, band)
         real = np.searchsorted(position, len(samples) - 1)
         position, rising = position[:real], rising[:real]
-        rise, fall = (position[at] for at in clean_rises(position, rising, lone=even and not dense))
+        rise, fall = (position[at] for at in clean_rises(position, rising, lone=even and pitch_deg >= 360))
         interval = np.diff(rise).astype(np.float32)
         regular = (np.abs(np.diff(interval)) <= 0.2 * interval[1:] + 0.7) & (interval[1:] > 1.9)
         quieter = _smoothing_width(blocks, band, interval) if dense and not tried and regular.any() else 1
@@ -236,6 +261,15 @@ def clean_rises(when: np.ndarray, rising: np.ndarray, *, lone: bool) -> tuple[np
         return places[rising], places[rising]
     state = np.diff(when).astype(np.float32)
     bounce = state < PULSES.bounce * sliding_max(state, 9)
+    if bounce.any() and len(state) > 10:
+        # A lone state far shorter than the others of its level is a glitch, and no edge at all.
+        usual = np.empty_like(state)
+        for level in (0, 1):
+            usual[level::2] = sliding_median(state[level::2], 5)
+        alone = bounce & ~np.r_[False, bounce[:-1]] & ~np.r_[bounce[1:], False]
+        glitches = np.flatnonzero(alone & (state < PULSES.bounce * usual))
+        places, when, rising = (np.delete(a, np.r_[glitches, glitches + 1]) for a in (places, when, rising))
+        bounce = np.delete(bounce, np.r_[glitches, glitches + 1].clip(max=len(bounce) - 1))[: len(when) - 1]
     if bounce.any():
         starts = np.flatnonzero(np.r_[True, ~bounce])
         ends = np.r_[starts[1:], len(when)] - 1

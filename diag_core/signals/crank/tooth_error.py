@@ -28,6 +28,13 @@ def cubic(position: np.ndarray, time_s: np.ndarray, wanted: np.ndarray) -> np.nd
     return straight + bend.clip(-room, room)
 
 
+def smooth_knots(angle_deg: np.ndarray, time_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced angles between teeth that stand on no grid, and when the crank passed them."""
+    step_deg = min(KNOT_DEG, np.ptp(angle_deg) / (len(angle_deg) - 1))
+    knots_deg = np.linspace(angle_deg[0], angle_deg[-1], int(np.ptp(angle_deg) / step_deg) + 1)
+    return knots_deg, cubic(angle_deg, time_s, knots_deg)
+
+
 def even_knots(
     position: np.ndarray, time_s: np.ndarray, pitch_deg: float, engine: Engine
 ) -> tuple[np.ndarray, np.ndarray]:

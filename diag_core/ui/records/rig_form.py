@@ -10,7 +10,7 @@ import streamlit as st
 
 from diag_core.engine import PRESETS, ROLES, VALVES, Engine, Rig, Valve, rig_to_toml, valve_timing_deg
 from diag_core.errors import CrankscopeError, MissingSettingError
-from diag_core.quality import suggest_channels
+from diag_core.quality import Suggestion, suggest_channels
 from diag_core.records import Channel, Record, read_lift_table, with_rig
 from diag_core.ui.page import messages, plain, workspace
 from diag_core.ui.widgets import notes
@@ -215,6 +215,13 @@ _KEYS = {
     "missing_at": Field(
         "Missing at", "integers", "Positions, for a wheel with several gaps.", "17, 34, 35", 125
     ),
+    "tooth_angles_deg": Field(
+        "Tooth angles (°)",
+        "numbers",
+        "In place of teeth, for any other wheel: each tooth's crank angle after the mark, which is at 0.",
+        "0, 70, 180, 250",
+        170,
+    ),
     "tdc_after_mark_deg": Field(
         "TDC after mark (°)",
         "number",
@@ -233,8 +240,8 @@ _USES = {
     "vibration": ("cylinder", *_SCALING, "delay_ms"),
     "sound": ("cylinder", *_SCALING, "delay_ms", "distance_m"),
     "pressure": ("cylinder", *_SCALING, "delay_ms"),
-    "crank": ("teeth", "missing", "missing_at", "tdc_after_mark_deg", "edges"),
-    "cam": ("teeth", "tdc_after_mark_deg", "edges"),
+    "crank": ("teeth", "missing", "missing_at", "tooth_angles_deg", "tdc_after_mark_deg", "edges"),
+    "cam": ("teeth", "tooth_angles_deg", "tdc_after_mark_deg", "edges"),
     "speed": _SCALING,
     "ignition": ("cylinder",),
     "injection": ("cylinder",),
@@ -251,12 +258,12 @@ class ChannelRow:
     """Why it was proposed."""
 
 
-def proposed_rows(record: Record) -> list[ChannelRow]:
+def proposed_rows(record: Record, suggestions: list[Suggestion]) -> list[ChannelRow]:
     rows = []
-    for found in suggest_channels(record):
+    for found in suggestions:
         if found.spec:
             rows.append(ChannelRow(found.spec.model_dump(exclude_defaults=True), found.reason))
-        elif found.role == "crank":  # only the user knows its teeth
+        elif found.readings:  # only the user knows its teeth
             rows.append(ChannelRow({**_place(record.channel(found.key)), "role": "crank"}, found.reason))
     return rows + _unused_rows(record, rows)
 
@@ -342,7 +349,8 @@ def rig_form(start: Rig | None, record: Record | None, key: str) -> Filled:
     key = f"{key}:{hash(start)}"
     values = start.model_dump(exclude_defaults=True) if start else {}
     engine = engine_form(values.get("engine", {}), f"{key}:engine")
-    channels = channel_form(_rows(start, record, key), f"{key}:channel")
+    rows, chosen_rpm = _rows(start, record, key)
+    channels = channel_form(rows, f"{key}:channel" + (f":{chosen_rpm}" if chosen_rpm else ""))
     with st.container(horizontal=True):
         rate = inputs(_RATE, values, key)
     try:
@@ -372,11 +380,23 @@ def _note_tdc(rig: Rig) -> None:
         notes(["Angles will be relative until a crank channel has its TDC after mark."])
 
 
-def _rows(start: Rig | None, record: Record | None, key: str) -> list[ChannelRow]:
+def _rows(start: Rig | None, record: Record | None, key: str) -> tuple[list[ChannelRow], float | None]:
+    """The rows to start from, and the speed that the user chose where the record fits several."""
     if start and start.channel:
-        return rig_rows(start, record)
+        return rig_rows(start, record), None
     if record is None:
-        return [ChannelRow({"column": 1, "role": "vibration"})]
-    if f"{key}:proposed" not in st.session_state:
-        st.session_state[f"{key}:proposed"] = proposed_rows(record)
-    return st.session_state[f"{key}:proposed"]
+        return [ChannelRow({"column": 1, "role": "vibration"})], None
+
+    def proposed(rpm: float | None) -> list[Suggestion]:
+        if f"{key}:proposed:{rpm}" not in st.session_state:
+            st.session_state[f"{key}:proposed:{rpm}"] = suggest_channels(record, rpm)
+        return st.session_state[f"{key}:proposed:{rpm}"]
+
+    rpm = None
+    for found in (found for found in proposed(None) if len(found.readings) > 1):
+        labels = {
+            r.rpm: f"{r.rpm:,.0f} rpm: {r.wheel}" if record.duration_s else r.wheel for r in found.readings
+        }
+        question = plain(f"'{found.key}' fits more than one speed. Which is it?")
+        rpm = st.radio(question, list(labels), None, labels.__getitem__, key=f"{key}:reading")
+    return proposed_rows(record, proposed(rpm)), rpm
