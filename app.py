@@ -4,7 +4,7 @@ import streamlit as st
 
 from diag_core.ui.preloading import wait_for_preload
 
-PAGES = ("Records", "Cycle", "Combustion", "Train", "Evaluate", "Studies", "Explain", "Diagnose")
+PAGES = ("Records", "Cycle", "Combustion", "Campaign", "Train", "Evaluate", "Studies", "Explain", "Diagnose")
 
 
 def start() -> None:

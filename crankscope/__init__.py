@@ -32,6 +32,10 @@ _DEFINITIONS = {
     "health": "diag_core.health:check_health",
     "Health": "diag_core.health:Health",
     "measure": "diag_core.campaign:measure",
+    "fit_sweep": "diag_core.campaign.sweep:fit_sweep",
+    "Sweep": "diag_core.campaign.sweep:Sweep",
+    "compare": "diag_core.campaign.comparison:compare",
+    "Comparison": "diag_core.campaign.comparison:Comparison",
     "train": "diag_core.evaluation:train",
     "Model": "diag_core.models.model:Model",
     "load_model": "diag_core.models.checkpoint:load_model",
@@ -56,6 +60,10 @@ __all__ = list(_DEFINITIONS)
 
 if TYPE_CHECKING:
     from diag_core.campaign import measure as measure
+    from diag_core.campaign.comparison import Comparison as Comparison
+    from diag_core.campaign.comparison import compare as compare
+    from diag_core.campaign.sweep import Sweep as Sweep
+    from diag_core.campaign.sweep import fit_sweep as fit_sweep
     from diag_core.diagnosis import Diagnosis as Diagnosis
     from diag_core.engine import PRESETS as PRESETS
     from diag_core.engine import Rig as Rig

@@ -8,6 +8,7 @@ import typer
 from diag_core.commands import (
     campaign_commands,
     combustion_commands,
+    health,
     model_commands,
     record_commands,
     serve,
@@ -37,12 +38,14 @@ app.command("train")(model_commands.train)
 app.command("evaluate")(model_commands.evaluate)
 app.command("study")(study.study)
 app.command("explain")(model_commands.explain)
+app.command("health")(health.health)
 app.command("diagnose")(model_commands.diagnose)
 app.command("export")(model_commands.export)
 app.command("combustion")(combustion_commands.combustion)
 app.command("events")(signal_commands.events)
 app.command("tdc")(combustion_commands.tdc)
 app.command("measure")(campaign_commands.measure)
+app.command("compare")(campaign_commands.compare)
 app.command("records")(record_commands.records)
 app.command("delete")(record_commands.delete)
 app.command("bin")(record_commands.bin_)

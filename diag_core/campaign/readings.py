@@ -31,6 +31,11 @@ class MeasuredRecord:
     retry: bool = False
     """Whether it failed through no fault of the record's, so that another attempt may succeed."""
 
+    def error(self) -> CrankscopeError:
+        """`reason` as an error about this record."""
+        cause, _, remedy = str(self.reason).rpartition(". ")
+        return CrankscopeError(cause, remedy, self.entry.name)
+
 
 def measure_entry(entry: Entry) -> MeasuredRecord:
     """Read a record and measure it. This never raises, so that one record cannot stop a campaign."""
@@ -41,7 +46,9 @@ def measure_entry(entry: Entry) -> MeasuredRecord:
         return refused(entry, error)
     except Exception as error:
         logging.getLogger(__name__).exception("Measuring %s failed", entry.name)
-        return MeasuredRecord(entry, reason=f"Crankscope itself failed here ({error}).", retry=True)
+        return MeasuredRecord(
+            entry, reason=f"Crankscope itself failed here ({error}). Please report it.", retry=True
+        )
 
 
 def refused(entry: Entry, error: CrankscopeError) -> MeasuredRecord:

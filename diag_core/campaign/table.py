@@ -17,24 +17,20 @@ ERROR_SUFFIX = "_se"
 """After an indicator's key, it names the column of its standard errors."""
 GIVEN_SUFFIX = "_given"
 """After a condition that is named like another column."""
+NOTE_SEPARATOR = " | "
 OWN_COLUMNS = ("file", "cylinder", "label", "cycle", "cycles", "simulated", "tdc", "notes", "reason")
 
 Cylinder = int | str | None
 
 
-def record_table(measured: Sequence[MeasuredRecord]) -> "pd.DataFrame":
+def record_table(measured: Sequence[MeasuredRecord], ids: Sequence[str] | None = None) -> "pd.DataFrame":
     """A row for each record and measured cylinder, as `measure` describes it.
 
-    ``attrs["conditions"]`` names the columns of conditions.
+    ``attrs["conditions"]`` names the columns of conditions. The records' ``ids`` in a workspace become the index.
     """
-    return table_with_places(measured)[0]
-
-
-def table_with_places(measured: Sequence[MeasuredRecord]) -> tuple["pd.DataFrame", np.ndarray]:
-    """`record_table`, and for each of its rows the record's index in ``measured``."""
     import pandas as pd
 
-    keys = {key: column for column, key in enumerate(_ordered_keys())}
+    keys = {key: column for column, key in enumerate(ordered_keys())}
     rows = [(at, *row) for at, one in enumerate(measured) for row in _by_cylinder(one.readings).items()]
     values, errors = np.full((2, len(rows), len(keys)), np.nan)
     for row, (_, _, readings) in enumerate(rows):
@@ -49,14 +45,17 @@ def table_with_places(measured: Sequence[MeasuredRecord]) -> tuple["pd.DataFrame
     results = pd.concat([indicators, known_errors.add_suffix(ERROR_SUFFIX)], axis=1)
     table = _described(measured, places, [row[1] for row in rows], results)
     table["tdc"] = pd.array([one.tdc for one in measured], dtype="str")[places]
-    table["notes"] = pd.array([" ".join(one.notes) or None for one in measured], dtype="str")[places]
-    return table, places
+    table["notes"] = pd.array([NOTE_SEPARATOR.join(one.notes) or None for one in measured], dtype="str")[
+        places
+    ]
+    return table if ids is None else table.set_axis(pd.Index(ids, name="id", dtype=object)[places])
 
 
-def cycle_table(measured: Sequence[MeasuredRecord]) -> "pd.DataFrame":
+def cycle_table(measured: Sequence[MeasuredRecord], only: "pd.DataFrame | None" = None) -> "pd.DataFrame":
     """A row for each record, cylinder and cycle, with the indicators that single cycles have.
 
     The whole engine's values stand beside a cylinder's if they cover as many cycles, and else in rows of their own.
+    ``only`` holds some rows of `record_table`, to whose records and cylinders the result is limited.
     """
     import pandas as pd
 
@@ -79,12 +78,23 @@ def cycle_table(measured: Sequence[MeasuredRecord]) -> "pd.DataFrame":
             key: np.concatenate(
                 [own.get(key, np.full(n, np.nan)) for (_, _, own), n in zip(blocks, counts, strict=True)]
             )
-            for key in ("cycle", *_ordered_keys())
+            for key in ("cycle", *ordered_keys())
             if key in present
         }
     ).astype({"cycle": "Int64"})
     cylinders = np.repeat(np.array([block[1] for block in blocks], object), counts)
-    return _described(measured, np.repeat([block[0] for block in blocks], counts), list(cylinders), results)
+    table = _described(measured, np.repeat([block[0] for block in blocks], counts), list(cylinders), results)
+    if only is None:
+        return table
+    of_cylinder = table["cylinder"].isna() | table["cylinder"].isin(only["cylinder"])
+    return table[table["file"].isin(only["file"]) & of_cylinder]
+
+
+def record_keys(table: "pd.DataFrame") -> np.ndarray:
+    """For each row, what tells its record from the others: its id in a workspace, else its file, else its place."""
+    if table.index.name == "id":
+        return table.index.to_numpy()
+    return table["file"].to_numpy() if "file" in table else np.arange(len(table))
 
 
 def condition_columns(table: "pd.DataFrame") -> list[str]:
@@ -95,18 +105,28 @@ def indicator_columns(table: "pd.DataFrame") -> list[str]:
     """The indicators that at least one row has."""
     conditions = condition_columns(table)
     return [
-        key for key in _ordered_keys() if key in table and key not in conditions and table[key].notna().any()
+        key for key in ordered_keys() if key in table and key not in conditions and table[key].notna().any()
     ]
 
 
-def without_empty_columns(table: "pd.DataFrame", *, errors: bool = True) -> "pd.DataFrame":
-    """The columns that hold something, with or without the standard errors."""
-    dropped = [] if errors else [key + ERROR_SUFFIX for key in all_indicators()]
-    dropped += [] if table["simulated"].any() else ["simulated"]
-    return table.drop(columns=dropped, errors="ignore").dropna(axis="columns", how="all")
+def drawn_columns(table: "pd.DataFrame", x: str, y: str, group: str | None, *more: str) -> "pd.DataFrame":
+    """What a figure of ``y`` against ``x`` shows: those columns with their errors, for the rows that have both.
+
+    A record has one row unless something drawn differs between its cylinders.
+    """
+    drawn = [x, y, *more, *([group] if group else [])]
+    names = ["file", "cylinder", *drawn, *(name + ERROR_SUFFIX for name in drawn), "simulated"]
+    rows = table.filter(list(dict.fromkeys(names))).dropna(subset=[x, y])
+    repeated = rows[list(dict.fromkeys(drawn))].assign(_record=record_keys(rows)).duplicated().to_numpy()
+    rows = rows[~repeated]
+    return (
+        rows.drop(columns="cylinder")
+        if repeated.any() and "cylinder" not in drawn and rows["file"].is_unique
+        else rows
+    )
 
 
-def _ordered_keys() -> list[str]:
+def ordered_keys() -> list[str]:
     """The indicators' keys, in the order of their groups."""
     indicators, groups = all_indicators(), get_args(Group)
     return sorted(indicators, key=lambda key: groups.index(indicators[key].group))

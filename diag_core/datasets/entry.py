@@ -1,6 +1,6 @@
 """One labelled record, wherever it came from: a manifest's row, a folder or the workspace."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -36,3 +36,14 @@ class Entry:
 def is_healthy(label: str, healthy: str | None = None) -> bool:
     """Whether ``label`` is the healthy one: ``healthy`` if that is named, else one of the usual names."""
     return label.casefold() in ((healthy.casefold(),) if healthy else HEALTHY_LABELS)
+
+
+def screen_baselines(baselines: Sequence[Entry]) -> tuple[list[Entry], dict[str, str]]:
+    """The baselines to use, and by name, the labels of those that are labelled faulty.
+
+    These are used only if none is labelled healthy: the state before a repair is a faulty baseline.
+    """
+    faulty = {entry.name: entry.label for entry in baselines if entry.label and not is_healthy(entry.label)}
+    if any(is_healthy(entry.label) for entry in baselines):
+        return [entry for entry in baselines if not entry.label or is_healthy(entry.label)], faulty
+    return list(baselines), faulty

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 from os.path import normpath
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from unicodedata import normalize
 
 from diag_core.datasets.entry import Entry, is_healthy
@@ -16,6 +16,9 @@ from diag_core.datasets.files import check_name, check_shared, files_under
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, about, suggest
 from diag_core.records import is_measurement, read_text_table
+
+if TYPE_CHECKING:
+    from diag_core.datasets.plan_sheet import Plan
 
 RESERVED_COLUMNS = ("file", "label", "rig", "acquisition", "split")
 """Every other column is a condition."""
@@ -44,7 +47,7 @@ class Listing:
     """The files whose row of a manifest names their rig."""
     missing: list[tuple[int, Entry, CrankscopeError]] = field(default_factory=list)
     """The rows of a manifest whose file is among the problems, each after the number of entries before it."""
-    plans: list[Path] = field(default_factory=list)
+    plans: "list[Plan]" = field(default_factory=list)
     """Test plans that were passed over, since nobody has said what their columns mean."""
 
     def load_rig(self, path: Path) -> Rig:

@@ -184,7 +184,7 @@ def _named_manifest(path: Path) -> bool:
 
 def _list_plan(plan: Plan, columns: Columns | None, rig: Rig | None, within: Path | None = None) -> Listing:
     if columns is None and needs_columns(plan):
-        return Listing(problems=[columns_wanted(plan)], plans=[plan.path])
+        return Listing(problems=[columns_wanted(plan)], plans=[plan])
     return list_rows(manifest_rows(plan, columns or "proposed"), plan.path, rig, within=within)
 
 

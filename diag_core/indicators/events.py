@@ -5,6 +5,7 @@ and comes early is negative. All come from one sensor, since a change of sensor 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from diag_core.engine import EVENT_NAMES, wrap_deg
 from diag_core.errors import MissingSettingError
@@ -17,11 +18,9 @@ from diag_core.signals.synchronous import RINGING
 
 def _indicators() -> Iterator[Indicator]:
     for name, title in EVENT_NAMES.items():
-        seating = name in SEATINGS
         key, title = name.lower(), title.capitalize()
-        yield Indicator(
-            f"{key}_angle_deg", f"{title} angle", "°", "events", "either", 0.3 if seating else 1.0
-        )
+        angle = Indicator(f"{key}_angle_deg", f"{title} angle", "°", "events", repeatability=1.0)
+        yield replace(angle, repeatability=0.3, same_at_any_load=True) if name in SEATINGS else angle
         yield Indicator(f"{key}_level_db", f"{title} level", "dB", "events", "higher", 2.5)
 
 

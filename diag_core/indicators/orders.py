@@ -53,11 +53,11 @@ def _orders(role: Role, subject: Subject) -> Iterator[Reading]:
 def _register(role: Role) -> None:
     def indicator(name: str, title: str) -> Indicator:
         return Indicator(
-            f"{role}_{name}_db", f"{role.capitalize()}, {title}", "dB", "orders", "higher", GAIN_DB
+            f"{role}_{name}_db", f"{role.capitalize()} {title}", "dB", "orders", "higher", GAIN_DB
         )
 
-    measures(indicator("level", "overall level"))(lambda subject: _level(role, subject))
-    measures(*(indicator(f"{name}_order", title) for name, title in ORDERS.items()))(
+    measures(indicator("level", "level"))(lambda subject: _level(role, subject))
+    measures(*(indicator(f"{name}_order", f"at the {title}") for name, title in ORDERS.items()))(
         lambda subject: _orders(role, subject)
     )
 

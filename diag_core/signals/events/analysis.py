@@ -10,9 +10,9 @@ from diag_core.engine import Event, event_schedule, wrap_deg
 from diag_core.errors import CrankscopeError, check_range
 from diag_core.progress import Progress, part, silent
 from diag_core.signals.cycles import Cycles
+from diag_core.signals.events.baselines import AgainstBaseline, consistent
 from diag_core.signals.events.comparison import (
     Change,
-    Difference,
     differences,
     event_level_db,
     net_changes,
@@ -148,20 +148,21 @@ def _measured(sensor: SensorImpacts, event: Event, onset: Onset) -> MeasuredEven
 
 def _compared(sensor: SensorImpacts, baselines: Sequence[SensorImpacts], limit: float) -> Iterator[Candidate]:
     """A row for each event that this sensor shows in the record or in a baseline."""
-    results: dict[Event, list[tuple[Difference, Change, Change]]] = {}
+    results: dict[Event, list[AgainstBaseline]] = {}
     for baseline in baselines:
         found = differences(baseline, sensor)
         net_shifts, net_levels = net_changes(found, baseline, sensor)
         for event, each in found.items():
-            results.setdefault(event, []).append((each, net_shifts[event], net_levels[event]))
+            results.setdefault(event, []).append(
+                AgainstBaseline(baseline, each, net_shifts[event], net_levels[event])
+            )
     for event, all_results in results.items():
-        onset = mode([each.after for each, _, _ in all_results if each.after] or [None])
-        agreeing = [result for result in all_results if result[0].after is onset]
-        agreeing = [result for result in agreeing if result[0].before] or agreeing
-        pairs, shifts, levels = zip(*agreeing, strict=True)
-        before, level = pairs[0].before, pool(levels)
+        onset = mode([one.difference.after for one in all_results if one.difference.after] or [None])
+        paired = [one for one in all_results if one.difference.after is onset]
+        agreeing, odd = consistent(event, [one for one in paired if one.difference.before] or paired, limit)
+        before, level = agreeing[0].difference.before, pool([one.level for one in agreeing])
         row = MeasuredEvent(event.name, event.cylinder, event.angle_deg, channel=sensor.channel.key)
-        row = _measured(sensor, event, onset) if onset else row
+        row = replace(_measured(sensor, event, onset), odd_baselines=odd) if onset else row
         # With one onset missing, its level is only an upper limit, so a change counts in one direction.
         limited = event.name != "CS" and not (before and onset)
         if not limited or (level.value > 0) == bool(onset):
@@ -176,7 +177,7 @@ def _compared(sensor: SensorImpacts, baselines: Sequence[SensorImpacts], limit: 
         if not onset:
             yield 1e6 + (before.error_deg if before else 0), row
             continue
-        shift = pool(shifts)
+        shift = pool([one.shift for one in agreeing])
         yield (
             shift.error,
             replace(

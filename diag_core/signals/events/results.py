@@ -1,10 +1,12 @@
 """What the event analysis returns."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from diag_core.errors import CrankscopeError, suggest
 from diag_core.signals.events import wording
+from diag_core.signals.events.baselines import OddBaseline
 from diag_core.signals.events.detection import RecordImpacts
 from diag_core.signals.events.matching import SEATINGS
 
@@ -44,6 +46,8 @@ class MeasuredEvent:
         If it is not found, the events whose ringing may hide it.
     disturbed_by : tuple of str
         The events that have moved onto it or off it, so that its own change is not judged.
+    odd_baselines : tuple of OddBaseline
+        The baselines that disagree with the others about this seating, and are left out for it.
     """
 
     event: str
@@ -63,6 +67,7 @@ class MeasuredEvent:
     coincides_with: tuple[str, ...] = ()
     masked_by: tuple[str, ...] = ()
     disturbed_by: tuple[str, ...] = ()
+    odd_baselines: tuple[OddBaseline, ...] = ()
 
     def __repr__(self) -> str:
         where = f"at {self.angle_deg:.1f}°" if self.found else "not found"
@@ -115,11 +120,14 @@ class EventAnalysis:
         The same for each healthy record that it was compared with.
     events : tuple of MeasuredEvent
         A row for each event and cylinder, in the order in which they are due.
+    labelled_faulty : tuple of (str, str)
+        The name and label of each baseline that is labelled faulty, where labels are known.
     """
 
     impacts: RecordImpacts
     baselines: tuple[RecordImpacts, ...]
     events: tuple[MeasuredEvent, ...]
+    labelled_faulty: tuple[tuple[str, str], ...] = ()
 
     def __repr__(self) -> str:
         found = f"{sum(row.found for row in self.events)} of {len(self.events)} events found"
@@ -142,6 +150,10 @@ class EventAnalysis:
         """Whether intake and exhaust seatings shifted the same way, as with a wrong cam timing or TDC."""
         late = [(r.shift_deg or 0) > 0 for r in self.events if r.event in SEATINGS and r.shift_significant]
         return len(late) > self.impacts.cycles.engine.cylinders and len(set(late)) == 1
+
+    def with_faulty(self, labels: Mapping[str, str]) -> "EventAnalysis":
+        """The analysis, told which of the baselines offered are labelled faulty: each one's label by its name."""
+        return replace(self, labelled_faulty=tuple(labels.items()))
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each event and cylinder, with the keys of `MeasuredEvent.to_dict` as columns."""

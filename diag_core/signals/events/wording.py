@@ -24,7 +24,22 @@ FINDINGS_TOLD = 3
 
 
 def describe_events(analysis: EventAnalysis) -> str:
-    """The answer, in a sentence or a few."""
+    """The answer, in a sentence or a few, and then anything that is wrong with the baselines."""
+    return " ".join([_answer(analysis), *_baseline_faults(analysis)])
+
+
+def _baseline_faults(analysis: EventAnalysis) -> Iterator[str]:
+    used = {baseline.cycles.record.name for baseline in analysis.baselines}
+    for name, label in analysis.labelled_faulty:
+        yield f"The baseline {name} is labelled '{label}', not healthy{'' if name in used else ', and is left out'}."
+    odd = [(row, baseline) for row in analysis.events for baseline in row.odd_baselines]
+    for row, baseline in sorted(odd, key=lambda pair: -abs(pair[1].departure_deg))[:FINDINGS_TOLD]:
+        size = f"{abs(baseline.departure_deg):.1f}° {'later' if baseline.departure_deg > 0 else 'earlier'}"
+        why = "" if baseline.outvoted else " as the further from the rig's timing"
+        yield f"The baselines disagree: {baseline.name} has {row.label} {size}, and is left out for it{why}."
+
+
+def _answer(analysis: EventAnalysis) -> str:
     rows = analysis.events
     found = sum(row.found for row in rows)
     if told := analysis.findings:

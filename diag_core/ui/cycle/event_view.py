@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from diag_core.datasets.entry import is_healthy
+from diag_core.datasets.entry import is_healthy, screen_baselines
 from diag_core.plots.events import change_figure, envelope_figure
 from diag_core.reports import html_report
 from diag_core.reports.events import events_sections, events_table, events_title
@@ -18,7 +18,7 @@ from diag_core.signals.events import (
 )
 from diag_core.ui.cycle.frame import Selection, most_similar_first, pick_channel
 from diag_core.ui.job_panel import progress_bar
-from diag_core.ui.page import messages
+from diag_core.ui.page import messages, workspace
 from diag_core.ui.pickers import aligned, record_names
 from diag_core.ui.widgets import (
     answer,
@@ -39,14 +39,15 @@ def measured_events(selection: Selection, cycles: Cycles) -> None:
     kept = st.session_state.setdefault("impacts", {})
     record = _detected(kept, selection.record_id, cycles)
     baselines = {}
-    for record_id in _pick_baselines(selection):
+    usable, faulty = screen_baselines(workspace().entries(_pick_baselines(selection)))
+    for record_id in (entry.path.name for entry in usable):
         with messages():
             baseline = _detected(kept, record_id, aligned(record_id), cycles)
             compare_impacts(record, [baseline])
             baselines[record_id] = baseline
     for record_id in kept.keys() - {selection.record_id, *baselines}:
         del kept[record_id]
-    analysis = compare_impacts(record, list(baselines.values()))
+    analysis = compare_impacts(record, list(baselines.values())).with_faulty(faulty)
 
     rows = {row.label: row for row in analysis.events}
     surest = next((row.label for row in findings(analysis)), WHOLE)

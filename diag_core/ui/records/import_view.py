@@ -18,6 +18,7 @@ from diag_core.records import Record
 from diag_core.sharing import current_sharing
 from diag_core.signals.spans import traceable, whole_span
 from diag_core.ui.page import plain, workspace
+from diag_core.ui.records.plan_form import plan_form
 from diag_core.ui.records.rig_form import Filled, download_rig, rig_form
 from diag_core.ui.widgets import answer, chart, table
 from diag_core.workspace import set_rig
@@ -59,7 +60,7 @@ def pending_batch() -> Opened | None:
     turn = st.session_state.get("import:turn", 0)
     left, right = st.columns([3, 2])
     uploads = left.file_uploader(
-        "Upload records or a zip, with a rig file or a manifest.csv if you have one",
+        "Upload records or a zip, with a rig file and a manifest.csv or Excel test plan if you have one",
         accept_multiple_files=True,
         key=f"import:uploads:{turn}",
     )
@@ -116,7 +117,11 @@ def _open(files: Sequence[tuple[str, BinaryIO]], typed: str) -> Opened:
         place.empty()
 
 
-def confirm_batch(batch: Batch, record: Record | None) -> None:
+def confirm_batch(opened: Batch, record: Record | None) -> None:
+    if (batch := plan_form(opened)) is None:
+        st.button("Discard", on_click=_start_over)
+        return
+    record = record or batch.preview()
     if not batch.listing.entries:
         _offer_rigs(batch)
         return
@@ -243,6 +248,7 @@ def job_outcome(job: Job) -> None:
             explain_link()
         if "first" in details:
             cycle_link(details["first"])
+            st.page_link("pages/Campaign.py", label="See all results in one table", icon=":material/table:")
         if "backup" in details:
             _offer_backup(Path(details["backup"]), job.id)
     for message in details.get("shortcuts", ()):
