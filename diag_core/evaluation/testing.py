@@ -104,6 +104,7 @@ def score_fold(plan: Plan, fit: Fit, model: Model, snr: Snr, device: Device) -> 
         losses=fit.losses,
         train_windows=len(plan.train),
         train_seconds=fit.seconds,
+        stacked=fit.stacked,
         parameters=model.card.parameters,
     )
     return run, answers

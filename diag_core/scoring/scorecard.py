@@ -42,6 +42,8 @@ class Run(BaseModel):
     losses: list[float] = []
     train_windows: int = 0
     train_seconds: float = 0.0
+    stacked: bool = False
+    """Whether it trained on a GPU beside others, so that `train_seconds` is an equal share of their time."""
     test_seconds: float = 0.0
     parameters: int = 0
     embedding: list[tuple[int, float, float]] = []

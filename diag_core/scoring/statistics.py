@@ -1,9 +1,7 @@
-"""Intervals and paired tests. They count acquisitions, because windows of one recording are not
+"""How far to trust one model's score. These count acquisitions, because windows of one recording are not
 independent."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,8 +10,6 @@ from diag_core.scoring.scorecard import Scorecard, scores
 
 LEVEL = 0.05
 MIN_FOR_INTERVAL = 4
-MIN_FOR_TEST = 6
-"""With fewer acquisitions, no sign-flip test can reach `LEVEL`."""
 LUCK_ERRORS, KAPPA_LIMITS = 1.5, (0.2, 0.6)
 """A model has learnt something if its held-out kappa passes this many standard errors of guessing each
 acquisition's class, kept within these limits."""
@@ -80,77 +76,3 @@ def beats_chance(scorecard: Scorecard) -> bool:
 def luck_sentence(accuracy: float) -> str:
     """For a model that does not beat chance, without a full stop."""
     return f"On held-out windows this model did no better than luck could ({accuracy:.0%} right)"
-
-
-@dataclass(frozen=True)
-class Comparison:
-    first: str
-    second: str
-    acquisitions: int
-    difference: float
-    """The first one's accuracy less the second's, averaged over the acquisitions that both were tested on."""
-    p_value: float | None
-    """Corrected for all comparisons made (Holm). None with too few acquisitions."""
-
-    @property
-    def winner(self) -> str | None:
-        if self.p_value is None or self.p_value > LEVEL:
-            return None
-        return self.first if self.difference > 0 else self.second
-
-    @property
-    def verdict(self) -> str:
-        if self.p_value is None:
-            return f"too few acquisitions to tell: {MIN_FOR_TEST} are needed"
-        return f"{self.winner} is better" if self.winner else "no difference shown"
-
-
-def compare(families: Sequence[Mapping[str, Tally]]) -> list[list[Comparison]]:
-    """Paired sign-flip tests between the models of each family, corrected over all families together."""
-    pairs = [
-        (index, first, second, _differences(family[first], family[second]))
-        for index, family in enumerate(families)
-        for first, second in combinations(family, 2)
-    ]
-    testable = [at for at, pair in enumerate(pairs) if len(pair[3]) >= MIN_FOR_TEST]
-    flips = max(10_000, round(20 * len(testable) / LEVEL))
-    corrected = dict(zip(testable, holm([sign_flip_p(pairs[at][3], flips) for at in testable]), strict=True))
-    results: list[list[Comparison]] = [[] for _ in families]
-    for at, (index, first, second, differences) in enumerate(pairs):
-        mean = float(differences.mean()) if len(differences) else float("nan")
-        results[index].append(Comparison(first, second, len(differences), mean, corrected.get(at)))
-    return results
-
-
-def sign_flip_p(differences: np.ndarray, flips: int = 10_000) -> float:
-    """The two-sided p-value of paired ``differences``; exact where there are at most ``flips`` sign patterns."""
-    from scipy.stats import permutation_test
-
-    result = permutation_test(
-        (differences,),
-        lambda values, axis: np.abs(values.sum(axis=axis)),
-        permutation_type="samples",
-        alternative="greater",
-        n_resamples=flips,
-        batch=20_000,
-        vectorized=True,
-        rng=0,
-    )
-    return float(result.pvalue)
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    order = np.argsort(p_values)
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
-    return np.minimum(corrected, 1).tolist()
-
-
-def _differences(first: Tally, second: Tally) -> np.ndarray:
-    return np.array(
-        [
-            first[name][0] / first[name][1] - second[name][0] / second[name][1]
-            for name in first
-            if name in second
-        ]
-    )

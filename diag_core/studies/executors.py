@@ -79,9 +79,14 @@ def do_tasks(
 
 def _outcomes(tasks: Sequence[Task], datasets: Mapping[str, Dataset], progress: Progress) -> list[Outcome]:
     device = pick_device(tasks[0].device)
-    fits = fit_plans([task.plan(datasets) for task in tasks], device, progress, lambda name, losses: None)
+    plans = [task.plan(datasets) for task in tasks]
+    fits = fit_plans(plans, device, progress, lambda name, losses: None)
     outcomes: list[Outcome] = []
     try:
+        if tasks[0].profile and tasks[0].model.recipe:  # or its time would include compiling its kernels
+            list(
+                fit_plans([replace(plans[0], epochs=1, trials=0)], device, silent, lambda name, losses: None)
+            )
         for task, (plan, job, fit) in zip(tasks, fits, strict=True):
             model, name = fold_model(plan, job, fit), device_title(task.model, device)
             runs = [score_fold(plan, fit, model, snr, device)[0] for snr in task.test_snrs]

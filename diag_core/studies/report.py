@@ -48,7 +48,7 @@ def study_report(result: StudyResult) -> str:
         ("Accuracy (%)", [tables.side_by_side(result), *held_out, *study_figures(result).values()]),
         ("Scores (%): mean ± standard deviation over seeds", [tables.as_printed(summary)]),
         ("By fold (%)", [tables.as_printed(folds)] if len(folds) > len(summary) else []),
-        ("Paired tests over acquisitions, Holm-corrected", [] if pairs.empty else [pairs]),
+        ("Paired tests, Holm-corrected", [] if pairs.empty else [pairs]),
         (
             f"Errors of {result.name(best)}",
             [

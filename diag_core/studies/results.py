@@ -120,6 +120,10 @@ class StudyResult(BaseModel):
                 0,
                 "Within-recording scores come from recordings that the model learnt from: expect less on the next one.",
             )
+        if any(run.stacked for cell in self.cells for run in cell.scorecard.runs):
+            cautions.append(
+                "Runs that shared a GPU have no training time of their own. Set profile to time them."
+            )
         if self.simulated:
             cautions.insert(0, "These scores come from simulated data, and say nothing about a real engine.")
         return [*dict.fromkeys(cautions), *self.failures]

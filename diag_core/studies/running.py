@@ -226,7 +226,8 @@ def _on_pool(
 
 def _batches(tasks: Sequence[Task], device_type: str, workers: int = 1) -> Iterator[list[Task]]:
     """As many tasks as a device can run as one, and few enough that every worker gets some."""
-    size = max(1, min(JOBS_AT_ONCE.get(device_type, 1), -(-len(tasks) // workers)))
+    at_once = 1 if any(task.profile for task in tasks) else JOBS_AT_ONCE.get(device_type, 1)
+    size = max(1, min(at_once, -(-len(tasks) // workers)))
     return (list(tasks[first : first + size]) for first in range(0, len(tasks), size))
 
 

@@ -59,7 +59,9 @@ class Study(Table):
     augment : bool, optional
         Add a noisy copy of each training window. By default, only under the ``"bigrut"`` split.
     profile : bool
-        Also measure each model's size, memory and CPU latency.
+        Train each run alone and warmed up, so that its time is its own, and measure its size, memory and CPU latency.
+    compare : {"best", "all"}
+        Show the tests of each model against the best one, or of every pair.
     window_s, rate_hz, fft_size, low_hz, high_hz : optional
         The window length and the log-mel settings. By default, as published.
 
@@ -91,6 +93,7 @@ class Study(Table):
     trials: int = 0
     augment: bool | None = None
     profile: bool = False
+    compare: Literal["best", "all"] = "best"
     window_s: float | None = None
     rate_hz: int | None = None
     fft_size: int | None = None

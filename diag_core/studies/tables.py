@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from diag_core.scoring.paired_tests import HOLDS_FOR, Comparison, compare_models
 from diag_core.scoring.scorecard import METRICS
-from diag_core.scoring.statistics import Comparison, accuracy_interval, compare, tally
+from diag_core.scoring.statistics import accuracy_interval, tally
 from diag_core.studies.results import Cell, StudyResult
 
 
@@ -12,7 +13,12 @@ def run_table(result: StudyResult) -> pd.DataFrame:
     """A row a run."""
     return pd.DataFrame(
         [
-            {**cell.axes, **row, **run.model_dump(include={"train_windows", "train_seconds"}), **_marks(cell)}
+            {
+                **cell.axes,
+                **row,
+                **run.model_dump(include={"train_windows", "train_seconds", "stacked"}),
+                **_marks(cell),
+            }
             for cell in result.cells
             for row, run in zip(cell.scorecard.run_rows, cell.scorecard.runs, strict=True)
         ]
@@ -65,20 +71,20 @@ def as_printed(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def cost_table(result: StudyResult) -> pd.DataFrame:
-    """A row a cell: its size and times, as means over its runs."""
+    """A row a cell: its size and times, as means over its runs. Runs that shared a GPU have no time of their own."""
     rows = []
     for cell in result.cells:
         runs = pd.DataFrame(
             [
-                run.model_dump(include={"parameters", "train_windows", "train_seconds"})
+                run.model_dump(include={"parameters", "train_windows", "train_seconds", "stacked"})
                 for run in cell.scorecard.runs
             ]
         )
         test_ms = [1000 * run.test_seconds / len(run.origin) for run in cell.scorecard.runs]
         sizes = runs[["parameters", "train_windows"]].mean().round().astype(int).to_dict()
         times = {
-            "train_s": runs["train_seconds"].mean(),
-            "train_s_sd": runs["train_seconds"].std(),
+            "train_s": runs["train_seconds"].where(~runs["stacked"]).mean(),
+            "train_s_sd": runs["train_seconds"].where(~runs["stacked"]).std(),
             "test_ms_a_window": np.mean(test_ms),
         }
         rows.append(
@@ -88,7 +94,7 @@ def cost_table(result: StudyResult) -> pd.DataFrame:
 
 
 def comparison_table(result: StudyResult) -> pd.DataFrame:
-    """Paired tests between models under the same settings, corrected for all of them (Holm)."""
+    """Paired tests against the best model under the same settings, or between all if the study asks for that."""
     return pd.DataFrame(
         {"under": name, **vars(pair), "verdict": pair.verdict, **_marks(cell)}
         for name, cell, pair in _paired_tests(result)
@@ -100,13 +106,14 @@ def _paired_tests(result: StudyResult) -> list[tuple[str, Cell, Comparison]]:
     families: dict[str, dict[str, Cell]] = {}
     for cell in result.cells:
         families.setdefault(result.name(cell, without="model"), {})[cell.axes["model"]] = cell
-    tested = compare(
-        [{model: tally([cell.scorecard]) for model, cell in family.items()} for family in families.values()]
+    tested = compare_models(
+        [{model: cell.scorecard for model, cell in family.items()} for family in families.values()]
     )
     return [
         (name, family[pair.first], pair)
         for (name, family), pairs in zip(families.items(), tested, strict=True)
         for pair in pairs
+        if result.study.compare == "all" or pair.first == pairs[0].first
     ]
 
 
@@ -124,12 +131,24 @@ def headline(result: StudyResult) -> str:
     best = result.best
     where = "within-recording" if best.scorecard.within_recording else "on held-out recordings"
     sentence = f"The best score {where} is {best.scorecard.scores['accuracy']:.1%}, by {result.name(best)}."
-    if not (tests := _paired_tests(result)):
-        return sentence
-    if all(pair.p_value is None for _, _, pair in tests):
-        return f"{sentence} There are too few acquisitions to say whether models differ."
-    shown = sum(pair.winner is not None for _, _, pair in tests)
-    return f"{sentence} {shown} of {len(tests)} differences between models are beyond chance."
+    pairs = [pair for _, _, pair in _paired_tests(result)]
+    if not (tested := [pair for pair in pairs if pair.detectable is not None]):
+        return f"{sentence} Models cannot be compared, with {pairs[0].verdict}." if pairs else sentence
+    what = "from the best model" if result.study.compare == "best" else "between models"
+    sentences = [
+        sentence,
+        f"{sum(bool(pair.winner) for pair in tested)} of {len(tested)} differences {what} are beyond chance.",
+    ]
+    sentences += [
+        f"The tests hold for {HOLDS_FOR[scope]}."
+        for scope in dict.fromkeys(p.generalises_over for p in tested)
+    ]
+    if unseen := [pair.detectable for pair in tested if pair.detectable and not pair.winner]:
+        points = 100 * min(np.median(unseen), 1)
+        sentences.append(
+            f"Where none shows, this design is too small to tell under about {points:.0f} points."
+        )
+    return " ".join(sentences)
 
 
 def _axes(result: StudyResult, cell: Cell) -> dict[str, str]:

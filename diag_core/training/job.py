@@ -47,3 +47,5 @@ class Fit:
     losses: list[float]
     seconds: float
     """Wall time, with set-up. Fits that ran as one share theirs equally."""
+    stacked: bool = False
+    """Whether it was one of those."""

@@ -3,6 +3,7 @@
 import gc
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from diag_core.errors import CrankscopeError
@@ -54,7 +55,7 @@ def _fit_networks(jobs: Sequence[FitJob], first: int, device: Device, on_step: O
         for result in results:
             if isinstance(result, CrankscopeError):
                 raise result
-            yield result
+            yield replace(result, stacked=size > 1)
         first += len(results)
 
 

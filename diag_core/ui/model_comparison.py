@@ -5,7 +5,7 @@ import streamlit as st
 
 from diag_core.jobs import JobQueue
 from diag_core.jobs.tasks import train_task
-from diag_core.scoring.statistics import compare, tally
+from diag_core.scoring.paired_tests import compare_models
 from diag_core.ui.page import workspace
 from diag_core.ui.widgets import table
 from diag_core.workspace.model_store import StoredModel, within_recording_options
@@ -29,7 +29,7 @@ def _score_table(model: StoredModel, alike: list[StoredModel]) -> pd.DataFrame:
     rivals = [
         name for name, card in cards.items() if name != model.id and card.split == cards[model.id].split
     ]
-    tests = compare([{model.id: tally([cards[model.id]]), name: tally([cards[name]])} for name in rivals])
+    tests = compare_models([{model.id: cards[model.id], name: cards[name]} for name in rivals])
     verdicts = {name: test.verdict for name, (test,) in zip(rivals, tests, strict=True)}
     return pd.DataFrame(
         {

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as some
+from scipy.stats import ttest_1samp
 from sklearn import metrics
 
 from diag_core.evaluation import TrainOptions
@@ -9,8 +10,9 @@ from diag_core.evaluation.experiment import run_experiment
 from diag_core.models import get_model
 from diag_core.progress import silent
 from diag_core.scoring import Scorecard, breakdown
+from diag_core.scoring.paired_tests import compare_models, holm
 from diag_core.scoring.scorecard import Run, confusion_matrix, scores
-from diag_core.scoring.statistics import accuracy_interval, compare, holm, sign_flip_p, tally
+from diag_core.scoring.statistics import accuracy_interval
 from tests.tasks import dataset, origin
 
 
@@ -82,21 +84,67 @@ def test_the_interval_covers_the_truth():
     assert covered / 400 >= 0.95
 
 
-def test_sign_flips_and_holm_against_closed_forms():
-    assert sign_flip_p(np.arange(1.0, 8)) == pytest.approx(2 / 2**7)
+def scored(accuracies, within_recording=False, windows=100):
+    """A scorecard in which each seed (row) gets these parts of each acquisition's (column) windows right."""
+    count = np.shape(accuracies)[1]
+    runs = [
+        Run(
+            fold="",
+            seed=seed,
+            origin=np.repeat(range(count), windows).tolist(),
+            place=list(range(windows)) * count,
+            predicted=(np.arange(windows) >= np.round(row[:, None] * windows)).ravel().astype(int).tolist(),
+        )
+        for seed, row in enumerate(np.clip(accuracies, 0, 1))
+    ]
+    data = dataset([origin(n, "a") for n in range(count)], 1, 8)
+    return Scorecard.of(data, runs=runs, within_recording=within_recording)
+
+
+def test_the_paired_test_and_holm_against_scipy_and_a_closed_form():
+    gains = np.array([0.3, 0.1, 0.45, -0.05, 0.2, 0.25, 0.4])
+    ((pair,),) = compare_models([{"weak": scored([[0.5] * 7]), "strong": scored([0.5 + gains])}])
+    assert (pair.first, pair.difference) == ("strong", pytest.approx(gains.mean()))
+    assert pair.p_value == pytest.approx(ttest_1samp([*gains, 0], 0).pvalue)
     assert holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
 
 
-def test_a_better_model_wins_only_with_enough_acquisitions():
-    def verdict(acquisitions):
-        tallies = {
-            name: {str(n): (right, 1000) for n in range(acquisitions)}
-            for name, right in (("weak", 700), ("strong", 900))
-        }
-        return compare([tallies])[0][0].verdict
+@pytest.mark.parametrize(
+    ("seeds", "acquisitions", "within_recording", "verdict"),
+    [
+        (1, 8, False, "strong is better"),
+        (10, 5, False, "too few acquisitions"),
+        (3, 2, True, "strong is better"),
+        (2, 20, True, "too few seeds"),
+    ],
+)
+def test_a_better_model_wins_only_in_a_large_enough_design(seeds, acquisitions, within_recording, verdict):
+    cards = {
+        name: scored(np.full((seeds, acquisitions), accuracy), within_recording)
+        for name, accuracy in (("weak", 0.7), ("strong", 0.9))
+    }
+    assert compare_models([cards])[0][0].verdict.startswith(verdict)
 
-    assert verdict(8) == "strong is better"
-    assert verdict(5).startswith("too few")
+
+def test_among_twelve_models_on_ten_recordings_the_weak_ones_are_found_and_the_equal_ones_are_not():
+    generator = np.random.default_rng(0)
+    kinds = {f"strong {n}": (0.971, 0.009) for n in range(8)} | {
+        f"weak {n}": (0.695, 0.117) for n in range(4)
+    }
+    cards = {
+        name: scored(generator.normal(*kind, (10, 1)).repeat(10, 1), True) for name, kind in kinds.items()
+    }
+    with_best = compare_models([cards])[0][:11]
+    assert {pair.second for pair in with_best if pair.winner} == {f"weak {n}" for n in range(4)}
+    assert {pair.generalises_over for pair in with_best} == {"seeds"}
+
+
+def test_a_lucky_seed_is_no_better_model():
+    generator, winners = np.random.default_rng(0), 0
+    for _ in range(100):
+        cards = {name: scored(generator.normal(0.6, 0.1, (3, 1)).repeat(12, 1), windows=20) for name in "ab"}
+        winners += bool(compare_models([cards])[0][0].winner)
+    assert winners <= 8
 
 
 def test_shuffled_labels_score_chance_and_give_no_more_winners_than_the_level_allows(monkeypatch):
@@ -118,9 +166,7 @@ def test_shuffled_labels_score_chance_and_give_no_more_winners_than_the_level_al
             for name in ("knn", "svc", "decision-tree")
         }
         accuracies += [card.scores["accuracy"] for card in cards.values()]
-        winners += any(
-            pair.winner for pair in compare([{name: tally([card]) for name, card in cards.items()}])[0]
-        )
+        winners += any(pair.winner for pair in compare_models([cards])[0])
         if repeat == 0:
             leaked = run_experiment(
                 get_model("knn"), data, TrainOptions(protocol="bigrut"), silent, lambda *_: None
