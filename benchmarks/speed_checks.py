@@ -11,7 +11,8 @@ import torch
 
 from benchmarks import plain
 from benchmarks.speed_work import CLASSES, SEEDS, cycles, job, twins
-from diag_core.models import all_models
+from diag_core.features.envelopes import PATTERN, SPECTRUM
+from diag_core.models import all_models, get_model
 from diag_core.models.fused import kernels_for
 from diag_core.models.fused.checking import errors
 from diag_core.progress import Cancelled
@@ -36,8 +37,8 @@ def _sounds(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _small(model: str, seed: int) -> Any:
     """Four epochs that end on a smaller batch, at a rate that changes quickly."""
-    on_cycles = next(spec for spec in all_models() if spec.name == model).input == "cycles"
-    made = job(cycles(40, seed, 512, 4) if on_cycles else _sounds(40), 4, seed, model)
+    points = {"cycles": 512, "envelopes": PATTERN + SPECTRUM}.get(get_model(model).input)
+    made = job(cycles(40, seed, points, 4) if points else _sounds(40), 4, seed, model)
     return replace(made, recipe=replace(made.recipe, batch=16, steps_up=6, peak_learning_rate=0.01))
 
 

@@ -132,6 +132,12 @@ def _dataset_for(
         progress=progress,
     )
     _check_classes(model, data.classes, options.healthy)
+    if model.input == "envelopes" and not data.spec.absolute:
+        raise CrankscopeError(
+            f"{model.title} learns where events lie from TDC, and some of these records' angles are relative",
+            "Give their rig a crank channel with tdc_after_mark_deg and a pressure or cam channel, or use the "
+            "default model, which needs no TDC",
+        )
     return data
 
 
@@ -241,12 +247,13 @@ def _notes(model: ModelSpec, data: Dataset, split: Split, options: TrainOptions)
     ):
         yield "Some records have no known TDC, so the model cannot use where in the cycle an event lies."
     if data.spec.tolerant and any((options.fft_size, options.low_hz, options.high_hz)):
-        yield "The default model takes no log-mel, so those settings were ignored."
+        title = "The default model" if model.name == DEFAULT_MODEL else model.title
+        yield f"{title} takes no log-mel, so those settings were ignored."
     if model.recipe is None and (options.epochs or options.device not in ("auto", "cpu")):
         yield f"{model.title} has no epochs and runs on the CPU, so those settings were ignored."
     if model.input == "cycles" and options.sets_log_mel:
         yield f"{model.title} takes one cycle a window, so the window and log-mel settings were ignored."
-    if model.input == "cycles" and len(data.spec.sensors) == 1:
+    if model.input in ("cycles", "envelopes") and len(data.spec.sensors) == 1:
         yield f"There is one sensor, so both branches took {data.spec.sensors[0].role}."
     for fold in split.folds:
         for label in np.setdiff1d(data.labels[fold.test], data.labels[fold.train]):

@@ -87,8 +87,9 @@ def untuned_job(plan: Plan) -> FitJob:
         inputs,
         labels,
         len(data.classes),
-        recipe_for(plan.model, plan.epochs),
+        recipe_for(plan.model, plan.epochs, len(labels)),
         plan.seed,
+        plan.model.input_settings(data.spec) if plan.model.input_settings else {},
         resume_dir=plan.resume_dir,
     )
 

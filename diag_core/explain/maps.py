@@ -91,7 +91,9 @@ def make_map(pairs: Perturbation, method: str, layer: str | None) -> Map:
     question = pairs.question
     if layer:
         index, against = np.arange(len(question)), question.alternative_columns if question.against else None
-        values, reach = question.probe.layer_map(method, layer, question.features(), question.target, against)
+        values, reach = question.probe.layer_map(
+            method, layer, question.features(), question.spec.points, question.target, against
+        )
     else:
         values, reach = _occlusion(pairs) if method == "occlusion" else (_integrated_gradients(pairs), 0.0)
         index = np.unique(pairs.index)
@@ -109,7 +111,7 @@ def _integrated_gradients(pairs: Perturbation) -> np.ndarray:
     if not question.spec.in_angle:
         return values[:, None]
     width = round(SETTINGS.smoothing_cycles * question.spec.points) | 1
-    return ndimage.uniform_filter1d(values, width, mode="wrap")
+    return ndimage.uniform_filter1d(question.probe.by_point(values, question.spec.points), width, mode="wrap")
 
 
 def _occlusion(pairs: Perturbation) -> tuple[np.ndarray, float]:

@@ -7,11 +7,12 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import nn
 
 from diag_core.explain.probe import Attention, Probe
@@ -42,9 +43,14 @@ class Layer:
     is_spectrogram: bool = False
     """Whether its channels are mel bands, which a map keeps apart. Other channels are summed."""
 
+    def stretched(self, samples: float) -> "Layer":
+        """The same place in a signal that has so many ``samples`` for each value of the network's input."""
+        first = (self.first + 0.5) * samples - 0.5
+        return replace(self, first=first, step=self.step * samples, field=self.field * samples)
+
 
 def layers_of(network: nn.Module) -> dict[str, Layer]:
-    """The layers by name, the deepest first: each block's last convolution, or the log-mel itself."""
+    """The layers by name, the default first: each block's last convolution, or the log-mel itself."""
     if isinstance(network, MelNetwork):
         return {"log-mel": Layer([network.spectrogram], is_spectrogram=True)}
     if not isinstance(network, DualBranch):
@@ -57,7 +63,8 @@ def layers_of(network: nn.Module) -> dict[str, Layer]:
             first, field = first + step * ((kernel - 1) / 2 - padding), field + step * (kernel - 1)
             step *= stride
         layers[f"block-{number}"] = Layer([block.last_convolution for block in blocks], first, step, field)
-    return dict(reversed(layers.items()))
+    default = f"block-{network.map_block}"
+    return {default: layers[default]} | dict(reversed(layers.items()))
 
 
 def onto_input(maps: np.ndarray, layer: Layer, points: int) -> np.ndarray:
@@ -117,7 +124,13 @@ class NetworkProbe(Probe):
         return network
 
     def layer_map(
-        self, method: str, layer: str, features: np.ndarray, target: int, against: list[int] | None
+        self,
+        method: str,
+        layer: str,
+        features: np.ndarray,
+        points: int,
+        target: int,
+        against: list[int] | None,
     ) -> tuple[np.ndarray, float]:
         if method == "attention":
             values = self.temporal_weights(layer, features)
@@ -127,11 +140,36 @@ class NetworkProbe(Probe):
         place = layers_of(self.estimator)[layer]
         if place.is_spectrogram:
             return values, 0.0
-        vibration, sound = onto_input(values, place, features.shape[-1]).swapaxes(0, 1)
-        by_sensor = np.zeros_like(features)
-        by_sensor[:, 0] += vibration
-        by_sensor[:, -1] += sound
+        network = self.estimator
+        by_sensor = np.zeros((*features.shape[:2], points), np.float32)
+        # Only with more than two sensors does a branch take several. They share its map as they move the score there.
+        pull = (
+            self._pull(features, points, place, target, against) if features.shape[1] > 2 else by_sensor + 1
+        )
+        place = place.stretched(points / network.points)
+        for own, branch in zip(
+            network.branch_sensors, onto_input(values, place, points).swapaxes(0, 1), strict=True
+        ):
+            by_sensor[:, own] += branch[:, None] * pull[:, own] / pull[:, own].sum(axis=1, keepdims=True)
         return by_sensor, place.field / 2
+
+    def _pull(
+        self, features: np.ndarray, points: int, place: Layer, target: int, against: list[int] | None
+    ) -> np.ndarray:
+        """(window, sensor, point): the size of the score's gradient by the input, over the layer's receptive field."""
+        from captum.attr import Saliency
+
+        method = Saliency(log_odds(self.private_copy(), target, against))
+        with task_parallelism():
+            sizes = torch.cat(
+                [method.attribute(batch.requires_grad_()).cpu() for batch in self._batches(features)]
+            )
+        width = round(place.field * points / self.estimator.points)
+        by_point = self.by_point(sizes.numpy(), points)
+        return ndimage.uniform_filter1d(by_point, width, mode="wrap").clip(1e-20)
+
+    def by_point(self, values: np.ndarray, points: int) -> np.ndarray:
+        return self.estimator.by_point(values, points)
 
     def layer_cam(
         self, layer: str, features: np.ndarray, target: int, against: list[int] | None = None
@@ -181,7 +219,7 @@ class NetworkProbe(Probe):
     def temporal_weights(self, layer: str, features: np.ndarray) -> np.ndarray:
         """The temporal gates that follow a block. Both branches may share one gate."""
         network = self.private_copy()
-        gates = _parts(network.fusions[self.layers[::-1].index(layer)], TemporalGate)
+        gates = _parts(network.fusions[sorted(self.layers).index(layer)], TemporalGate)
         return torch.cat(self._outputs(network, features, gates), dim=1).expand(-1, 2, -1).numpy()
 
     def attention(self, features: np.ndarray) -> Attention:
@@ -191,13 +229,14 @@ class NetworkProbe(Probe):
         outputs = self._outputs(network, features, [*gates, *tokens])
         weights = {
             name: output.mean(dim=0).reshape(2, -1).numpy()
-            for name, output in zip(self.layers[::-1], outputs[: len(gates)], strict=False)
+            for name, output in zip(sorted(self.layers), outputs[: len(gates)], strict=False)
         }
+        sensors = network.branch_sensors if isinstance(network, DualBranch) else ()
         if not tokens:
-            return Attention(weights, None)
+            return Attention(weights, None, sensors)
         query, key = outputs[-2:]
         matrix = (query @ key.mT / math.sqrt(key.shape[-1])).softmax(dim=2)
-        return Attention(weights, matrix.mean(dim=0).numpy())
+        return Attention(weights, matrix.mean(dim=0).numpy(), sensors)
 
     def _batches(self, features: np.ndarray) -> Iterator[torch.Tensor]:
         return (batch.to(self.device) for batch in torch.from_numpy(features).split(self.batch))

@@ -15,6 +15,8 @@ class Attention:
     """MCAM's weights by block, (branch, channel), from 0 to 1."""
     matrix: np.ndarray | None
     """CMCD's (query, key) matrix, with a token for each class. The mean of its rows is the class probabilities."""
+    branch_sensors: tuple[slice, ...] = ()
+    """The sensors that each branch takes."""
 
 
 class Probe:
@@ -23,7 +25,7 @@ class Probe:
     methods: tuple[str, ...] = ("occlusion",)
     """The map methods that suit the estimator, the default first."""
     layers: tuple[str, ...] = ()
-    """The layers that can be mapped, the deepest first."""
+    """The layers that can be mapped, the default first."""
     has_attention = False
 
     def __init__(self, estimator: Any) -> None:
@@ -41,7 +43,13 @@ class Probe:
         return shuffled if weights else None
 
     def layer_map(
-        self, method: str, layer: str, features: np.ndarray, target: int, against: list[int] | None
+        self,
+        method: str,
+        layer: str,
+        features: np.ndarray,
+        points: int,
+        target: int,
+        against: list[int] | None,
     ) -> tuple[np.ndarray, float]:
         """A map at one of `layers`, laid out like `Map.values`, and half its receptive field in points."""
         raise NotImplementedError
@@ -50,6 +58,10 @@ class Probe:
         self, features: np.ndarray, baselines: np.ndarray, target: int, against: list[int] | None = None
     ) -> np.ndarray:
         """Signed, in the shape of ``features``. A window's sum is its log-odds less those of its baseline."""
+        raise NotImplementedError
+
+    def by_point(self, values: np.ndarray, points: int) -> np.ndarray:
+        """(window, sensor, point), from amounts that are laid out like the features of cycles."""
         raise NotImplementedError
 
     def attention(self, features: np.ndarray) -> Attention:

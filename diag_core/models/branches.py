@@ -1,9 +1,10 @@
 """The two convolutional branches of the CDCFN paper (its Table 1), on which its models are built."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -60,28 +61,56 @@ class DenseHead(nn.Linear):
 class DualBranch(Network):
     """Three blocks for each sensor, a fusion of both branches after each block, and a classifier head.
 
-    With one sensor, both branches take it.
+    With one sensor, both branches take it. ``first_blocks`` holds the arguments of each branch's first `Block`.
     """
 
-    def __init__(self, shape: Shape, classes: int, *, fusion: Fusion | None, head: Head) -> None:
+    branch_sensors = slice(0, 1), slice(-1, None)
+    """The sensors that each branch takes."""
+    map_block = 3
+    """The block that a saliency map looks at by default."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        classes: int,
+        *,
+        fusion: Fusion | None,
+        head: Head,
+        first_blocks: Sequence[tuple[int, int, int, int]] = ((1, 32, 4, FIRST_KERNEL),) * 2,
+    ) -> None:
         super().__init__()
-        widths = [(1, 32, 4, FIRST_KERNEL), (4, 8, 8, 3), (8, classes, classes, 3)]
-        self.vibration = nn.ModuleList(Block(*width) for width in widths)
-        self.sound = nn.ModuleList(Block(*width) for width in widths)
-        self.fusions = nn.ModuleList(fusion(width[2]) for width in widths if fusion)
-        self.head = head(classes, (shape[1] + 3 - FIRST_KERNEL) // 8)
+        later = [(4, 8, 8, 3), (8, classes, classes, 3)]
+        self.vibration, self.sound = (
+            nn.ModuleList(Block(*width) for width in (first, *later)) for first in first_blocks
+        )
+        self.fusions = nn.ModuleList(fusion(channels) for channels in (4, 8, classes) if fusion)
+        self.points = shape[1]
+        self.head = head(classes, (self.points + 3 - first_blocks[0][3]) // 8)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        vibration, sound = features[:, :1], features[:, -1:]
+        return self.after_first_blocks(
+            *self.run_blocks(0, *(features[:, own] for own in self.branch_sensors))
+        )
+
+    def run_blocks(
+        self, depth: int, vibration: torch.Tensor, sound: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
+        blocks: tuple[Any, Any] = self.vibration[depth], self.sound[depth]
+        if all(block.is_standard for block in blocks) and (kernels := kernels_for(vibration, *blocks)):
+            return kernels.run_blocks(blocks, (vibration, sound))
+        return blocks[0](vibration), blocks[1](sound)
+
+    def after_first_blocks(self, vibration: torch.Tensor, sound: torch.Tensor) -> torch.Tensor:
         for depth in range(len(self.vibration)):
-            blocks: tuple[Any, Any] = self.vibration[depth], self.sound[depth]
-            if all(block.is_standard for block in blocks) and (kernels := kernels_for(vibration, *blocks)):
-                vibration, sound = kernels.run_blocks(blocks, (vibration, sound))
-            else:
-                vibration, sound = blocks[0](vibration), blocks[1](sound)
+            if depth:
+                vibration, sound = self.run_blocks(depth, vibration, sound)
             if self.fusions:
                 vibration, sound = self.fusions[depth](vibration, sound)
         return self.head(vibration, sound)
+
+    def by_point(self, values: np.ndarray, points: int) -> np.ndarray:
+        """Amounts laid out like the features, moved to the ``points`` of the cycle that those came from."""
+        return values
 
     @property
     def decider(self) -> nn.Module:

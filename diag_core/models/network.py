@@ -32,6 +32,10 @@ class Network(nn.Module, Estimator):
     def adapt(self, features: torch.Tensor) -> None:
         """Learn any scaling from the training features, before the first step."""
 
+    def adapt_to_classes(self, features: torch.Tensor, labels: torch.Tensor) -> None:
+        """`adapt`, for a network whose scaling needs the training labels too."""
+        self.adapt(features)
+
     @property
     def decider(self) -> nn.Module:
         """The last stage. What goes into it is the network's representation of a window."""

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from diag_core.errors import CrankscopeError, about, suggest
 
 DEFAULT_MODEL = "default"
+RECOMMENDED_NETWORK = "cdcfn-envelope"
 _DEFAULT_MODULE = "diag_core.models.default.estimator"
 
 Shape = tuple[int, int]
@@ -29,12 +30,12 @@ class ModelSpec:
         What ``train(model=...)`` and ``--model`` call it, in lower case.
     title, summary : str
         What the pages call it, and one line about it.
-    input : {"cycles", "log-mel", "any"}
-        Its features: (sensor, point) for cycles, (band, frame) for a log-mel. ``any`` is band envelopes where
-        TDC is known, and order levels where it is not.
+    input : {"cycles", "envelopes", "log-mel", "any"}
+        Its features: (sensor, point) for cycles, (sensor, feature) for band envelopes, which need TDC, and
+        (band, frame) for a log-mel. ``any`` is band envelopes where TDC is known, and order levels where it is not.
     build : callable
         ``build(shape, classes, **settings)`` gives an untrained `Network`, or another `Estimator`.
-    recipe : {"cdcfn", "bigrut"} or None
+    recipe : {"cdcfn", "cdcfn-envelope", "bigrut"} or None
         How a network is trained. None for an estimator that fits itself in one call, on the CPU.
     recipe_changes : mapping
         Values that replace the recipe's own.
@@ -45,6 +46,8 @@ class ModelSpec:
         calibrates itself on its own folds.
     one_class : bool
         Whether it can learn from healthy records alone, as a baseline.
+    input_settings : callable, optional
+        Gives further ``settings`` of ``build`` from the training records' `InputSpec`.
 
     Examples
     --------
@@ -56,13 +59,14 @@ class ModelSpec:
     name: str
     title: str
     summary: str
-    input: Literal["any", "cycles", "log-mel"]
+    input: Literal["any", "cycles", "envelopes", "log-mel"]
     build: Callable[..., Any]
     recipe: str | None
     recipe_changes: Mapping[str, Any] = field(default_factory=dict)
     space: Mapping[str, list[Any] | tuple[float, float]] = field(default_factory=dict)
     from_signals: bool = False
     one_class: bool = False
+    input_settings: Callable[[Any], Mapping[str, Any]] | None = None
 
     def __repr__(self) -> str:
         return f"<ModelSpec {self.name}: {self.summary}>"
@@ -98,7 +102,15 @@ def register(spec: ModelSpec) -> ModelSpec:
 
 def all_models() -> list[ModelSpec]:
     _import_families()
-    return sorted(_MODELS.values(), key=lambda spec: (spec.input, spec.recipe is None))
+    return sorted(
+        _MODELS.values(),
+        key=lambda spec: (
+            spec.input != "any",
+            spec.name != RECOMMENDED_NETWORK,
+            spec.input,
+            spec.recipe is None,
+        ),
+    )
 
 
 def get_model(name: str) -> ModelSpec:

@@ -142,16 +142,18 @@ def deletion_figure(found: Explanation, shown: Map, curves: Deletion) -> go.Figu
 
 def channel_weights_figure(found: Explanation, attention: Attention) -> go.Figure:
     """A bar for each channel of each block, in the colour of its branch's sensor."""
-    blocks, channels = attention.channel_weights, found.question.channels
+    blocks, keys = attention.channel_weights, np.array([channel.key for channel in found.question.channels])
     places = [(name, channel + 1) for name, weights in blocks.items() for channel in range(weights.shape[1])]
     bars = [
         go.Bar(
             x=list(zip(*places, strict=True)),
             y=np.concatenate([weights[branch] for weights in blocks.values()]),
-            name=theme.plain(f"{channel.key} branch"),
+            name=theme.plain(f"{', '.join(keys[sensors])} branch"),
             marker_color=colour,
         )
-        for branch, (channel, colour) in enumerate([(channels[0], theme.BLUE), (channels[-1], theme.GREEN)])
+        for branch, (sensors, colour) in enumerate(
+            zip(attention.branch_sensors, (theme.BLUE, theme.GREEN), strict=True)
+        )
     ]
     yaxis = {"title": {"text": "Channel weight"}, "range": [0, 1]}
     return theme.figure(bars, simulated=found.simulated, yaxis=yaxis)

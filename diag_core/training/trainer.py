@@ -33,7 +33,7 @@ class Trainer:
         self.targets = torch.from_numpy(job.labels).long().to(device)
         with seeded(job.seed):
             self.model = job.build().to(device).train()
-        self.model.adapt(self.inputs)
+        self.model.adapt_to_classes(self.inputs, self.targets)
         self.optimiser = Optimiser(recipe, self.model.parameters())
         self.losses: list[float] = []
         self.steps_per_epoch = math.ceil(self.windows / recipe.batch)
@@ -71,7 +71,8 @@ class Trainer:
 
     def begin_epoch(self) -> None:
         order = np.random.default_rng([self._first_seed, len(self.losses)]).permutation(self.windows)
-        rates = [self.recipe.rate_at(self.steps_done + step) for step in range(self.steps_per_epoch)]
+        steps = self.recipe.epochs * self.steps_per_epoch
+        rates = [self.recipe.rate_at(self.steps_done + step, steps) for step in range(self.steps_per_epoch)]
         self._order.copy_(torch.from_numpy(order))
         self._rates.copy_(torch.tensor(rates).repeat_interleave(self.recipe.batch)[: self.windows])
         self._cursor.copy_(torch.arange(self.recipe.batch))

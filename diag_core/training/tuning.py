@@ -15,10 +15,10 @@ from diag_core.training.loop import fit_many
 def with_choices(job: FitJob, choices: Mapping[str, Any]) -> FitJob:
     """``job`` with each choice put in its recipe, or else among the model's own settings."""
     if job.recipe is None:
-        return replace(job, settings=dict(choices))
+        return replace(job, settings={**job.settings, **choices})
     of_recipe = {field.name: choices[field.name] for field in fields(job.recipe) if field.name in choices}
     settings = {name: value for name, value in choices.items() if name not in of_recipe}
-    return replace(job, recipe=replace(job.recipe, **of_recipe), settings=settings)
+    return replace(job, recipe=replace(job.recipe, **of_recipe), settings={**job.settings, **settings})
 
 
 def best_choices(

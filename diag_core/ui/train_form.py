@@ -6,9 +6,9 @@ import pandas as pd
 import streamlit as st
 
 from diag_core.evaluation.options import HOLD_OUT, MAX_EPOCHS, MAX_SEEDS, MAX_TRIALS, split_options
-from diag_core.models import all_models
+from diag_core.models import all_models, get_model
 from diag_core.models.devices import available_devices
-from diag_core.models.registry import DEFAULT_MODEL
+from diag_core.models.registry import DEFAULT_MODEL, RECOMMENDED_NETWORK
 from diag_core.ui.widgets import choose
 
 
@@ -16,9 +16,16 @@ def choose_options(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str,
     """Keywords for `train`."""
     models = {spec.name: f"{spec.title}: {spec.summary}" for spec in all_models()}
     splits = split_titles(records, conditions)
+    advice = f"For a network that holds on new recordings, choose **{get_model(RECOMMENDED_NETWORK).title}**."
     first, second, third = st.columns([3, 2, 2])
     with first:
         model = choose("Model", list(models), key="architecture", describe=models.__getitem__)
+        if get_model(model).input == "cycles":
+            st.caption(
+                f"This network is as published, and learns the sensors' mounting with the fault. {advice}"
+            )
+        elif model == DEFAULT_MODEL:
+            st.caption(advice)
     with second:
         split = choose(
             "Hold out", list(splits), key="split", describe=splits.__getitem__,
@@ -56,7 +63,7 @@ def _expert_options(records: pd.DataFrame, model: str) -> dict[str, Any]:
     with st.expander("Expert settings"):
         with st.container(horizontal=True):
             options: dict[str, Any] = {
-                "epochs": st.number_input("Epochs", 1, MAX_EPOCHS, None, placeholder="As published"),
+                "epochs": st.number_input("Epochs", 1, MAX_EPOCHS, None, placeholder="The model's own"),
                 "seeds": st.number_input("Seeds", 1, MAX_SEEDS, 1),
                 "trials": st.number_input("Tuning trials", 0, MAX_TRIALS, 0),
                 "sensor": st.selectbox(

@@ -36,7 +36,7 @@ def trained(name):
 
 
 def test_the_registry_holds_both_papers_models():
-    assert {model.name for model in all_models()} == {"default", *NAMES.split()}
+    assert {model.name for model in all_models()} == {"default", "cdcfn-envelope", *NAMES.split()}
 
 
 @pytest.mark.parametrize("name", NAMES.split())

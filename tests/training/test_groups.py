@@ -9,6 +9,7 @@ import torch
 
 from diag_core.errors import CrankscopeError
 from diag_core.evaluation import train
+from diag_core.features.envelopes import PATTERN, SPECTRUM
 from diag_core.models import get_model
 from diag_core.models.fused import plain_layers
 from diag_core.progress import Cancelled
@@ -24,7 +25,8 @@ def job(name, seed=0, windows=10, **changes):
     """Three epochs, each ending on a smaller batch, with a rate that changes at every step."""
     spec, generator = get_model(name), np.random.default_rng(seed)
     features = generator.standard_normal(
-        (windows, *((2, 128) if spec.input == "cycles" else (8, 5))), np.float32
+        (windows, *{"cycles": (2, 128), "envelopes": (2, PATTERN + SPECTRUM)}.get(spec.input, (8, 5))),
+        np.float32,
     )
     recipe = replace(recipe_for(spec, 3), batch=4, steps_up=6, peak_learning_rate=0.02)
     return replace(FitJob(spec, features, generator.integers(3, size=windows), 3, recipe, seed), **changes)
@@ -75,6 +77,14 @@ def test_graphs_in_a_group_give_each_job_its_lone_fit_even_beside_one_that_fails
     assert order[:5] == [0, 1, 2, 3, 4]
     assert sum(graph.replays for graph in graphs) == (9 - 2) + (6 - 2) + (6 - 1) + (9 - 2) + 1
     assert torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_a_graph_replays_the_envelope_networks_random_remounts(monkeypatch):
+    given = job("cdcfn-envelope", windows=8)
+    with plain_layers():
+        alone, graphs = fit(given, CPU), mock_cuda(monkeypatch)
+        assert_same(fit(given, CPU), alone)
+    assert sum(graph.replays for graph in graphs) == 6 - 1
 
 
 def test_a_users_own_layer_is_never_recorded(monkeypatch):
