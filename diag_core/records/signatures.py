@@ -122,7 +122,7 @@ def _by_signature(path: Path, head: bytes) -> str | None:
                 return "excel"
             if names and all(name.endswith(".npy") for name in names):
                 return "npy"
-    return _first_match({pattern: reader for reader, pattern in _SIGNATURES.items()}, head)
+    return next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, head, re.DOTALL)), None)
 
 
 def _first_match(table: dict[bytes, _Found], head: bytes) -> _Found | None:

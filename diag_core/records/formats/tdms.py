@@ -14,6 +14,7 @@ import numpy as np
 from nptdms import TdmsChannel, TdmsFile
 from nptdms.log import log_manager
 from nptdms.scaling import get_scaling
+from nptdms.timestamp import TdmsTimestamp
 
 from diag_core.records.axis import Axis, is_called_time, pause_s, spectrum_error
 from diag_core.records.builder import Builder, Track
@@ -26,20 +27,23 @@ _PIECE = 2**18
 _TAG = b"TDSm"
 _SCALE_TYPE = re.compile(r"NI_Scale\[\d+\]_Scale_Type")
 _JITTER_S, _DRIFT = 2e-3, 1e-3
-_NO_CLOCK = np.datetime64("1971")
-"""LabVIEW stamps a waveform with 1904 where it has no clock."""
+_TICKS = 2**64
+"""Of a time stamp, in a second."""
+_NO_CLOCK_S = 67 * 365 * 86_400
+"""Stamps count from 1904, and LabVIEW writes about 0 where it has no clock. This is 1971."""
 
 
 class _Start(NamedTuple):
     """When a channel's sample number ``sample`` was taken, as a segment states it."""
 
     sample: int
-    stamp: np.datetime64 | None
+    stamp: int | None
+    """In `_TICKS`."""
     offset: float
 
-    def seconds_after(self, stamp: np.datetime64 | None, unit_s: float) -> float:
-        known = stamp is not None and self.stamp is not None
-        return self.offset * unit_s + (float((self.stamp - stamp) / np.timedelta64(1, "s")) if known else 0.0)
+    def seconds_after(self, stamp: int | None, unit_s: float) -> float:
+        ticks = 0 if stamp is None or self.stamp is None else self.stamp - stamp
+        return self.offset * unit_s + round(ticks / _TICKS, 9)
 
 
 class _File(TdmsFile):
@@ -72,9 +76,11 @@ class _File(TdmsFile):
             return
         starts = self.starts[path]
         last = starts[-1] if starts else _Start(0, None, 0.0)
-        stamp = properties.get("wf_start_time")
-        stamp = stamp.as_datetime64() if hasattr(stamp, "as_datetime64") else last.stamp
-        stamp = stamp if stamp is not None and stamp > _NO_CLOCK else None
+        stamp, stated = last.stamp, properties.get("wf_start_time")
+        if isinstance(stated, TdmsTimestamp):
+            stamp = (
+                stated.seconds * _TICKS + stated.second_fractions if stated.seconds > _NO_CLOCK_S else None
+            )
         start = _Start(sample, stamp, float(properties.get("wf_start_offset", last.offset)))
         if not starts or start[1:] != last[1:]:
             starts[len(starts) - (sample == last.sample) :] = [start]

@@ -12,7 +12,10 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
+from diag_core.numba_cache import tolerate_cache_faults
 from diag_core.records.text.layout import SPACES, Layout
+
+tolerate_cache_faults()
 
 _U = np.uint64
 _ONE = _U(1)

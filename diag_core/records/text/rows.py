@@ -107,7 +107,7 @@ def _to_line_end(file: BinaryIO, size: int) -> int:
     return size + len(rest)
 
 
-COMPILED_BYTES = 2**28
+COMPILED_BYTES = 200 * 10**6
 """Loading the compiled parser takes as long as it saves on this much text, in one file or in several."""
 _LARGE_BYTES = 2**23
 _WORKERS = min(os.cpu_count() or 1, 6)
