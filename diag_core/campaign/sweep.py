@@ -1,7 +1,8 @@
 """Fitting a sweep of one setting, and finding its optimum.
 
-A response is a parabola only near its optimum: work falls off more steeply on one side of MBT than on the other. So
-the parabola is fitted to the widest range about the best point that it describes within the points' errors.
+A response is a parabola only near its optimum: work falls off more steeply on one side of MBT than on the other. So a
+cubic is fitted to the widest range about the best point that it describes within the points' errors. Where that range
+has too few points, a parabola is, and the optimum's interval allows for the skew that it cannot follow.
 """
 
 from dataclasses import dataclass
@@ -22,9 +23,11 @@ Goal = Literal["max", "min"]
 LEAST_ERROR = 0.01
 """Of the response's range: no point is taken to repeat better, whatever its standard error."""
 LACK_OF_FIT = 0.05
-"""A range is too wide if a parabola would miss its points by as much this seldom."""
+"""A range is too wide if the curve would miss its points by as much this seldom."""
 NOISE_POINTS = 8
 """From this many points on, their scatter about their neighbours is a usable estimate of their error."""
+FEWEST_LEVELS = {2: 4, 3: 6}
+"""By degree: the settings needed to test a fit. A cubic through fewer would follow their noise."""
 MAX_RANGES = 50
 Z_95 = 1.96
 
@@ -50,7 +53,7 @@ class Sweep:
     rows : pandas.DataFrame
         The table's rows that have both.
     curve : pandas.DataFrame
-        The parabola over the range that it was fitted to: ``x``, ``y``, and the ``margin`` of its 95% band.
+        The curve over the range that it was fitted to: ``x``, ``y``, and the ``margin`` of its 95% band.
     optimum : Optimum or None
         Its ``x``, ``y`` and the 95% ``margin`` of x. None if the sweep does not enclose a clear one.
     best_x : float
@@ -140,20 +143,22 @@ def fit_sweep(table: pd.DataFrame, x: str, y: str = "imep_net_bar", goal: Goal |
     goal = goal or _goal(y, means)
     sign, levels = 1 if goal == "max" else -1, means.index.to_numpy()
     best = int(np.argmax(sign * means.to_numpy()))
-    low, high = _fitted_range(at, values, errors, levels, best)
-    fit = _Fit.of(at, values, errors, levels[low], levels[high], 2)
+    for degree in (3, 2):
+        if span := _fitted_range(at, values, errors, levels, best, degree):
+            break
+    middle = int(np.clip(best, 1, len(levels) - 2))
+    low, high = span or (middle - 1, middle + 1)
+    fit = _Fit.of(at, values, errors, levels[low], levels[high], degree)
     grid = np.linspace(levels[low], levels[high], 101)
     curve = pd.DataFrame({"x": grid, "y": fit(grid), "margin": Z_95 * fit.error(grid)})
 
     optimum = None
-    if (vertex := fit.vertex(sign)) and levels[low] < vertex[0] < levels[high]:
-        skew = 0.0
-        if len(levels) > 3:  # how far the optimum moves if the curve may lean
+    if extreme := fit.extreme(sign):
+        place, margin = extreme[0], Z_95 * extreme[1]
+        if degree == 2 and len(levels) > 3:
             wider = levels[max(low - 1, 0)], levels[min(high + 1, len(levels) - 1)]
-            skew = grid[np.argmax(sign * _Fit.of(at, values, errors, *wider, 3)(grid))] - vertex[0]
-        optimum = Optimum(
-            vertex[0], float(fit(np.array([vertex[0]]))[0]), float(np.hypot(Z_95 * vertex[1], skew))
-        )
+            margin += abs(grid[np.argmax(sign * _Fit.of(at, values, errors, *wider, 3)(grid))] - place)
+        optimum = Optimum(place, float(fit(np.array([place]))[0]), float(margin))
     return Sweep(x, y, goal, rows, curve, optimum, float(levels[best]), other_settings_varied(rows, x))
 
 
@@ -199,21 +204,20 @@ def _goal(y: str, means: pd.Series) -> Goal:
 
 
 def _fitted_range(
-    at: np.ndarray, values: np.ndarray, errors: np.ndarray, levels: np.ndarray, best: int
-) -> tuple[int, int]:
-    """The first and last of ``levels`` to fit. They include at least the best one and its two neighbours."""
+    at: np.ndarray, values: np.ndarray, errors: np.ndarray, levels: np.ndarray, best: int, degree: int
+) -> tuple[int, int] | None:
+    """The first and last of the most ``levels`` about the best one that a polynomial fits, or None."""
     from scipy.special import chdtrc
 
-    middle = int(np.clip(best, 1, len(levels) - 2))
     distances = np.abs(levels - levels[best])
-    reaches = np.unique(np.quantile(distances, np.linspace(0, 1, MAX_RANGES), method="nearest"))
-    for reach in reaches[::-1]:
+    for reach in np.unique(np.quantile(distances, np.linspace(0, 1, MAX_RANGES), method="nearest"))[::-1]:
         near = np.flatnonzero(distances <= reach)
-        low, high = min(int(near[0]), middle - 1), max(int(near[-1]), middle + 1)
-        fit = _Fit.of(at, values, errors, levels[low], levels[high], 2)
-        if fit.freedom and chdtrc(fit.freedom, fit.chi_square) > LACK_OF_FIT:
-            return low, high
-    return middle - 1, middle + 1
+        low, high = max(min(int(near[0]), best - 1), 0), min(max(int(near[-1]), best + 1), len(levels) - 1)
+        if high - low + 1 >= FEWEST_LEVELS[degree]:
+            fit = _Fit.of(at, values, errors, levels[low], levels[high], degree)
+            if chdtrc(fit.freedom, fit.chi_square) > LACK_OF_FIT:
+                return low, high
+    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,14 +249,20 @@ class _Fit:
         powers = self._powers(at)
         return np.sqrt(np.sum(powers @ self.covariance * powers, axis=1))
 
-    def vertex(self, sign: int) -> tuple[float, float] | None:
-        """A parabola's maximum (``sign`` 1) or minimum (-1) and its standard error, if it clearly bends that way."""
-        _, slope, bend = self.coefficients
-        if -sign * bend <= Z_95 * np.sqrt(self.covariance[2, 2]):
-            return None
-        gradient = np.array([0, -1 / (2 * bend), slope / (2 * bend**2)])
-        error = np.sqrt(gradient @ self.covariance @ gradient)
-        return float(self.centre - self.half * slope / (2 * bend)), float(self.half * error)
+    def extreme(self, sign: int) -> tuple[float, float] | None:
+        """Where it has a clear maximum (``sign`` 1) or minimum (-1) within its range, and its standard error."""
+        powers = np.arange(len(self.coefficients))
+        for root in np.polynomial.Polynomial(self.coefficients).deriv().roots():
+            if root.imag or abs(place := root.real) >= 1:
+                continue
+            slope = powers * place ** np.maximum(powers - 1, 0)
+            bend = powers * (powers - 1) * place ** np.maximum(powers - 2, 0)
+            if (curvature := -sign * bend @ self.coefficients) > Z_95 * np.sqrt(
+                bend @ self.covariance @ bend
+            ):
+                error = np.sqrt(slope @ self.covariance @ slope) / curvature
+                return float(self.centre + self.half * place), float(self.half * error)
+        return None
 
     def _powers(self, at: np.ndarray) -> np.ndarray:
         return np.vander((at - self.centre) / self.half, len(self.coefficients), increasing=True)

@@ -107,8 +107,8 @@ def describe_sweep(sweep: Sweep) -> str:
 def sweep_notes(sweep: Sweep) -> Iterator[str]:
     low, high = sweep.curve["x"].iloc[[0, -1]]
     yield (
-        f"The curve is a parabola from {low:.4g} to {amount(sweep.x, high)}: the widest range about the best point "
-        "that one fits. The band and the optimum's interval are at 95%."
+        f"The curve is fitted from {low:.4g} to {amount(sweep.x, high)}: the widest range about the best point "
+        "that a parabola or a cubic describes. The band and the optimum's interval are at 95%."
     )
     if sweep.also_varied:
         yield f"These records also differ in {', '.join(map(_name, sweep.also_varied))}, which may cause the change."

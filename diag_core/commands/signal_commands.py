@@ -141,6 +141,9 @@ def events(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Valve seating, piston reversal and combustion shock of each cylinder, and how they have moved."""
+    from diag_core.datasets.entry import screen_baselines
+    from diag_core.datasets.opening import describe_file
+    from diag_core.engine import load_rig
     from diag_core.records import read_record
     from diag_core.signals import align
     from diag_core.signals import events as measuring
@@ -148,6 +151,8 @@ def events(
     baselines = list({path.resolve(): path for path in baseline or ()}.values())
     measuring.check_baselines(len(baselines))
     check_output(report, file, rig, *baselines, anchor_to, anchor_rig)
+    usable, faulty = screen_baselines([describe_file(path, load_rig(rig)) for path in baselines])
+    baselines = [entry.path for entry in usable]
     with progress_bar() as progress:
         mark = (mark_deg, mark_event, mark_cylinder)
         anchor = chosen_anchor(file, rig, mark, anchor_to, anchor_rig, part(progress, 0, 0))
@@ -156,7 +161,7 @@ def events(
             step = part(progress, *(0.6 * done / (len(baselines) + 1) for done in (n, n + 1)))
             record = read_record(path, rig, part(step, 0, 0.3))
             aligned.append(align(record, anchor=None if n else anchor, progress=part(step, 0.3, 1)))
-        result = measuring.analyse_events(aligned[0], aligned[1:], part(progress, 0.6, 1))
+        result = measuring.analyse_events(aligned[0], aligned[1:], part(progress, 0.6, 1)).with_faulty(faulty)
     if report:
         from diag_core.reports import write_report
         from diag_core.reports.events import events_sections, events_title

@@ -153,11 +153,11 @@ def list_folder(
 
 def describe_file(path: Path, rig: Rig | None = None) -> Entry:
     """A record that is given alone, as the manifest beside it lists it, or else with the rig file beside it."""
-    with suppress(CrankscopeError):  # the manifest was not asked for, so its faults are not reported
+    with suppress(CrankscopeError, OSError):  # the manifest was not asked for, so its faults are not reported
         for manifest in filter(_named_manifest, path.parent.glob("[Mm]anifest.*")):
             for entry in read_manifest(manifest, rig).entries:
                 if entry.path.samefile(path):
-                    return replace(entry, name=path.name, rig=rig or entry.rig)
+                    return replace(entry, path=path, name=path.name, rig=rig or entry.rig)
     return Entry(path, path.name, "", path.name, rig or default_rig(path.parent, Listing()))
 
 

@@ -16,11 +16,13 @@ from diag_core.signals.spans import require_signal
 from diag_core.signals.spectra import HANN_BANDWIDTH, firing_rate_order, power_to_db
 from diag_core.signals.synchronous import RINGING
 
-GAIN_DB = 2.0
-"""How much a level changes when an accelerometer is remounted, or a microphone is put back a little off."""
-ORDERS = {"half": "half order", "first": "first order", "firing": "firing order"}
+LEVEL_DB = {"vibration": 2.0, "sound": 3.0}
+"""How much the overall level changes when an accelerometer is remounted, or a microphone is put back a little off."""
+ORDERS = ("half", "first", "firing")
 NOISE_LINE_DB = 5.6
 """The standard deviation of one spectral line's level where it holds only noise."""
+ORDER_DB = {"vibration": 3.0, "sound": NOISE_LINE_DB}
+"""The same as `LEVEL_DB` for one order. A tone reaches a microphone by many paths, so its level is as random."""
 
 
 def _channel(subject: Subject, role: Role) -> Channel:
@@ -51,15 +53,14 @@ def _orders(role: Role, subject: Subject) -> Iterator[Reading]:
 
 
 def _register(role: Role) -> None:
-    def indicator(name: str, title: str) -> Indicator:
+    def indicator(name: str, title: str, remount_db: float) -> Indicator:
         return Indicator(
-            f"{role}_{name}_db", f"{role.capitalize()} {title}", "dB", "orders", "higher", GAIN_DB
+            f"{role}_{name}_db", f"{role.capitalize()} {title}", "dB", "orders", "higher", remount_db
         )
 
-    measures(indicator("level", "level"))(lambda subject: _level(role, subject))
-    measures(*(indicator(f"{name}_order", f"at the {title}") for name, title in ORDERS.items()))(
-        lambda subject: _orders(role, subject)
-    )
+    orders = [indicator(f"{name}_order", f"at the {name} order", ORDER_DB[role]) for name in ORDERS]
+    measures(indicator("level", "level", LEVEL_DB[role]))(lambda subject: _level(role, subject))
+    measures(*orders)(lambda subject: _orders(role, subject))
 
 
 for _role in RINGING:

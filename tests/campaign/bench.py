@@ -56,10 +56,11 @@ def write_record(path, spark_deg=-25, *, cycles=6, seed=0, heat=20.0, ratio=10):
     return np.array([imep_bar(pressure, ratio) for pressure in each])
 
 
-def write_sweep(folder, sparks_deg=(-45, -35, -25, -15, -5)):
+def write_sweep(folder, sparks_deg=(-45, -35, -25, -15, -5), cycles=6):
     """Write a spark sweep with its manifest and rig, and return each record's IMEP by cycle."""
     truth = [
-        write_record(folder / f"data/Test{n:03}.txt", spark, seed=n) for n, spark in enumerate(sparks_deg, 1)
+        write_record(folder / f"data/Test{n:03}.txt", spark, seed=n, cycles=cycles)
+        for n, spark in enumerate(sparks_deg, 1)
     ]
     rows = [f"data/Test{n:03}.txt,{spark}" for n, spark in enumerate(sparks_deg, 1)]
     (folder / "manifest.csv").write_text("\n".join(["file,spark_deg", *rows]) + "\n")

@@ -118,7 +118,9 @@ def remount_errors(sensor: SensorImpacts, event: Event, onset: Onset) -> tuple[f
     own_deg = TOLERANCES.seating_deg if event.name in SEATINGS else TOLERANCES.load_deg
     paths_deg = map(sensor.degrees, (path.path_s, path.common_s))
     angle_deg = np.linalg.norm([own_deg, reference.event_deg, reference.common_deg, *paths_deg])
-    level_db = np.hypot(_level_error_db(onset.rise_db()), TOLERANCES.gain_db)
+    # Piston reversal rings together with injection and combustion, whose share changes with the mount.
+    mixed_db = TOLERANCES.faint_level_db * (event.name == "PRS")
+    level_db = np.linalg.norm([_level_error_db(onset.rise_db()), TOLERANCES.gain_db, mixed_db])
     return float(angle_deg / np.sqrt(2)), float(
         level_db / np.sqrt(2)
     )  # tolerances are of a difference of two
