@@ -123,6 +123,34 @@ def cabin_sound(profile: tuple, seed: int = 0, cylinders: int = 4, noise: float 
     return Run(sound / sound.std() + 0.03 * fan + noise * coloured(rng, count, 2.2), angle_deg)
 
 
+def room_sound(
+    profile: tuple, seed: int = 0, cylinders: int = 6, reverberation_s: float = 0.5, direct_db: float = -3.0
+) -> Run:
+    """An engine in a test cell, less the direct sound's delay: firing, and impacts that ring at fixed pitches.
+
+    Each cylinder has its own resonances and echoes. The echoes fall by 60 dB in ``reverberation_s``, and the
+    direct sound is ``direct_db`` above them all together. Both delay the sound by a time, and so by an angle
+    that grows with the speed.
+    """
+    rng = np.random.default_rng(seed)
+    angle_deg = crank_angle(rng, profile)
+    count, echo_s = len(angle_deg), np.arange(int(reverberation_s * RATE_HZ)) / RATE_HZ
+    events_deg, sound = rng.uniform(0, 720, 3), np.zeros(count)
+    for offset_deg in np.arange(cylinders) * 720 / cylinders:
+        fired_deg = np.arange(-720, angle_deg[-1], 720) + offset_deg
+        firing = pulses(angle_deg, fired_deg, rng.normal(1, 0.05, len(fired_deg)))
+        source = 2 * ringing(np.random.default_rng(seed), signal.lfilter([1], [1, -0.98], firing), 60, 900, q=10)
+        for event_deg in (0, *events_deg):
+            at_deg = fired_deg + event_deg + rng.normal(0, 0.3, len(fired_deg))
+            knocks = pulses(angle_deg, at_deg, rng.lognormal(0, 0.2, len(at_deg)))
+            rattle = signal.lfilter([1], [1, -0.95], knocks) * rng.standard_normal(count) / 2
+            source += rng.lognormal(-1, 0.3) * ringing(rng, knocks + rattle, 700, 6500, q=30)
+        echoes = rng.standard_normal(len(echo_s)) * 10 ** (-3 * echo_s / reverberation_s) * (echo_s > 0.002)
+        echoes *= 10 ** (-direct_db / 20) / np.linalg.norm(echoes)
+        sound += source + signal.fftconvolve(source, echoes)[:count]
+    return Run(sound / sound.std() + 0.2 * coloured(rng, count, 1.2), angle_deg)
+
+
 def compressed(samples: np.ndarray) -> np.ndarray:
     """The samples as a phone keeps them: no bass, clipped a little, and through a lossy codec."""
     thin = signal.sosfilt(signal.butter(2, 100, "high", fs=RATE_HZ, output="sos"), samples)

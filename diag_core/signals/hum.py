@@ -1,11 +1,13 @@
 """Mains hum, told apart from an engine that happens to turn or fire at 50 or 60 Hz.
 
 Hum is a steady spectral line at a mains frequency. An engine's line belongs to a comb of evenly spaced
-orders, which also shows in the envelope of its high frequencies.
+orders: even a generator at exactly 1500 or 3000 rpm has lines between the mains' harmonics, or noise that
+swells with each firing. Hum has neither.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import numpy as np
 
@@ -30,6 +32,8 @@ class HumSettings:
     """Long enough to resolve an idling engine's half orders, and short enough for its speed to hold."""
     top_hz: float = 320.0
     """The spectrum ends just above the fifth harmonic of 60 Hz."""
+    harmonics: int = 3
+    """Of the mains, at least one of which any hum shows."""
     lowest_rate_hz: float = 200.0
     """A slower channel has too little spectrum above 60 Hz to judge a line against."""
     max_multiple: int = 16
@@ -54,6 +58,15 @@ class Hum:
     share: float
     start: int
     stop: int
+
+
+class _Source(Enum):
+    """What makes a steady line at a mains frequency."""
+
+    ENGINE = auto()
+    HUM = auto()
+    EITHER = auto()
+    """Only the line's own multiples are there, as strong as those of perfectly even firing."""
 
 
 @dataclass(frozen=True)
@@ -93,14 +106,33 @@ def detect_hum(channel: Channel, engine: Engine | None = None) -> Hum | None:
             if line := _line_at(spectrum, mains_hz):
                 line_hz, power = line
                 share = power / (float(values.var()) + 1e-50)
-                if share >= SETTINGS.min_share and not _is_engine(
-                    line_hz, spectrum, _envelope_spectrum(values, rate_hz), engine
-                ):
+                if share >= SETTINGS.min_share and _source(line_hz, values, rate_hz, spectrum, engine) is _Source.HUM:
                     found.append(Hum(mains_hz, min(share, 1.0), start, start + len(values)))
     if not found:
         return None
     start, stop = (0, len(channel)) if len(found) >= tried else (found[0].start, found[-1].stop)
     return replace(max(found, key=lambda hum: hum.share), start=start, stop=stop)
+
+
+def mains_frequency_hz(channel: Channel, engine: Engine | None = None) -> float | None:
+    """The exact frequency of the mains, if a channel holds its harmonics and nothing shows them to be an engine's.
+
+    `detect_hum` reports only what is surely hum. This is for a tracker, which must not follow what may be. It also
+    finds a transformer's hum or a phone's recording of one, which lack the fundamental.
+    """
+    for _, values, rate_hz in _stretches(channel, 1):
+        spectrum = _low_spectrum(values, rate_hz)
+        for mains_hz in MAINS_HZ:
+            lines = ((n, _line_at(spectrum, n * mains_hz, n)) for n in range(1, SETTINGS.harmonics + 1))
+            found_hz = next((line[0] / n for n, line in lines if line), None)
+            if found_hz and _source(found_hz, values, rate_hz, spectrum, engine) is not _Source.ENGINE:
+                return found_hz
+    return None
+
+
+def near_harmonics(hz: np.ndarray, mains_hz: float, resolution_hz: float) -> np.ndarray:
+    """Which of the frequencies ``hz`` hold the harmonics of the mains, which wanders by a thousandth."""
+    return np.abs((hz + mains_hz / 2) % mains_hz - mains_hz / 2) < 0.3 + 0.001 * hz + 3 * resolution_hz
 
 
 def steady_line_hz(channel: Channel, nominal_hz: float) -> float | None:
@@ -111,15 +143,15 @@ def steady_line_hz(channel: Channel, nominal_hz: float) -> float | None:
     return None
 
 
-def _line_at(spectrum: _LowSpectrum, nominal_hz: float) -> tuple[float, float] | None:
+def _line_at(spectrum: _LowSpectrum, nominal_hz: float, harmonic: int = 1) -> tuple[float, float] | None:
     """The frequency and power of a line within the tolerance of ``nominal_hz``."""
     line_hz, at = spectrum.peak(nominal_hz)
     is_line = spectrum.prominence[at] >= SETTINGS.min_prominence
-    near = abs(line_hz - nominal_hz) <= SETTINGS.tolerance_hz
+    near = abs(line_hz - nominal_hz) <= harmonic * SETTINGS.tolerance_hz
     return (line_hz, float(spectrum.power[at])) if is_line and near else None
 
 
-def _is_engine(line_hz: float, spectrum: _LowSpectrum, envelope: _LowSpectrum, engine: Engine | None) -> bool:
+def _source(line_hz: float, values: np.ndarray, rate_hz: float, spectrum: _LowSpectrum, engine: Engine | None) -> _Source:
     """Whether the engine runs at a speed that puts one of its own strong lines at ``line_hz``."""
 
     def power(multiple: float) -> float:
@@ -131,6 +163,7 @@ def _is_engine(line_hz: float, spectrum: _LowSpectrum, envelope: _LowSpectrum, e
     order = np.arange(len(spectrum.power)) * spectrum.step_hz / line_hz
     is_multiple = np.abs(order - np.round(order)) * line_hz < 2 * spectrum.resolution_hz
     between = replace(spectrum, prominence=np.where(is_multiple, 1, spectrum.prominence))
+    envelope = _envelope_spectrum(values, rate_hz, line_hz)
     multiples = np.arange(SETTINGS.max_multiple, 0, -1)
     for spectra in ([between, envelope], [envelope]):
         # The best comb with a tooth on this line must be nearly as good as the best comb of any spacing.
@@ -140,13 +173,15 @@ def _is_engine(line_hz: float, spectrum: _LowSpectrum, envelope: _LowSpectrum, e
             break
     else:
         # Evenly firing cylinders leave only the firing frequency and its multiples. Hum's are mostly odd.
-        return free < 2 * SETTINGS.min_comb_score and power(2) > max(power(3), 0.01 * power(1))
+        even = free < 2 * SETTINGS.min_comb_score and power(2) > max(power(3), 0.01 * power(1))
+        return _Source.EITHER if even else _Source.HUM
     multiple = int(multiples[tied.argmax()])
     if multiple <= 4 or multiple % (max(engine.cylinders, 2) if engine else 2) == 0:
-        return True
+        return _Source.ENGINE
     # An order that is not a firing order stands little above its neighbours, where hum would.
     beside = sorted(power(1 + step / multiple) for step in (-2, -1, 1, 2))
-    return power(1) < 30 * beside[-2] or (engine is None and power(2) > 0.1 * power(1))
+    modest = power(1) < 30 * beside[-2] or (engine is None and power(2) > 0.1 * power(1))
+    return _Source.ENGINE if modest else _Source.HUM
 
 
 def _stretches(channel: Channel, most: int) -> Iterator[tuple[int, np.ndarray, float]]:
@@ -176,12 +211,15 @@ def _low_spectrum(values: np.ndarray, rate_hz: float) -> _LowSpectrum:
     return _LowSpectrum(power, power / floor, step_hz, resolution_hz)
 
 
-def _envelope_spectrum(values: np.ndarray, rate_hz: float) -> _LowSpectrum:
-    """The spectrum of the rectified high frequencies. An engine's events modulate them; hum does not.
+def _envelope_spectrum(values: np.ndarray, rate_hz: float, line_hz: float) -> _LowSpectrum:
+    """The spectrum of the rectified high frequencies, less the harmonics of ``line_hz``.
 
-    Rectifying is enough here, and unlike `signals.envelope` does not make every check load SciPy.
+    An engine's events modulate what is left; hum and buzz do not. Rectifying is enough here, and unlike
+    `signals.envelope` does not make every check load SciPy.
     """
-    return _low_spectrum(np.abs(np.diff(values, 2, prepend=values[:2])), rate_hz)
+    spectrum = np.fft.rfft(np.diff(values, 2, prepend=values[:2]) * np.hanning(len(values)))
+    spectrum[near_harmonics(np.fft.rfftfreq(len(values), 1 / rate_hz), line_hz, rate_hz / len(values))] = 0
+    return _low_spectrum(np.abs(np.fft.irfft(spectrum, len(values))), rate_hz)
 
 
 def _comb_scores(spectra: list[_LowSpectrum], spacings_hz: np.ndarray) -> np.ndarray:

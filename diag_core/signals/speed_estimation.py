@@ -36,6 +36,8 @@ SPEED_MOVES = np.array([-34, -24, -17, -12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 5, 8
 """The accelerations of a path, in speed steps per frame. The fastest doubles the speed in a quarter second."""
 GLIDES = 0.08 * np.sinh(np.linspace(-2.2, 2.2, 11))
 """The accelerations of a single window: the relative fall of speed across it, times its length in seconds."""
+HOPS = np.log([ratio**sign for ratio in (5 / 4, 4 / 3, 3 / 2, 5 / 3, 2, 5 / 2, 3, 4, 5, 6) for sign in (1, -1)])
+"""The logs of the ratios between speeds whose lines largely coincide."""
 OVERSAMPLING = 4
 """Signals are oversampled this much, so that the nearest sample will do when a window is resampled."""
 
@@ -90,6 +92,8 @@ class PathSettings:
     """Of any acceleration, so that the path holds still where there are no lines."""
     jump_cost: float = 60.0
     """Of a jump to any other speed: more than a second of clear lines."""
+    hop_steps: int = 10
+    """Speed steps in one frame from which a path may be hopping to a multiple of the speed."""
     saturation: float = 6.0
     """Scores grow slowly beyond this, so that a loud moment cannot pay for a jump to a harmonic."""
 
@@ -247,7 +251,9 @@ def find_speed_path(
         axis=2,
     )
     moves, speeds = _viterbi(scores)
-    return SpeedPath(time_s, speeds_hz[speeds], scores[np.arange(len(time_s)), moves, speeds])
+    on_path = scores[np.arange(len(time_s)), moves, speeds]
+    steps, on_path = _without_hops(speeds, on_path, scores.max(axis=1))
+    return SpeedPath(time_s, low_hz * np.exp(steps * PATH.speed_step), on_path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -361,6 +367,30 @@ def _comb_matrix(engine: Engine, spacings: np.ndarray, bins: int) -> np.ndarray:
     troughs = (weights[below] + weights[below + 1]) / 2 * np.exp(-(((order - below - 0.5) * spacings) ** 2))
     comb = teeth - troughs * teeth.sum(axis=0) / troughs.sum(axis=0)
     return (comb / (0.5 * np.linalg.norm(comb, axis=0))).astype(np.float32)
+
+
+def _without_hops(speeds: np.ndarray, on_path: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A path's speed steps and scores, with each hop from one multiple of the speed to another undone.
+
+    A hop looks like a gear change, but the lines that the path left run on. ``scores`` is (frame, speed).
+    """
+    steps, on_path, scale = speeds.astype(float), on_path.copy(), np.zeros(len(speeds))
+    rapid = np.abs(np.diff(speeds)) >= PATH.hop_steps
+    for (span,) in scipy.ndimage.find_objects(scipy.ndimage.label(moving_mean(1.0 * rapid, 3) > 0.1)[0]):
+        first, last = span.start, span.stop
+        if first < 2 or last > len(speeds) - 3:
+            continue
+        slope = (speeds[first] - speeds[first - 2] + speeds[last + 2] - speeds[last]) / 4
+        leap = speeds[last] - speeds[first] - slope * (last - first)
+        hop = HOPS[np.abs(HOPS / PATH.speed_step - leap).argmin()] / PATH.speed_step
+        frames = np.arange(first, last + 1)
+        bridge = np.linspace(speeds[first], speeds[last] - hop, len(frames))
+        on_bridge = scores[frames[:, None], np.clip(np.rint(bridge).astype(int)[:, None] + [-1, 0, 1], 0, scores.shape[1] - 1)].max(axis=1)
+        if abs(leap - hop) < PATH.hop_steps and on_bridge[1:-1].mean() > max(on_path[frames[1:-1]].mean(), 2):
+            steps[frames], on_path[frames] = bridge, on_bridge
+            scale[last + 1 :] -= hop
+    # The multiple that was followed for longest stays, since it has the best lines.
+    return steps + scale - np.quantile(scale, 0.5, method="nearest"), on_path
 
 
 def _viterbi(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

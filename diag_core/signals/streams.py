@@ -7,6 +7,7 @@ import scipy
 
 from diag_core.records.record import Channel
 from diag_core.signals.envelope import squared_envelope
+from diag_core.signals.hum import near_harmonics
 from diag_core.signals.resample import sample_at
 from diag_core.signals.spans import sample_range
 
@@ -61,8 +62,7 @@ def whitened_streams(samples: np.ndarray, rate_hz: float, hum_hz: float | None =
     spectrum = scipy.fft.rfft((centred / np.abs(centred).max()).astype(np.float32) * fade, size)
     spectrum /= np.sqrt(smooth_power(spectrum))
     if hum_hz:
-        hz = scipy.fft.rfftfreq(size, 1 / rate_hz)
-        near = np.abs((hz + hum_hz / 2) % hum_hz - hum_hz / 2) < 0.3 + 0.001 * hz + 3 * rate_hz / size
+        near = near_harmonics(scipy.fft.rfftfreq(size, 1 / rate_hz), hum_hz, rate_hz / size)
         noise = scipy.fft.rfft(
             np.random.default_rng(0).standard_normal(len(samples), np.float32) * fade, size
         )
