@@ -139,7 +139,9 @@ def room_sound(
     for offset_deg in np.arange(cylinders) * 720 / cylinders:
         fired_deg = np.arange(-720, angle_deg[-1], 720) + offset_deg
         firing = pulses(angle_deg, fired_deg, rng.normal(1, 0.05, len(fired_deg)))
-        source = 2 * ringing(np.random.default_rng(seed), signal.lfilter([1], [1, -0.98], firing), 60, 900, q=10)
+        source = 2 * ringing(
+            np.random.default_rng(seed), signal.lfilter([1], [1, -0.98], firing), 60, 900, q=10
+        )
         for event_deg in (0, *events_deg):
             at_deg = fired_deg + event_deg + rng.normal(0, 0.3, len(fired_deg))
             knocks = pulses(angle_deg, at_deg, rng.lognormal(0, 0.2, len(at_deg)))

@@ -8,6 +8,7 @@ swells with each firing. Hum has neither.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import product
 
 import numpy as np
 
@@ -32,6 +33,12 @@ class HumSettings:
     """Long enough to resolve an idling engine's half orders, and short enough for its speed to hold."""
     top_hz: float = 320.0
     """The spectrum ends just above the fifth harmonic of 60 Hz."""
+    faint_top_hz: float = 1000.0
+    """An evenly firing engine's half orders are so faint that they are added up to this frequency."""
+    faint_sigmas: float = 4.0
+    """By which they must then stand out. Generators give 5 to 10, and hum under 2."""
+    least_residue: float = 0.003
+    """Of the power, left without the harmonics. Less may be hiss that clipped hum modulates."""
     harmonics: int = 3
     """Of the mains, at least one of which any hum shows."""
     lowest_rate_hz: float = 200.0
@@ -106,7 +113,10 @@ def detect_hum(channel: Channel, engine: Engine | None = None) -> Hum | None:
             if line := _line_at(spectrum, mains_hz):
                 line_hz, power = line
                 share = power / (float(values.var()) + 1e-50)
-                if share >= SETTINGS.min_share and _source(line_hz, values, rate_hz, spectrum, engine) is _Source.HUM:
+                if (
+                    share >= SETTINGS.min_share
+                    and _source(line_hz, values, rate_hz, spectrum, engine) is _Source.HUM
+                ):
                     found.append(Hum(mains_hz, min(share, 1.0), start, start + len(values)))
     if not found:
         return None
@@ -122,11 +132,10 @@ def mains_frequency_hz(channel: Channel, engine: Engine | None = None) -> float 
     """
     for _, values, rate_hz in _stretches(channel, 1):
         spectrum = _low_spectrum(values, rate_hz)
-        for mains_hz in MAINS_HZ:
-            lines = ((n, _line_at(spectrum, n * mains_hz, n)) for n in range(1, SETTINGS.harmonics + 1))
-            found_hz = next((line[0] / n for n, line in lines if line), None)
-            if found_hz and _source(found_hz, values, rate_hz, spectrum, engine) is not _Source.ENGINE:
-                return found_hz
+        harmonics = product(MAINS_HZ, range(1, SETTINGS.harmonics + 1))
+        lines = [(line[1], line[0] / n) for hz, n in harmonics if (line := _line_at(spectrum, n * hz, n))]
+        if lines and _source(max(lines)[1], values, rate_hz, spectrum, engine) is not _Source.ENGINE:
+            return max(lines)[1]
     return None
 
 
@@ -151,7 +160,9 @@ def _line_at(spectrum: _LowSpectrum, nominal_hz: float, harmonic: int = 1) -> tu
     return (line_hz, float(spectrum.power[at])) if is_line and near else None
 
 
-def _source(line_hz: float, values: np.ndarray, rate_hz: float, spectrum: _LowSpectrum, engine: Engine | None) -> _Source:
+def _source(
+    line_hz: float, values: np.ndarray, rate_hz: float, spectrum: _LowSpectrum, engine: Engine | None
+) -> _Source:
     """Whether the engine runs at a speed that puts one of its own strong lines at ``line_hz``."""
 
     def power(multiple: float) -> float:
@@ -164,7 +175,7 @@ def _source(line_hz: float, values: np.ndarray, rate_hz: float, spectrum: _LowSp
     is_multiple = np.abs(order - np.round(order)) * line_hz < 2 * spectrum.resolution_hz
     between = replace(spectrum, prominence=np.where(is_multiple, 1, spectrum.prominence))
     envelope = _envelope_spectrum(values, rate_hz, line_hz)
-    multiples = np.arange(SETTINGS.max_multiple, 0, -1)
+    multiples = np.r_[SETTINGS.max_multiple : 0 : -1, 1 / 2, 1 / 3]  # the last two fire above the line
     for spectra in ([between, envelope], [envelope]):
         # The best comb with a tooth on this line must be nearly as good as the best comb of any spacing.
         tied = _comb_scores(spectra, line_hz / multiples)
@@ -172,16 +183,31 @@ def _source(line_hz: float, values: np.ndarray, rate_hz: float, spectrum: _LowSp
         if tied.max() >= max(SETTINGS.min_comb_score, (0.75 if len(spectra) > 1 else 0.9) * free):
             break
     else:
+        if _lines_between(values, rate_hz, line_hz):
+            return _Source.ENGINE
         # Evenly firing cylinders leave only the firing frequency and its multiples. Hum's are mostly odd.
         even = free < 2 * SETTINGS.min_comb_score and power(2) > max(power(3), 0.01 * power(1))
         return _Source.EITHER if even else _Source.HUM
-    multiple = int(multiples[tied.argmax()])
+    multiple = multiples[tied.argmax()]
     if multiple <= 4 or multiple % (max(engine.cylinders, 2) if engine else 2) == 0:
         return _Source.ENGINE
     # An order that is not a firing order stands little above its neighbours, where hum would.
     beside = sorted(power(1 + step / multiple) for step in (-2, -1, 1, 2))
     modest = power(1) < 30 * beside[-2] or (engine is None and power(2) > 0.1 * power(1))
     return _Source.ENGINE if modest else _Source.HUM
+
+
+def _lines_between(values: np.ndarray, rate_hz: float, line_hz: float) -> bool:
+    """Whether faint lines lie halfway between the multiples of a line, or at each quarter, as a generator's do."""
+    spectrum = _low_spectrum(values, rate_hz, SETTINGS.faint_top_hz)
+    evidence = np.log1p(np.minimum(spectrum.prominence, SETTINGS.min_prominence))
+    multiples, offsets = np.arange(int(spectrum.top_hz / line_hz)), np.arange(8, 93)
+    places = (multiples[:, None] + offsets / 100) * line_hz / spectrum.step_hz
+    folded = evidence[np.rint(places).astype(int)].mean(axis=0)
+    quarters = np.isin(offsets, (25, 50, 75))
+    chance = folded[np.abs(offsets % 25 - 12.5) < 9]
+    sigmas = (folded[quarters] - chance.mean()) / (chance.std() + 1e-6)
+    return bool(max(sigmas[1], sigmas.sum() / np.sqrt(3)) > SETTINGS.faint_sigmas)
 
 
 def _stretches(channel: Channel, most: int) -> Iterator[tuple[int, np.ndarray, float]]:
@@ -193,16 +219,16 @@ def _stretches(channel: Channel, most: int) -> Iterator[tuple[int, np.ndarray, f
             yield start, values, rate_hz
 
 
-def _low_spectrum(values: np.ndarray, rate_hz: float) -> _LowSpectrum:
-    """The spectrum up to `SETTINGS.top_hz`, by block means and one Hann-windowed FFT."""
-    factor = max(int(rate_hz / (5 * SETTINGS.top_hz)), 1)
+def _low_spectrum(values: np.ndarray, rate_hz: float, top_hz: float = SETTINGS.top_hz) -> _LowSpectrum:
+    """The spectrum up to ``top_hz``, by block means and one Hann-windowed FFT."""
+    factor = max(int(rate_hz / (5 * top_hz)), 1)
     slow = values[: len(values) // factor * factor].reshape(-1, factor) @ np.full(
         factor, 1 / factor, values.dtype
     )
     window = np.hanning(len(slow))
     bins = _PADDING << (len(slow) - 1).bit_length()
     step_hz, resolution_hz = rate_hz / factor / bins, rate_hz / factor / len(slow)
-    spectrum = np.fft.rfft((slow - slow.mean()) * window, bins)[: int(SETTINGS.top_hz / step_hz)]
+    spectrum = np.fft.rfft((slow - slow.mean()) * window, bins)[: int(top_hz / step_hz)]
     power = 2 * np.abs(spectrum / window.sum()) ** 2 + 1e-100
 
     width = min(int(_FLOOR_BINS * resolution_hz / step_hz), len(power))
@@ -217,8 +243,10 @@ def _envelope_spectrum(values: np.ndarray, rate_hz: float, line_hz: float) -> _L
     An engine's events modulate what is left; hum and buzz do not. Rectifying is enough here, and unlike
     `signals.envelope` does not make every check load SciPy.
     """
-    spectrum = np.fft.rfft(np.diff(values, 2, prepend=values[:2]) * np.hanning(len(values)))
-    spectrum[near_harmonics(np.fft.rfftfreq(len(values), 1 / rate_hz), line_hz, rate_hz / len(values))] = 0
+    spectrum = np.fft.rfft((values - values.mean()) * np.hanning(len(values)))
+    hz, total = np.fft.rfftfreq(len(values), 1 / rate_hz), np.vdot(spectrum, spectrum).real
+    spectrum[near_harmonics(hz, line_hz, rate_hz / len(values))] = 0
+    spectrum *= (hz / rate_hz) ** 2 * (np.vdot(spectrum, spectrum).real > SETTINGS.least_residue * total)
     return _low_spectrum(np.abs(np.fft.irfft(spectrum, len(values))), rate_hz)
 
 

@@ -36,7 +36,9 @@ SPEED_MOVES = np.array([-34, -24, -17, -12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 5, 8
 """The accelerations of a path, in speed steps per frame. The fastest doubles the speed in a quarter second."""
 GLIDES = 0.08 * np.sinh(np.linspace(-2.2, 2.2, 11))
 """The accelerations of a single window: the relative fall of speed across it, times its length in seconds."""
-HOPS = np.log([ratio**sign for ratio in (5 / 4, 4 / 3, 3 / 2, 5 / 3, 2, 5 / 2, 3, 4, 5, 6) for sign in (1, -1)])
+HOPS = np.log(
+    [ratio**sign for ratio in (5 / 4, 4 / 3, 3 / 2, 5 / 3, 2, 5 / 2, 3, 4, 5, 6) for sign in (1, -1)]
+)
 """The logs of the ratios between speeds whose lines largely coincide."""
 OVERSAMPLING = 4
 """Signals are oversampled this much, so that the nearest sample will do when a window is resampled."""
@@ -369,7 +371,9 @@ def _comb_matrix(engine: Engine, spacings: np.ndarray, bins: int) -> np.ndarray:
     return (comb / (0.5 * np.linalg.norm(comb, axis=0))).astype(np.float32)
 
 
-def _without_hops(speeds: np.ndarray, on_path: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _without_hops(
+    speeds: np.ndarray, on_path: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """A path's speed steps and scores, with each hop from one multiple of the speed to another undone.
 
     A hop looks like a gear change, but the lines that the path left run on. ``scores`` is (frame, speed).
@@ -385,7 +389,10 @@ def _without_hops(speeds: np.ndarray, on_path: np.ndarray, scores: np.ndarray) -
         hop = HOPS[np.abs(HOPS / PATH.speed_step - leap).argmin()] / PATH.speed_step
         frames = np.arange(first, last + 1)
         bridge = np.linspace(speeds[first], speeds[last] - hop, len(frames))
-        on_bridge = scores[frames[:, None], np.clip(np.rint(bridge).astype(int)[:, None] + [-1, 0, 1], 0, scores.shape[1] - 1)].max(axis=1)
+        on_bridge = scores[
+            frames[:, None],
+            np.clip(np.rint(bridge).astype(int)[:, None] + [-1, 0, 1], 0, scores.shape[1] - 1),
+        ].max(axis=1)
         if abs(leap - hop) < PATH.hop_steps and on_bridge[1:-1].mean() > max(on_path[frames[1:-1]].mean(), 2):
             steps[frames], on_path[frames] = bridge, on_bridge
             scale[last + 1 :] -= hop

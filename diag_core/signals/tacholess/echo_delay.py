@@ -31,7 +31,13 @@ class EchoSettings:
     """Of those times, from the tracked angle. A hard-walled cell delays it by up to 50 ms."""
     order_edges: tuple[int, ...] = (6, 12, 17, 24, 34, 48, 68, 96, 136)
     """Orders are pooled by half octaves, within which they resolve time about equally."""
-    shapes: tuple[tuple[float, float], ...] = ((0.002, 0.5), (0.003, 0), (0.01, 0), (0.01, 0.25), (0.04, 0.05))
+    shapes: tuple[tuple[float, float], ...] = (
+        (0.002, 0.5),
+        (0.003, 0),
+        (0.01, 0),
+        (0.01, 0.25),
+        (0.04, 0.05),
+    )
     """The time constant of the echoes' energy in seconds, and the direct sound's share of the energy."""
     most_speeds: int = 200
     """Cycles are pooled into at most this many speeds."""
@@ -56,7 +62,9 @@ def echo_delay_s(streams: Streams, turns: np.ndarray, heard: np.ndarray) -> floa
     energy, kernels, weights = _responses(cycle_orders(streams, turns)[0][kept], cycle_hz, time_s)
     costs = _misfits(energy, kernels)
     # The waveform and the envelopes have responses of their own shapes, which start together.
-    total = sum(np.tensordot(costs[:, n::2], weights[n::2], (1, 0)).min(axis=0) for n in (0, 1)) / weights.sum()
+    total = (
+        sum(np.tensordot(costs[:, n::2], weights[n::2], (1, 0)).min(axis=0) for n in (0, 1)) / weights.sum()
+    )
     best = int(np.argmin(total))
     flat = weights @ (np.log(energy.mean(axis=1)) + 1) / weights.sum()
     if not 0 < best < len(total) - 1 or flat - total[best] < ECHO.least_gain:
@@ -67,10 +75,16 @@ def echo_delay_s(streams: Streams, turns: np.ndarray, heard: np.ndarray) -> floa
 
 
 def advanced(streams: Streams, turns: np.ndarray, delay_s: float) -> np.ndarray:
-    """``turns`` as it will be ``delay_s`` later. The last speed is carried past the end."""
+    """``turns`` as it will be ``delay_s`` later. The speed at each end is carried past it."""
     time_s, tail = streams.time_s, int(0.1 * streams.rate_hz)
-    beyond = turns[-1] + (turns[-1] - turns[-1 - tail]) * streams.rate_hz / tail
-    return np.interp(time_s + delay_s, np.r_[time_s, time_s[-1] + 1], np.r_[turns, beyond])
+    first_hz, last_hz = (
+        np.ptp(end) * streams.rate_hz / tail for end in (turns[: tail + 1], turns[-tail - 1 :])
+    )
+    return np.interp(
+        time_s + delay_s,
+        np.r_[-1, time_s, time_s[-1] + 1],
+        np.r_[turns[0] - first_hz, turns, turns[-1] + last_hz],
+    )
 
 
 def _responses(
@@ -121,7 +135,9 @@ def _misfits(energy: np.ndarray, kernels: np.ndarray) -> np.ndarray:
         seen = np.array([np.convolve(shape, kernel, "same") for kernel in kernels], np.float32)
         models = sliding_window_view(seen, count, axis=1)[:, ::-1]
         models = models - models.mean(axis=2, keepdims=True)
-        gain = np.maximum(models @ energy[..., None], 0) / (np.einsum("rst,rst->rs", models, models)[..., None] + 1e-12)
+        gain = np.maximum(models @ energy[..., None], 0) / (
+            np.einsum("rst,rst->rs", models, models)[..., None] + 1e-12
+        )
         fitted = np.maximum(gain * models + measured.mean(axis=2, keepdims=True), floor)
         costs.append((np.log(fitted) + measured / fitted).mean(axis=2))
     return np.array(costs)

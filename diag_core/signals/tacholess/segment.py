@@ -11,10 +11,13 @@ import numpy as np
 
 from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, NoEngineError
+from diag_core.records.record import Channel
+from diag_core.signals.hum import mains_frequency_hz
 from diag_core.signals.speed_estimation import DEFAULT_RPM, SpeedPath, cycle_range_hz, find_speed_path
 from diag_core.signals.streams import Streams, whitened_streams
 from diag_core.signals.tacholess import engine_detection, phase_lock
 from diag_core.signals.tacholess.cycle_finding import CYCLE, CycleReading, read_cycle
+from diag_core.signals.tacholess.echo_delay import ECHO, advanced, echo_delay_s
 from diag_core.signals.tacholess.engine_detection import FEWEST_CYCLES
 from diag_core.signals.tacholess.engine_timbre import check_timbre, measure_timbre
 from diag_core.signals.tacholess.harmonics import OrderSpectrum, order_spectrum
@@ -38,6 +41,10 @@ class SegmentSettings:
     """Of each other sensor, that is read to settle the cycle."""
     outside_margin: float = 4.0
     """The log odds by which a speed outside ``rpm_range`` must lead for the range to be doubted."""
+    mains_wander: float = 0.0015
+    """A speed that holds within this part of itself may be the mains'."""
+    least_likeness: float = 2.0
+    """Of neighbouring cycles' envelopes, in standard deviations, for impacts to hold the angle."""
     slip_turns: float = 0.05
     """A larger correction within one cycle mends a slip, at an unknown place in that cycle."""
 
@@ -107,19 +114,21 @@ def _rough_engine(samples: np.ndarray, rate_hz: float, engine: Engine) -> tuple[
     """The phase and the lines of the engine's strongest series, which may not be the cycle's own."""
     range_hz = search_hz(engine) if engine.rpm_range else cycle_range_hz(SEGMENT.first_rpm, engine.cycle_deg)
     rough = _rough_phase(whitened_streams(samples, rate_hz), engine, *range_hz)
-    lines = order_spectrum(rough.streams, rough.turns, rough.heard)
-    if hum_hz := engine_detection.hum_followed(lines, rough.cycle_hz):
-        only_hum = engine_detection.no_engine(f"it holds only mains hum at {hum_hz:.0f} Hz")
+    if _as_steady_as_mains(rough) and (hum_hz := mains_frequency_hz(Channel("", samples, rate_hz), engine)):
         try:
-            under = _rough_phase(whitened_streams(samples, rate_hz, hum_hz), engine, *range_hz)
-            under_lines = order_spectrum(under.streams, under.turns, under.heard)
-            engine_detection.check_engine(under.streams, under.turns, under_lines, under.path, under.heard)
-        except CrankscopeError:
-            raise only_hum from None
-        if abs(np.median(under.cycle_hz) / np.median(rough.cycle_hz) - 1) > 0.01:
-            if engine_detection.hum_followed(under_lines, under.cycle_hz):
-                raise only_hum
-            rough, lines = under, under_lines
+            return _checked(_rough_phase(whitened_streams(samples, rate_hz, hum_hz), engine, *range_hz))
+        except NoEngineError:
+            raise engine_detection.no_engine(f"it holds only mains hum at {hum_hz:.0f} Hz") from None
+    return _checked(rough)
+
+
+def _as_steady_as_mains(rough: Phase) -> bool:
+    slow_hz, fast_hz = np.percentile([part.mean() for part in np.array_split(rough.cycle_hz, 6)], [15, 85])
+    return bool(fast_hz / slow_hz < 1 + SEGMENT.mains_wander)
+
+
+def _checked(rough: Phase) -> tuple[Phase, OrderSpectrum]:
+    lines = order_spectrum(rough.streams, rough.turns, rough.heard)
     engine_detection.check_engine(rough.streams, rough.turns, lines, rough.path, rough.heard)
     return rough, lines
 
@@ -208,16 +217,33 @@ def _with_cylinders(engine: Engine, cylinders: int) -> Engine:
 
 def _locked(rough: Phase) -> tuple[Phase, bool]:
     """The phase in step with one mean cycle, and whether it may drift because there is none."""
-    streams, turns, path = rough.streams, rough.turns, rough.path
-    alike = engine_detection.similarity(streams, turns)
+    streams, turns, path, heard = rough.streams, rough.turns, rough.path, rough.heard
     engine_like = engine_detection.moves_like_an_engine(streams, path)
-    if (locked := phase_lock.lock_phase(streams, turns, rough.heard)) is not None:
+
+    def result(turns: np.ndarray, alike: np.ndarray, sound: np.ndarray | bool = True) -> Phase:
+        heard = engine_detection.where_locked(streams, turns, path, alike)
+        return replace(rough, turns=turns, heard=heard & engine_like & sound)
+
+    delay_s = echo_delay_s(streams, turns, heard)
+    echoing = delay_s > ECHO.least_delay_s
+    if echoing and np.count_nonzero(np.diff(heard, prepend=False, append=False)) == 2:
+        # Echoes would pull a lock off the direct sound, and with no break in the run there is no slip to mend.
+        turns = phase_lock.refine_within_cycles(streams, advanced(streams, turns, delay_s), heard)
+        turns = advanced(streams, turns, echo_delay_s(streams, turns, heard))
+        impacts = np.median(engine_detection.similarity(streams, turns, slice(1, None)))
+        return result(turns, engine_detection.similarity(streams, turns)), bool(
+            impacts < SEGMENT.least_likeness
+        )
+
+    turns = advanced(streams, turns, delay_s) if echoing else turns
+    alike = engine_detection.similarity(streams, turns)
+    if (locked := phase_lock.lock_phase(streams, turns, heard)) is not None:
         mended = np.abs(np.gradient(locked - turns) / np.gradient(turns)) > SEGMENT.slip_turns
         locked = locked if rough.surging else phase_lock.smooth_phase(locked)
-        locked = phase_lock.refine_within_cycles(streams, locked, rough.heard)
+        locked = phase_lock.refine_within_cycles(streams, locked, heard)
+        if echoing:
+            locked = advanced(streams, locked, echo_delay_s(streams, locked, heard))
         locked_alike = engine_detection.similarity(streams, locked)
         if np.minimum(locked_alike, 15).mean() > 0.9 * np.minimum(alike, 15).mean():
-            heard = engine_detection.where_locked(streams, locked, path, locked_alike)
-            return replace(rough, turns=locked, heard=heard & engine_like & ~mended), False
-    heard = engine_detection.where_locked(streams, turns, path, alike)
-    return replace(rough, heard=heard & engine_like), True
+            return result(locked, locked_alike, ~mended), False
+    return result(turns, alike), True
