@@ -39,6 +39,8 @@ class HumSettings:
     """By which they must then stand out. Generators give 5 to 10, and hum under 2."""
     least_residue: float = 0.003
     """Of the power, left without the harmonics. Less may be hiss that clipped hum modulates."""
+    leakage: float = 3e-5
+    """Of the strongest line's power, that the window spreads beside it."""
     harmonics: int = 3
     """Of the mains, at least one of which any hum shows."""
     lowest_rate_hz: float = 200.0
@@ -171,8 +173,9 @@ def _source(
         return spectrum.power[at] * (spectrum.prominence[at] > SETTINGS.min_prominence)
 
     # Hum has multiples too, so in the signal only the lines between them are evidence of an engine.
-    order = np.arange(len(spectrum.power)) * spectrum.step_hz / line_hz
-    is_multiple = np.abs(order - np.round(order)) * line_hz < 2 * spectrum.resolution_hz
+    hz = np.arange(len(spectrum.power)) * spectrum.step_hz
+    is_multiple = near_harmonics(hz, line_hz, spectrum.resolution_hz)
+    is_multiple |= spectrum.power < SETTINGS.leakage * spectrum.power.max()
     between = replace(spectrum, prominence=np.where(is_multiple, 1, spectrum.prominence))
     envelope = _envelope_spectrum(values, rate_hz, line_hz)
     multiples = np.r_[SETTINGS.max_multiple : 0 : -1, 1 / 2, 1 / 3]  # the last two fire above the line

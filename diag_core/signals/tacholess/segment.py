@@ -6,6 +6,7 @@ is an engine's, `cycle_finding` finds which multiple of it is the cycle rate, an
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from diag_core.errors import CrankscopeError, NoEngineError
 from diag_core.records.record import Channel
 from diag_core.signals.hum import mains_frequency_hz
 from diag_core.signals.speed_estimation import DEFAULT_RPM, SpeedPath, cycle_range_hz, find_speed_path
-from diag_core.signals.streams import Streams, whitened_streams
+from diag_core.signals.streams import Streams, moving_mean, whitened_streams
 from diag_core.signals.tacholess import engine_detection, phase_lock
 from diag_core.signals.tacholess.cycle_finding import CYCLE, CycleReading, read_cycle
 from diag_core.signals.tacholess.echo_delay import ECHO, advanced, echo_delay_s
@@ -37,6 +38,8 @@ class SegmentSettings:
     """How far beyond ``rpm_range`` the search goes, since that range is nominal."""
     first_rpm: tuple[float, float] = (480.0, 7500.0)
     """Searched first where the rig gives no range. An engine outside these is found by a multiple or a fraction."""
+    steady_per_s: float = 0.06
+    """The relative change of speed below which it counts as holding."""
     others_s: float = 6.0
     """Of each other sensor, that is read to settle the cycle."""
     outside_margin: float = 4.0
@@ -68,6 +71,14 @@ class Phase:
     def cycle_hz(self) -> np.ndarray:
         """The speed at each sample where the engine is heard."""
         return np.gradient(self.turns)[self.heard] * self.streams.rate_hz
+
+    @cached_property
+    def clearest(self) -> np.ndarray:
+        """(sample,): where the lines are sharpest. That is where the speed holds, if it does for long enough."""
+        slope = np.gradient(moving_mean(np.log(self.path.cycle_hz), 9), self.path.time_s)
+        holds = np.interp(self.streams.time_s, self.path.time_s, np.abs(slope)) < SEGMENT.steady_per_s
+        cycles = np.gradient(self.turns) @ (holds & self.heard)
+        return holds & self.heard if cycles > max(16, 0.2 * np.ptp(self.turns)) else self.heard
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +139,7 @@ def _as_steady_as_mains(rough: Phase) -> bool:
 
 
 def _checked(rough: Phase) -> tuple[Phase, OrderSpectrum]:
-    lines = order_spectrum(rough.streams, rough.turns, rough.heard)
+    lines = order_spectrum(rough.streams, rough.turns, rough.clearest)
     engine_detection.check_engine(rough.streams, rough.turns, lines, rough.path, rough.heard)
     return rough, lines
 
@@ -145,11 +156,11 @@ def _rough_phase(streams: Streams, engine: Engine, low_hz: float, high_hz: float
 def _other_spectra(rough: Phase, others: OtherSensors) -> Iterable[OrderSpectrum]:
     """The lines of the other sensors along the same phase, around the middle of what is heard."""
     time_s = rough.streams.time_s
-    middle_s = np.quantile(time_s[rough.heard], 0.5, method="nearest")
+    middle_s = np.quantile(time_s[rough.clearest], 0.5, method="nearest")
     start_s = max(min(middle_s - SEGMENT.others_s / 2, time_s[-1] - SEGMENT.others_s), 0)
     for first_s, streams in others(start_s, min(start_s + SEGMENT.others_s, time_s[-1])):
         turns, heard = (
-            np.interp(first_s + streams.time_s, time_s, row) for row in (rough.turns, rough.heard)
+            np.interp(first_s + streams.time_s, time_s, row) for row in (rough.turns, rough.clearest)
         )
         if np.gradient(turns) @ heard >= FEWEST_CYCLES:
             yield order_spectrum(streams, turns, heard)
@@ -202,7 +213,7 @@ def _rescaled(rough: Phase, reading: CycleReading, engine: Engine) -> Phase:
         )
         low_hz, high_hz = search_hz(engine)
         try:
-            again = _rough_phase(streams, found, max(low_hz, 0.6 * slow_hz), min(high_hz, 3 * fast_hz))
+            again = _rough_phase(streams, found, max(low_hz, 0.7 * slow_hz), min(high_hz, 3 * fast_hz))
         except NoEngineError:
             again = rough
         same = np.abs(np.gradient(again.turns) / np.gradient(turns) - 1) < 0.05

@@ -40,6 +40,8 @@ class SurgeSettings:
     """A surge shows as this much more likelihood after the fit. Steady idles gain up to 7%."""
     least_swing: float = 0.006
     """The median departure of the speed from its mean. The phase lock follows less than this by itself."""
+    most_wander: float = 0.06
+    """The same for the mean speed. With more, the engine is being revved and does not idle."""
     poor_fit: float = 150.0
     """In log likelihood per second. Below it the speed path may have missed the engine altogether."""
 
@@ -72,7 +74,8 @@ def follow_surge(streams: Streams, turns: np.ndarray, engine: Engine) -> tuple[n
     phase = np.interp(streams.time_s, low.time_s, (captured, polished)[best])
     cycle_hz = np.gradient(phase) * streams.rate_hz
     mean_hz = moving_mean(cycle_hz, int(2 * streams.rate_hz))
-    if np.median(np.abs(moving_mean(cycle_hz, int(0.1 * streams.rate_hz)) / mean_hz - 1)) < SURGE.least_swing:
+    swing = np.median(np.abs(moving_mean(cycle_hz, int(0.1 * streams.rate_hz)) / mean_hz - 1))
+    if swing < SURGE.least_swing or np.median(np.abs(mean_hz / np.median(mean_hz) - 1)) > SURGE.most_wander:
         return None
     return phase, replace(path, cycle_hz=np.interp(path.time_s, streams.time_s, mean_hz))
 
