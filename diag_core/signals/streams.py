@@ -66,6 +66,7 @@ def whitened_streams(samples: np.ndarray, rate_hz: float, hum_hz: float | None =
         noise = scipy.fft.rfft(
             np.random.default_rng(0).standard_normal(len(samples), np.float32) * fade, size
         )
+        spectrum[~near] /= np.sqrt(smooth_power(spectrum[~near]))  # the hum had raised the floor
         spectrum[near] = (noise / np.sqrt(smooth_power(noise)))[near]
     count = scipy.fft.next_fast_len(round(size * min(STREAM_RATE_HZ / rate_hz, 1)), real=True)
     stream_rate_hz = count * rate_hz / size
