@@ -4,6 +4,7 @@ import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -28,7 +29,7 @@ def own_workspace(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def downloads_hold_what_is_drawn(monkeypatch):
     """Check the download of the first figure that each function of `diag_core.plots` makes in the whole run."""
-    original, made = theme.figure, []
+    original, made = theme.go.Figure, []
 
     def noting(*arguments, **options):
         frame, callers = sys._getframe(1), []
@@ -40,7 +41,7 @@ def downloads_hold_what_is_drawn(monkeypatch):
             made.append(figure)
         return figure
 
-    monkeypatch.setattr(theme, "figure", noting)
+    monkeypatch.setattr(theme, "go", SimpleNamespace(Figure=noting))
     yield
     for figure in made:
         check_download(figure)

@@ -39,6 +39,7 @@ def condition_number(conditions: Mapping[str, str], key: str) -> float | None:
     >>> condition_number({"compression_ratio": "13,5:1"}, "compression_ratio")
     13.5
     """
+    conditions = _by_key(conditions)
     cell = conditions.get(key, "").strip().casefold().replace("\N{MINUS SIGN}", "-")
     if not re.search(r"\d", cell):
         return None
@@ -50,9 +51,14 @@ def condition_number(conditions: Mapping[str, str], key: str) -> float | None:
     return float(re.sub("[.,]", "" if thousands else ".", match[1]))
 
 
+def _by_key(conditions: Mapping[str, str]) -> dict[str, str]:
+    """With each name spelt as a key, so that a column "Compression ratio" is ``compression_ratio``."""
+    return {"_".join(name.casefold().split()): cell for name, cell in conditions.items()}
+
+
 def engine_under(engine: Engine, conditions: Mapping[str, str]) -> Engine:
     """``engine`` with each of its keys, and each valve angle, that a condition of the same name gives."""
-    changes: dict[str, object] = {}
+    conditions, changes = _by_key(conditions), dict[str, object]()
     for key in conditions.keys() & Engine.model_fields.keys() - {"valves"}:
         if key in _LISTS:
             changes[key] = [float(number) for number in re.findall(r"\d+\.?\d*", conditions[key])] or None

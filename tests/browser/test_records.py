@@ -42,6 +42,7 @@ def test_the_form_alone_writes_the_rig(tab, real_data):
     tab.page.locator("input[type=file]").nth(1).set_input_files(real_data / "valve-lift/intakeLift.txt")
     tab.see("outside the intake stroke")
     fill(tab, "Firing TDC in the file (°)", 0)
+    tab.see("seats at 235.")
     with tab.page.expect_download() as download:
         tab.click("Download rig.toml")
     rig = load_rig(download.value.path())

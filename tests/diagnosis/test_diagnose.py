@@ -16,10 +16,11 @@ from diag_core.evaluation import evaluate, train
 from diag_core.features import features
 from diag_core.models.checkpoint import load_model
 from diag_core.models.families.classifiers import band_statistics
-from diag_core.plots.diagnosis import trend_figure
+from diag_core.plots.diagnosis import profile_figure, trend_figure
 from diag_core.workspace import Workspace, import_paths
 from diag_core.workspace.verdicts import diagnose_stored, plan_retraining, receive, settle_verdict
 from tests.diagnosis.cars import RATE_HZ, idling, save
+from tests.plots.downloads import check_download
 from tests.tasks import tone_manifest
 
 
@@ -36,6 +37,10 @@ def test_a_taught_fault_is_named_with_its_event_shift_and_level(demo_model, remo
         20 * np.log10(now["strength"].mean() / usual["strength"].mean()), abs=2
     )
     assert found.confidence > 0.9 and found.calibrated and found.nearest[0].label == label and not found.notes
+
+
+def test_the_download_of_a_departure_along_the_cycle_holds_what_is_drawn(demo_model, remounted):
+    check_download(profile_figure(demo_model.diagnose(remounted().record)))
 
 
 def test_an_untaught_fault_is_unknown_and_placed(demo_model, remounted):

@@ -5,7 +5,7 @@ from types import SimpleNamespace as Stub
 import numpy as np
 import pytest
 
-from diag_core.plots import combustion, cycle, explanation, scores, spectra
+from diag_core.plots import combustion, cycle, explanation, health, scores, spectra
 from diag_core.signals import align
 from diag_core.signals.combustion import analyse_combustion, find_tdc
 from diag_core.signals.instantaneous_speed import cylinder_contributions, speed_ripple
@@ -49,6 +49,15 @@ def test_the_combustion_pages_figures_with_an_overlay(cycles):
         combustion.tdc_figure(find_tdc(motored)),
     ):
         check_download(figure)
+
+
+def test_a_health_checks_picture():
+    series = [
+        Stub(x=[1, 2, 2], y=RANDOM[n, :3], name="a", style=s, stands_out=False)
+        for n, s in enumerate(["bars", "line"])
+    ]
+    picture = Stub(x_title="x", y_title="y", series=series, ordinary=(0, 1), limit=2, in_angle=False)
+    check_download(health.health_figure(picture, Stub(record=Stub(simulated=True))))
 
 
 def test_the_figures_of_a_networks_training_and_attention():

@@ -96,7 +96,7 @@ def test_a_condition_in_another_unit_is_refused(key, cell):
 
 
 def test_lists_and_valve_angles_are_set_too():
-    given = {"cylinders": "4", "strokes": "4", "firing_order": "1-3-4-2", "intake_close_deg": "230"}
+    given = {"cylinders": "4", "strokes": "4", "Firing order": "1-3-4-2", "intake_close_deg": "230"}
     engine = engine_under(Engine(cylinders=1), given)
     assert (engine.firing_order, engine.valves.intake_close_deg) == ((1, 3, 4, 2), 230)
 

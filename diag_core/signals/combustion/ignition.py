@@ -26,7 +26,8 @@ def timing_channel(sensor: Sensor, role: Role) -> Channel | None:
     Where nothing else gives the spark, the file's one unlisted channel that is named for it does.
     """
     record = sensor.own.record
-    if role == "ignition" and not record.with_role(role) and "spark_deg" not in record.conditions:
+    stated = condition_number(record.conditions, "spark_deg") is not None
+    if role == "ignition" and not (record.with_role(role) or stated):
         named = [c for c in record.channels if not c.spec and c.rate_hz and _CALLED_IGNITION.search(c.key)]
         return named[0] if len(named) == 1 else None
     by_cylinder = {c.spec.cylinder: c for c in record.with_role(role)[::-1] if c.spec}
