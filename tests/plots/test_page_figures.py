@@ -64,11 +64,14 @@ def test_the_figures_of_a_networks_training_and_attention():
     question = Stub(classes="abcd", channels=[Stub(key="vibration"), Stub(key="sound")])
     found, origins = Stub(question=question, simulated=True), [Stub(name=n, label=n) for n in "aab"]
     scorecard = Stub(origins=origins, classes=["a", "b"], simulated=True)
+    attention = Stub(
+        channel_weights={"1": RANDOM[:2], "2": RANDOM[1:]}, branch_sensors=(slice(1), slice(1, 2))
+    )
     run = Stub(embedding=[(at, *RANDOM[at, :2]) for at in range(3)], origin=range(3))
     for figure in (
         scores.loss_figure({"one": [3.0, 2.0, 1.5], "two": [3.1, 1.0]}),
         scores.embedding_figure(scorecard, run, "label"),
         explanation.matrix_figure(found, RANDOM),
-        explanation.channel_weights_figure(found, Stub(channel_weights={"1": RANDOM[:2], "2": RANDOM[1:]})),
+        explanation.channel_weights_figure(found, attention),
     ):
         check_download(figure)

@@ -63,7 +63,7 @@ def is_edge_log(channel: Channel) -> bool:
 
 def is_tooth_log(channel: Channel) -> bool:
     """Whether each row is a tooth, and holds the time since the one before, as an engine controller logs them."""
-    if channel.time_s is None or len(channel) < 4:
+    if channel.time_s is None or len(channel) < 4 or channel.role not in ("crank", "cam", None):
         return False
     intervals_s, values = np.diff(channel.time_s[:1025]), channel.samples[1:1025]
     unit_s = np.divide(intervals_s, values, out=np.zeros(len(values)), where=values > 0)
