@@ -57,7 +57,7 @@ def figure_table(figure: go.Figure) -> pd.DataFrame:
     table.columns = _distinct(table.columns)
     if any(note.name == theme.SIMULATED for note in figure.layout.annotations):
         table = pd.concat([table, pd.Series(True, table.index, name="simulated")], axis=1)
-    return table
+    return table.copy()  # in one block, or pandas warns of an image's many columns
 
 
 def _is_data(trace: Any) -> bool:
