@@ -146,6 +146,7 @@ def diagnose(
     ],
     rig: RigOption = None,
     report: ReportOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a CSV with a row a record.")] = None,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
@@ -155,11 +156,19 @@ def diagnose(
     from diag_core.diagnosis.wording import summary
     from diag_core.models.checkpoint import load_model
 
-    check_output(report, checkpoint, *files, rig)
+    check_output(out, checkpoint, *files, rig)
+    check_output(report, checkpoint, *files, rig, out)
     loaded = load_model(checkpoint)
     with progress_bar() as progress:
         found = diagnosis.diagnose(loaded, files, rig=rig, device=device, progress=progress)
     simulated = any(one.simulated for one in found)
+    if out:
+        from diag_core.files import replacing
+        from diag_core.reports import table_to_csv
+        from diag_core.reports.diagnosis import diagnosis_table
+
+        with replacing(out) as partial:
+            partial.write_bytes(table_to_csv(diagnosis_table(found)))
     if report:
         from diag_core.reports import write_report
         from diag_core.reports.diagnosis import diagnosis_sections, diagnosis_title

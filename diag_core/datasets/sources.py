@@ -93,7 +93,9 @@ def plan_input(
     rate_hz
         The sample rate that the user asked for, if any. The default model uses no higher one.
     """
-    spec = InputSpec.model_validate({"kind": kind, "sensors": sensors, "impact_roles": IMPACT_ROLES})
+    spec = InputSpec.model_validate(
+        {"kind": kind, "sensors": sensors, "impact_roles": IMPACT_ROLES, "extended": True}
+    )
     spec = spec if spec.in_angle else spec.model_copy(update={"mel": mel})
     taken = _choose_sensors(sources, spec, rate_hz)
     unused = tuple(s for s in sensors if s not in taken and any(s.role == other.role for other in taken))

@@ -62,7 +62,13 @@ class Diagnosis:
     verdict : str
         A class of the model, or ``unknown``.
     confidence : float
-        How far to trust the verdict, from 0 to 1.
+        How far to trust the verdict, from 0 to 1. A baseline's healthy claims nothing, and has 0.5.
+    margin : float or None
+        For a baseline, the part of its anomaly threshold that is left. It is negative beyond the threshold.
+    smallest_changes : dict
+        For a record that a baseline passes, the least size of each kind of change that it would have flagged.
+    compared_with : tuple of str
+        A baseline's records of the same engine, nearest in speed and load.
     refusal : str or None
         Why a record in a batch could not be judged. Nothing else is then known.
     probabilities : dict
@@ -104,6 +110,9 @@ class Diagnosis:
     """The model's healthy class."""
     probabilities: dict[str, float] = field(default_factory=dict)
     calibrated: bool = False
+    margin: float | None = None
+    smallest_changes: dict[str, float] = field(default_factory=dict)
+    compared_with: tuple[str, ...] = ()
     cycles: int | None = None
     seconds: float = 0.0
     """What the verdict is pooled over. A model of windows in time counts no cycles."""
@@ -127,7 +136,7 @@ class Diagnosis:
         card, record, cycles = found.model.card, found.record, found.windows.cycles
         along: tuple[Profile, ...] = ()
         nearest, change = [], None
-        if (detector := found.model.novelty_detector) and found.parts is not None:
+        if (detector := found.reference) and found.parts is not None:
             nearest = [
                 card.scorecard.origins[at]
                 for at in detector.nearest(found.parts[0], found.heard)[:NEIGHBOURS]
@@ -151,6 +160,11 @@ class Diagnosis:
             healthy=card.healthy,
             probabilities=found.probabilities,
             calibrated=found.calibrated,
+            margin=found.margin,
+            smallest_changes=dict(found.smallest_changes.items()),
+            compared_with=tuple(one.name for one in detector.records)
+            if detector and card.is_baseline
+            else (),
             cycles=len(cycles) if cycles else None,
             seconds=float(found.windows.duration_s.sum()),
             from_closest=_largest_anomaly(found.from_closest, found),
@@ -181,6 +195,11 @@ class Diagnosis:
     @property
     def doubts(self) -> tuple[str, ...]:
         return wording.caution_sentences(self.cautions, "warning")
+
+    @property
+    def passed(self) -> bool:
+        """Whether it is healthy, with no warning against that."""
+        return self.verdict == self.healthy and all(one.severity != "warning" for one in self.cautions)
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from diag_core.datasets.sources import some_names
 from diag_core.diagnosis.evidence import Change
 from diag_core.engine import EVENT_NAMES
 from diag_core.models.calibration import UNCALIBRATED, percent
@@ -20,19 +21,53 @@ _CAUTIONS: dict[str, Callable[..., str]] = {
     "speed": lambda value, taught: _outside(f"speed of {value:.0f} rpm", taught, 0),
     "load": lambda value, taught: _outside(f"load of {value:.1f} bar IMEP", taught, 1),
     "lost-sensor": "Channel '{channel}' is missing or hears no engine, and was left out.".format,
-    "other-engine": "It sounds like another engine or microphone than the training records.".format,
+    "other-engine": lambda engines: (
+        f"It sounds like another engine or microphone than the training records. The model learnt this class from "
+        f"{engines} engine{'s' * (engines > 1)}, which limits its confidence."
+    ),
     "no-novelty-detector": (
         "This model cannot tell when a record is like none of its classes. The default model can."
     ).format,
     "uncalibrated": UNCALIBRATED.format,
     "intermittent": ("But {label} shows" + _COMES_AND_GOES).format,
-    "intermittent-anomaly": ("It lies beyond the limit of {label}" + _COMES_AND_GOES).format,
+    "intermittent-anomaly": ("But it lies beyond the limit of {label}" + _COMES_AND_GOES).format,
+    "health-finding": lambda finding: f"But the health check has a finding. {finding.message}",
+    "no-health-check": "The health check could not be made: {cause}.".format,
     "no-skill": lambda accuracy: f"Do not rely on it. {luck_sentence(accuracy)}.",
+}
+_IN_BRIEF: dict[str, Callable[..., str]] = {
+    "intermittent": "{label} in {fraction:.0%} of the record".format,
+    "intermittent-anomaly": "beyond the limit in {fraction:.0%} of the record".format,
+    "health-finding": "health check: {finding.kind}".format,
+    "no-skill": "the model did no better than luck".format,
+}
+"""Each warning, for a table."""
+_CHANGES = {
+    "event_level_db": "its loudest event growing by {:.2g} dB",
+    "event_shift_deg": "its loudest event moving by {:.2g}°",
+    "uneven_firing_db": "the lines between the firing orders rising by {:.2g} dB",
+    "octave_level_db": "one octave changing by {:.2g} dB",
 }
 
 
 def caution_sentences(cautions: Sequence[Caution], severity: str) -> tuple[str, ...]:
     return tuple(_CAUTIONS[one.kind](**one.values) for one in cautions if one.severity == severity)
+
+
+def warnings_in_brief(found: "Diagnosis") -> list[str]:
+    warnings = [one for one in found.cautions if one.severity == "warning"]
+    return list(dict.fromkeys(_IN_BRIEF[one.kind](**one.values) for one in warnings))
+
+
+def verdict_in_brief(found: "Diagnosis") -> str:
+    """For a table or a count, in which a healthy with a warning must not pass for healthy."""
+    if found.refusal:
+        return "refused"
+    return (
+        f"{found.verdict} with a warning"
+        if found.verdict == found.healthy and not found.passed
+        else found.verdict
+    )
 
 
 def _outside(what: str, taught: tuple[float, float], digits: int) -> str:
@@ -41,7 +76,7 @@ def _outside(what: str, taught: tuple[float, float], digits: int) -> str:
 
 
 def verdict_sentence(found: "Diagnosis") -> str:
-    """A fault that comes and goes is part of the answer, since pooling may call such a record healthy."""
+    """The verdict, and the warnings against it: a fault that comes and goes, or a finding of the health check."""
     return " ".join([_pooled(found), *found.doubts])
 
 
@@ -50,18 +85,26 @@ def _pooled(found: "Diagnosis") -> str:
         return f"No verdict: {found.refusal}"
     extent = f"{found.cycles} cycle{'s' * (found.cycles > 1)}" if found.cycles else f"{found.seconds:.3g} s"
     basis = f"{percent(found.confidence)} confidence, from {extent}"
-    if found.verdict == UNKNOWN and len(found.probabilities) == 1:
-        return f"Unknown: it departs from the healthy records ({basis})."
+    if found.margin is not None and found.verdict == UNKNOWN:
+        return f"Unknown: it departs from the healthy records ({1 - found.margin:.1f} times the limit, from {extent})."
+    if found.margin is not None:
+        whole = "" if found.passed else " taken as a whole"
+        margin = f"a margin of {found.margin:.0%} to the limit"
+        return f"No change from the healthy records{whole} ({margin}, from {extent})."
     if found.verdict == UNKNOWN:
         return f"Unknown: it is like no class that the model was taught ({basis}). The closest is {found.closest}."
     if found.verdict == found.healthy:
         label = "" if found.verdict.casefold() == "healthy" else f", class {found.verdict}"
-        return f"Healthy{label} ({basis})."
+        return (
+            f"Healthy{label} ({basis})."
+            if found.passed
+            else f"In doubt: the model says healthy{label} ({basis})."
+        )
     return f"{'Fault' if found.healthy else 'Class'}: {found.verdict} ({basis})."
 
 
 def batch_sentence(diagnoses: Sequence["Diagnosis"]) -> str:
-    counts = Counter("refused" if one.refusal else one.verdict for one in diagnoses)
+    counts = Counter(map(verdict_in_brief, diagnoses))
     return f"Of {len(diagnoses)} records: {', '.join(f'{count} {verdict}' for verdict, count in counts.most_common())}."
 
 
@@ -78,7 +121,15 @@ def evidence_sentences(found: "Diagnosis") -> list[str]:
         sentences.append(f"It differs from healthy most in {_anomaly_words(anomaly)}.")
     if found.from_closest and found.from_closest.ratio > 1 and found.closest != found.healthy:
         sentences.append(f"It differs from {found.closest} in {_anomaly_words(found.from_closest)}.")
-    if found.nearest:
+    if found.compared_with:
+        sentences.append(
+            f"It was compared with {some_names(found.compared_with)}: the healthy records of the engine that it "
+            "sounds most like, at the nearest speed and load."
+        )
+        changes = " or ".join(_CHANGES[kind].format(size) for kind, size in found.smallest_changes.items())
+        if changes:
+            sentences.append(f"The baseline would have flagged {changes}. A smaller fault can pass.")
+    elif found.nearest:
         listed = ", ".join(f"{one.name} ({one.label})" for one in found.nearest)
         sentences.append(f"The nearest training records are {listed}.")
     return sentences
@@ -95,7 +146,11 @@ def summary(found: "Diagnosis") -> dict[str, Any]:
         "calibrated": found.calibrated,
         "answer": verdict_sentence(found),
         "refusal": found.refusal,
-        "probabilities": found.probabilities,
+        "warnings": warnings_in_brief(found),
+        "probabilities": found.probabilities if found.margin is None else {},
+        "margin": found.margin,
+        "smallest_changes": found.smallest_changes,
+        "compared_with": found.compared_with,
         "departure": found.from_healthy
         and asdict(found.from_healthy) | {"meaning": found.from_healthy.meaning},
         "event": found.change and asdict(found.change),
@@ -106,7 +161,7 @@ def summary(found: "Diagnosis") -> dict[str, Any]:
                 "start_s": start_s,
                 "stop_s": stop_s,
                 "closest": classes[step.argmax()],
-                "probability": step.max(),
+                "probability": step.max() if found.margin is None else None,
                 "departure": None
                 if timeline is None or timeline.departure is None
                 else timeline.departure[at],

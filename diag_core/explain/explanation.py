@@ -56,6 +56,8 @@ class Explanation:
         A class of the model, or ``"unknown"``. It is the verdict that diagnosing the record gives.
     confidence : float
         Confidence in `verdict`, from 0 to 1.
+    in_doubt : bool
+        Whether the verdict is healthy although a part of the record, or the health check, shows a fault.
     closest : str
         The likeliest of the model's classes, even if the verdict is unknown.
     probabilities : dict of str to float
@@ -80,6 +82,7 @@ class Explanation:
     """How many windows the verdict rests on. A long record is explained on fewer."""
     aligned: Cycles | None = None
     """The record in crank angle, if the caller had it."""
+    in_doubt: bool = False
     _computed: dict[tuple[Any, ...], Any] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
@@ -353,7 +356,9 @@ def explain_record(
         against,
     )
     aligned = given if isinstance(given, Cycles) else None
-    return Explanation(question, found.verdict, found.confidence, found.probabilities, count, aligned)
+    return Explanation(
+        question, found.verdict, found.confidence, found.probabilities, count, aligned, found.in_doubt
+    )
 
 
 def _known_class(label: str, card: ModelCard) -> str:

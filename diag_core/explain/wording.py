@@ -71,6 +71,10 @@ def headline(found: Explanation) -> str:
 def verdict_sentence(found: Explanation) -> str:
     """The verdict and, if that is unknown, what is explained instead."""
     verdict = f"Verdict: {found.verdict} ({percent(found.confidence)} confidence)."
+    if found.in_doubt:
+        return (
+            f"{verdict} But a part of the record or the health check shows a fault, which Diagnose describes."
+        )
     if found.verdict != UNKNOWN:
         return verdict
     which = "the closest class" if found.label == found.closest else "the class asked about"

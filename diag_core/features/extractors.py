@@ -165,15 +165,22 @@ class OrderLevels(Extractor):
     shortest_s = 0.75
     enough_cycles = 10  # to resolve the order lines from the gaps between them
 
+    @property
+    def width(self) -> int:
+        """How many features each sensor has."""
+        return len(orders.NAMES) if self.spec.extended else orders.BASIC
+
     def transform(self, signals: np.ndarray, timing: np.ndarray) -> np.ndarray:
         impacts = [at for at, sensor in enumerate(self.spec.sensors) if sensor.role in self.spec.impact_roles]
-        return orders.order_features(signals, timing, self.spec.mel.rate_hz, impacts)
+        return orders.order_features(
+            signals, timing, self.spec.mel.rate_hz, impacts, extended=self.spec.extended
+        )
 
     @property
     def steps(self) -> str:
         restore = "".join(f" (of {role}, with its clicks left in)" for role in self.spec.impact_roles)
         return (
-            f"For each sensor, turn down clicks, find the speed, and take the {len(orders.NAMES)} levels in dB "
+            f"For each sensor, turn down clicks, find the speed, and take the first {self.width} values "
             f"that diag_core.features.orders.NAMES lists{restore}. A lost sensor is a row of zeros."
         )
 

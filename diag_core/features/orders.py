@@ -2,15 +2,20 @@
 
 An order here is a multiple of the cycle rate. Cylinders that work alike sound only at multiples of the firing
 order, so the lines between those show uneven work on any engine. All features are in dB.
+
+The *extended* features follow the speed through each window, and add the health check's misfire indicator and
+`texture`. Models of checkpoint format 1 were trained without that, and take the first `BASIC` features.
 """
 
 from collections.abc import Container
 
 import numpy as np
 
+from diag_core.features import texture
+from diag_core.features.balance import Window
 from diag_core.features.envelopes import unit_variance
-from diag_core.signals.speed_estimation import SpeedEstimate, estimate_speed
-from diag_core.signals.streams import WINDOW_RATE_HZ, Streams, window_streams
+from diag_core.signals.speed_estimation import estimate_speed
+from diag_core.signals.streams import WINDOW_RATE_HZ, window_streams
 
 ORDER_SPANS = ((0.49, 2.0), (2.0, 4.0), (4.0, 6.5))
 """The spans over which the waveform's order lines are averaged, in multiples of the firing order."""
@@ -49,36 +54,60 @@ _NAMES = {
     "low tones": _TONES[:LOW_TONE_BANDS],
     "tones": _TONES[LOW_TONE_BANDS:],
     "presence": ["how far it is from steady white noise"],
+    "half orders": ["the half orders against the firing orders"],
+    "crank orders": ["the crankshaft's other orders against the firing orders"],
+    "texture": ["the scatter of the speed", *texture.NAMES],
 }
 NAMES = tuple(name for names in _NAMES.values() for name in names)
 GROUPS = np.array([group for group, names in _NAMES.items() for _ in names])
 """(feature,): the kind of each of `NAMES`."""
+BASIC = int(np.flatnonzero(GROUPS == "presence")[0]) + 1
 
 
 def order_features(
-    signals: np.ndarray, timing: np.ndarray, rate_hz: float, with_impacts: Container[int] = ()
+    signals: np.ndarray,
+    timing: np.ndarray,
+    rate_hz: float,
+    with_impacts: Container[int] = (),
+    *,
+    extended: bool = True,
 ) -> np.ndarray:
     """(window, sensor, feature) of ``signals`` (window, sensor, sample). A flat row gives zeros.
 
     The speed is always found with clicks turned down. The levels are too, except on the sensors ``with_impacts``.
     """
-    found = np.zeros((*signals.shape[:2], len(NAMES)), np.float32)
+    found = np.zeros((*signals.shape[:2], len(NAMES) if extended else BASIC), np.float32)
     for window, sensor in np.ndindex(signals.shape[:2]):
         whole = unit_variance(signals[window, sensor])
         if whole.any():
-            samples = without_clicks(whole, rate_hz)
-            streams = window_streams(samples, rate_hz)
-            speed = window_speed(streams, timing[window])
-            if sensor in with_impacts:
-                samples, streams = whole, window_streams(whole, rate_hz)
-            found[window, sensor] = np.r_[_lines(streams, speed), _timbre(samples)]
-            found[window, sensor, -1] += _unsteadiness_db(samples)
+            found[window, sensor] = _features(
+                whole, timing[window], rate_hz, sensor in with_impacts, extended
+            )
     return found
 
 
-def window_speed(streams: Streams, timing: np.ndarray) -> SpeedEstimate:
-    """The speed of a window whose row of `Windows.timing` gives the range to search, and the cylinders or 0."""
-    return estimate_speed(streams, timing[0], timing[1], [int(timing[2])] if timing[2] else ())
+def _features(
+    whole: np.ndarray, timing: np.ndarray, rate_hz: float, with_impacts: bool, extended: bool
+) -> np.ndarray:
+    quiet = without_clicks(whole, rate_hz)
+    followed = window_streams(quiet, rate_hz)
+    samples, streams = (whole, window_streams(whole, rate_hz)) if with_impacts else (quiet, followed)
+    timbre = _timbre(samples)
+    timbre[-1] += _unsteadiness_db(samples)
+    if not extended:
+        speed = estimate_speed(followed, timing[0], timing[1], [int(timing[2])] if timing[2] else ())
+        even = _at_even_speed(streams.values, speed.glide)
+        return np.r_[_lines(even, speed.cycle_hz, speed.cylinders), timbre]
+    balance = Window(whole, rate_hz, followed, timing, is_sound=not with_impacts).balance()
+    points = round(WINDOW_RATE_HZ / balance.track.cycle_hz)
+    even = balance.track.resample(streams, points).reshape(len(streams.values), -1)
+    return np.r_[
+        _lines(even, WINDOW_RATE_HZ / points, balance.cylinders),
+        timbre,
+        balance.levels_db,
+        20 * np.log10(balance.track.speed_scatter + 1e-3),
+        texture.texture_features(whole, rate_hz),
+    ]
 
 
 def without_clicks(samples: np.ndarray, rate_hz: float) -> np.ndarray:
@@ -99,11 +128,12 @@ def timbre_hz(rate_hz: float) -> np.ndarray:
     return np.geomspace(LOWEST, HIGHEST, TIMBRE_BANDS + 1) * rate_hz / 2
 
 
-def _lines(streams: Streams, speed: SpeedEstimate) -> np.ndarray:
-    firing = max(speed.cylinders, 2)  # a single cylinder's whole orders stand in for firing orders
+def _lines(streams: np.ndarray, cycle_hz: float, cylinders: int) -> np.ndarray:
+    """The evenness, firing, rhythm and orders of ``streams`` (stream, sample) at even steps of angle."""
+    firing = max(cylinders, 2)  # a single cylinder's whole orders stand in for firing orders
     order = np.arange(1, max(SINGLE_ORDERS, 7 * firing) + 1)
-    line, floor = _line_and_floor_db(_at_even_speed(streams.values, speed.glide), speed.cycle_hz, len(order))
-    heard, fires = order * speed.cycle_hz < WINDOW_RATE_HZ / 2, order % firing == 0
+    line, floor = _line_and_floor_db(streams, cycle_hz, len(order))
+    heard, fires = order * cycle_hz < WINDOW_RATE_HZ / 2, order % firing == 0
     over = (line - floor)[0]
 
     def mean(values: np.ndarray, where: np.ndarray) -> float:

@@ -49,6 +49,8 @@ class InputSpec(BaseModel):
     """The highest frequency in the envelopes."""
     impact_roles: tuple[Role, ...] = ()
     """The roles whose order levels keep their clicks. Training sets `IMPACT_ROLES`; older checkpoints have none."""
+    extended: bool = False
+    """Whether order levels are the extended ones of `orders`. Training sets it; older checkpoints lack it."""
     usual_timing: tuple[float, float, float] = (UNCLOCKED_HZ, UNCLOCKED_HZ, 0.0)
     """The training windows' median `Windows.timing`."""
 

@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from diag_core.errors import CrankscopeError, about
+from diag_core.features.balance import Window
 from diag_core.features.envelopes import unit_variance
-from diag_core.features.orders import window_speed, without_clicks
+from diag_core.features.orders import without_clicks
 from diag_core.features.sensors import sensor_channels, without_blank_sensors
 from diag_core.features.spec import UNCLOCKED_HZ, InputSpec
 from diag_core.records import Channel, Record
@@ -170,10 +171,12 @@ def usual_cycle_hz(windows: Windows, spec: InputSpec) -> float:
     """The median cycle rate of some windows in time, from the first sensor that is alive; 0 if none is."""
     rate_hz, found = spec.mel.rate_hz, []
     for at in _sample(len(windows.signals)):
-        alive = [row for row in unit_variance(windows.signals[at]) if row.any()]
-        if alive and windows.timing is not None and len(alive[0]) >= rate_hz / 4 >= 500:
-            streams = window_streams(without_clicks(alive[0], rate_hz), rate_hz)
-            found.append(window_speed(streams, windows.timing[at]).cycle_hz)
+        rows = unit_variance(windows.signals[at])
+        alive = np.flatnonzero(rows.any(axis=1))
+        if len(alive) and windows.timing is not None and rows.shape[1] >= rate_hz / 4 >= 500:
+            samples, is_sound = rows[alive[0]], spec.sensors[alive[0]].role == "sound"
+            streams = window_streams(without_clicks(samples, rate_hz), rate_hz)
+            found.append(Window(samples, rate_hz, streams, windows.timing[at], is_sound).speed().cycle_hz)
     return float(np.median(found or [0]))
 
 

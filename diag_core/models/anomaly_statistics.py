@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from diag_core.features.envelopes import BANDS, CELLS, PATTERN
-from diag_core.features.orders import GROUPS
+from diag_core.features.orders import BASIC, GROUPS, ORDER_SPANS
+from diag_core.features.texture import WIDE_BANDS
 from diag_core.models.default.priors import (
     alike_in_cylinders,
     around,
@@ -29,8 +30,15 @@ STATISTICS = {
     "evenness": "how evenly the cylinders work",
     "rhythm": "how the loudness swings through the cycle",
     "timbre": "the timbre or a tone",
+    "misfire": "the lines between the firing orders",
+    "impacts": "how sharply the loudness peaks",
 }
-"""What each statistic measures. Checkpoints store thresholds in this order."""
+"""What each statistic measures. Checkpoints store thresholds in this order, and format 1 lacks the last two."""
+UNEVEN = np.r_[
+    np.flatnonzero(GROUPS == "evenness")[: len(ORDER_SPANS)], np.flatnonzero(GROUPS == "half orders")
+]
+"""The order levels that all rise when a cylinder misfires."""
+SKEWNESS = np.flatnonzero(GROUPS == "texture")[-WIDE_BANDS:]
 CHANGED_BY_LOAD = ("floor", "cylinders", "spectrum", "timbre")
 MEDIAN_SQUARE = 0.455
 """Of a standard normal variable."""
@@ -74,19 +82,31 @@ class ClassDistribution:
     def order_distances(self, parts: np.ndarray, any_engine: bool) -> Distances:
         """With ``any_engine``, what differs from one engine and microphone to the next is allowed."""
         changes, settings = (parts - self.centre).astype(np.float32), self.settings
+        groups = GROUPS[: len(self.centre)]
         if any_engine:
             seen = (self.residuals**2).sum(axis=0) / max(self.freedom, 1)
-            z = changes / np.sqrt(order_variance(settings.any_engine_db) + seen) / settings.other_engine
+            variance = order_variance(settings.any_engine_db, len(groups)) + seen
+            z = changes / np.sqrt(variance) / settings.other_engine
         else:
-            z = changes / self._spread(self.residuals, np.sqrt(order_variance(settings.own_engine_db)))
+            prior = np.sqrt(order_variance(settings.own_engine_db, len(groups)))
+            z = changes / self._spread(self.residuals, prior)
         distances = {
-            "evenness": _largest(z[:, np.isin(GROUPS, ["evenness", "firing"])]),
-            "rhythm": _largest(z[:, GROUPS == "rhythm"]),
+            "evenness": _largest(z[:, np.isin(groups, ["evenness", "firing"])]),
+            "rhythm": _largest(z[:, groups == "rhythm"]),
         }
-        if not any_engine:
-            tones = settings.tone_weight * _largest(z[:, GROUPS == "tones"])
-            distances["timbre"] = np.maximum(_rms(z[:, GROUPS == "timbre"]), tones)
+        if any_engine:
+            return distances
+        tones = settings.tone_weight * _largest(z[:, groups == "tones"])
+        distances["timbre"] = np.maximum(_rms(z[:, groups == "timbre"]), tones)
+        if len(groups) > BASIC:
+            distances["misfire"] = self._rise(changes, UNEVEN[None], settings.misfire_db)
+            distances["impacts"] = self._rise(changes, np.c_[SKEWNESS[:-1], SKEWNESS[1:]], settings.skewness)
         return distances
+
+    def _rise(self, changes: np.ndarray, sets: np.ndarray, prior: float) -> np.ndarray:
+        """(part, 1): the largest rise in the mean of any of ``sets`` (set, feature), in standard deviations."""
+        z = changes[:, sets].mean(axis=2) / self._spread(self.residuals[:, sets].mean(axis=2), prior)
+        return np.maximum(z.max(axis=1, keepdims=True), 0)
 
     def _spread(self, residuals: np.ndarray, prior: float | np.ndarray) -> np.ndarray:
         """The standard deviation of each column, shrunk towards ``prior``."""

@@ -74,9 +74,12 @@ def load_model(path: str | Path) -> Model:
             )
         detector = None
         if spec := card.input.novelty_spec:
-            labels = np.array([card.classes.index(origin.label) for origin in card.scorecard.origins])
             detector = NoveltyDetector.from_arrays(
-                load(archive.read(_NOVELTY)), spec, labels, card.verdict_settings
+                load(archive.read(_NOVELTY)),
+                spec,
+                card.scorecard.origins,
+                card.classes,
+                card.verdict_settings,
             )
         prints = load(archive.read(_FINGERPRINTS)) if _FINGERPRINTS in archive.namelist() else {}
         return Model(card, estimator, detector, examples, [prints[str(at)] for at in range(len(prints))])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from diag_core.datasets.dataset import Dataset, Origin
 from diag_core.datasets.entry import is_healthy
-from diag_core.engine import Engine, Rig
+from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, NoEngineError, about
 from diag_core.features import InputSpec, Windows, cut_windows, cycle_windows, features, operating_point
+from diag_core.health import Health, check_health
 from diag_core.models.calibration import Calibration
 from diag_core.models.devices import Device, device_for
 from diag_core.models.estimator import Estimator
@@ -21,7 +23,7 @@ from diag_core.models.prediction import Decision, Prediction
 from diag_core.models.registry import get_model
 from diag_core.models.settings import VerdictSettings
 from diag_core.progress import Progress, silent
-from diag_core.records import Channel, Record, read_record
+from diag_core.records import Record, read_record
 from diag_core.scoring import Scorecard
 from diag_core.signals.cycles import Cycles
 
@@ -29,9 +31,6 @@ if TYPE_CHECKING:
     from diag_core.diagnosis import Diagnosis
     from diag_core.evaluation.experiment import Records
     from diag_core.explain import Explanation
-
-LISTEN_S, USUAL_CYLINDERS = 12.0, 4
-"""How much of a record is tracked to confirm that it is an engine, and the cylinders assumed without a rig."""
 
 
 class ModelCard(BaseModel):
@@ -183,6 +182,7 @@ class Model:
                 source,
                 spec,
                 windows,
+                cache(partial(_health_of, source)),
             )
             return _with_engine_confirmed(found)
 
@@ -303,34 +303,29 @@ def _windows(given: Record | Cycles, spec: InputSpec) -> tuple[InputSpec, Window
     return spec, windows
 
 
+def _health_of(record: Record) -> Health | CrankscopeError:
+    try:
+        return check_health(record)
+    except CrankscopeError as error:
+        return error
+
+
 def _with_engine_confirmed(found: Prediction) -> Prediction:
-    """Refuse noise, speech, music and hum. Windows in time always get a score, so an odd record is tracked."""
+    """Refuse noise, speech, music and hum. Windows in time always get a score, so an odd record is tracked.
+
+    With a rig, the tracked speed then replaces that of single windows, which is less sure.
+    """
     if not found.heard.any():
         raise NoEngineError(
             "no running engine is found: its sensors hold only noise or silence",
             "Check the sensors and their cables, and record nearer the engine",
         )
-    if found.spec.in_angle or not (found.other_engine or (found.outside_training and found.record.rig)):
+    odd = found.other_engine or (found.outside_training and found.record.rig)
+    if found.spec.in_angle or not odd:
         return found
-    rpm = _tracked_rpm(found.record, [found.channels[at] for at in np.flatnonzero(found.heard)])
-    return replace(found, running=found.running.model_copy(update={"rpm": rpm})) if rpm else found
-
-
-def _tracked_rpm(record: Record, channels: list[Channel]) -> float | None:
-    """The speed by tacholess order tracking, which is surer than that of single windows. None without a rig."""
-    from diag_core.signals.tacholess import track_tacholess
-
-    engine = record.engine if record.rig else Engine(cylinders=USUAL_CYLINDERS)
-    for channel in channels:
-        count = int(LISTEN_S * channel.require_rate_hz())
-        first = max(len(channel) - count, 0) // 2
-        excerpt = replace(channel, samples=channel.samples[first : first + count], time_s=None)
-        try:
-            track = track_tacholess(excerpt, engine)
-        except NoEngineError as error:
-            refusal = error
-            continue
-        except CrankscopeError:
-            return None
-        return float(np.median(np.diff(track.angle_deg) / np.diff(track.time_s))) / 6 if record.rig else None
-    raise refusal
+    if isinstance(health := found.health, NoEngineError):
+        raise health
+    if isinstance(health, CrankscopeError) or not (found.record.rig and health.cycles):
+        return found
+    tracked = found.running.model_copy(update={"rpm": float(np.median(health.cycles.rpm))})
+    return replace(found, running=tracked)

@@ -1,21 +1,25 @@
 """Novelty detection: telling when a record is like none of the classes that a model learnt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from diag_core.datasets.dataset import Dataset
+from diag_core.datasets.dataset import Dataset, Origin
 from diag_core.datasets.splits import acquisition_groups
-from diag_core.features import InputSpec, features
+from diag_core.features import InputSpec, OperatingPoint, features
 from diag_core.features.envelopes import PATTERN, SPECTRUM
-from diag_core.features.orders import GROUPS
+from diag_core.features.orders import BASIC, GROUPS
 from diag_core.features.windows import spread
 from diag_core.models.anomaly_statistics import CHANGED_BY_LOAD, STATISTICS, ClassDistribution, Distances
 from diag_core.models.default.priors import impute_lost_sensors
+from diag_core.models.engines import chained, named_engines, operating_distances, timbre_distances_db
 from diag_core.models.estimator import require
 from diag_core.models.settings import VerdictSettings
 
-MOST_HELD_OUT = 12
+FEWEST_HELD_OUT, MOST_HELD_OUT = 3, 12
 """Acquisitions that are held out in turn, to see how far a record of a taught class may lie."""
 MOST_CYCLES, MOST_WINDOWS = 50, 8
 """Averaged for one acquisition, where the model's own features are of another kind."""
@@ -62,6 +66,8 @@ class NoveltyDetector:
     labels: np.ndarray
     origins: np.ndarray
     """(acquisition,): its first record, as an index into the scorecard's origins."""
+    records: tuple[Origin, ...]
+    """Those records."""
     learnt_thresholds: np.ndarray
     """(sensor, statistic): how far a record of a taught class can lie, going by held-out acquisitions."""
     cylinders: int
@@ -93,28 +99,33 @@ class NoveltyDetector:
             origins.append(data.origin[own[0]])
         labels, unlearnt = keys[:, 1].copy(), np.zeros((len(spec.sensors), len(STATISTICS)))
         filled, cylinders = impute_lost_sensors(np.array(means), labels), round(spec.usual_timing[2])
-        return cls(
-            filled, labels, np.array(origins), unlearnt, cylinders, any_engine, settings
-        )._cross_validated()
+        records = tuple(data.origins[at] for at in origins)
+        made = cls(filled, labels, np.array(origins), records, unlearnt, cylinders, any_engine, settings)
+        return made._cross_validated()
 
     @classmethod
     def from_arrays(
         cls,
         stored: dict[str, np.ndarray],
         spec: InputSpec,
-        origin_labels: np.ndarray,
+        origins: Sequence[Origin],
+        classes: Sequence[str],
         settings: VerdictSettings,
     ) -> "NoveltyDetector":
-        """From `to_arrays`, for a model of this input whose scorecard's origins are of these classes."""
+        """From `to_arrays`, for a model of this input whose scorecard's ``origins`` are of these ``classes``."""
         means, labels, firsts, reach = (stored[name] for name in ("means", "labels", "origins", "reach"))
-        sensors, width = len(spec.sensors), PATTERN + SPECTRUM if spec.in_angle else len(GROUPS)
+        sensors = len(spec.sensors)
+        width = PATTERN + SPECTRUM if spec.in_angle else len(GROUPS) if spec.extended else BASIC
+        reach = np.pad(reach, ((0, 0), (0, len(STATISTICS) - reach.shape[1])))
         require(len(labels) and labels.shape == firsts.shape == (len(means),), "novelty detector")
         require(means.shape[1:] == (sensors, width) and np.isfinite(means).all(), "class means")
         require(reach.shape == (sensors, len(STATISTICS)) and np.isfinite(reach).all(), "thresholds")
-        require(firsts.min() >= 0 and np.array_equal(origin_labels[firsts], labels), "labels")
-        return cls(
-            means, labels, firsts, reach, stored["cylinders"].item(), stored["any_engine"].item(), settings
+        records = tuple(origins[at] for at in firsts)
+        require(
+            firsts.min() >= 0 and [classes.index(one.label) for one in records] == labels.tolist(), "labels"
         )
+        cylinders, any_engine = stored["cylinders"].item(), stored["any_engine"].item()
+        return cls(means, labels, firsts, records, reach, cylinders, any_engine, settings)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {
@@ -134,6 +145,28 @@ class NoveltyDetector:
         """(sensor, feature): the mean of a class."""
         return self.means[self.labels == label].mean(axis=0)
 
+    @cached_property
+    def engines(self) -> np.ndarray:
+        """(acquisition,): a number for each engine. Unless the records name them, they are told apart by timbre."""
+        if (named := named_engines(self.records)) is not None:
+            return named
+        if self.in_angle:  # a model of cycles holds for one type of engine only
+            return np.zeros(len(self.means), int)
+        spectra = self._spectra(self.means, np.ones(self.means.shape[1], bool))
+        return chained(timbre_distances_db(spectra, spectra) <= self.settings.same_engine_db)
+
+    def timbre_distances_db(self, mean: np.ndarray, heard: np.ndarray) -> np.ndarray:
+        """(acquisition,): how far each one's spectrum is from that of ``mean`` (sensor, feature)."""
+        return timbre_distances_db(self._spectra(mean[None], heard), self._spectra(self.means, heard))[0]
+
+    def like(self, mean: np.ndarray, heard: np.ndarray, running: OperatingPoint) -> "NoveltyDetector":
+        """This, with only the acquisitions of the engine that sounds most alike, at the nearest speed and load."""
+        return self._only(self._like(mean, heard, running, np.ones(len(self.means), bool)))
+
+    def covers(self, running: OperatingPoint) -> bool:
+        """Whether some acquisition was taken at a like speed and load."""
+        return bool(operating_distances(self.records, running, self.settings).min() <= 1)
+
     def score(
         self, parts: np.ndarray, label: int, heard: np.ndarray, other_load: bool = False
     ) -> AnomalyScore:
@@ -145,9 +178,8 @@ class NoveltyDetector:
             for name, distance in self._distances(parts[:, sensor], sensor, label).items():
                 widened = settings.other_load if other_load and name in CHANGED_BY_LOAD else 1
                 ratios[sensor, name] = distance / max(few * settings.thresholds[name], learnt[name]) / widened
-            if (
-                self.in_angle
-            ):  # a changed event also upsets the broad statistic beside it, which must not lead
+            if self.in_angle:
+                # A changed event also upsets the broad statistic beside it, which must not lead.
                 sharp = np.maximum(ratios[sensor, "event"], ratios[sensor, "burst"]).max(
                     axis=1, keepdims=True
                 )
@@ -166,6 +198,29 @@ class NoveltyDetector:
         weights = (1.01 - within / total) ** 4 / (within + 0.1 * total.mean())
         distances = (weights * (self.means - mean) ** 2)[:, heard].sum(axis=(1, 2))
         return self.origins[np.argsort(distances, kind="stable")]
+
+    def _spectra(self, means: np.ndarray, heard: np.ndarray) -> np.ndarray:
+        """(recording, value): the spectra of the sensors ``heard`` in dB, end to end."""
+        if self.in_angle:
+            return 10 / np.log(10) * means[:, heard, PATTERN:].reshape(len(means), -1).astype(float)
+        return means[:, heard][..., np.flatnonzero(GROUPS == "timbre")].reshape(len(means), -1).astype(float)
+
+    def _like(
+        self, mean: np.ndarray, heard: np.ndarray, running: OperatingPoint, among: np.ndarray
+    ) -> np.ndarray:
+        """A mask of the acquisitions, within the mask ``among``."""
+        nearest = np.where(among, self.timbre_distances_db(mean, heard), np.inf).argmin()
+        own = among & (self.engines == self.engines[nearest])
+        distances = operating_distances(self.records, running, self.settings)
+        return own & (distances <= distances[own].min() + 1)
+
+    def _only(self, rows: np.ndarray) -> "NoveltyDetector":
+        if rows.all():
+            return self
+        means, labels, origins = self.means[rows], self.labels[rows], self.origins[rows]
+        return replace(
+            self, means=means, labels=labels, origins=origins, records=tuple(compress(self.records, rows))
+        )
 
     @property
     def _freedom(self) -> int:
@@ -193,18 +248,24 @@ class NoveltyDetector:
         )
 
     def _cross_validated(self) -> "NoveltyDetector":
-        """With thresholds learnt by leaving one acquisition out at a time, where there are enough."""
+        """With thresholds learnt by leaving one acquisition out at a time, where there are enough.
+
+        In a baseline each is compared with its like, as a new record will be. One that has no like is passed over.
+        """
         rows = np.flatnonzero(np.bincount(self.labels)[self.labels] > 1)
-        if len(rows) < 3:
+        baseline, every, seen = not np.ptp(self.labels), np.ones(self.means.shape[1], bool), []
+        for row in rows[spread(len(rows), MOST_HELD_OUT)] if len(rows) >= FEWEST_HELD_OUT else ():
+            rest, running = np.arange(len(self.labels)) != row, self.records[row].running
+            without = self._only(self._like(self.means[row], every, running, rest) if baseline else rest)
+            if not baseline or (self.engines[row] in self.engines[rest] and without.covers(running)):
+                each = [
+                    without._distances(mean[None], sensor, self.labels[row])
+                    for sensor, mean in enumerate(self.means[row])
+                ]
+                seen.append([[np.max(found.get(name, 0)) for name in STATISTICS] for found in each])
+        if len(seen) < FEWEST_HELD_OUT:
             return self
-        rows = rows[spread(len(rows), MOST_HELD_OUT)]
-        seen = np.zeros((len(rows), *self.learnt_thresholds.shape))
-        for at, row in enumerate(rows):
-            rest = np.arange(len(self.labels)) != row
-            without = replace(self, means=self.means[rest], labels=self.labels[rest])
-            for sensor, mean in enumerate(self.means[row]):
-                found = without._distances(mean[None], sensor, self.labels[row])
-                seen[at, sensor] = [np.max(found.get(name, 0)) for name in STATISTICS]
         return replace(
-            self, learnt_thresholds=seen.mean(axis=0) + self.settings.threshold_sigmas * seen.std(axis=0)
+            self,
+            learnt_thresholds=np.mean(seen, axis=0) + self.settings.threshold_sigmas * np.std(seen, axis=0),
         )

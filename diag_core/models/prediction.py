@@ -3,15 +3,18 @@
 Evaluating, explaining and diagnosing all start from these results, so they cannot disagree.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from diag_core.errors import CrankscopeError
 from diag_core.features import InputSpec, OperatingPoint, Windows, sensor_channels
-from diag_core.models.novelty import AnomalyScore
+from diag_core.health import Health
+from diag_core.models.novelty import AnomalyScore, NoveltyDetector
+from diag_core.models.sensitivity import Change, smallest_changes
 from diag_core.records import Channel, Record
 from diag_core.scoring.scorecard import UNKNOWN
 from diag_core.scoring.statistics import beats_chance
@@ -33,6 +36,8 @@ CautionKind = Literal[
     "uncalibrated",
     "intermittent",
     "intermittent-anomaly",
+    "health-finding",
+    "no-health-check",
     "no-skill",
 ]
 
@@ -90,19 +95,48 @@ class Decision:
     def confidence(self) -> float:
         """How far to trust `verdict`, from 0 to 1.
 
-        For a class it is the calibrated probability, capped by the number of acquisitions that calibrated it.
-        For `UNKNOWN`, and for a baseline's healthy, it grows with the margin from the anomaly threshold.
+        For a class it is the calibrated probability, but no more than its `cases` can prove, and it falls to half
+        as the record nears the class's anomaly threshold. For `UNKNOWN` it grows with the margin beyond that
+        threshold. A baseline has seen no fault, so its healthy claims nothing: read `margin` instead.
+        """
+        settings = self.model.card.verdict_settings
+        within_threshold = 1 / (1 + min(self.novelty, 1e6) ** settings.steepness)
+        if self.verdict == UNKNOWN:
+            return min(1 - within_threshold, self._proved)
+        if self.model.card.is_baseline:
+            return settings.no_claim
+        return min(self.probabilities[self.closest], self._proved) * within_threshold
+
+    @property
+    def _proved(self) -> float:
+        errors = self.model.card.verdict_settings.assumed_errors
+        return (self.cases + errors) / (self.cases + 2 * errors)
+
+    @property
+    def cases(self) -> int:
+        """How many independent cases the verdict has been learnt from or tried on.
+
+        On another engine these are the `engines`. Otherwise they are the held-out acquisitions that calibrated
+        the model, or with no calibration the training acquisitions of the closest class.
         """
         card = self.model.card
-        within_threshold = 1 / (1 + self.novelty**card.verdict_settings.steepness)
-        if self.verdict == UNKNOWN:
-            return 1 - within_threshold
-        if card.is_baseline:
-            return within_threshold
-        errors = (
-            card.verdict_settings.assumed_errors / card.calibration.acquisitions if card.calibration else 0
-        )
-        return min(self.probabilities[self.closest], 1 - errors)
+        if self.other_engine:
+            return self.engines
+        if card.calibration:
+            return card.calibration.acquisitions
+        return len({one.acquisition for one in card.training_records if one.label == self.closest})
+
+    @property
+    def engines(self) -> int:
+        """How many engines taught the closest class."""
+        if (detector := self.model.novelty_detector) is None:
+            return 1
+        return len(set(detector.engines[detector.labels == self.model.classes.index(self.closest)]))
+
+    @property
+    def margin(self) -> float | None:
+        """For a baseline, the part of the anomaly threshold that is left. It is negative beyond the threshold."""
+        return 1 - self.novelty if self.model.card.is_baseline else None
 
     @property
     def calibrated(self) -> bool:
@@ -138,13 +172,21 @@ class Decision:
 
     @cached_property
     def other_engine(self) -> bool:
-        """Whether it sounds like another engine or microphone than its closest class did in training."""
+        """Whether it sounds like another engine or microphone than any in training."""
         detector = self.model.novelty_detector
-        if detector is None or detector.in_angle or self.parts is None:
+        if detector is None or detector.in_angle or self.parts is None or not self.heard.any():
             return False
-        label = self.model.classes.index(self.closest)
-        strict = replace(detector, any_engine=False).score(self.parts[:1], label, self.heard)
-        return strict.overall > strict.notable
+        return bool(
+            detector.timbre_distances_db(self.parts[0], self.heard).min() > detector.settings.same_engine_db
+        )
+
+    @cached_property
+    def reference(self) -> NoveltyDetector | None:
+        """What the record is compared with: the training acquisitions, or those of a baseline that are like it."""
+        detector = self.model.novelty_detector
+        if detector and self.model.card.is_baseline and self.parts is not None and self.heard.any():
+            return detector.like(self.parts[0], self.heard, self.running)
+        return detector
 
     @cached_property
     def outside_training(self) -> list[Caution]:
@@ -178,7 +220,7 @@ class Decision:
         return np.array([seen.mean(axis=0), *(seen[step].mean(axis=0) for step in self.steps)])
 
     def _anomaly(self, label: str | None) -> AnomalyScore | None:
-        detector, classes = self.model.novelty_detector, self.model.classes
+        detector, classes = self.reference, self.model.classes
         if (
             detector is None
             or self.parts is None
@@ -186,7 +228,14 @@ class Decision:
             or classes.index(label) not in detector.labels
         ):
             return None
-        return detector.score(self.parts, classes.index(label), self.heard, bool(self.outside_training))
+        return self._score(self.parts, label)
+
+    def _score(self, parts: np.ndarray, label: str) -> AnomalyScore:
+        assert self.reference
+        untaught = bool(self.outside_training) or (
+            self.model.card.is_baseline and not self.reference.covers(self.running)
+        )
+        return self.reference.score(parts, self.model.classes.index(label), self.heard, untaught)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -199,6 +248,10 @@ class Prediction(Decision):
         One of the model's classes, or ``unknown``.
     confidence : float
         How far to trust the verdict, from 0 to 1.
+    in_doubt : bool
+        Whether the verdict is healthy although a part of the record, or the health check, shows a fault.
+    margin : float or None
+        For a baseline, the part of its anomaly threshold that is left.
     probabilities : dict
         Of each class, supposing that the record is one of them.
     log_probabilities : ndarray
@@ -220,9 +273,34 @@ class Prediction(Decision):
     record: Record
     spec: InputSpec
     windows: Windows
+    _check_health: Callable[[], Health | CrankscopeError]
+    """Cached. It is called only where the verdict needs it, since it tracks the whole record."""
 
     def __repr__(self) -> str:
         return f"<Prediction for {self.record.name}: {self.verdict}, confidence {self.confidence:.2f}>"
+
+    @property
+    def confidence(self) -> float:
+        """A healthy that is `in_doubt` claims nothing."""
+        return min(super().confidence, self.model.card.verdict_settings.no_claim if self.in_doubt else 1)
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the verdict is healthy although a part of the record, or the health check, shows a fault."""
+        return self.verdict == self.model.card.healthy and bool(self._contradictions)
+
+    @property
+    def health(self) -> Health | CrankscopeError:
+        """The health check of the record, which needs no training, or why it could not be made."""
+        return self._check_health()
+
+    @cached_property
+    def smallest_changes(self) -> dict[Change, float]:
+        """For a record that a baseline passes, the least size of each kind of change that it would have flagged."""
+        if not self.model.card.is_baseline or self.verdict == UNKNOWN or self.parts is None:
+            return {}
+        cycle_deg = self.windows.cycles.engine.cycle_deg if self.windows.cycles else None
+        return smallest_changes(self.parts[0], lambda parts: self._score(parts, self.closest), cycle_deg)
 
     @cached_property
     def channels(self) -> list[Channel]:
@@ -247,9 +325,11 @@ class Prediction(Decision):
         ]
         if self.parts is None:
             found.append(Caution("no-novelty-detector"))
-        elif self.other_engine and self.from_closest and self.from_closest.overall <= 1:
-            found.append(Caution("other-engine"))
-        found += self._intermittent()
+        elif self.other_engine:
+            found.append(Caution("other-engine", {"engines": self.engines}))
+        found += self._contradictions
+        if self.verdict == card.healthy and isinstance(self.health, CrankscopeError):
+            found.append(Caution("no-health-check", {"cause": self.health.cause}))
         if not (card.is_baseline or card.calibration):
             found.append(Caution("uncalibrated"))
         if card.scorecard.runs and not (card.is_baseline or beats_chance(card.scorecard)):
@@ -263,6 +343,14 @@ class Prediction(Decision):
         start_s = pd.Index(self.windows.start_s, name="start_s")
         return pd.DataFrame(np.exp(self.log_probabilities), start_s, list(self.model.classes))
 
+    @cached_property
+    def _contradictions(self) -> list[Caution]:
+        """Another class in a part of the record, and what the health check finds in one that is called healthy."""
+        found = list(self._intermittent())
+        if self.verdict == self.model.card.healthy and isinstance(self.health, Health):
+            found += [Caution("health-finding", {"finding": one}, "warning") for one in self.health.findings]
+        return found
+
     def _intermittent(self) -> Iterator[Caution]:
         """What holds in only a part of the record, which pooling would hide."""
         timeline, card = self.timeline, self.model.card
@@ -272,8 +360,11 @@ class Prediction(Decision):
             zip(card.classes, settings.intermittent_probability < timeline.probabilities.T, strict=True)
         )
         del shown[self.closest]
-        if card.is_baseline and timeline.departure is not None:
-            kind, shown = "intermittent-anomaly", {self.closest: timeline.departure > 1}
+        if card.is_baseline and timeline.departure is not None and self.verdict != UNKNOWN:
+            kind, shown = (
+                "intermittent-anomaly",
+                {self.closest: timeline.departure > settings.intermittent_ratio},
+            )
         for label, where in shown.items():
             if 2 <= where.sum() < len(where) and where.mean() >= settings.intermittent_fraction:
                 values = {

@@ -3,9 +3,8 @@
 A model keeps the values that it was trained with, so an edit here changes new models only.
 """
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
-from diag_core.models.calibration import ASSUMED_ERRORS
 from diag_core.models.default.priors import OWN_ENGINE_DB, SHIFT_CELLS, SPREAD_DB
 
 
@@ -47,6 +46,8 @@ class VerdictSettings(_Settings):
         "evenness": 3.0,
         "rhythm": 3.0,
         "timbre": 2.0,
+        "misfire": 3.0,
+        "impacts": 3.0,
     }
     """The lowest anomaly threshold of each statistic, however alike the training records were."""
     threshold_sigmas: float = 3.5
@@ -60,23 +61,42 @@ class VerdictSettings(_Settings):
     prior_acquisitions: PositiveFloat = 2.0
     """A prior variance counts as this many acquisitions."""
     envelopes: EnvelopePriors = EnvelopePriors()
-    any_engine_db: dict[str, float] = SPREAD_DB
-    own_engine_db: dict[str, float] = OWN_ENGINE_DB | {"firing": 4, "rhythm": 2.5, "timbre": 1.5, "tones": 2}
+    any_engine_db: dict[str, float] = SPREAD_DB | {"evenness": 3.5, "rhythm": 8}
+    own_engine_db: dict[str, float] = OWN_ENGINE_DB | {
+        "evenness": 3.25,
+        "firing": 4,
+        "rhythm": 2.5,
+        "timbre": 1.5,
+        "tones": 2,
+    }
     """The prior standard deviation of each group of order levels: between engines, and on one engine."""
+    misfire_db: PositiveFloat = 1.0
+    skewness: PositiveFloat = 0.2
+    """On one engine, the prior standard deviation of the lines between the firing orders, and of a band's skewness."""
+    same_engine_db: PositiveFloat = 3.0
+    """Recordings of one engine and microphone differ by less than this in timbre, as a root mean square."""
+    like_speed: PositiveFloat = 0.1
+    like_load_bar: PositiveFloat = 2.0
+    """A baseline compares a record with those nearest in speed and load, and any this much further away."""
     tone_weight: float = 0.6
     """The largest of many tones stands out by chance, so it counts for less than the timbre's mean."""
     notable: float = 0.8
     """From this fraction of its threshold, an anomaly is mentioned."""
     steepness: PositiveFloat = 12.0
     """How fast confidence grows with the margin from the anomaly threshold: to 90% at 1.2 times it."""
-    assumed_errors: float = ASSUMED_ERRORS
-    """Confidence is at most 1 less this over the number of calibrating acquisitions."""
+    assumed_errors: PositiveFloat = 1.0
+    """Confidence is at most what a clean record on n cases proves, if this many errors and as many successes are
+    assumed besides. With 1 that is Laplace's rule of succession, (n + 1) / (n + 2)."""
+    no_claim: float = Field(default=0.5, ge=0, le=1)
+    """The confidence of a baseline's healthy, and the most for a healthy that another finding contradicts."""
     speed_margin: float = 0.05
     load_margin: float = 0.1
     load_margin_bar: float = 0.3
     """How far outside the training range a speed or load may lie without a caution: as fractions, and in bar."""
-    far_speed: PositiveFloat = 1.15
+    far_speed: PositiveFloat = 1.35
     """Another engine that runs this many times faster or slower than any in training is unknown."""
     intermittent_probability: float = 0.9
     intermittent_fraction: float = 0.1
     """Another class is mentioned if it is this probable in this fraction of a record, and in two steps or more."""
+    intermittent_ratio: PositiveFloat = 1.3
+    """One step scatters more than a whole record, so in a baseline it counts from this many times the threshold."""

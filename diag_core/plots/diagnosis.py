@@ -7,6 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from diag_core.diagnosis import UNKNOWN, Diagnosis
+from diag_core.diagnosis.wording import verdict_in_brief
 from diag_core.plots import theme
 
 DEPARTURE = "Departure from healthy<br>(times the limit)"
@@ -29,7 +30,7 @@ def timeline_figure(found: Diagnosis) -> go.Figure:
             x=time_s, y=np.r_[values, values[-1]], name=theme.plain(name), mode="lines", line=line
         )
 
-    if (len(found.probabilities) == 1 or found.verdict == UNKNOWN) and timeline.departure is not None:
+    if (found.margin is not None or found.verdict == UNKNOWN) and timeline.departure is not None:
         add("departure", timeline.departure, theme.BLUE)
         return _with_limit(made.update_layout(yaxis={"title": {"text": DEPARTURE}}, showlegend=False))
     for label, values in zip(found.probabilities, timeline.probabilities.T, strict=True):
@@ -96,15 +97,19 @@ def trend_figure(diagnoses: Sequence[Diagnosis]) -> go.Figure:
         yaxis={"title": {"text": DEPARTURE}},
         showlegend=True,
     )
-    for verdict in dict.fromkeys(one.verdict for _, one, _ in known):
-        own = [row for row in known if row[1].verdict == verdict]
+    for verdict in dict.fromkeys(verdict_in_brief(one) for _, one, _ in known):
+        own = [row for row in known if verdict_in_brief(row[1]) == verdict]
         made.add_scatter(
             x=[one.day if dated else at for at, one, _ in own],
             y=[ratio for *_, ratio in own],
             hovertext=[theme.plain(PurePath(one.file).name) for _, one, _ in own],
             name=theme.plain(verdict),
             mode="markers",
-            marker={"color": colours[verdict], "size": 11, "symbol": "x" if verdict == UNKNOWN else "circle"},
+            marker={
+                "color": colours.get(verdict, theme.GREY),
+                "size": 11,
+                "symbol": "x" if verdict == UNKNOWN else "circle",
+            },
         )
     return _with_limit(made)
 

@@ -6,7 +6,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from diag_core.diagnosis import Diagnosis, evidence_sentences, verdict_sentence
-from diag_core.diagnosis.wording import batch_sentence, percent
+from diag_core.diagnosis.wording import batch_sentence, percent, verdict_in_brief, warnings_in_brief
 from diag_core.models.model import ModelCard
 from diag_core.plots.diagnosis import profile_figure, timeline_figure, trend_figure
 from diag_core.reports.html import Block, Sections
@@ -20,8 +20,9 @@ def diagnosis_table(diagnoses: Sequence[Diagnosis]) -> pd.DataFrame:
         {
             "Record": PurePath(one.file).name,
             "Date": one.day and one.day.isoformat(),
-            "Verdict": "refused" if one.refusal else one.verdict,
-            "Confidence": None if one.refusal else percent(one.confidence),
+            "Verdict": verdict_in_brief(one),
+            "Warning": "; ".join(warnings_in_brief(one)) or None,
+            "Confidence": None if one.refusal or one.margin is not None else percent(one.confidence),
             "Departure (× limit)": one.from_healthy and round(one.from_healthy.ratio, 2),
             "Event": one.change and one.change.event and f"{one.change.event} {one.change.cylinder}",
             "Speed (rpm)": one.running.rpm and round(one.running.rpm),
@@ -30,7 +31,7 @@ def diagnosis_table(diagnoses: Sequence[Diagnosis]) -> pd.DataFrame:
         for one in diagnoses
     )
     table = table.dropna(axis=1, how="all")
-    return table.fillna({name: "" for name in ("Date", "Confidence", "Event") if name in table})
+    return table.fillna({name: "" for name in ("Date", "Warning", "Confidence", "Event") if name in table})
 
 
 def diagnosis_title(diagnoses: Sequence[Diagnosis]) -> str:
@@ -55,10 +56,12 @@ def model_sentences(card: ModelCard) -> list[str]:
         sentences.append(
             f"Confidence in a class is calibrated on {card.calibration.acquisitions} held-out acquisitions."
         )
-    return [
-        *sentences,
-        "Confidence in unknown, or in a baseline's healthy, only says how far the record is from the limit.",
-    ]
+    if card.is_baseline:
+        return [
+            *sentences,
+            "It has seen no fault, so it gives a margin to its limit and no probability of health.",
+        ]
+    return [*sentences, "Confidence in unknown only says how far the record is beyond the limit."]
 
 
 def diagnosis_sections(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Sections:
@@ -74,7 +77,7 @@ def diagnosis_sections(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Secti
                 ],
             )
         )
-    figured = sorted((one for one in diagnoses if one.timeline), key=lambda one: one.verdict == one.healthy)
+    figured = sorted((one for one in diagnoses if one.timeline), key=lambda one: one.passed)
     for one in diagnoses:
         blocks: list[Block] = [verdict_sentence(one), *evidence_sentences(one), *one.notes]
         if one in figured[:MOST_FIGURED]:

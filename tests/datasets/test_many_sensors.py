@@ -36,4 +36,4 @@ def test_an_impact_on_any_sensor_is_unknown_and_names_it_whatever_the_order(real
             replace(c, samples=c.read() + c.read().std() * ring) if c.key == key else c for c in end.channels
         ]
         found = model.diagnose(replace(end, channels=tuple(struck)))
-        assert (found.verdict, found.from_closest.channel) == ("unknown", key)
+        assert (found.verdict, found.from_closest.channel) == ("unknown", key) and found.margin < -0.5

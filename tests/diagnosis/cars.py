@@ -1,14 +1,19 @@
 """Simulated cars at idle, as a phone would keep them: stereo, with no rig."""
 
+from functools import cache
+
 import numpy as np
 import soundfile
+from scipy import ndimage
 
 from diag_core.engine import PRESETS
+from diag_core.records import Channel, Record
 from diag_core.simulation import Faults, Scenario, simulate
 
 RATE_HZ = 16_000
 
 
+@cache
 def idling(car, misfire=False, take=0, seconds=4.0, rate=1.0):
     """Each car has its own build and idle speed, which a misfire does not change."""
     scenario = Scenario(
@@ -23,6 +28,16 @@ def idling(car, misfire=False, take=0, seconds=4.0, rate=1.0):
         build_seed=car,
     )
     return simulate(scenario).record.channels[0].read()
+
+
+def hunting(samples, depth=0.06, hz=1.0):
+    """The same sound from an engine whose speed swings by the part ``depth``."""
+    steps = 1 + depth * np.sin(2 * np.pi * hz * np.arange(len(samples)) / RATE_HZ + 1)
+    return ndimage.map_coordinates(samples, [np.cumsum(steps)], mode="mirror")
+
+
+def phone(samples):
+    return Record("phone.wav", (Channel("1", samples, RATE_HZ),))
 
 
 def save(path, samples):

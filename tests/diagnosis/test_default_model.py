@@ -10,8 +10,7 @@ from diag_core.evaluation import evaluate, train
 from diag_core.features import cut_windows, features
 from diag_core.features.noise import with_noise
 from diag_core.models.checkpoint import load_model
-from diag_core.records import Channel, Record
-from tests.diagnosis.cars import RATE_HZ, idling, save
+from tests.diagnosis.cars import RATE_HZ, idling, phone, save
 from tests.tasks import tone_manifest
 
 FAULTS = {
@@ -79,9 +78,10 @@ def test_bursts_of_white_noise_are_an_engine_whose_missing_burst_is_found(tmp_pa
 def test_another_timbre_is_not_taken_for_noise_or_for_a_fault(car_model):
     for misfire in (False, True):
         samples = np.diff(idling(4, misfire), prepend=0) + 0.1 * idling(4, misfire)
-        found = car_model.diagnose(Record("thin.wav", (Channel("1", samples, RATE_HZ),)))
+        found = car_model.diagnose(phone(samples))
         assert found.verdict == ("misfire" if misfire else "healthy")
         assert "another engine or microphone" in found.notes[-1]
+    assert 0.6 < found.confidence <= (2 + 1) / (2 + 2)  # it learnt from two cars
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_real_sound_with_a_condition_held_out(real_data, name, column, window_s,
     training = train(real_data / name / "manifest.csv", hold_out=column)
     assert training.scorecard.window_s == window_s and training.scorecard.scores["accuracy"] > least
     assert training.estimator.any_engine == (column == "car")
-    if column == "car":  # a healthy engine of another kind, faster than any car idled
+    if column == "car":  # a healthy engine of another kind, from a fast idle to far beyond one
         other = real_data / "mixture-spark"
         found = diagnose(training, sorted(other.glob("normal/*")), rig=other / "rig.toml")
-        assert [one.verdict for one in found] == ["unknown"] * 4
+        assert [one.verdict for one in found] == ["healthy"] + ["unknown"] * 3

@@ -5,6 +5,7 @@ from datetime import date
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import soundfile
 import torch
@@ -66,6 +67,11 @@ def test_healthy_records_alone_train_a_baseline(demo_manifest, remounted, tmp_pa
     healthy, blocked, early = diagnose(tmp_path / "baseline", [one.record for one in made])
     assert (healthy.verdict, blocked.verdict, early.verdict) == ("NO", UNKNOWN, UNKNOWN)
     assert blocked.from_healthy.meaning == "the noise between events"
+    assert healthy.margin > 0 > early.margin and healthy.confidence == 0.5
+    assert (
+        1 < healthy.smallest_changes["event_level_db"] < 12
+        and healthy.smallest_changes["event_shift_deg"] < 8
+    )
     assert early.from_healthy.angle_deg == pytest.approx(207, abs=8)
 
 
@@ -89,12 +95,14 @@ def test_a_batch_of_phone_recordings_gets_a_row_each_and_a_report(crankscope, ca
         save(tmp_path / "silence.wav", np.zeros(3 * RATE_HZ)),
         save(tmp_path / "short.wav", idling(5, misfire=True, seconds=1.2)),
     ]
-    rows = crankscope("diagnose", model, *files, "--report", tmp_path / "report.html", "--json").json[
-        "records"
-    ]
+    outputs = "--report", tmp_path / "report.html", "--out", tmp_path / "verdicts.csv"
+    rows = crankscope("diagnose", model, *files, *outputs, "--json").json["records"]
     assert [row["file"] for row in rows] == list(map(str, files))
     assert [step["closest"] for step in rows[0]["timeline"]] == ["healthy"] * 4 + ["misfire"] * 2
     assert "misfire shows in 33% of the record, first at 8.0 s" in rows[0]["answer"]
+    assert rows[0]["answer"].startswith("In doubt") and rows[0]["confidence"] <= 0.5
+    first = pd.read_csv(tmp_path / "verdicts.csv").iloc[0]
+    assert first["Verdict"] == "healthy with a warning" and "misfire in 33% of the record" in first["Warning"]
     assert (rows[1]["verdict"], rows[1]["confidence"]) == (UNKNOWN, 0) and "is flat" in rows[1]["refusal"]
     assert rows[2]["verdict"] == "misfire" and rows[2]["rpm"] == pytest.approx(1020, rel=0.02)
     report = (tmp_path / "report.html").read_text("utf-8")
@@ -187,7 +195,7 @@ def test_a_speed_outside_the_training_range_is_confirmed_before_it_is_stated(car
 def test_confidence_is_bounded_and_a_model_with_no_skill_says_so(car_model, tmp_path):
     file = save(tmp_path / "car.wav", idling(1, misfire=True, take=3))
     (found,) = diagnose(car_model, [file])
-    assert found.confidence <= 1 - 0.2 / 8 and not found.doubts
+    assert found.confidence <= (8 + 1) / (8 + 2) and not found.doubts
     runs = [
         run.model_copy(update={"predicted": [0] * len(run.predicted)}) for run in car_model.scorecard.runs
     ]

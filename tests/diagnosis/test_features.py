@@ -6,13 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from diag_core.features import InputSpec
+from diag_core.features.balance import EVEN_DB, Window
 from diag_core.features.envelopes import BANDS, CELLS, PATTERN, envelope_features
 from diag_core.features.orders import GROUPS, order_features
 from diag_core.models.calibration import calibrate, calibration_error
 from diag_core.models.default.priors import impute_lost_sensors
 from diag_core.signals.speed_estimation import cycle_range_hz, estimate_speed
 from diag_core.signals.streams import window_streams
-from tests.diagnosis.cars import RATE_HZ, idling
+from tests.diagnosis.cars import RATE_HZ, hunting, idling
 from tests.tasks import SENSORS
 
 NO_RIG = np.array([[*cycle_range_hz(), 0]])
@@ -68,6 +69,33 @@ def test_a_misfire_raises_the_lines_between_firing_orders_and_clicks_do_not():
     found = order_features(np.array([healthy, clicking, misfire])[:, None], NO_RIG.repeat(3, axis=0), RATE_HZ)
     uneven_db = found[:, 0, GROUPS == "evenness"][:, :3].mean(axis=1)
     assert uneven_db[2] > uneven_db[0] + 5 and abs(uneven_db[1] - uneven_db[0]) < 2.5
+
+
+def pulses(cycle_hz, heights, seconds=2):
+    """Smooth firing pulses of these ``heights``, in a little noise."""
+    fired = np.arange(seconds * RATE_HZ) / RATE_HZ * cycle_hz * len(heights)
+    train = np.array(heights)[fired.astype(int) % len(heights)] * np.exp(-(((fired % 1 - 0.5) / 0.05) ** 2))
+    return train + 0.02 * np.random.default_rng(0).normal(size=len(fired))
+
+
+@pytest.mark.parametrize(("depth", "hz"), [(0, 1), (0.06, 0.5), (0.06, 1.5), (0.04, 3)])
+def test_the_half_orders_of_a_dead_cylinder_are_a_third_however_the_idle_hunts(depth, hz):
+    signals = [hunting(pulses(6.5, heights), depth, hz) for heights in ([1, 1, 1, 1], [1, 1, 0, 1])]
+    found = order_features(np.array(signals)[:, None], np.array([[5, 9, 4]] * 2), RATE_HZ)[:, 0]
+    even_db, dead_db = found[:, GROUPS == "half orders"].ravel()
+    assert even_db == EVEN_DB and dead_db == pytest.approx(10 * np.log10(1 / 3), abs=1)
+    assert 10 ** (found[1, GROUPS == "texture"][0] / 20) == pytest.approx(depth / 2**0.5, abs=0.012)
+
+
+def test_an_even_idle_is_not_read_as_a_misfire_at_twice_its_speed():
+    turns = 6.5 * np.arange(2 * RATE_HZ) / RATE_HZ
+    levels = {order: 1 if order % 4 == 0 else 0.15 for order in range(2, 49, 2)}
+    samples = sum(level * np.cos(2 * np.pi * order * turns + order**2) for order, level in levels.items())
+    samples += 0.3 * np.random.default_rng(0).normal(size=len(turns))
+    streams = window_streams(samples, RATE_HZ)
+    assert estimate_speed(streams, *cycle_range_hz()).cycle_hz > 12
+    found = Window(samples, RATE_HZ, streams, NO_RIG[0], is_sound=True).balance()
+    assert found.track.cycle_hz == pytest.approx(6.5, rel=0.01) and found.levels_db[0] == EVEN_DB
 
 
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=4), st.floats(2, 50))

@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import compress
 
 import numpy as np
 from scipy import linalg, ndimage
 
 from diag_core.features.envelopes import BANDS, CELLS, PATTERN, SPECTRUM
-from diag_core.models.default.priors import around, colour_covariance, envelope_covariance, order_variance
+from diag_core.features.windows import spread
+from diag_core.models.default.priors import (
+    IGNORED_DB,
+    around,
+    colour_covariance,
+    envelope_covariance,
+    order_variance,
+)
 
 SCATTER_SHARE, SCATTER_CELLS = 0.25, 7.5
 """The weight of the covariance between cycles, and the width in cells of the taper that regularises it."""
@@ -35,17 +43,30 @@ class Acquisitions:
     """(row,): equal for rows that must be held out together."""
     within: np.ndarray
     """(feature, feature): the covariance of windows about their own acquisition's mean."""
+    windows: tuple[np.ndarray, ...]
+    """For each row, its (window, feature)."""
 
     @classmethod
     def of(cls, features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> "Acquisitions":
         """From (window, feature), and each window's class and acquisition."""
         keys, row = np.unique(np.c_[groups, labels], axis=0, return_inverse=True)
-        means = np.array([features[row == at].mean(axis=0) for at in range(len(keys))])
+        windows = tuple(features[row == at] for at in range(len(keys)))
+        means = np.array([own.mean(axis=0) for own in windows])
         scatter = features - means[row]
-        return cls(means, keys[:, 1], keys[:, 0], scatter.T @ scatter / max(len(features) - len(keys), 1))
+        within = scatter.T @ scatter / max(len(features) - len(keys), 1)
+        return cls(means, keys[:, 1], keys[:, 0], within, windows)
 
     def only(self, rows: np.ndarray) -> "Acquisitions":
-        return replace(self, means=self.means[rows], labels=self.labels[rows], groups=self.groups[rows])
+        """Those of the mask ``rows``."""
+        means, labels, groups = self.means[rows], self.labels[rows], self.groups[rows]
+        return replace(
+            self, means=means, labels=labels, groups=groups, windows=tuple(compress(self.windows, rows))
+        )
+
+    def sample(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The features and labels of about ``most`` windows at most, shared evenly among the rows."""
+        taken = [own[spread(len(own), -(-most // len(self.windows)))] for own in self.windows]
+        return np.concatenate(taken), self.labels.repeat([len(own) for own in taken])
 
     @cached_property
     def taught(self) -> np.ndarray:
@@ -68,9 +89,19 @@ class Acquisitions:
 
         Campaigns list their conditions in the same order for every class, so a fold tends to hold a whole one out.
         """
-        _, first, place = np.unique(self.groups, return_index=True, return_inverse=True)
+        return self._places()[0] % most
+
+    def blocks(self, most: int) -> np.ndarray:
+        """Like `folds`, but neighbours in the list stay together, since they are often of one engine or day."""
+        place, count = self._places()
+        return place * most // count
+
+    def _places(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each (row,): its acquisition's place among those of its class, and how many they are."""
+        _, first, own = np.unique(self.groups, return_index=True, return_inverse=True)
         labels = self.labels[first]
-        return np.array([np.sum(labels[:at] == label) for at, label in enumerate(labels)])[place] % most
+        place = np.array([np.sum(labels[:at] == label) for at, label in enumerate(labels)])
+        return place[own], np.bincount(labels)[labels][own]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +113,12 @@ class Discriminant:
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         return features @ self.weights.T + self.bias
+
+    def distances(self, centres: np.ndarray) -> np.ndarray:
+        """The Mahalanobis distance between each two of the class means ``centres`` that it was fitted to."""
+        own = centres @ self.weights.T
+        squares = own.diagonal() + own.diagonal()[:, None] - own - own.T
+        return np.sqrt(np.maximum(squares[np.triu_indices(len(own), 1)], 0))
 
 
 def fit_envelopes(seen: Acquisitions, cylinders: int) -> Discriminant:
@@ -124,9 +161,14 @@ def _weighted_lda(
 
 def fit_orders(seen: Acquisitions, spreads_db: dict[str, float]) -> Discriminant:
     """LDA on order levels, with the prior standard deviation ``spreads_db`` for each group of features."""
-    between = seen.residuals.T @ seen.residuals
-    alone = order_variance(spreads_db) + seen.within.diagonal() + between.diagonal() / 2
-    return _solve(seen.centres, between + np.diag(alone) + colour_covariance(spreads_db), 1.0, 0.0)
+    prior = order_variance(spreads_db, seen.means.shape[1])
+    used = np.flatnonzero(prior < IGNORED_DB**2)
+    between = seen.residuals[:, used].T @ seen.residuals[:, used]
+    alone = (prior + seen.within.diagonal())[used] + between.diagonal() / 2
+    covariance = between + np.diag(alone) + colour_covariance(spreads_db)[np.ix_(used, used)]
+    found, weights = _solve(seen.centres[:, used], covariance, 1.0, 0.0), np.zeros(seen.centres.shape)
+    weights[:, used] = found.weights
+    return Discriminant(weights, found.bias)
 
 
 @cache

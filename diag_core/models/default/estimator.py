@@ -1,9 +1,10 @@
-"""The default model once it is fitted: plain linear algebra, which needs no PyTorch."""
+"""The default model once it is fitted: plain NumPy, which needs neither PyTorch nor scikit-learn."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from diag_core.models.default.forest import Forest, forest_graph
 from diag_core.models.devices import Device
 from diag_core.models.estimator import Estimator, require
 from diag_core.models.registry import DEFAULT_MODEL, ModelSpec, Shape, register
@@ -32,17 +33,24 @@ default (float[window, {sensors}, {width}] features) => (float[window, {classes}
     chosen = Cast<to = 1>(is_level)
     weighted = Einsum<equation = "bsf,slcf->bslc">(features, weights)
     each = Add(weighted, bias)
-    scores = Einsum<equation = "bslc,bsl->bc">(each, chosen)
-    probabilities = Softmax<axis = 1>(scores)
+    scores0 = Einsum<equation = "bslc,bsl->bc">(each, chosen){forests}
+    probabilities = Softmax<axis = 1>(scores{count})
 }}
 """
+_WITH_FOREST = """
+    {name}sensor = Constant<value_int = {sensor}>()
+    {name}input = Gather<axis = 1>(features, {name}sensor){forest}
+    {name}chosen = Gather<axis = 1>(chosen, {name}sensor)
+    {name}added = Einsum<equation = "bc,bl,l->bc">({name}scores, {name}chosen, tree_scales)
+    scores{next} = Add(scores{sensor}, {name}added)"""
 
 
 class GatedDiscriminants(Estimator):
     """Linear discriminants on (window, sensor, feature), one for each sensor and level of noise.
 
     A sensor's gate picks the level that the window looks most like, or finds the sensor lost. That level's
-    discriminant scores the classes, and the sensors' scores add up.
+    discriminant scores the classes, and the sensors' scores add up. Where `forests` has one for each sensor, its
+    scores are added on clean windows, times `tree_scale`.
     """
 
     def __init__(self, shape: Shape, classes: int) -> None:
@@ -50,6 +58,8 @@ class GatedDiscriminants(Estimator):
         size = sensors, len(SNRS_DB), classes
         self.gate, self.weights = (np.zeros((*size, width), np.float32) for _ in range(2))
         self.gate_bias, self.bias = (np.full(size, NEVER, np.float32) for _ in range(2))
+        self.forests: list[Forest] = []
+        self.tree_scale = 0.0
 
     def fit_windows(
         self, features: np.ndarray, labels: np.ndarray, seed: int, data: "Dataset | None"
@@ -57,7 +67,7 @@ class GatedDiscriminants(Estimator):
         from diag_core.models.default.fitting import fit_default
 
         assert data is not None
-        fit_default(self, data, seed)
+        fit_default(self, features, data, seed)
 
     def noise_levels(self, features: np.ndarray) -> np.ndarray:
         """(window, sensor): an index into `SNRS_DB`, or one past its end for a sensor that hears nothing."""
@@ -66,7 +76,10 @@ class GatedDiscriminants(Estimator):
 
     def last_stage_input(self, features: np.ndarray, device: Device = "cpu") -> np.ndarray:
         chosen = self.noise_levels(features)[..., None] == np.arange(len(SNRS_DB))
-        return (_affine(features, self.weights, self.bias) * chosen[..., None]).sum(axis=(1, 2))
+        scores = (_affine(features, self.weights, self.bias) * chosen[..., None]).sum(axis=(1, 2))
+        for sensor, forest in enumerate(self.forests):
+            scores += self.tree_scale * forest.scores(features[:, sensor]) * chosen[:, sensor, :1]
+        return scores
 
     def predict_log_proba(self, features: np.ndarray, device: Device = "cpu") -> np.ndarray:
         from scipy.special import log_softmax
@@ -77,14 +90,13 @@ class GatedDiscriminants(Estimator):
         return np.flatnonzero(np.mean(self.noise_levels(features) == len(SNRS_DB), axis=0) >= 0.5).tolist()
 
     def count_parameters(self) -> int:
-        return sum(getattr(self, name).size for name in _ARRAYS)
+        return sum(getattr(self, name).size for name in _ARRAYS) + sum(len(f.threshold) for f in self.forests)
 
     def dump_state(self) -> bytes:
         from safetensors.numpy import save
 
-        return save(
-            {name: np.asarray(getattr(self, name)) for name in (*_ARRAYS, "calibrated_on", "any_engine")}
-        )
+        names = (*_ARRAYS, "calibrated_on", "any_engine", "tree_scale")
+        return save({name: np.asarray(getattr(self, name)) for name in names} | self._forest_arrays())
 
     def restore_state(self, state: bytes) -> None:
         from safetensors.numpy import load
@@ -94,17 +106,41 @@ class GatedDiscriminants(Estimator):
             require(stored[name].shape == getattr(self, name).shape and np.isfinite(stored[name]).all(), name)
             setattr(self, name, stored[name])
         self.calibrated_on, self.any_engine = int(stored["calibrated_on"]), bool(stored["any_engine"])
+        self.tree_scale = float(stored.get("tree_scale", 0.0))
+        require(0 <= self.tree_scale < np.inf, "trees")
+        sensors, _, classes, width = self.weights.shape
+        self.forests = [
+            Forest.from_arrays(stored, _prefix(sensor), width, classes)
+            for sensor in range(sensors if self.tree_scale else 0)
+        ]
 
     def onnx_graph(self, example: np.ndarray) -> "onnx.ModelProto":
         from onnx import numpy_helper, parser
 
         sensors, levels, classes, width = self.weights.shape
-        model = parser.parse_model(_GRAPH.format(sensors=sensors, width=width, classes=classes))
-        arrays = {name: getattr(self, name) for name in _ARRAYS} | {
-            "levels": np.arange(levels, dtype=np.int64)
-        }
+        forests = "".join(
+            _WITH_FOREST.format(name=_prefix(at), sensor=at, next=at + 1, forest=forest_graph(_prefix(at)))
+            for at in range(len(self.forests))
+        )
+        model = parser.parse_model(
+            _GRAPH.format(
+                sensors=sensors, width=width, classes=classes, forests=forests, count=len(self.forests)
+            )
+        )
+        arrays = {name: getattr(self, name) for name in _ARRAYS} | self._forest_arrays()
+        arrays["levels"] = np.arange(levels, dtype=np.int64)
+        if self.forests:
+            arrays["tree_scales"] = np.float32(self.tree_scale) * (arrays["levels"] == 0)
         model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in arrays.items())
         return model
+
+    def _forest_arrays(self) -> dict[str, np.ndarray]:
+        each = (forest.to_arrays(_prefix(sensor)) for sensor, forest in enumerate(self.forests))
+        return {name: array for arrays in each for name, array in arrays.items()}
+
+
+def _prefix(sensor: int) -> str:
+    return f"forest{sensor}_"
 
 
 def _affine(features: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:

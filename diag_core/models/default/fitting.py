@@ -1,7 +1,7 @@
-"""Fitting the default model: its discriminants, how far to trust the timbre, and the scale of its scores."""
+"""Fitting the default model: a discriminant for each sensor and level of noise, and the gates between them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,68 +11,86 @@ from diag_core.datasets.splits import acquisition_groups
 from diag_core.features.envelopes import PATTERN, SPECTRUM, unit_variance
 from diag_core.features.orders import GROUPS
 from diag_core.features.spec import spectral_features
-from diag_core.models.calibration import by_acquisition, calibrate
-from diag_core.models.default.discriminant import (
-    Acquisitions,
-    Discriminant,
-    fit_envelopes,
-    fit_low_snr,
-    fit_orders,
-)
-from diag_core.models.default.estimator import NEVER, SNRS_DB, GatedDiscriminants
-from diag_core.models.default.priors import OWN_ENGINE_DB, SPREAD_DB, impute_lost_sensors
+from diag_core.models.default.discriminant import Acquisitions, Discriminant, fit_envelopes, fit_low_snr
+from diag_core.models.default.estimator import SNRS_DB, GatedDiscriminants
+from diag_core.models.default.learners import Trial, fit_trees, weigh_learners
+from diag_core.models.default.priors import impute_lost_sensors
+from diag_core.models.engines import named_engines
 
 LOW_SNR_DB = 3
 """From this signal-to-noise ratio down, a sensor's envelopes no longer show by themselves where the faults are."""
 PRESENCE_DB = {None: 1.0, -3: 0.3, -9: 0.05}
 """The least presence of a window in time at each level of noise. A car with none has 2 or more."""
-PORTABLE_ENOUGH = 0.9
-"""If features that carry over between engines reach this held-out accuracy, the timbre is not trusted."""
+NOISY_CYCLES, NOISY_WINDOWS = 40, 12
+"""For each class and level of noise. Only these windows' signals are read."""
+ENVELOPE_FOLDS, ORDER_FOLDS = 4, 5
+ENVELOPE_TEMPERATURE = 12.0
+"""Where no acquisition can be held out."""
 
-Fitter = Callable[[Acquisitions], Discriminant]
-
-
-@dataclass(frozen=True)
-class _Schedule:
-    snrs_db: tuple[int, ...]
-    noisy_windows: int
-    """For each class and level of noise."""
-    folds: int
-    temperature: float
-    """Where no acquisition can be held out."""
+Gate = tuple[np.ndarray, np.ndarray]
 
 
-_SCHEDULES = {
-    "envelopes": _Schedule(tuple(filter(None, SNRS_DB)), 40, 4, 12.0),
-    "orders": _Schedule((-3, -9), 12, 40, 1.0),
-}
+def fit_default(model: GatedDiscriminants, features: np.ndarray, data: Dataset, seed: int) -> None:
+    """Fit ``model`` to the ``features`` of all the windows of ``data``. The seed draws the noise and the trees."""
+    groups = acquisition_groups(data)
+    clean = _by_sensor(features, data.labels, groups)
+    trial = Trial(features, data.labels, groups, clean, clean[0].folds(ENVELOPE_FOLDS))
+    (_fit_envelopes if data.spec.in_angle else _fit_orders)(model, trial, data, seed)
 
 
-def fit_default(model: GatedDiscriminants, data: Dataset, seed: int) -> None:
-    """Fit ``model`` to all the windows of ``data``. The seed only draws the noise."""
-    groups, schedule = acquisition_groups(data), _SCHEDULES[data.spec.kind]
-    clean, cylinders = _by_sensor(data.features, data.labels, groups), round(data.spec.usual_timing[2])
-    if data.spec.in_angle:
-        fitter = partial(fit_envelopes, cylinders=cylinders)
-        scores = _cross_validate(data, groups, clean, fitter)
-    else:
-        fitter, scores = _orders_fitter(data, groups, clean)
-        model.any_engine = fitter.keywords["spreads_db"] == SPREAD_DB and len(data.classes) > 1
-    held = np.isfinite(scores[:, 0])
-    calibration = calibrate(*by_acquisition(scores[held], data.labels[held], groups[held]))
-    temperature = calibration.temperature if calibration else schedule.temperature
+def _fit_envelopes(model: GatedDiscriminants, trial: Trial, data: Dataset, seed: int) -> None:
+    cylinders = round(data.spec.usual_timing[2])
+    fitter = partial(fit_envelopes, cylinders=cylinders)
+    calibration = trial.calibration(trial.scores(fitter))
+    scale = 1 / (calibration.temperature if calibration else ENVELOPE_TEMPERATURE)
     model.calibrated_on = calibration.acquisitions if calibration else 0
+    for sensor, seen in enumerate(trial.sensors):
+        _store(model, sensor, None, seen, _pattern_gate(seen), fitter(seen), scale)
+    for sensor, snr_db, seen in _in_noise(data, trial, tuple(filter(None, SNRS_DB)), NOISY_CYCLES, seed):
+        found = fit_low_snr(seen, cylinders, trial.sensors[sensor]) if snr_db <= LOW_SNR_DB else fitter(seen)
+        _store(model, sensor, snr_db, seen, _pattern_gate(seen), found, scale)
 
-    _store(model, 0, clean, [fitter(seen) for seen in clean], temperature, clean)
-    drawn = _even_sample(data.labels, schedule.noisy_windows)
-    for snr_db, inputs in noisy_features(data, drawn, schedule.snrs_db, seed):
-        noisy = _by_sensor(inputs, data.labels[drawn].ravel(), groups[drawn].ravel())
-        low_snr = data.spec.in_angle and snr_db <= LOW_SNR_DB
-        fitted = [
-            fit_low_snr(seen, cylinders, own) if low_snr else fitter(seen)
-            for seen, own in zip(noisy, clean, strict=True)
-        ]
-        _store(model, SNRS_DB.index(snr_db), noisy, fitted, temperature, clean)
+
+def _fit_orders(model: GatedDiscriminants, trial: Trial, data: Dataset, seed: int) -> None:
+    blend = weigh_learners(replace(trial, folds=_order_folds(data, trial)), seed)
+    model.any_engine, model.calibrated_on, model.tree_scale = (
+        blend.any_engine,
+        blend.calibrated_on,
+        blend.trees,
+    )
+    for sensor, seen in enumerate(trial.sensors):
+        _store(model, sensor, None, seen, _presence_gate(None, seen), blend.discriminant(seen), 1.0)
+        if blend.trees:
+            forest = fit_trees(seen, seed)
+            shares = forest.shares @ np.eye(len(data.classes), dtype=np.float32)[seen.taught]
+            model.forests.append(replace(forest, shares=shares))
+    fitter, scale = blend.in_noise
+    for sensor, snr_db, seen in _in_noise(data, trial, tuple(filter(None, PRESENCE_DB)), NOISY_WINDOWS, seed):
+        _store(
+            model, sensor, snr_db, seen, _presence_gate(snr_db, trial.sensors[sensor]), fitter(seen), scale
+        )
+
+
+def _order_folds(data: Dataset, trial: Trial) -> np.ndarray:
+    """Whole engines, where the records name them and every class has two. Otherwise runs of acquisitions."""
+    seen = trial.sensors[0]
+    if (named := named_engines(data.origins)) is not None:
+        groups, first = np.unique(trial.groups, return_index=True)
+        engines = data.by_window(named)[first[np.searchsorted(groups, seen.groups)]]
+        folds = np.unique(engines, return_inverse=True)[1] % ORDER_FOLDS
+        if all(np.ptp(folds[seen.labels == label]) for label in seen.taught):
+            return folds
+    return seen.blocks(ORDER_FOLDS)
+
+
+def _in_noise(
+    data: Dataset, trial: Trial, snrs_db: Sequence[int], count: int, seed: int
+) -> Iterator[tuple[int, int, Acquisitions]]:
+    """Each sensor and level of noise, with the features of ``count`` noisy windows a class."""
+    drawn = _even_sample(data.labels, count)
+    for snr_db, inputs in noisy_features(data, drawn, snrs_db, seed):
+        noisy = _by_sensor(inputs, data.labels[drawn].ravel(), trial.groups[drawn].ravel())
+        yield from ((sensor, snr_db, seen) for sensor, seen in enumerate(noisy))
 
 
 def noisy_features(
@@ -111,78 +129,32 @@ def _even_sample(labels: np.ndarray, count: int) -> np.ndarray:
     return np.array([own[np.arange(count) * len(own) // count] for own in classes])
 
 
-def _cross_validate(
-    data: Dataset, groups: np.ndarray, sensors: Sequence[Acquisitions], fitter: Fitter
-) -> np.ndarray:
-    """(window, class): scores by a fit without the window's acquisition; NaN where that was its class's only one."""
-    first = sensors[0]
-    folds = first.folds(_SCHEDULES[data.spec.kind].folds)
-    scores = np.full((len(data), len(data.classes)), np.nan)
-    for fold in np.unique(folds):
-        taught = np.unique(first.labels[folds != fold])
-        test = np.flatnonzero(np.isin(groups, first.groups[folds == fold]) & np.isin(data.labels, taught))
-        if len(test) and len(taught) > 1:
-            scores[test] = NEVER
-            scores[np.ix_(test, taught)] = sum(
-                fitter(seen.only(folds != fold)).scores(data.features[test, sensor])
-                for sensor, seen in enumerate(sensors)
-            )
-    return scores
-
-
-def _orders_fitter(
-    data: Dataset, groups: np.ndarray, sensors: Sequence[Acquisitions]
-) -> tuple["partial[Discriminant]", np.ndarray]:
-    """Timbre tells engines and microphones apart as readily as faults, so it is trusted only where the
-    features that carry over do not part the classes."""
-    tried = []
-    for spreads_db in (SPREAD_DB, OWN_ENGINE_DB):
-        fitter = partial(fit_orders, spreads_db=spreads_db)
-        scores = _cross_validate(data, groups, sensors, fitter)
-        held = np.isfinite(scores[:, 0])
-        if held.any():
-            accuracy = np.mean(scores[held].argmax(axis=1) == data.labels[held])
-        else:
-            own = sum(fitter(seen).scores(data.features[:, at]) for at, seen in enumerate(sensors))
-            accuracy = np.mean(sensors[0].taught[np.argmax(own, axis=1)] == data.labels)
-        tried.append((accuracy, fitter, scores))
-        if accuracy >= PORTABLE_ENOUGH:
-            break
-    return max(tried, key=lambda trial: trial[0])[1:]
-
-
 def _store(
     model: GatedDiscriminants,
-    level: int,
-    sensors: Sequence[Acquisitions],
-    fitted: Sequence[Discriminant],
-    temperature: float,
-    clean: Sequence[Acquisitions],
+    sensor: int,
+    snr_db: int | None,
+    seen: Acquisitions,
+    gate: Gate,
+    found: Discriminant,
+    scale: float,
 ) -> None:
-    for sensor, (seen, found) in enumerate(zip(sensors, fitted, strict=True)):
-        in_angle = seen.means.shape[1] == PATTERN + SPECTRUM
-        gate, gate_bias = _pattern_gate(seen) if in_angle else _presence_gate(SNRS_DB[level], clean[sensor])
-        for parameter, values in (
-            (model.gate, gate),
-            (model.gate_bias, gate_bias),
-            (model.weights, found.weights / temperature),
-            (model.bias, found.bias / temperature),
-        ):
-            parameter[sensor, level, seen.taught] = values
+    place = sensor, SNRS_DB.index(snr_db), seen.taught
+    model.gate[place], model.gate_bias[place] = gate
+    model.weights[place], model.bias[place] = scale * found.weights, scale * found.bias
 
 
-def _pattern_gate(seen: Acquisitions) -> tuple[np.ndarray, np.ndarray]:
+def _pattern_gate(seen: Acquisitions) -> Gate:
     """Scores each centre by how much nearer it is than silence, which has all features at zero."""
     heeded = seen.centres * np.repeat([1, 0.3], [PATTERN, SPECTRUM])
     return heeded, -np.sum(heeded * seen.centres, axis=1) / 2
 
 
-def _presence_gate(snr_db: int | None, clean: Acquisitions) -> tuple[np.ndarray, np.ndarray]:
+def _presence_gate(snr_db: int | None, clean: Acquisitions) -> Gate:
     """A line that lies above those of the noisier levels from this level's presence upwards.
 
     Nearness would not do here: a quieter or duller car lies nearer to noise than to the cars that were taught.
     """
-    presence = GROUPS == "presence"
+    presence = GROUPS[: clean.means.shape[1]] == "presence"
     scale = np.clip(0.7 * clean.means[:, presence].min() / PRESENCE_DB[None], 0.05, 1)
     steps_db = [least_db for least_db in PRESENCE_DB.values() if least_db <= PRESENCE_DB[snr_db]]
     return len(steps_db) * presence, np.array(-scale * sum(steps_db))

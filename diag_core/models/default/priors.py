@@ -18,6 +18,8 @@ SHIFT_CELLS = 0.25
 COLOUR = 0.7
 """In natural logs of power: how much a mounting or a room changes the spectrum."""
 
+IGNORED_DB = 1e3
+"""A feature with this spread gets no weight."""
 SPREAD_DB = {
     "evenness": 2.5,
     "firing": 8.0,
@@ -27,13 +29,25 @@ SPREAD_DB = {
     "colour": 6.0,
     "low tones": 10.0,
     "tones": 2.5,
-    "presence": 1e3,
+    "presence": IGNORED_DB,
+    "half orders": 2.0,
+    "crank orders": 6.0,
+    "texture": IGNORED_DB,
 }
 """How much each kind of feature differs from one engine and microphone to another. The colour is the
 timbre's broad shape, over `COLOUR_BANDS`."""
 COLOUR_BANDS = 18
 OWN_ENGINE_DB = SPREAD_DB | {"orders": 6.0, "timbre": 0.5, "colour": 0.0, "tones": 1.5}
 """The same for one engine and microphone, where the timbre can be trusted."""
+FIRING_DB = dict.fromkeys(SPREAD_DB, IGNORED_DB) | {
+    "colour": 0.0,
+    "evenness": 5.0,
+    "rhythm": 20.0,
+    "half orders": 1.75,
+    "crank orders": 6.0,
+}
+"""The same for a learner that hears only how evenly the engine fires. Ticks and belts move the rhythm and the
+crank orders of sound engines too, so the half orders lead."""
 
 
 def envelope_covariance(mean: np.ndarray, cylinders: int) -> np.ndarray:
@@ -76,9 +90,9 @@ def around(cells: float) -> np.ndarray:
     return alike_in_cylinders(1, cells)
 
 
-def order_variance(spreads_db: dict[str, float]) -> np.ndarray:
-    """(feature,)"""
-    return np.array([spreads_db[group] for group in GROUPS]) ** 2
+def order_variance(spreads_db: dict[str, float], width: int) -> np.ndarray:
+    """(feature,): of the first ``width`` order levels."""
+    return np.array([spreads_db[group] for group in GROUPS[:width]]) ** 2
 
 
 def colour_covariance(spreads_db: dict[str, float]) -> np.ndarray:
