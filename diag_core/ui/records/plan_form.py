@@ -30,7 +30,7 @@ def plan_form(batch: Batch) -> Batch | None:
             heading: _pick_meaning(plan, heading, meaning, key) for heading, meaning in proposed.items()
         }
     if others := [heading for heading in plan.headings if heading not in proposed]:
-        with st.expander(f"The other {len(others)} columns"), st.container(horizontal=True):
+        with st.expander(f"Other columns ({len(others)})"), st.container(horizontal=True):
             columns |= {heading: _pick_meaning(plan, heading, CONDITION, key) for heading in others}
     columns = {heading: meaning for heading, meaning in columns.items() if meaning != CONDITION}
     kept = st.session_state.get("plan:listed")
