@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -10,9 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from scipy import signal
 
 import crankscope as cs
+from benchmarks.campaign_script import plain_script
 from diag_core.campaign import ReadingStore, measure_source
 from diag_core.campaign.comparison import compare_measured
 from diag_core.campaign.store import versions
@@ -20,38 +21,29 @@ from diag_core.simulation import campaigns
 from tests.campaign import bench
 
 
-def plain_script(folder: Path) -> list[tuple[float, float, float]]:
-    """IMEP, CA50 and knock of each record, as an engineer would write it with NumPy and SciPy."""
-    volume, angle_deg, results = bench.volume(10), bench.ANGLE_DEG, []
-    slope, fit, burn = np.gradient(volume), slice(520, 640), slice(620, 940)
-    high_pass = signal.butter(4, 4000, "high", fs=18_000, output="sos")
-    for path in sorted(folder.glob("data/*.txt")):
-        samples = np.loadtxt(path)
-        samples = samples[: len(samples) // len(volume) * len(volume)]
-        ringing = signal.sosfiltfilt(high_pass, samples)
-        pressure, ringing = (each.reshape(-1, len(volume)) for each in (samples - ringing, ringing))
-        pressure -= np.polyfit(volume[fit] ** -1.33, pressure[:, fit].T, 1)[1][:, None]
-        heat = (1.33 * pressure * slope + volume * np.gradient(pressure, axis=1))[:, burn].cumsum(axis=1)
-        ca50_deg = angle_deg[burn][np.argmax(heat > heat.max(axis=1, keepdims=True) / 2, axis=1)]
-        knock_bar = np.abs(ringing[:, 690:840]).max(axis=1)
-        results.append(((pressure @ slope).mean(), ca50_deg.mean(), knock_bar.mean()))
-    return results
-
-
 def timed(work: Callable[[], object]) -> str:
-    wall_s, cpu_s = time.perf_counter(), time.process_time()
+    wall_s, cpu_s = time.perf_counter(), sum(os.times()[:4])
     work()
-    return f"{time.perf_counter() - wall_s:.2f} s ({time.process_time() - cpu_s:.2f} s of CPU)"
+    return f"{time.perf_counter() - wall_s:.2f} s ({sum(os.times()[:4]) - cpu_s:.2f} s of CPU)"
 
 
 def speed(folder: Path) -> None:
-    """55 text files of 50 cycles at 0.5°, with the libraries already imported on both sides."""
+    """55 text files of 50 cycles at 0.5°: in Python with the libraries imported, then as commands."""
     bench.write_sweep(folder, np.linspace(-45, -5, 55).round(1), cycles=50)
     bench.write_sweep(folder / "warm", [-20])
     cs.measure(folder / "warm/manifest.csv"), plain_script(folder / "warm")
     print("plain script:", timed(lambda: plain_script(folder)))
     for call in ("first call:", "second call:"):
         print("measure,", call, timed(lambda: cs.measure(folder / "manifest.csv")))
+
+    def run(*arguments: object) -> str:
+        command = [sys.executable, "-m", *map(str, arguments)]
+        return timed(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
+
+    os.environ["CRANKSCOPE_CACHE"] = str(folder / "another-cache")
+    print("plain script as a command:", run("benchmarks.campaign_script", folder))
+    for call in ("first run:", "second run:"):
+        print("crankscope measure,", call, run("diag_core", "measure", folder / "manifest.csv", "--json"))
 
 
 def page(folder: Path, count: int = 5000) -> None:

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from diag_core.campaign import differences as statistics
 from diag_core.campaign.differences import Difference, Quantity, Sample
-from diag_core.campaign.matching import matched_conditions, operating_points, settings_of, speed_rpm
+from diag_core.campaign.matching import (
+    differing_settings,
+    matched_conditions,
+    operating_points,
+    settings_of,
+    speed_rpm,
+)
 from diag_core.campaign.measuring import Source, measured_files
 from diag_core.campaign.readings import MeasuredRecord
 from diag_core.campaign.table import cylinder_order, ordered_keys
@@ -31,7 +37,15 @@ OVERLAID_CYCLES = 60
 class Finding:
     """Something about the records of a comparison that its reader has to know."""
 
-    kind: Literal["refused", "labelled_faulty", "disagrees", "unmatched", "other_speed", "relative_cylinders"]
+    kind: Literal[
+        "refused",
+        "labelled_faulty",
+        "disagrees",
+        "unmatched",
+        "other_speed",
+        "other_setting",
+        "relative_cylinders",
+    ]
     record: str = ""
     values: Mapping[str, Any] = field(default_factory=dict)
 
@@ -159,10 +173,17 @@ def compare_measured(before: Sequence[MeasuredRecord], after: Sequence[MeasuredR
     points = operating_points([*before, *after], names)
     if not (common := {points[one] for one in before} & {points[one] for one in after}):
         findings.append(
-            Finding("other_speed", values={"before": speed_rpm(before[0]), "after": speed_rpm(after[0])})
+            Finding(
+                "other_speed",
+                "other_setting",
+                values={"before": speed_rpm(before[0]), "after": speed_rpm(after[0])},
+            )
         )
         points = operating_points([*before, *after], names, speed=False)
         common = {points[one] for one in before} & {points[one] for one in after}
+    findings += [
+        Finding("other_setting", values={"name": name}) for name in differing_settings(before, after)
+    ]
     findings += [Finding("unmatched", one.entry.name) for one, point in points.items() if point not in common]
     if any(isinstance(reading.cylinder, str) for one in points for reading in one.readings):
         findings.append(Finding("relative_cylinders"))

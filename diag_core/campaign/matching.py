@@ -34,6 +34,15 @@ def settings_of(records: Sequence[MeasuredRecord]) -> list[str]:
     return sorted({name for one in records for name in one.entry.conditions if is_setting(name)})
 
 
+def differing_settings(before: Sequence[MeasuredRecord], after: Sequence[MeasuredRecord]) -> list[str]:
+    """The settings that both sides give, and of which they share no value."""
+    values = {
+        name: [{_value(one, name) for one in side} - {""} for side in (before, after)]
+        for name in settings_of(before)
+    }
+    return [name for name, (old, new) in values.items() if old and new and not old & new]
+
+
 def matched_conditions(before: Sequence[MeasuredRecord], after: Sequence[MeasuredRecord]) -> list[str]:
     """The conditions by which to pair the two sides.
 

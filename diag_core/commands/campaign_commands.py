@@ -56,13 +56,16 @@ def measure(
     from diag_core.campaign.sweep import fit_sweep
     from diag_core.datasets.plan_columns import parse_columns
     from diag_core.files import replacing
-    from diag_core.reports import tables, write_report
 
     for path in (out, report):
         check_output(path, manifest, rig)
     if by_cycle and not out:
         raise CrankscopeError("--by-cycle has no file to write", "Add --out")
-    encode, wanted = out and tables.table_format(out), _wanted(where or [])
+    if out:
+        from diag_core.reports.tables import table_format
+
+        encode = table_format(out)
+    wanted = _wanted(where or [])
     with progress_bar() as progress:
         measured = campaign.measure_source(
             manifest, rig, columns=parse_columns(column), by_cycle=by_cycle, progress=progress
@@ -76,10 +79,11 @@ def measure(
     fitted = fit_sweep(table, sweep.casefold(), response.casefold()) if sweep else None
     simulated = bool(table["simulated"].any())
 
-    if out and encode:
+    if out:
         with replacing(out) as partial:
             partial.write_bytes(encode(campaign.cycle_table(measured, table) if by_cycle else table))
     if report:
+        from diag_core.reports import write_report
         from diag_core.reports.campaign import campaign_sections, sweep_blocks
 
         chosen = [("Sweep", sweep_blocks({"": fitted}))] if fitted else []

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from diag_core.errors import CrankscopeError, about
-from diag_core.progress import Progress
+from diag_core.progress import Progress, silent
 
 
 def _use_workspace(folder: Path | None) -> Path | None:
@@ -112,6 +113,9 @@ def _cell(value: Any) -> str:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """A `Progress` drawn on standard error where that is a terminal, and gone when the work ends."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
     from rich import progress as bars
     from rich.console import Console
 
@@ -121,6 +125,6 @@ def progress_bar() -> Iterator[Progress]:
         bars.BarColumn(),
         bars.TimeRemainingColumn(),
     )
-    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with bars.Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("", total=1)
         yield lambda fraction, message: bar.update(task, completed=fraction, description=message)

@@ -36,5 +36,7 @@ def test_the_demo_is_plotted_mapped_and_compared(demo_tab):
     assert tab.trace_names() == ["B60", "D21", "I19", "NO"]
     tab.open("Campaign?view=map&speed=ivs_angle_deg&filter=cylinder&only_cylinder=6&z=mean_rpm")
     assert tab.trace_names() == ["map", "records"]
-    tab.open("Campaign?view=compare&after=I19").see(re.compile(r"intake-valve seating angle is [45]\.\d+ ± .* earlier"))
+    tab.open("Campaign?view=compare&after=I19").see(
+        re.compile(r"intake-valve seating angle is [45]\.\d+ ± .* earlier")
+    )
     assert "Mean cycles" in tab.download("comparison's report").read_text("utf-8") and not tab.errors()

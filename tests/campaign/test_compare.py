@@ -48,8 +48,9 @@ def test_records_are_paired_by_load_and_speed_but_not_by_what_changed():
     )
     assert found(comparison) == {"ivs_angle_deg": -5} and len(comparison.after) == 2
     assert {one.record for one in comparison.findings if one.kind == "unmatched"} == {"b25", "b50", "fast"}
-    apart = compare_measured([record("slow")], [record("fast", rpm=2000)])
-    assert [one.kind for one in apart.findings] == ["other_speed"] and found(apart) == {"mean_rpm": 800}
+    apart = compare_measured([record("slow", load="0")], [record("fast", rpm=2000, load="50")])
+    assert [one.kind for one in apart.findings] == ["other_speed", "other_setting"]
+    assert found(apart) == {"mean_rpm": 800}
 
 
 def test_an_odd_baseline_is_pointed_out_and_hides_nothing():
