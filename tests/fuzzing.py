@@ -191,6 +191,8 @@ def attempt(parse, path):
     except CrankscopeError as error:
         if isinstance(error.__cause__, MemoryError):
             return f"MemoryError {error.__cause__}"
+        if "Crankscope failed" in error.cause:
+            return f"{error.cause}: {error.__cause__}"
         str(error).encode()
     except (Exception, Overdue) as error:
         frames = traceback.extract_tb(error.__traceback__)

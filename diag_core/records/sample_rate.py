@@ -150,14 +150,14 @@ _RATE = re.compile(
 )
 _STEP = re.compile(
     r"(sampl(e|ing)|time|[txh]|wf)(interval|period|step|increment|inc|resolution|delta)"
-    r"|increment|dt|delta[tx]|sampletime|abtastintervall|xaxis(delta|step|increment)"
+    r"|increment|dt|delta[tx]|sampletime|abtastintervall"
 )
 _AXIS_STEP = re.compile(r"(xaxis|[xh]|wf)(interval|step|increment|inc|resolution|delta)|increment|d(elta)?x")
 """The steps whose name does not say that they are times."""
 _AXIS_UNIT = re.compile(r"(xaxis|[xh]|horizontal|abscissa|wfx)units?(string|label)?")
 _DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}(?!\d))\d+,\d+([eE][+-]?\d+)?[^\d,.]*")
 """A number whose comma cannot mark thousands."""
-_COUNT = re.compile(r"numberof(datapoints|points|samples)|recordlength|points")
+_COUNT = re.compile(r"numberof(datapoints|points|samples)|recordlength|xaxissize|points")
 _QUANTITY = re.compile(r"(?:\w+:)?\s*\+?(\d*\.?\d+(?:[eE][+-]?\d+)?)\.?\s*([^\d\s,][^\s]*)?")
 
 

@@ -250,6 +250,9 @@ def _mostly_even(time: Channel, clock: Clock) -> bool:
 
 
 def _list_edges(channels: Sequence[Channel]) -> bool:
-    """Whether these are logic levels with a row for each change, as a logic analyser writes them."""
+    """Whether these are logic levels with a row for each change, as a logic analyser writes them, or an
+    engine controller's log with a row for each tooth."""
+    if any(channel.key.casefold() in ("toothtime", "triggertime") for channel in channels):
+        return True
     heads = np.array([channel.samples[:1024] for channel in channels[:64]], ndmin=2)
     return all(len(np.unique(head)) <= 2 for head in heads) and np.diff(heads).any(axis=0).mean() > 0.5

@@ -14,7 +14,7 @@ from diag_core.records.sample_rate import header_axis, header_rate_hz, header_sa
 from diag_core.records.text.header import find_headings, find_settings
 from diag_core.records.text.layout import MISSING, Layout, find_layout
 from diag_core.records.text.rows import RowReader, TextSource, time_of_day_s
-from diag_core.records.units import factor, is_unit
+from diag_core.records.units import is_unit
 
 _DAY_S = 86_400
 _ALMOST = re.compile(r"[+-]?\d+([.,:]\d+){0,2}( ?[^\d\s]{1,6})|\d+:\d+[.,]\d+")
@@ -93,7 +93,7 @@ def _apply_axis(axis: Axis, tracks: list[Track], steps: list[float]) -> None:
     if steps and (math.isclose(steps[-1], axis.step, rel_tol=0.2) if axis.step else steps[-1] != 1):
         column = tracks[len(steps) - 1]
         column.unit = column.unit or axis.unit
-        if axis.step and factor(axis.unit, "s") != 1:  # The header's step was taken for seconds.
+        if axis.step:
             for track in tracks:
                 track.rate_hz = header_rate_hz([(f"dt [{axis.unit}]", axis.step)])
     elif axis.step or axis.quantity != "time":

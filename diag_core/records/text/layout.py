@@ -209,11 +209,17 @@ def _first_row(
     for start, line in enumerate(lines):
         row = cells(line)
         if _has_numbers(row, dialect) and all(cell in MISSING or _is_value(cell, dialect) for cell in row):
+            if any(_are_settings(cells(later)) for later in lines[start + 1 : start + 4]):
+                continue  # This row numbers the channels.
             # A damaged first row is an error to report, not a heading.
             while start and _is_damaged_row(cells(lines[start - 1]), dialect):
                 start -= 1
             return start
     raise _no_table()
+
+
+def _are_settings(cells: list[str]) -> bool:
+    return len(cells) > 1 and all("=" in cell for cell in cells)
 
 
 def _is_damaged_row(cells: list[str], dialect: Dialect) -> bool:
