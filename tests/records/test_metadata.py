@@ -43,7 +43,10 @@ def test_pulse_describes_each_channel_in_a_header(stated, rate_hz, tmp_path):
 @pytest.mark.parametrize(
     ("header", "expected"),
     [
-        ("time\tF\te\ns\tkN\tµm/m\n1\t2\t3\nT0 =1.2.20\tT0 =1.2.20\tT0 =1.2.20\n\n", [("F", "kN"), ("e", "µm/m")]),
+        (
+            "time\tF\te\ns\tkN\tµm/m\n1\t2\t3\nT0 =1.2.20\tT0 =1.2.20\tT0 =1.2.20\n\n",
+            [("F", "kN"), ("e", "µm/m")],
+        ),
         (
             "time\tF\te\ns\tkN\tµm/m\nMX840\tMX840\tMX410\nTimer\tLoad cell\tGauge\n",
             [("F", "kN"), ("e", "µm/m")],

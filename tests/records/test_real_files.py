@@ -1,5 +1,6 @@
 """Files that instruments wrote, against their known answers."""
 
+import json
 import locale
 
 import numpy as np
@@ -119,3 +120,22 @@ def test_lift_tables_in_metres_and_millimetres(real_data, file, peak_deg):
     angle, lift = np.array(read_lift_table(real_data / "valve-lift" / file, 0)).T
     assert lift.max() == pytest.approx(8.89, abs=0.005)
     assert angle[lift.argmax()] == pytest.approx((peak_deg + 360) % 720, abs=1)
+
+
+def test_instruments_exports_give_their_answers(real_data):
+    formats = real_data / "formats"
+    answers = json.loads((formats / "exports/answers.json").read_text())
+    for name, answer in answers.items():
+        if "refusal" in answer or "a refusal" in answer.get("also_right", ""):
+            with pytest.raises(CrankscopeError, match=r"a spectrum|HEAD acoustics|imc FAMOS"):
+                read_record(formats / "exports" / name)
+        elif "first_three" in answer:
+            record = read_record(formats / "exports" / name)
+            channels = [channel for channel in record.channels if channel.role not in ("time", "angle")]
+            found = [(c.unit, c.rate_hz, len(c)) for c in channels]
+            each = (np.broadcast_to(answer[key], len(channels)) for key in ("units", "rate_hz", "samples"))
+            assert found == list(zip(*each, strict=True)), name
+            keys = [channel.key for channel in channels]
+            assert keys == answer.get("names", keys), name
+            np.testing.assert_allclose([c.read(0, 3) for c in channels], answer["first_three"], rtol=1e-5)
+            assert answer.get("note_must_name", "") in " ".join(record.notes)
