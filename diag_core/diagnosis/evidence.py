@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diag_core.explain.regions import angle_regions
 from diag_core.features.envelopes import BANDS, CELLS, PATTERN
 from diag_core.models.default.priors import loudness
 from diag_core.models.novelty import AnomalyScore
 from diag_core.records import Channel
 from diag_core.signals.cycles import Cycles
-from diag_core.signals.events import mean_envelope_shift_deg
 
 DB = 10 / np.log(10)
 """Decibels in one natural log of power."""
@@ -66,6 +64,9 @@ def leading_change(
     along = {sensor: ratio for sensor, ratio in anomaly.along.items() if ratio.max() > anomaly.notable}
     if not along:
         return None
+    from diag_core.explain.regions import angle_regions
+    from diag_core.signals.events import mean_envelope_shift_deg
+
     sensor = min(along, key=lambda at: (along[at].max() < 1, at))
     cell = int(along[sensor].argmax())
     point = cell * cycles.points // CELLS

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, interpolate, linalg, ndimage
+from scipy import fft, linalg, ndimage
 
 from diag_core.engine import Engine
 from diag_core.signals.streams import Streams, moving_mean
@@ -148,8 +148,16 @@ def smooth_phase(turns: np.ndarray) -> np.ndarray:
     places = np.r_[np.dot(ONE_FURTHER, places[:4]), places, np.dot(ONE_FURTHER, places[:-5:-1])]
     if (np.diff(places) <= 0).any():
         return turns
-    middles = middles[0] - 1 + np.arange(len(places))
-    return interpolate.PchipInterpolator(places, middles)(np.arange(len(turns)))
+    return middles[0] - 1 + _rising_cubic(places, np.arange(len(turns)))
+
+
+def _rising_cubic(places: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """A monotone cubic through 0, 1, 2... at the rising ``places``. SciPy's takes 0.3 s to import."""
+    slopes, piece = 1 / np.gradient(places), np.clip(np.searchsorted(places, at) - 1, 0, len(places) - 2)
+    width = np.diff(places)[piece]
+    along = (at - places[piece]) / width
+    first, last = slopes[piece] * width - 1, slopes[piece + 1] * width - 1
+    return piece + along + along * (1 - along) * (first * (1 - along) - last * along)
 
 
 def refine_within_cycles(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.ndarray:
