@@ -142,7 +142,7 @@ def _wrong_rate(record: Record) -> list[Finding]:
 
 def _crank_rpm(channel: Channel) -> float | None:
     pattern, wheel = pattern_of(channel), Wheel.of(spec_of(channel))
-    return pattern and pattern.repeat_hz * len(pattern.pitches) / len(wheel) * wheel.repeat_deg / 6
+    return pattern.repeat_hz * len(pattern.pitches) / len(wheel) * wheel.repeat_deg / 6 if pattern else None
 
 
 def _sensed_rpm(channel: Channel, engine: Engine, low_rpm: float, high_rpm: float) -> float | None:

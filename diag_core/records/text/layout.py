@@ -31,6 +31,7 @@ MISSING = (
     *("1.#QNAN", "-1.#IND", "-nan(ind)"),
 )
 _BLANKS = re.compile(r'"([^"]*)"|([^\s()]+|(?<=\s)\([^\s\d()][^\s()]*\))')
+_UNUSUAL = re.compile(r'["()\x00\x1a]')
 _NUMBER = (
     r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}' ’]\d{{3}})+)(?:{point}\d*)?|{point}\d+)(?:[ed][+-]?\d+)?"
 )
@@ -51,6 +52,8 @@ class Dialect:
 
     def split(self, line: str) -> list[str]:
         """The cells of a line, without their padding or the empty ones at its end."""
+        if self.delimiter == SPACES and not _UNUSUAL.search(line):
+            return line.split()
         if self.delimiter == SPACES:
             cells = [quoted or bare for quoted, bare in _BLANKS.findall(line)]
         elif '"' in line:
@@ -141,12 +144,12 @@ def _find_dialect(sample: list[str]) -> Dialect:
     def score(dialect: Dialect) -> int:
         if dialect.delimiter != SPACES and not any(dialect.delimiter in line for line in sample):
             return 0
-        if dialect.decimal == "," and not any("," in line for line in sample):
-            return 0
         cells = [cell for line in sample for cell in dialect.split(line)[:40] if _is_value(cell, dialect)]
         return sum(sum(map(str.isdigit, cell)) for cell in cells)
 
     sample = [line[:2000] for line in sample]
+    if not re.search(r"[\t;|,]", "".join(sample)):
+        return Dialect(SPACES, ".")
     for delimiter in "\t;|":
         if sum(delimiter in line.strip() for line in sample) > len(sample) / 2:
             best = max(Dialect(delimiter, "."), Dialect(delimiter, ","), key=score)
