@@ -63,6 +63,8 @@ def whitened_streams(samples: np.ndarray, rate_hz: float, hum_hz: float | None =
     spectrum /= np.sqrt(smooth_power(spectrum))
     if hum_hz:
         near = near_harmonics(scipy.fft.rfftfreq(size, 1 / rate_hz), hum_hz, rate_hz / size)
+        skirts = moving_mean(np.abs(spectrum) ** 2, int(size / rate_hz)) > 3  # that the fade gives strong hum
+        near = scipy.ndimage.binary_propagation(near, mask=near | skirts)
         noise = scipy.fft.rfft(
             np.random.default_rng(0).standard_normal(len(samples), np.float32) * fade, size
         )
