@@ -47,7 +47,7 @@ def combustion(
     workspace: WorkspaceOption = None,
 ) -> None:
     """IMEP, peak pressure, heat release, knock and misfires, for each cylinder with a pressure sensor."""
-    from diag_core.records import read_record, with_conditions
+    from diag_core.records import with_conditions
     from diag_core.signals import align
     from diag_core.signals.combustion import (
         CombustionSettings,
@@ -58,6 +58,7 @@ def combustion(
         summary_rows,
     )
     from diag_core.signals.combustion.wording import GEOMETRY, describe_tdc_source
+    from diag_core.workspace.anchors import read_anchored
 
     for path in (report, out):
         check_output(path, file, rig)
@@ -65,7 +66,8 @@ def combustion(
     settings = CombustionSettings(method, intake_bar, gamma, knock_band, knock_threshold)
     conditions = _conditions(condition or [])
     with progress_bar() as progress:
-        record = with_conditions(read_record(file, rig, part(progress, 0, 0.3)), conditions)
+        record = read_anchored(file, rig, part(progress, 0, 0.3))
+        record = with_conditions(record, {**record.conditions, **conditions})
         pressure_channels(record)
         cycles = align(record, progress=part(progress, 0.3, 0.6))
         result = analyse_combustion(cycles, settings, part(progress, 0.6, 1))

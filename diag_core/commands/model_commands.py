@@ -155,12 +155,14 @@ def diagnose(
     from diag_core import diagnosis
     from diag_core.diagnosis.wording import summary
     from diag_core.models.checkpoint import load_model
+    from diag_core.workspace.anchors import anchored_or_path
 
     check_output(out, checkpoint, *files, rig)
     check_output(report, checkpoint, *files, rig, out)
     loaded = load_model(checkpoint)
     with progress_bar() as progress:
-        found = diagnosis.diagnose(loaded, files, rig=rig, device=device, progress=progress)
+        records = [anchored_or_path(file, rig) for file in files]
+        found = diagnosis.diagnose(loaded, records, rig=rig, device=device, progress=progress)
     simulated = any(one.simulated for one in found)
     if out:
         from diag_core.files import replacing
@@ -234,12 +236,14 @@ def explain(
 ) -> None:
     """Say which engine event carries a model's evidence in a record, and test that."""
     from diag_core.explain import explain_record, wording
+    from diag_core.workspace.anchors import anchored_or_path
 
     check_output(out, checkpoint, file, rig)
     check_output(report, checkpoint, file, rig, out)
     with progress_bar() as progress:
         progress(0, "Scoring the record")
-        found = explain_record(checkpoint, file, rig=rig, label=label, against=against, device=device)
+        record = anchored_or_path(file, rig)
+        found = explain_record(checkpoint, record, rig=rig, label=label, against=against, device=device)
         progress(0.3, "Mapping")
         shown = found.map(method, layer)
         progress(0.6, "Replacing each event")

@@ -51,8 +51,8 @@ def chosen_anchor(
     progress: Progress,
 ) -> "Anchor | None":
     """The anchor that the options give for ``file``. ``mark`` holds the angle, the event and the cylinder."""
-    from diag_core.records import read_record
     from diag_core.signals import Mark, align
+    from diag_core.workspace.anchors import read_anchored
 
     mark_deg, event, cylinder = mark
     if (mark != (None, None, None) and (mark_deg is None or anchor_to)) or (anchor_rig and not anchor_to):
@@ -63,7 +63,7 @@ def chosen_anchor(
         return Mark(mark_deg, event or "TDC", cylinder)
     if anchor_to is None:
         return None
-    return align(read_record(anchor_to, anchor_rig or rig, progress), progress=progress)
+    return align(read_anchored(anchor_to, anchor_rig or rig, progress), progress=progress)
 
 
 def align(
@@ -77,23 +77,31 @@ def align(
     mark_cylinder: MarkCylinderOption = None,
     anchor_to: AnchorToOption = None,
     anchor_rig: AnchorRigOption = None,
+    save_anchor: Annotated[
+        bool, typer.Option("--save-anchor", help="Keep the anchor with the record, in the workspace.")
+    ] = False,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Cut a record into cycles and put its channels in crank angle. With no rig, learn the wheel."""
     from diag_core import signals
-    from diag_core.records import read_record
+    from diag_core.signals.anchor import TDC_AT, tdc_time_s
+    from diag_core.workspace.anchors import read_anchored, save_file_anchor
 
     check_output(out, file, rig, anchor_to, anchor_rig)
     with progress_bar() as progress:
         mark = (mark_deg, mark_event, mark_cylinder)
         anchor = chosen_anchor(file, rig, mark, anchor_to, anchor_rig, part(progress, 0, 0))
-        record = read_record(file, rig, part(progress, 0, 0.2))
+        if save_anchor and anchor is None:
+            raise CrankscopeError("there is no anchor to save", "Give --mark-deg or --anchor-to", file)
+        record = read_anchored(file, rig, part(progress, 0, 0.2))
         cycles = signals.align(
             record, points=points, anchor=anchor, rpm=rpm, progress=part(progress, 0.2, 0.5 if out else 1)
         )
         if out is not None:
             signals.save_cycles(cycles, out, part(progress, 0.5, 1))
+        if save_anchor:
+            save_file_anchor(file, rig, cycles)
 
     speed = f" at {cycles.mean_rpm:.0f} rpm" if cycles.track.clocked else ""
     firing = f"cylinder {cycles.engine.reference_cylinder} fires at {cycles.engine.tdc_deg:g}°"
@@ -104,6 +112,7 @@ def align(
             "simulated": record.simulated,
             "reference": cycles.reference,
             "absolute": cycles.absolute,
+            TDC_AT: tdc_time_s(cycles) if cycles.track.anchored else None,
             "cycles": len(cycles),
             "mean_rpm": cycles.mean_rpm,
             "dropped": [asdict(dropped) for dropped in cycles.dropped],
@@ -144,9 +153,9 @@ def events(
     from diag_core.datasets.entry import screen_baselines
     from diag_core.datasets.opening import describe_file
     from diag_core.engine import load_rig
-    from diag_core.records import read_record
     from diag_core.signals import align
     from diag_core.signals import events as measuring
+    from diag_core.workspace.anchors import read_anchored
 
     baselines = list({path.resolve(): path for path in baseline or ()}.values())
     measuring.check_baselines(len(baselines))
@@ -159,7 +168,7 @@ def events(
         aligned = []
         for n, path in enumerate([file, *baselines]):
             step = part(progress, *(0.6 * done / (len(baselines) + 1) for done in (n, n + 1)))
-            record = read_record(path, rig, part(step, 0, 0.3))
+            record = read_anchored(path, rig, part(step, 0, 0.3))
             aligned.append(align(record, anchor=None if n else anchor, progress=part(step, 0.3, 1)))
         result = measuring.analyse_events(aligned[0], aligned[1:], part(progress, 0.6, 1)).with_faulty(faulty)
     if report:

@@ -14,7 +14,7 @@ from diag_core.progress import Progress, part, silent
 from diag_core.records.record import Channel, Record
 from diag_core.records.rig_mapping import with_rig
 from diag_core.records.samples import slices
-from diag_core.signals.anchor import Anchor, anchor_cycles
+from diag_core.signals.anchor import Anchor, anchor_as_saved, anchor_cycles
 from diag_core.signals.angle_table import clock_table
 from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap, gaps_where
 from diag_core.signals.crank import (
@@ -72,7 +72,7 @@ def align(
     points : int
         Angles in each cycle, from 16 to 1,000,000.
     anchor : Mark or Cycles, optional
-        Makes relative angles absolute. See `anchor_cycles`.
+        Makes relative angles absolute. See `anchor_cycles`. By default the record's condition ``tdc_at_s`` does.
     flywheel : bool
         For a single cylinder with one pulse a revolution, work out the speed between the pulses from its pressure.
     rpm : float, optional
@@ -126,8 +126,7 @@ def align(
                 f"With no rig, the engine is taken as a {engine.cylinders}-cylinder {engine.strokes}-stroke."
             )
         cycles = cut_cycles(record, _from_first_tooth(track, record.engine.cycle_deg), points)
-        if anchor is not None:
-            cycles = anchor_cycles(cycles, anchor)
+        cycles = anchor_as_saved(cycles) if anchor is None else anchor_cycles(cycles, anchor)
         return replace(cycles, track=cycles.track.with_notes(*notes, *_warnings(cycles)))
 
 

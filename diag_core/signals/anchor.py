@@ -1,4 +1,4 @@
-"""DecodedCrank relative angles into absolute ones, from a marked event or a record with a known TDC."""
+"""Turning relative angles into absolute ones, from a marked event, a record with a known TDC or a saved anchor."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,6 +10,11 @@ from diag_core.errors import CrankscopeError, MissingSettingError, about, sugges
 from diag_core.signals.cycles import Cycles, cut_cycles
 
 MARKS = {"TDC": "firing top dead centre", **EVENT_NAMES}
+TDC_AT = "tdc_at_s"
+"""The condition that holds a saved anchor: a time in the record at which cylinder 1 is at its firing TDC.
+
+A time stays true where an angle would not: the zero of relative angles moves with the rig and with the version.
+"""
 MATCH_S = 10.0
 """How much of each record is compared."""
 OR_MARK = "Use a record with the same sensor in the same place at a similar speed, or mark a known event"
@@ -77,13 +82,44 @@ def anchor_cycles(cycles: Cycles, anchor: Anchor) -> Cycles:
         shift_deg, note = (
             _marked(cycles.engine, anchor) if isinstance(anchor, Mark) else _matched(cycles, anchor)
         )
-        track = replace(
-            cycles.track.with_notes(note),
-            angle_deg=cycles.track.angle_deg + shift_deg,
-            absolute=True,
-            anchored=True,
-        )
-        return cut_cycles(cycles.record, track, cycles.points)
+        return _shifted(cycles, shift_deg, note)
+
+
+def tdc_time_s(anchored: Cycles) -> float:
+    """The value of `TDC_AT` that gives absolute cycles their TDC again. It lies in the middle cycle."""
+    middle_deg = anchored.numbers[len(anchored) // 2] * anchored.engine.cycle_deg
+    return float(anchored.track.time_at(middle_deg + _first_tdc_deg(anchored.engine)))
+
+
+def anchor_as_saved(cycles: Cycles) -> Cycles:
+    """Relative cycles made absolute by their record's condition `TDC_AT`. Any others are returned as they are."""
+    cell = cycles.record.conditions.get(TDC_AT)
+    if not cell or cycles.absolute:
+        return cycles
+    remedy = f"Anchor the record again, or clear its {TDC_AT}"
+    try:
+        time_s = float(cell)
+    except ValueError:
+        raise CrankscopeError(f"{TDC_AT} is '{cell}', which is no time in seconds", remedy) from None
+    track = cycles.track
+    lost = any(gap.start_s < time_s < gap.stop_s for gap in track.gaps)
+    if lost or not track.time_s[0] <= time_s <= track.time_s[-1]:
+        note = f"The saved anchor is not used, because the angle is not known at {cell} s. {remedy}."
+        return replace(cycles, track=track.with_notes(note))
+    shift_deg = (_first_tdc_deg(cycles.engine) - float(track.angle_at(time_s))) % cycles.engine.cycle_deg
+    note = f"Anchored as saved with the record: TDC at {time_s:g} s. Every angle is only as right as that anchor."
+    return _shifted(cycles, shift_deg, note)
+
+
+def _first_tdc_deg(engine: Engine) -> float:
+    """Where cylinder 1 fires. Without a firing order, only the reference cylinder has a place."""
+    return (engine.tdc_deg + (engine.offset_deg(1) if engine.firing_known else 0)) % engine.cycle_deg
+
+
+def _shifted(cycles: Cycles, shift_deg: float, note: str) -> Cycles:
+    track = cycles.track.with_notes(note)
+    track = replace(track, angle_deg=track.angle_deg + shift_deg, absolute=True, anchored=True)
+    return cut_cycles(cycles.record, track, cycles.points)
 
 
 def _marked(engine: Engine, mark: Mark) -> tuple[float, str]:

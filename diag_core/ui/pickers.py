@@ -1,4 +1,4 @@
-"""Choosing one record or many, aligning a record once for all pages, and anchoring its angles."""
+"""Choosing one record or many, and aligning a record once for all pages."""
 
 import copy
 
@@ -8,14 +8,13 @@ import streamlit as st
 from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
 from diag_core.records import Record
-from diag_core.signals import Cycles, Mark, align, anchor_cycles
-from diag_core.signals.anchor import MARKS
+from diag_core.signals import Cycles, align
+from diag_core.signals.anchor import TDC_AT
 from diag_core.ui.job_panel import progress_bar
 from diag_core.ui.page import SHOWN_RECORD, nothing_yet, plain, workspace
-from diag_core.ui.widgets import choose, choose_number, choose_several
+from diag_core.ui.widgets import choose, choose_several
 
 _ORIGINS = {False: "Real", True: "Simulated"}
-WAYS = {"none": "Leave relative", "mark": "Mark an event", "record": "Match a record"}
 
 
 def stored_records() -> pd.DataFrame:
@@ -71,7 +70,7 @@ def record_key(record_id: str, record: Record) -> str:
 
 
 def aligned(record_id: str) -> Cycles:
-    """A stored record in crank angle. It is aligned, or refused, again only when its rig changes."""
+    """A stored record in crank angle. It is aligned, or refused, again only when its rig or conditions change."""
     record = workspace().open_record(record_id)
     outcome = _alignment(record_key(record_id, record))
     if not outcome:
@@ -104,7 +103,7 @@ def select_records() -> tuple[pd.DataFrame, pd.DataFrame]:
             "Records", list(_ORIGINS), key="simulated", describe=_ORIGINS.__getitem__, buttons=True
         )
         records = records[records["simulated"] == origin]
-    conditions = workspace().conditions().loc[records.index]
+    conditions = workspace().conditions().loc[records.index].drop(columns=TDC_AT, errors="ignore")
     filters = pd.concat([records[["label", "rig"]], conditions], axis=1)
     kept = pd.Series(True, records.index)
     with st.container(horizontal=True):
@@ -133,37 +132,3 @@ def _summary(records: pd.DataFrame) -> str:
         f"{records['label'].nunique()} classes, {records['acquisition'].nunique()} acquisitions, "
         f"{records['duration_s'].sum():.0f} s"
     )
-
-
-def anchored(cycles: Cycles, record_id: str, records: pd.DataFrame) -> Cycles:
-    """``cycles`` anchored as the user chooses in a popover, or as they are if absolute or nothing is chosen.
-
-    The choice is kept in the URL under the record's id, so that it is never applied to another record.
-    """
-    if cycles.absolute:
-        return cycles
-    key = f"anchor-{record_id}"
-    with st.popover("Anchor TDC", icon=":material/anchor:"):
-        way = choose("How", list(WAYS), key=key, describe=WAYS.__getitem__, buttons=True)
-        anchor: Mark | Cycles | None = None
-        if way == "mark":
-            anchor = _pick_mark(cycles, key)
-        elif way == "record":
-            names = {"": "Choose a record"} | record_names(records.drop(record_id))
-            other = choose(
-                "Record with a known TDC", list(names), key=f"{key}-to", describe=names.__getitem__
-            )
-            st.caption("It needs the same sensor in the same place, at a similar speed.")
-    if way == "record" and other:
-        anchor = aligned(other)
-    return cycles if anchor is None else anchor_cycles(cycles, anchor)
-
-
-def _pick_mark(cycles: Cycles, key: str) -> Mark | None:
-    engine = cycles.engine
-    event = choose("Event", list(MARKS), key=f"{key}-event", describe=lambda name: f"{name}: {MARKS[name]}")
-    numbers = engine.cylinder_numbers if engine.firing_known else [engine.reference_cylinder]
-    cylinder = choose("Of cylinder", numbers, key=f"{key}-cylinder", default=engine.reference_cylinder)
-    angle_deg = choose_number("Seen at (° relative)", (0.0, engine.cycle_deg), key=f"{key}-deg", step=0.5)
-    st.caption("Read the angle at which the event starts off the figure while this box is empty.")
-    return None if angle_deg is None else Mark(angle_deg, event, cylinder)

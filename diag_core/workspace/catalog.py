@@ -26,8 +26,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ID_DIGITS = 16
+CATALOG = "catalog.sqlite"
 
 stored_rig = lru_cache(maxsize=256)(parse_rig)
+
+
+def default_folder() -> Path:
+    """The workspace that is used where none is named."""
+    folder = os.environ.get("CRANKSCOPE_WORKSPACE") or platformdirs.user_data_dir("crankscope")
+    return Path(folder).expanduser().absolute()
 
 
 class Workspace:
@@ -51,8 +58,8 @@ class Workspace:
 
     def __init__(self, folder: str | Path | None = None) -> None:
         folder = folder or os.environ.get("CRANKSCOPE_WORKSPACE")
-        self.folder = Path(folder or platformdirs.user_data_dir("crankscope")).expanduser().absolute()
-        self.catalog_path = self.folder / "catalog.sqlite"
+        self.folder = Path(folder).expanduser().absolute() if folder else default_folder()
+        self.catalog_path = self.folder / CATALOG
         with about(self.folder):
             self.folder.mkdir(
                 0o777 if folder else 0o700, parents=True, exist_ok=True

@@ -61,7 +61,16 @@ def test_sound_alone_is_relative_and_can_be_anchored(tab, own_workspace, real_da
     import_paths(Workspace(own_workspace), [cars / "healthy/car1_1.flac"], cars / "four-cylinder.toml")
     assert "relative" in answer(tab.open("Cycle"))
     assert "cylinder" not in plotted(tab, "JSON.stringify(plot.layout.xaxis)")
-    tab.see(re.compile("anchor", re.IGNORECASE))
+    tab.click(re.compile("Anchor TDC"))
+    tab.page.get_by_label("Seen at").fill("212")
+    tab.page.keyboard.press("Enter")
+    tab.settle()
+    tab.click("Anchor and save")
+    assert "relative" not in answer(tab.open("Cycle"))
+    tab.see("Anchored as saved")
+    tab.click(re.compile("Anchored"))
+    tab.click("Remove the anchor")
+    assert "relative" in answer(tab.open("Cycle"))
     assert not tab.errors()
 
 

@@ -14,8 +14,9 @@ from diag_core.records import Channel, Record
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.spans import require_signal
 from diag_core.signals.synchronous import MAX_CYCLES, sample_cycles, take_cycles
+from diag_core.ui.cycle.anchoring import anchor_control
 from diag_core.ui.page import messages, plain, workspace
-from diag_core.ui.pickers import aligned, anchored
+from diag_core.ui.pickers import aligned
 from diag_core.ui.widgets import choose, choose_range, notes, table
 
 
@@ -40,8 +41,8 @@ def in_angle(view: Callable[[Selection, Cycles], None]) -> View:
         except CrankscopeError as error:
             _explain_refusal(selection, error)
             return
-        with messages(), selection.controls:
-            cycles = anchored(cycles, selection.record_id, selection.records)
+        with selection.controls:
+            anchor_control(cycles, selection.record_id, selection.records)
         with messages():
             view(selection, cycles)
         notes(cycles.notes)
