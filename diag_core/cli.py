@@ -1,5 +1,7 @@
 """The ``crankscope`` command: it names the commands, and turns bad input into one message and exit 2."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -54,6 +56,9 @@ app.command("restore")(record_commands.restore)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(
+        gc.freeze
+    )  # collecting the libraries' objects would delay the exit by a tenth of a second
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot carry every label and unit
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

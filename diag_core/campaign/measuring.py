@@ -24,7 +24,7 @@ from diag_core.progress import Progress, silent
 if TYPE_CHECKING:
     import pandas as pd
 
-PROCESSES_WORTH_S = 10.0
+PROCESSES_WORTH_S = 4.0
 """Work goes to processes only if it would take this long on threads, since each first has to import the libraries."""
 WORKER_BYTES = 1 << 29
 MAX_THREADS = 4

@@ -26,9 +26,9 @@ def _indicators() -> Iterator[Indicator]:
 
 @measures(*_indicators())
 def _events(subject: Subject) -> Iterator[Reading]:
-    if not (channels := subject.record.with_role(*RINGING)):
+    if not (channels := subject.wired.with_role(*RINGING)):
         raise MissingSettingError("events need vibration or sound", "Give a channel one of those roles")
-    engine = subject.record.engine
+    engine = subject.wired.engine
     (sensor,) = detect_impacts(subject.cycles, channels=channels[:1]).sensors
     for event, onset in name_onsets(sensor).items():
         key, cylinder = event.name.lower(), event.cylinder

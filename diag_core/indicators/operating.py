@@ -31,7 +31,7 @@ def _ripple(subject: Subject) -> Iterator[Reading]:
 )
 def _balance(subject: Subject) -> Iterator[Reading]:
     _require_crank(subject)
-    if subject.record.engine.cylinders == 1:
+    if subject.wired.engine.cylinders == 1:
         raise MissingSettingError("a single cylinder has no balance", "Use its IMEP or its speed ripple")
     found = cylinder_contributions(subject.cycles)
     for cylinder, gain, error in zip(found.cylinders, found.mean_rpm, found.error_rpm, strict=True):
@@ -39,7 +39,7 @@ def _balance(subject: Subject) -> Iterator[Reading]:
 
 
 def _require_crank(subject: Subject) -> None:
-    if not subject.record.with_role("crank"):
+    if not subject.wired.with_role("crank"):
         raise MissingSettingError(
             "speed within a cycle needs an encoder or a toothed wheel", "Give it the role 'crank'"
         )

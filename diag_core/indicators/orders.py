@@ -26,7 +26,7 @@ ORDER_DB = {"vibration": 3.0, "sound": NOISE_LINE_DB}
 
 
 def _channel(subject: Subject, role: Role) -> Channel:
-    if not (channels := subject.record.with_role(role)):
+    if not (channels := subject.wired.with_role(role)):
         raise MissingSettingError(
             f"there is no {role} channel", f"Give one the role '{role}' in the rig file"
         )
@@ -40,7 +40,7 @@ def _level(role: Role, subject: Subject) -> Iterator[Reading]:
 
 
 def _orders(role: Role, subject: Subject) -> Iterator[Reading]:
-    channel, engine = _channel(subject, role), subject.record.engine
+    channel, engine = _channel(subject, role), subject.wired.engine
     orders = {"half": 0.5, "first": 1.0, "firing": firing_rate_order(engine)}
     found = order_map(subject.cycles, channel.key, max_order=max(orders.values()) + 1)
     for name, order in orders.items():

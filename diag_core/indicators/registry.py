@@ -88,6 +88,11 @@ class Subject:
         return found
 
     @property
+    def wired(self) -> Record:
+        """The record with its channels' roles: from its rig, or where it has none, as aligning it proposes."""
+        return self.record if self.record.rig else self.cycles.record
+
+    @property
     def cycles(self) -> Cycles:
         return self.analysis(_aligned)
 
