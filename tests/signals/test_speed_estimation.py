@@ -3,8 +3,9 @@ import pytest
 
 from diag_core.engine import Engine
 from diag_core.records import Channel
-from diag_core.signals.speed_estimation import cycle_range_hz, estimate_speed, find_speed_path, steady_speed
+from diag_core.signals.speed_estimation import cycle_range_hz, estimate_speed, steady_speed
 from diag_core.signals.streams import whitened_streams, window_streams
+from diag_core.signals.tacholess.speed_path import find_speed_path
 
 RATE_HZ = 16_000
 

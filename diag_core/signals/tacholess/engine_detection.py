@@ -6,11 +6,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from diag_core.errors import NoEngineError
-from diag_core.signals.hum import MAINS_HZ
-from diag_core.signals.speed_estimation import PATH, SpeedPath
 from diag_core.signals.streams import Streams, moving_mean
 from diag_core.signals.tacholess import phase_lock
-from diag_core.signals.tacholess.harmonics import HARMONICS, OrderSpectrum
+from diag_core.signals.tacholess.harmonics import OrderSpectrum
+from diag_core.signals.tacholess.speed_path import PATH, SpeedPath
 
 FEWEST_CYCLES = 6
 A_TONE = "it holds a tone and not an engine's series of lines"
@@ -50,8 +49,6 @@ class DetectionSettings:
     """Of the lines that must lie on half orders. A chord's notes do not."""
     clatter_sigmas: float = 4.0
     """The similarity of the envelopes from which a sound is a machine's, whatever tones it also holds."""
-    mains_tolerance: float = 0.003
-    """The grid holds its frequency within this part of the nominal one."""
     pure_tone: float = 1e-4
     """The most that a pure tone leaves of the power to all other frequencies."""
 
@@ -161,25 +158,3 @@ def check_engine(
         and lines.share_on(0.5) < DETECTION.min_harmonic_share
     ):
         raise no_engine("its tones are not the harmonics of one speed")
-
-
-def hum_followed(lines: OrderSpectrum, cycle_hz: np.ndarray) -> float | None:
-    """The frequency of the mains, if the speeds ``cycle_hz`` hold still and only its harmonics show.
-
-    An engine on a dynamometer may run at just such a speed, but it has lines between those harmonics too.
-    """
-    slow, middle, fast = np.percentile([part.mean() for part in np.array_split(cycle_hz, 6)], [15, 50, 85])
-    level = lines.at(1) - lines.at(HARMONICS.off_grid).mean()
-    weight = (level.max(axis=0) * lines.present(1)) ** 2
-    orders_hz = middle * np.arange(1, len(weight) + 1)
-    for mains_hz in MAINS_HZ if fast / slow < 1 + DETECTION.mains_tolerance / 2 else ():
-        fundamental_hz = orders_hz / np.maximum(np.rint(orders_hz / mains_hz), 1)
-        on = np.abs(fundamental_hz / mains_hz - 1) < DETECTION.mains_tolerance
-        if weight[on].sum() <= 0.7 * weight.sum():
-            continue
-        between = level[:, ~on]
-        if between.sum() <= max(
-            3 * lines.scatter * np.sqrt(between.size), 0.15 * level[:, on].mean() * between.size
-        ):
-            return float(np.median(fundamental_hz[on]))
-    return None

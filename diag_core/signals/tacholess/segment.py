@@ -1,6 +1,6 @@
 """Following an engine through one segment of signal that fits in memory.
 
-`speed_estimation` finds a speed path, `surge` mends it where an idle surges, `engine_detection` checks that it
+`speed_path` finds a speed path, `surge` mends it where an idle surges, `engine_detection` checks that it
 is an engine's, `cycle_finding` finds which multiple of it is the cycle rate, and `phase_lock` makes it an angle.
 """
 
@@ -14,7 +14,7 @@ from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, NoEngineError
 from diag_core.records.record import Channel
 from diag_core.signals.hum import mains_frequency_hz
-from diag_core.signals.speed_estimation import DEFAULT_RPM, SpeedPath, cycle_range_hz, find_speed_path
+from diag_core.signals.speed_estimation import DEFAULT_RPM, cycle_range_hz
 from diag_core.signals.streams import Streams, moving_mean, whitened_streams
 from diag_core.signals.tacholess import engine_detection, phase_lock
 from diag_core.signals.tacholess.cycle_finding import CYCLE, CycleReading, read_cycle
@@ -22,6 +22,7 @@ from diag_core.signals.tacholess.echo_delay import ECHO, advanced, echo_delay_s
 from diag_core.signals.tacholess.engine_detection import FEWEST_CYCLES
 from diag_core.signals.tacholess.engine_timbre import check_timbre, measure_timbre
 from diag_core.signals.tacholess.harmonics import OrderSpectrum, order_spectrum
+from diag_core.signals.tacholess.speed_path import SpeedPath, find_speed_path
 from diag_core.signals.tacholess.surge import follow_surge, refit_surge
 
 COMMONEST_ENGINE = Engine(cylinders=4)

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from diag_core.engine import Engine
-from diag_core.signals.speed_estimation import PATH, SpeedPath, cycle_range_hz, find_speed_path
+from diag_core.signals.speed_estimation import cycle_range_hz
 from diag_core.signals.streams import Streams, moving_mean, summed_bands
 from diag_core.signals.tacholess.phase_lock import phase_errors, refine_speed, resample_by_cycle, shifted
+from diag_core.signals.tacholess.speed_path import PATH, SpeedPath, find_speed_path
 
 Steps = tuple[tuple[int, int], ...]
 """For each correction, the highest order that is fitted and the number of cycles in the mean cycle."""
