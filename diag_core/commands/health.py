@@ -20,6 +20,7 @@ from diag_core.errors import CrankscopeError
 def health(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Records. They need no rig.")],
     rig: RigOption = None,
+    rpm: Annotated[float | None, typer.Option(help="With no rig: a rough speed, if several fit.")] = None,
     report: ReportOption = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
@@ -35,7 +36,7 @@ def health(
         for done, file in enumerate(files):
             progress(done / len(files), f"Checking {file.name}")
             try:
-                batch.append(wording.Checked(str(file), check_health(file, rig=loaded)))
+                batch.append(wording.Checked(str(file), check_health(file, rig=loaded, rpm=rpm)))
             except CrankscopeError as error:
                 batch.append(wording.Checked(str(file), refusal=error))
     refusals = [one.refusal for one in batch if one.refusal]

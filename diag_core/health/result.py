@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from diag_core.engine import Rig
-from diag_core.errors import CrankscopeError, about
+from diag_core.errors import AmbiguousSpeedError, CrankscopeError, about
 from diag_core.health.registry import Check, Finding, Outcome, all_checks, seriousness
 from diag_core.indicators import Reading, Subject, measure_record
 from diag_core.indicators.steady_running import SteadyRunning, steady_running
 from diag_core.records import Record, read_record
-from diag_core.signals import Cycles
+from diag_core.signals import AngleReference, Cycles
 from diag_core.signals.steady_stretches import span_s
 
 
@@ -35,6 +35,8 @@ class Health:
         What each check that could be made saw.
     skipped : mapping of Check to CrankscopeError
         Why each other check could not be made.
+    rival_rpm : float or None
+        Another speed that fits the sound about as well as the one that was taken.
     """
 
     record: Record
@@ -43,6 +45,7 @@ class Health:
     readings: tuple[Reading, ...]
     outcomes: Mapping[Check, Outcome]
     skipped: Mapping[Check, CrankscopeError]
+    rival_rpm: float | None = None
 
     def __repr__(self) -> str:
         kinds = ", ".join(dict.fromkeys(finding.kind for finding in self.findings))
@@ -83,7 +86,9 @@ class Health:
         ]
 
 
-def check_health(record: Record | Subject | str | Path, *, rig: Rig | str | Path | None = None) -> Health:
+def check_health(
+    record: Record | Subject | str | Path, *, rig: Rig | str | Path | None = None, rpm: float | None = None
+) -> Health:
     """Check an engine for misfire, an unsteady idle, ticks, knocks and stray tones, with no training and no rig.
 
     Parameters
@@ -92,6 +97,8 @@ def check_health(record: Record | Subject | str | Path, *, rig: Rig | str | Path
         Sound, vibration, crank or pressure signals. A phone's recording of 10 s of idle will do.
     rig : Rig or path, optional
         For a path. With a rig the cylinders need not be counted, and with TDC they are named.
+    rpm : float, optional
+        With no rig: a rough speed, where the signals fit several.
 
     Returns
     -------
@@ -112,7 +119,8 @@ def check_health(record: Record | Subject | str | Path, *, rig: Rig | str | Path
     """
     if isinstance(record, str | Path):
         record = read_record(record, rig)
-    subject = record if isinstance(record, Subject) else Subject(record)
+    subject = record if isinstance(record, Subject) else Subject(record, rpm=rpm)
+    subject, rival_rpm = _at_the_likelier_speed(subject)
     outcomes, skipped = {}, {}
     cycles = running = None
     with about(subject.record.name):
@@ -127,4 +135,24 @@ def check_health(record: Record | Subject | str | Path, *, rig: Rig | str | Path
             cycles = subject.cycles
             running = subject.analysis(steady_running)
         readings = measure_record(subject, ["health"]).readings
-    return Health(subject.record, cycles, running, readings, outcomes, skipped)
+    return Health(subject.record, cycles, running, readings, outcomes, skipped, rival_rpm)
+
+
+def _at_the_likelier_speed(subject: Subject) -> tuple[Subject, float | None]:
+    """Where sound or vibration fits two speeds: the subject at the likelier one, and the other.
+
+    The likelier one is right far more often than not. A wheel's readings have no such order, so they stay a question.
+    """
+    try:
+        _ = subject.cycles
+    except AmbiguousSpeedError as error:
+        guided = replace(subject, rpm=error.rpm[0])
+        with suppress(CrankscopeError):
+            if not subject.record.rig and guided.cycles.reference in (
+                AngleReference.SOUND,
+                AngleReference.VIBRATION,
+            ):
+                return guided, error.rpm[1]
+    except CrankscopeError:
+        pass
+    return subject, None

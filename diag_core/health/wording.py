@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.health.registry import Kind
 from diag_core.health.result import Health
 from diag_core.indicators import all_indicators
@@ -71,14 +71,24 @@ def engine_sentence(health: Health) -> str:
         sentences.append(f"It runs steadily for {where}, {lowest} {health.idle_rpm:.0f} rpm.")
     elif health.cycles and health.cycles.track.clocked:
         sentences.append(f"It runs at {health.cycles.rpm.min():.0f} to {health.cycles.rpm.max():.0f} rpm.")
+    if health.rival_rpm:
+        sentences.append(
+            f"The speed is in doubt, and the checks with it: {health.rival_rpm:.0f} rpm fits about as well. "
+            "A longer record, or a rig with rpm_range, settles it."
+        )
     return " ".join(sentences)
 
 
 def skipped_sentences(health: Health) -> list[str]:
-    """What could not be checked, with the checks that share a cause in one sentence."""
+    """What could not be checked, with the checks that share a cause in one sentence.
+
+    A sensor that the record lacks is not mentioned where another has looked for the same faults.
+    """
+    covered = {kind for check in health.outcomes for kind in check.kinds}
     titles: dict[str, list[str]] = {}
     for check, error in health.skipped.items():
-        titles.setdefault(_reason(error), []).append(check.title[0].lower() + check.title[1:])
+        if not (isinstance(error, MissingSettingError) and covered.issuperset(check.kinds)):
+            titles.setdefault(_reason(error), []).append(check.title[0].lower() + check.title[1:])
     return [f"Not checked ({'; '.join(names)}): {reason}" for reason, names in titles.items()]
 
 
@@ -142,6 +152,7 @@ def summary(checked: Checked) -> dict[str, Any]:
         "refusal": None,
         "cylinders": health.cylinders,
         "idle_rpm": health.idle_rpm,
+        "rival_rpm": health.rival_rpm,
         "indicators": values,
         "findings": [asdict(finding) for finding in health.findings],
         "ordinary": {key: indicators[key].ordinary for key in values if indicators[key].ordinary},

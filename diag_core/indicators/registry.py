@@ -70,6 +70,8 @@ class Subject:
     record: Record
     conditions: Mapping[str, str] = field(default_factory=dict)
     """From its manifest or its workspace, such as ``torque_nm``."""
+    rpm: float | None = None
+    """With no rig: a rough speed, where the signals fit several."""
     _analyses: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -98,7 +100,7 @@ class Subject:
 
 
 def _aligned(subject: Subject) -> Cycles:
-    return align(subject.record)
+    return align(subject.record, rpm=subject.rpm)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def dead_wobble_deg(cycles: Cycles) -> float:
 def weak_cylinder(wobble: Wobble, cycles: Cycles) -> int | None:
     """The cylinder in whose power stroke the crank slows, if TDC is known and the wobble points clearly at one."""
     engine = cycles.engine
-    if not (cycles.absolute and engine.firing_known) or abs(wobble.turns) < 2 * wobble.error_turns:
+    if not (cycles.absolute and engine.firing_known) or abs(wobble.turns) < 1.5 * wobble.error_turns:
         return None
     slows_deg = -np.angle(wobble.turns) / (2 * np.pi) * engine.cycle_deg - WORK_AFTER_TDC_DEG
     away_deg = {

@@ -21,6 +21,7 @@ from diag_core.signals.crank.pulses import is_tooth_log
 AUDIO = re.compile(
     r"\.(wave?|w64|rf64|bwf|flac|aiff?|ogg|opus|mp3|m4a|aac|mp4|mov|3gp|webm|mkv)", re.IGNORECASE
 )
+COMPRESSED = re.compile(r"\.(ogg|opus|mp3|m4a|aac|mp4|mov|3gp|webm|mkv)", re.IGNORECASE)
 MAX_ROWS = 2**17
 MIN_CYCLE_COLUMNS = 3
 USUAL_CYLINDERS = 4
@@ -150,8 +151,9 @@ def suggest_channels(record: Record, rpm: float | None = None) -> list[Suggestio
     table = _angle_table(guesses)
     found = _from_table(table) if table else _from_pulses(guesses, rpm)
     in_audio = bool(AUDIO.fullmatch(PurePath(record.name).suffix))
+    microphones = in_audio and _is_mono_or_stereo(record, guesses)
     return [
-        found.get(channel) or _from_guess(channel, guess, in_audio, len(guesses) == 1)
+        found.get(channel) or _from_guess(channel, guess, in_audio, microphones)
         for channel, guess in guesses.items()
     ]
 
@@ -165,7 +167,7 @@ def _suggest(channel: Channel, role: Role | None, reason: str, **keys: Any) -> S
     return Suggestion(channel.key, role, spec, f"{reason[0].upper()}{reason[1:]}.")
 
 
-def _from_guess(channel: Channel, guess: Guess, in_audio: bool, alone: bool) -> Suggestion:
+def _from_guess(channel: Channel, guess: Guess, in_audio: bool, microphones: bool) -> Suggestion:
     role, reason = guess.role, guess.reason
     if channel.role == "time":
         return _suggest(channel, "time", reason if role == "time" else "it rises as a clock does")
@@ -174,7 +176,7 @@ def _from_guess(channel: Channel, guess: Guess, in_audio: bool, alone: bool) -> 
     if role == "time":
         return _suggest(channel, None, "it is a time, but not the one that gives the rate")
     if role == "vibration" and not guess.from_name:
-        if not (in_audio and alone) and _has_impacts(channel):
+        if not microphones and _has_impacts(channel):
             reason = "it has sharp, high-pitched impacts, as an accelerometer on the engine does"
         elif in_audio:
             role, reason = "sound", "it is an oscillating channel of an audio file"
@@ -198,6 +200,21 @@ def _is_logged_value(channel: Channel) -> bool:
 
 def _lists_edges(channel: Channel) -> bool:
     return (channel.rate_hz is None and channel.time_s is not None) or is_tooth_log(channel)
+
+
+def _is_mono_or_stereo(record: Record, guesses: dict[Channel, Guess]) -> bool:
+    """Whether an audio file is a phone's or a camera's, in which a diesel's clatter is still sound.
+
+    Such a file is compressed, or has one live channel, or two that share their low notes.
+    """
+    live = [channel for channel, guess in guesses.items() if guess.role]
+    if COMPRESSED.fullmatch(PurePath(record.name).suffix) or (len(guesses) <= 2 and len(live) < 2):
+        return True
+    if len(guesses) != 2 or len(live[0]) != len(live[1]):
+        return False
+    left, right = (next(iter(excerpts(channel, EXCERPT, 1)))[1] for channel in live)
+    low = [np.convolve(values - values.mean(), np.hanning(64), "same") for values in (left, right)]
+    return bool(low[0] @ low[1] > 0.6 * np.linalg.norm(low[0]) * np.linalg.norm(low[1]))
 
 
 def _has_impacts(channel: Channel) -> bool:

@@ -28,6 +28,8 @@ MASKED = 0.2
 
 WOBBLES = np.linspace(-1, 1, 41) / 72
 """The sine and cosine parts of the crank's wobble that are tried, as parts of a cycle: up to 10° of 720."""
+AS_GOOD = 0.025
+"""A difference in likeness that unequal cylinders make by chance."""
 SHARP_ORDERS = (40, 240)
 """The orders of the envelope that time a click. Lower ones follow loudness, and higher ones are noise."""
 
@@ -99,7 +101,7 @@ class Wobble:
     turns: complex
     """At the part ``p`` of the cycle it is ahead by ``Re(turns * exp(2j * pi * p))`` of a cycle."""
     error_turns: float
-    """The standard error of `turns`, from how well the bands agree."""
+    """The RMS distance to the other wobbles that fit about as well."""
     likeness: float
     """The correlation between the cylinders' clicks once the wobble is taken out."""
 
@@ -118,15 +120,16 @@ def crank_wobble(cycles: Cycles, powers: np.ndarray) -> Wobble:
     part = np.arange(count * (POINTS // 2 // count)) / (count * (POINTS // 2 // count))
     heard_at = part - (tried[:, None] * np.exp(2j * np.pi * part)).real
     places = np.rint(heard_at * clicks.shape[1]).astype(np.intp)
-    shared, total = np.empty((2, len(clicks), len(tried)))
-    for band, values in enumerate(clicks):
+    shared, total = np.zeros((2, len(tried)))
+    for values in clicks:
         own = values.take(places, mode="wrap").reshape(len(tried), count, -1)
-        shared[band], total[band] = np.mean(own.mean(axis=1) ** 2, axis=1), np.mean(own**2, axis=(1, 2))
-    alike = shared.sum(axis=0) / (total.sum(axis=0) + 1e-30)
-    without_each = tried[((shared.sum(axis=0) - shared) / (total.sum(axis=0) - total + 1e-30)).argmax(axis=1)]
-    error = np.hypot(np.sqrt((len(clicks) - 1) * without_each.var()), (WOBBLES[1] - WOBBLES[0]) / 2)
-    likeness = (count * alike.max() - 1) / (count - 1)
-    return Wobble(complex(tried[alike.argmax()] + _tracked_wobble(cycles)), float(error), float(likeness))
+        shared += np.mean(own.mean(axis=1) ** 2, axis=1)
+        total += np.mean(own**2, axis=(1, 2))
+    likeness = (count * shared / (total + 1e-30) - 1) / (count - 1)
+    best = tried[likeness.argmax()]
+    rivals = tried[likeness >= likeness.max() - AS_GOOD]
+    error = np.hypot(np.sqrt(np.mean(np.abs(rivals - best) ** 2)), (WOBBLES[1] - WOBBLES[0]) / 2)
+    return Wobble(complex(best + _tracked_wobble(cycles)), float(error), float(likeness.max()))
 
 
 def _tracked_wobble(cycles: Cycles) -> complex:

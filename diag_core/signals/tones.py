@@ -24,7 +24,9 @@ LINE = 1.008
 """The same for a line, and at least 3 Hz."""
 FLANKS = (1.2, 1.5)
 """The factors between which each neighbouring band lies."""
-FRAME_S = 0.023
+FRAME_S = 0.008
+SUSTAINED = 9
+"""Half-overlapping frames whose levels are averaged in dB. A squeal fills them, and an impact's ringing does not."""
 PRESENT = 0.1
 """The part of the time for which a squeal must sound. A belt chirps once in each of its turns."""
 
@@ -89,13 +91,14 @@ def _prominence(samples: np.ndarray, hz: np.ndarray, rate_hz: float) -> np.ndarr
     size = scipy.fft.next_fast_len(int(FRAME_S * rate_hz), real=True)
     frames = np.lib.stride_tricks.sliding_window_view(samples, size)[:: size // 2]
     power = np.abs(scipy.fft.rfft(frames * np.hanning(size).astype(np.float32))) ** 2
-    below = scipy.ndimage.uniform_filter1d(power, 3, axis=0).cumsum(axis=1, dtype=float)
+    below = power.cumsum(axis=1, dtype=float)
 
     def density(low: float, high: float) -> np.ndarray:
         first, last = (np.ceil(hz * factor * size / rate_hz).astype(int) for factor in (low, high))
         last = np.minimum(last, below.shape[1] - 1)
         first = np.minimum(first, last - 1)
-        return (below[:, last] - below[:, first]) / (last - first) + 1e-9 * below[:, -1:] / size + 1e-30
+        mean = (below[:, last] - below[:, first]) / (last - first) + 1e-9 * below[:, -1:] / size + 1e-30
+        return np.exp(scipy.ndimage.uniform_filter1d(np.log(mean), SUSTAINED, axis=0))
 
     flanks = np.maximum(density(1 / FLANKS[1], 1 / FLANKS[0]), density(*FLANKS))
     return np.quantile(density(1 / BAND, BAND) / flanks, 1 - PRESENT, axis=0)

@@ -53,7 +53,7 @@ def test_an_accelerometer_on_one_cylinder_is_no_misfire():
 
 
 def test_two_cylinders_on_one_coil_are_a_misfire():
-    assert kinds(cs.health(simulated(seconds=2, misfiring=(1, 4)))) == ["misfire"]
+    assert kinds(cs.health(simulated(("sound", "index"), seconds=2, misfiring=(1, 4)))) == ["misfire"]
 
 
 def test_a_misfire_in_part_of_a_record_is_placed_in_time():

@@ -33,7 +33,7 @@ class TimbreSettings:
     """With no clatter, the waveform must repeat this clearly. The tracker finds up to 4 in any rough sound."""
     swell_db: float = 2.5
     """How far the loudness may stray from that of the seconds around it, in a quarter of the time."""
-    pause_db: float = 18.0
+    pause_db: float = 12.0
     """A fifth of the frames lying this far below the mean are pauses."""
 
 
