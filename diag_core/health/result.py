@@ -14,6 +14,8 @@ from diag_core.records import Record, read_record
 from diag_core.signals import AngleReference, Cycles
 from diag_core.signals.steady_stretches import span_s
 
+BY_EAR = (AngleReference.SOUND, AngleReference.VIBRATION)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Health:
@@ -141,18 +143,16 @@ def check_health(
 def _at_the_likelier_speed(subject: Subject) -> tuple[Subject, float | None]:
     """Where sound or vibration fits two speeds: the subject at the likelier one, and the other.
 
-    The likelier one is right far more often than not. A wheel's readings have no such order, so they stay a question.
+    A wheel's readings have no such order, so they stay a question.
     """
     try:
         _ = subject.cycles
     except AmbiguousSpeedError as error:
-        guided = replace(subject, rpm=error.rpm[0])
-        with suppress(CrankscopeError):
-            if not subject.record.rig and guided.cycles.reference in (
-                AngleReference.SOUND,
-                AngleReference.VIBRATION,
-            ):
-                return guided, error.rpm[1]
+        for rpm, other_rpm in zip(error.rpm[:2], error.rpm[1::-1], strict=True):
+            guided = replace(subject, rpm=rpm)
+            with suppress(CrankscopeError):
+                if not subject.record.rig and guided.cycles.reference in BY_EAR:
+                    return guided, other_rpm
     except CrankscopeError:
         pass
     return subject, None

@@ -25,7 +25,7 @@ PIECE_S = 30.0
 """The most that is held in memory at once."""
 
 HALF_ORDER = Indicator(
-    "half_order_db", "Uneven firing (half-order level)", "dB", "health", "higher", 3.5, ordinary=(-40, -14)
+    "half_order_db", "Uneven firing (half-order level)", "dB", "health", "higher", 3.5, ordinary=(-40, -13.5)
 )
 
 

@@ -18,12 +18,12 @@ LOWEST_RATE_HZ = 4000.0
 LASTING = 0.25
 """The part of a record's excerpts that a noise must be heard in, so that a dropped spanner does not count."""
 
-TICK = Indicator("tick_db", "Impact once a cycle, over all others", "dB", "health", "higher", 1.5, (-3, 4))
+TICK = Indicator("tick_db", "Impact once a cycle, over all others", "dB", "health", "higher", 1.5, (1, 5))
 KNOCK = Indicator(
-    "knock_db", "Impact once a revolution, over all others", "dB", "health", "higher", 1.5, (-6, 2)
+    "knock_db", "Impact once a revolution, over all others", "dB", "health", "higher", 1.5, (-0.5, 2.5)
 )
 TONE = Indicator(
-    "tone_db", "Prominence of a tone that is no engine order", "dB", "health", "higher", 1.0, (3, 8)
+    "tone_db", "Prominence of a tone that is no engine order", "dB", "health", "higher", 1.0, (2, 7.5)
 )
 
 

@@ -31,7 +31,7 @@ SHORTEST_S = 3.0
 
 IDLE_RPM = Indicator("idle_rpm", "Lowest steady speed", "rpm", "health", repeatability_pct=2.0)
 IDLE_VARIATION = Indicator(
-    "idle_variation_pct", "Variation of the idle speed", "%", "health", "higher", 0.25, ordinary=(0.1, 0.8)
+    "idle_variation_pct", "Variation of the idle speed", "%", "health", "higher", 0.25, ordinary=(0.1, 1.6)
 )
 
 

@@ -1,5 +1,6 @@
 """A mechanic with phone recordings of healthy and misfiring cars wants a verdict on a new one."""
 
+import html
 import re
 import shutil
 
@@ -35,6 +36,17 @@ def test_from_phone_recordings_to_a_verdict_on_another_car(tab, own_workspace, t
 
 
 def test_the_demo_is_diagnosed_with_no_training(demo_tab):
-    demo_tab.open("Diagnose").click("Stored records", role="radio").see(re.compile(r"Fault: I19 \("))
+    demo_tab.open("Diagnose?model=demo-default").click("Stored records", role="radio").see(re.compile(r"Fault: I19 \("))
     demo_tab.see(re.compile(r"Intake-valve seating of cylinder 6 is [45]\.\d° earlier"))
     assert "vibration, healthy" in demo_tab.trace_names() and not demo_tab.errors()
+
+
+def test_a_phone_recording_is_checked_with_no_model(tab, tmp_path):
+    files = [save(tmp_path / "even.wav", idling(4)), save(tmp_path / "*van*.wav", idling(4, misfire=True))]
+    tab.open("Diagnose").page.locator("input[type=file]").set_input_files(files)
+    tab.settle().click("Diagnose").see("Of 2 records: 1 with findings and 1 with nothing found.")
+    message = tab.see(re.compile("A cylinder misfires"))
+    assert tab.trace_names(0) == ["Firing orders", "Orders between them"]
+    assert message in html.unescape(tab.download("Download the report").read_text("utf-8"))
+    tab.select("In detail", "even.wav").see("Finding nothing does not show that an engine is healthy")
+    assert not tab.errors()
