@@ -157,7 +157,7 @@ def batch_view(found: Mapping[str, Diagnosis]) -> str:
     if right:
         with right:
             chart(trend_figure(diagnoses), "trend")
-    suspect = next((key for key, one in found.items() if one.verdict != one.healthy), None)
+    suspect = next((key for key, one in found.items() if not one.passed), None)
     return choose(
         "In detail",
         list(found),
