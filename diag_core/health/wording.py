@@ -127,9 +127,10 @@ def batch_rows(batch: Sequence[Checked]) -> list[dict[str, Any]]:
     return [
         {
             "Record": one.file,
-            "Result": headline(one),
+            "Result": headline(one) if one.health else "Refused.",
             "Idle (rpm)": one.health and one.health.idle_rpm and round(one.health.idle_rpm),
             "Cylinders": one.health and one.health.cylinders,
+            "Why refused": _reason(one.refusal),
         }
         for one in batch
     ]

@@ -18,7 +18,7 @@ def health_figure(picture: Picture, health: Health) -> go.Figure:
         xaxis=x_axis,
         yaxis={"title": {"text": picture.y_title}},
         showlegend=True,
-        barmode="overlay",
+        barmode="relative",
     )
     if picture.ordinary:
         band = {"fillcolor": translucent(GREY, 0.18), "line_width": 0, "layer": "below"}

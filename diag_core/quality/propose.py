@@ -149,7 +149,10 @@ def suggest_channels(record: Record, rpm: float | None = None) -> list[Suggestio
     record = record.without_rig or record
     guesses = {channel: guess_role(channel) for channel in record.channels}
     table = _angle_table(guesses)
-    found = _from_table(table) if table else _from_pulses(guesses, rpm)
+    from_phone = COMPRESSED.fullmatch(
+        PurePath(record.name).suffix
+    )  # nobody records a wheel with a lossy codec
+    found = _from_table(table) if table else {} if from_phone else _from_pulses(guesses, rpm)
     in_audio = bool(AUDIO.fullmatch(PurePath(record.name).suffix))
     microphones = in_audio and _is_mono_or_stereo(record, guesses)
     return [

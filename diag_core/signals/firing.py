@@ -24,6 +24,8 @@ ONE_LINE = 0.7
 CLICK_S = 0.003
 """Ignition pickup is shorter than this. An exhaust pulse is longer."""
 CLICK_SIGMAS = 4.5
+CLICK_SKEW = 0.15
+"""One-sided spikes that matter skew a signal by more than this, which is quick to measure."""
 INFRASOUND_HZ = (3.0, 18.0)
 """An engine radiates little here, and a microphone hears less."""
 
@@ -151,6 +153,10 @@ def remove_clicks(samples: np.ndarray, rate_hz: float) -> np.ndarray:
     a diesel's clatter it reaches down into infrasound. So the spikes are cut out only as far as that lessens the
     infrasound, by least squares.
     """
+    centred = samples - samples.mean()
+    squares = centred * centred
+    if abs(np.mean(squares * centred)) <= CLICK_SKEW * squares.mean() ** 1.5:
+        return samples
     width = int(2 * CLICK_S * rate_hz) | 1
     rest = samples - scipy.ndimage.median_filter(samples, width)
     size = np.abs(rest)
