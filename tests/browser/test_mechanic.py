@@ -36,7 +36,9 @@ def test_from_phone_recordings_to_a_verdict_on_another_car(tab, own_workspace, t
 
 
 def test_the_demo_is_diagnosed_with_no_training(demo_tab):
-    demo_tab.open("Diagnose?model=demo-default").click("Stored records", role="radio").see(re.compile(r"Fault: I19 \("))
+    demo_tab.open("Diagnose?model=demo-default").click("Stored records", role="radio").see(
+        re.compile(r"Fault: I19 \(")
+    )
     demo_tab.see(re.compile(r"Intake-valve seating of cylinder 6 is [45]\.\d° earlier"))
     assert "vibration, healthy" in demo_tab.trace_names() and not demo_tab.errors()
 
