@@ -61,6 +61,9 @@ def main(arguments: list[str] | None = None) -> None:
     )  # collecting the libraries' objects would delay the exit by a tenth of a second
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot carry every label and unit
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(
+        100_000
+    )  # at the default, collecting during the imports takes a tenth of a short command
     try:
         with about():
             app(arguments, prog_name="crankscope")

@@ -35,13 +35,20 @@ def chained(alike: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def operating_distances(
-    origins: Sequence[Origin], running: OperatingPoint, settings: VerdictSettings
+def speed_distances(origins: Sequence[Origin], running: OperatingPoint) -> np.ndarray:
+    """(origin,): the logarithm of each record's speed over that of ``running``, unsigned. 0 where one is unknown."""
+    rpm = np.array([running.rpm, *(one.running.rpm for one in origins)], float)
+    return np.nan_to_num(np.abs(np.log(rpm[1:] / rpm[0])))
+
+
+def nearest_running(
+    origins: Sequence[Origin], running: OperatingPoint, among: np.ndarray, settings: VerdictSettings
 ) -> np.ndarray:
-    """(origin,): how far each record's speed or load is from ``running``. Up to 1 is alike, as is an unknown one."""
-    rpm, imep_bar = np.array(
-        [[one.rpm, one.imep_bar] for one in (running, *(o.running for o in origins))], float
-    ).T
-    speed = np.abs(np.log(rpm[1:] / rpm[0])) / settings.like_speed
-    load = np.abs(imep_bar[1:] - imep_bar[0]) / settings.like_load_bar
-    return np.nan_to_num(np.fmax(speed, load))
+    """The mask ``among``, narrowed to the records at the nearest speed, and of those to the nearest loads."""
+    speed = np.where(among, speed_distances(origins, running), np.inf)
+    imep_bar = np.array([running.imep_bar, *(one.running.imep_bar for one in origins)], float)
+    load = np.where(
+        speed <= speed.min() + settings.like_speed, np.nan_to_num(np.abs(imep_bar[1:] - imep_bar[0])), np.inf
+    )
+    enough = np.sort(load[np.isfinite(load)])[: settings.fewest_like][-1]
+    return load <= max(load.min() + settings.like_load_bar, enough)

@@ -25,6 +25,7 @@ from diag_core.models.settings import VerdictSettings
 from diag_core.progress import Progress, silent
 from diag_core.records import Record, read_record
 from diag_core.scoring import Scorecard
+from diag_core.scoring.scorecard import UNKNOWN
 from diag_core.signals.cycles import Cycles
 
 if TYPE_CHECKING:
@@ -323,7 +324,9 @@ def _with_engine_confirmed(found: Prediction) -> Prediction:
     odd = found.other_engine or (found.outside_training and found.record.rig)
     if found.spec.in_angle or not odd:
         return found
-    if isinstance(health := found.health, NoEngineError):
+    short = found.windows.duration_s.sum() < found.model.card.verdict_settings.shortest_confirmed_s
+    known = not found.model.estimator.any_engine and found.verdict != UNKNOWN
+    if isinstance(health := found.health, NoEngineError) and not (short and known):
         raise health
     if isinstance(health, CrankscopeError) or not (found.record.rig and health.cycles):
         return found

@@ -15,7 +15,13 @@ from diag_core.features.orders import BASIC, GROUPS
 from diag_core.features.windows import spread
 from diag_core.models.anomaly_statistics import CHANGED_BY_LOAD, STATISTICS, ClassDistribution, Distances
 from diag_core.models.default.priors import impute_lost_sensors
-from diag_core.models.engines import chained, named_engines, operating_distances, timbre_distances_db
+from diag_core.models.engines import (
+    chained,
+    named_engines,
+    nearest_running,
+    speed_distances,
+    timbre_distances_db,
+)
 from diag_core.models.estimator import require
 from diag_core.models.settings import VerdictSettings
 
@@ -164,8 +170,8 @@ class NoveltyDetector:
         return self._only(self._like(mean, heard, running, np.ones(len(self.means), bool)))
 
     def covers(self, running: OperatingPoint) -> bool:
-        """Whether some acquisition was taken at a like speed and load."""
-        return bool(operating_distances(self.records, running, self.settings).min() <= 1)
+        """Whether some acquisition was taken at a like speed."""
+        return bool(speed_distances(self.records, running).min() <= self.settings.like_speed)
 
     def score(
         self, parts: np.ndarray, label: int, heard: np.ndarray, other_load: bool = False
@@ -211,8 +217,7 @@ class NoveltyDetector:
         """A mask of the acquisitions, within the mask ``among``."""
         nearest = np.where(among, self.timbre_distances_db(mean, heard), np.inf).argmin()
         own = among & (self.engines == self.engines[nearest])
-        distances = operating_distances(self.records, running, self.settings)
-        return own & (distances <= distances[own].min() + 1)
+        return nearest_running(self.records, running, own, self.settings)
 
     def _only(self, rows: np.ndarray) -> "NoveltyDetector":
         if rows.all():

@@ -328,7 +328,7 @@ class Prediction(Decision):
         elif self.other_engine:
             found.append(Caution("other-engine", {"engines": self.engines}))
         found += self._contradictions
-        if self.verdict == card.healthy and isinstance(self.health, CrankscopeError):
+        if (self.verdict == card.healthy or self.other_engine) and isinstance(self.health, CrankscopeError):
             found.append(Caution("no-health-check", {"cause": self.health.cause}))
         if not (card.is_baseline or card.calibration):
             found.append(Caution("uncalibrated"))

@@ -3,7 +3,7 @@
 A model keeps the values that it was trained with, so an edit here changes new models only.
 """
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from diag_core.models.default.priors import OWN_ENGINE_DB, SHIFT_CELLS, SPREAD_DB
 
@@ -78,6 +78,10 @@ class VerdictSettings(_Settings):
     like_speed: PositiveFloat = 0.1
     like_load_bar: PositiveFloat = 2.0
     """A baseline compares a record with those nearest in speed and load, and any this much further away."""
+    fewest_like: PositiveInt = 4
+    """It takes further loads until it has this many, since fewer cannot tell a fault from a remounted sensor."""
+    shortest_confirmed_s: float = 3.0
+    """The health check often misses the engine in a shorter record. A model that knows the sound then goes on."""
     tone_weight: float = 0.6
     """The largest of many tones stands out by chance, so it counts for less than the timbre's mean."""
     notable: float = 0.8

@@ -9,7 +9,7 @@ from diag_core.diagnosis import UNKNOWN, evidence_sentences, verdict_sentence
 from diag_core.diagnosis.wording import summary
 from diag_core.evaluation import train
 from diag_core.features import OperatingPoint
-from diag_core.models.engines import chained, named_engines, operating_distances
+from diag_core.models.engines import chained, named_engines, nearest_running
 from diag_core.models.settings import VerdictSettings
 from diag_core.reports.diagnosis import diagnosis_table
 from tests.diagnosis.cars import hunting, idling, phone, save
@@ -67,8 +67,22 @@ def test_engines_are_named_by_a_condition_or_else_chained_by_likeness():
     assert chained(np.abs(places[:, None] - places) <= 1).tolist() == [0, 1, 0, 0, 0, 1]
 
 
-def test_the_further_of_speed_and_load_counts_and_an_unknown_one_does_not():
-    points = OperatingPoint(rpm=1000, imep_bar=9), OperatingPoint(rpm=1000 * np.e**0.3), OperatingPoint()
+@pytest.mark.parametrize(
+    ("running", "chosen"),
+    [
+        (OperatingPoint(rpm=1020, imep_bar=2), [0, 1, 2, 3]),
+        (OperatingPoint(rpm=1020, imep_bar=17), [2, 3, 4, 5]),
+        (OperatingPoint(rpm=2400, imep_bar=2), [6]),
+        (OperatingPoint(), [0, 1, 2, 3, 4, 5, 6]),
+    ],
+)
+def test_a_baseline_takes_the_nearest_speed_and_then_the_four_nearest_loads(running, chosen):
+    points = [
+        *(OperatingPoint(rpm=1000, imep_bar=3 * at) for at in range(6)),
+        OperatingPoint(rpm=2000, imep_bar=2),
+    ]
     origins = [origin(at, "healthy", running=point) for at, point in enumerate(points)]
-    found = operating_distances(origins, OperatingPoint(rpm=1000, imep_bar=5), VerdictSettings())
-    np.testing.assert_allclose(found, [2, 3, 0])
+    assert (
+        np.flatnonzero(nearest_running(origins, running, np.ones(7, bool), VerdictSettings())).tolist()
+        == chosen
+    )
