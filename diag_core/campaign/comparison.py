@@ -44,6 +44,7 @@ class Finding:
         "unmatched",
         "other_speed",
         "other_setting",
+        "no_rig",
         "relative_cylinders",
     ]
     record: str = ""
@@ -176,6 +177,7 @@ def compare_measured(before: Sequence[MeasuredRecord], after: Sequence[MeasuredR
             Finding(
                 "other_speed",
                 "other_setting",
+                "no_rig",
                 values={"before": speed_rpm(before[0]), "after": speed_rpm(after[0])},
             )
         )
@@ -185,6 +187,8 @@ def compare_measured(before: Sequence[MeasuredRecord], after: Sequence[MeasuredR
         Finding("other_setting", values={"name": name}) for name in differing_settings(before, after)
     ]
     findings += [Finding("unmatched", one.entry.name) for one, point in points.items() if point not in common]
+    if any(one.entry.rig for one in points):
+        findings += [Finding("no_rig", one.entry.name) for one in points if not one.entry.rig]
     if any(isinstance(reading.cylinder, str) for one in points for reading in one.readings):
         findings.append(Finding("relative_cylinders"))
 

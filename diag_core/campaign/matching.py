@@ -49,7 +49,7 @@ def matched_conditions(before: Sequence[MeasuredRecord], after: Sequence[Measure
     Any condition pairs them if both have the same values of it. A setting, such as load, also does if one side has
     only some of the other's values. Any other would drop records for the very difference that is being sought.
     """
-    names = []
+    names: list[str] = []
     for name in sorted({name for one in before for name in one.entry.conditions}):
         old, new = ({_value(one, name) for one in side} for side in (before, after))
         repeated = old == new or (is_setting(name) and (old < new or new < old))

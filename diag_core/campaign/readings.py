@@ -68,8 +68,8 @@ def _measure(entry: Entry, subject: Subject) -> MeasuredRecord:
     indicators, trivial = all_indicators(), {"operating"} if cycles else {"operating", "orders"}
     groups = {indicators[reading.key].group for reading in readings}
     if not readings or (faults and record.with_role(*MEASURED_ROLES) and groups <= trivial):
-        error = next(iter([*faults, *found.unmeasured.values()]))
-        return replace(refused(entry, error), simulated=record.simulated)
+        first, *_ = *faults, *found.unmeasured.values()
+        return replace(refused(entry, first), simulated=record.simulated)
     notes, tdc = [*record.notes, *map(_sentence, faults)], None
     with suppress(CrankscopeError):
         combustion = subject.analysis(combustion_of)

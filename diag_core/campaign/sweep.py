@@ -252,7 +252,7 @@ class _Fit:
     def extreme(self, sign: int) -> tuple[float, float] | None:
         """Where it has a clear maximum (``sign`` 1) or minimum (-1) within its range, and its standard error."""
         powers = np.arange(len(self.coefficients))
-        for root in np.polynomial.Polynomial(self.coefficients).deriv().roots():
+        for root in np.roots(np.polyder(self.coefficients[::-1])):
             if root.imag or abs(place := root.real) >= 1:
                 continue
             slope = powers * place ** np.maximum(powers - 1, 0)

@@ -202,6 +202,8 @@ def comparison_notes(comparison: Comparison) -> Iterator[str]:
     yield from _disagreements(findings, "after")
     if unmatched := [finding.record for finding in findings if finding.kind == "unmatched"]:
         yield f"Left out, since the other side has no record at that operating point: {some_names(unmatched)}."
+    if bare := [finding.record for finding in findings if finding.kind == "no_rig"]:
+        yield f"Unlike the others, {some_names(bare)} came with no rig, so one was guessed. Give it the right one."
     if other := [_name(finding.values["name"]) for finding in findings if finding.kind == "other_setting"]:
         yield f"The sides were set differently in {', '.join(other)}, which may cause the differences."
     for finding in findings:

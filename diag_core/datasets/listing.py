@@ -13,7 +13,7 @@ from unicodedata import normalize
 
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.files import check_name, check_shared, files_under
-from diag_core.engine import Rig, load_rig
+from diag_core.engine import Engine, Rig, load_rig
 from diag_core.errors import CrankscopeError, about, suggest
 from diag_core.records import is_measurement, read_text_table
 
@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 
 RESERVED_COLUMNS = ("file", "label", "rig", "acquisition", "split")
 """Every other column is a condition."""
+ANALYSED_CONDITIONS = {
+    *Engine.model_fields,
+    "intake_bar",
+    "spark_deg",
+    "injection_deg",
+    "torque_nm",
+    "fuel_g_s",
+}
 _NOT_RECORDS = re.compile(
     r"(read_?me|licen[sc]e|copying)\b|.*\.(toml|md|truth\.npz|tdms_index)$", re.IGNORECASE
 )
@@ -141,9 +149,15 @@ def _entry(row: dict[str, str], path: Path, label: str, rig: Rig | None) -> Entr
         label=label,
         acquisition=row.get("acquisition") or name,
         rig=rig,
-        conditions={key: cell for key, cell in row.items() if key not in RESERVED_COLUMNS and cell},
+        conditions={_key(key): cell for key, cell in row.items() if key not in RESERVED_COLUMNS and cell},
         split=parse_split(row.get("split", "")),
     )
+
+
+def _key(heading: str) -> str:
+    """A condition's name. One that enters the analysis may be written with spaces, as "compression ratio" is."""
+    joined = re.sub(r"[\s-]+", "_", heading)
+    return joined if joined in ANALYSED_CONDITIONS else heading
 
 
 def _posix(written: str) -> str:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Literal
 
-from diag_core.datasets.listing import RESERVED_COLUMNS
+from diag_core.datasets.listing import ANALYSED_CONDITIONS, RESERVED_COLUMNS
 from diag_core.datasets.plan_sheet import Plan, is_number
-from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, about, suggest
 
 Columns = Mapping[str, str] | Literal["proposed"]
@@ -76,6 +75,7 @@ MEANINGS = {
     "lambda": Meaning("Lambda", "lambda|λ"),
     "load": Meaning("Load", "load"),
 }
+_MEANINGFUL = {*RESERVED_COLUMNS, *ANALYSED_CONDITIONS}
 _BEFORE_TDC = re.compile(r"btdc|before|advance|v\.? ?ot", re.IGNORECASE)
 _UNIT = re.compile(r"\s*[\[(]([^\])]*)[\])]")
 _NO_UNIT = re.compile(r"-*|1/0|0/1|y/n|v/v|[ymd/.-]{6,}")
@@ -199,9 +199,6 @@ def _names(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:
                 name += "_plan"
         names |= {heading: name} if name else {}
     return names
-
-
-_MEANINGFUL = {*RESERVED_COLUMNS, *Engine.model_fields, *MEANINGS} - {"lambda", "load"}
 
 
 def _condition_name(heading: str) -> str:

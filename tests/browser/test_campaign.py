@@ -16,7 +16,7 @@ def test_from_files_and_a_plan_in_excel_to_the_best_timing_and_its_record(tab, o
     tab.page.locator("input[type=file]").set_input_files([plan, folder / "rig.toml", *folder.glob("data/*")])
     tab.see("plan.xlsx is a test plan of 5 rows")
     tab.page.get_by_text("Other columns (1)").click()
-    tab.select("Timing (BTDC)", "Spark angle, ° before TDC").see("Conditions: spark_deg")
+    tab.select("Timing", "Spark angle, ° before TDC").see("Conditions: spark_deg")
     tab.click("Import").see("Imported 5 records")
     tab.click("See all results", role="link").see(re.compile(r"5 records with \d+ indicators"))
 

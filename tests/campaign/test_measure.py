@@ -106,10 +106,12 @@ def test_each_format_holds_the_table(ending, bench, crankscope, read_names):
 
 def test_text_stays_text_and_a_condition_never_passes_for_a_result(bench, crankscope):
     (bench / "runs.csv").write_text(
-        "file,imep_net_bar,serial,remark\ndata/Test001.txt,99,007,=1+1\ndata/Test002.txt,98,008,{=1+1}\n"
+        "file,imep_net_bar,serial,remark,Spark deg\n"
+        "data/Test001.txt,99,007,=1+1,-45\ndata/Test002.txt,98,008,{=1+1},-35\n"
     )
     (row, _) = crankscope("measure", bench / "runs.csv", "--json", "--out", bench / "t.xlsx").json["rows"]
     assert row["imep_net_bar"] < 15 and row["imep_net_bar_given"] == 99 and row["serial"] == "007"
+    assert row["spark_angle_deg"] == 315
     cells = [cell for row in openpyxl.load_workbook(bench / "t.xlsx").active for cell in row]
     assert [cell.data_type for cell in cells if "=1+1" in str(cell.value)] == ["s", "s"]
 
