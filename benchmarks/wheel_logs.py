@@ -83,6 +83,21 @@ def edge_log(columns: dict[str, tuple[np.ndarray, np.ndarray]]) -> Record:
     return Record("log.csv", tuple(channels))
 
 
+def sampled(log: Record, seed: int) -> Record:
+    """The same signals as a recorder takes them: in volts, with soft edges and noise, at an even rate."""
+    chance, time_s = np.random.default_rng(seed), log.channels[0].times_s()
+    changes_s = time_s[np.flatnonzero(np.diff(log.channels[0].read())) + 1]
+    rate_hz = float(np.clip(np.round(4 / np.quantile(np.diff(changes_s), 0.03), -3), 10_000, 200_000))
+    rows = np.searchsorted(time_s, np.arange(int(time_s[-1] * rate_hz)) / rate_hz, "right") - 1
+    channels = []
+    for channel in log.channels:
+        volts = np.convolve(5 * channel.read()[rows], [0.25, 0.5, 0.25], "same") + chance.normal(
+            0, 0.05, len(rows)
+        )
+        channels.append(Channel(channel.key, volts.astype(np.float32), rate_hz, column=channel.column))
+    return Record("run.csv", tuple(channels))
+
+
 def passing_s(
     teeth_deg: np.ndarray, turn_deg: float, time_s: np.ndarray, angle_deg: np.ndarray
 ) -> np.ndarray:

@@ -38,7 +38,11 @@ def find_repeat(stretches: list[Stretch], pitch: float) -> int | None:
     longest = max(stop - start for _, start, stop in stretches)
     repeats = np.sort(values[np.argsort(-counts, kind="stable")[: 2 * MOST_TEETH]])
     tried = {repeat: _partners(stretches, repeat, pitch) for repeat in repeats[repeats < longest / 1.2]}
-    fitting = {repeat: partners for repeat, partners in tried.items() if _share(partners) >= LEAST_SHARE}
+    fitting = {
+        repeat: partners
+        for repeat, partners in tried.items()
+        if min(_share(partners), np.mean((partners != UNKNOWN).any(axis=0))) >= LEAST_SHARE
+    }
 
     def is_beaten(short: np.ndarray, repeat: float) -> bool:
         long, periods = fitting[repeat], sum(max(b - a - repeat, 0) for _, a, b in stretches) / repeat
@@ -55,16 +59,21 @@ def find_repeat(stretches: list[Stretch], pitch: float) -> int | None:
             _share(partners) < 0.9 and any(_share(fitting[other]) == 1 for other in longer)
         ):
             return None
+        # A longer repeat is allowed more drift, which must not be its only merit.
+        for shorter in (other for other in tried if other < repeat and repeat % other == 0):
+            if _share(loose := _partners(stretches, shorter, pitch, repeat)) >= _share(partners):
+                partners, paired = loose, np.flatnonzero(loose[0] >= 0)
+                break
         places = np.concatenate([at for at, *_ in stretches])
         return round(float(np.median(places[partners[0, paired]] - places[paired])))
     return None
 
 
-def _partners(stretches: list[Stretch], repeat: float, pitch: float) -> np.ndarray:
+def _partners(stretches: list[Stretch], repeat: float, pitch: float, cycle: float = 0) -> np.ndarray:
     """(2, edge): the edge one repeat after each, and the one before it; or `NONE`, or `UNKNOWN`."""
     found, first = [], 0
     for at, start, stop in stretches:
-        tolerance = min(max(PHASER_DRIFT * repeat, 0.3 * pitch), 0.3 * np.diff(at).mean())
+        tolerance = min(max(PHASER_DRIFT * max(repeat, cycle), 0.3 * pitch), 0.3 * np.diff(at).mean())
         due = np.array([at + repeat, at - repeat])
         nearest = np.searchsorted((at[1:] + at[:-1]) / 2, due)
         miss = np.abs(at[nearest] - due)

@@ -13,7 +13,7 @@ import numpy as np
 
 from diag_core.records.record import Channel
 from diag_core.signals.crank.cam import Stretch
-from diag_core.signals.crank.catalog import NamedWheel, wheels_like
+from diag_core.signals.crank.catalog import NamedWheel, production_wheels, wheels_like
 from diag_core.signals.crank.grid import on_grid
 from diag_core.signals.crank.matching import MatchedTeeth, match_teeth
 from diag_core.signals.crank.pulses import CHUNK, edges_between, resolution_s, turned_over
@@ -43,6 +43,10 @@ class LearningSettings:
     """Of the edges that a pattern must explain, and of the turns in which each of its teeth must come."""
     sure_turns: int = 6
     """A pattern that is seen fewer times must come closely alike each time."""
+    even_share: float = 0.985
+    """Pulses that are lost more often than this allows may be a wheel's gaps."""
+    scatter: float = 0.33
+    """Of the largest steps from turn to turn, as a part of their size."""
     grid_fit: float = 0.6
     """Teeth are put on a grid if they then decode at least this well, against their measured angles."""
     running_rpm: float = 500.0
@@ -88,6 +92,15 @@ class Pattern:
     def has_mark(self) -> bool:
         """Whether the pitches differ by more than speed ripple could make them."""
         return self.width_coded or bool(np.abs(pitch_steps(self.pitches)).max() > LEARNING.clear_step)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it came often and cleanly enough not to be a chance arrangement of lost and stray edges."""
+        teeth = len(self.pitches)
+        if teeth == 1:
+            return self.decoded_teeth + 1 > LEARNING.even_share * sum(np.ptp(at) for _, at in self.stretches)
+        turns, clean = self.decoded_teeth / teeth, self.share > LEARNING.even_share and self.sectors == 1
+        return bool(self.named) or turns >= (0.4 if clean else 0.8) * LEARNING.sure_turns
 
     def is_spacing(self, repeats_a_turn: float) -> bool:
         """Whether its unevenness is the wheel's own, given how often it comes in a revolution."""
@@ -151,6 +164,7 @@ def learn_pattern(channel: Channel) -> Pattern | None:
         found,
         key=lambda p: (
             p.has_mark,
+            p.is_sure,
             p.repeat_hz < 1.4 * slowest_hz,
             bool(p.named),
             bool(p.wheel(360).positions),
@@ -215,8 +229,13 @@ def find_pattern(time_s: np.ndarray, resolution_s: float) -> Pattern | None:
     if len(time_s) < 4:
         return None
     found = [p for pitches in _templates(time_s) if (p := _decoded(time_s, pitches, resolution_s))]
-    found = [p for p in found if p.share > 0.85 * max(other.share for other in found)]
     even = _as_even(time_s, resolution_s)
+    if not any(p and p.is_sure and p.share > 0.9 for p in (*found, even)):
+        # Noise may leave no two turns clean enough to learn from, but a known wheel can still be tried.
+        known = (named.wheel for named in production_wheels() if 10 <= len(named.wheel) <= len(time_s) / 2)
+        found += [p for w in known if (p := _decoded(time_s, w.pitches_deg / w.repeat_deg, resolution_s))]
+    found = [p for p in found if p.share > 0.85 * max(other.share for other in found)]
+    found = [p for p in found if p.is_sure or not any(other.named and other.has_mark for other in found)]
     best = max(found, key=lambda p: (p.has_mark, len(p.pitches)), default=None)
     best = next((p for p in found if best and _is_blemished(p, best)), best)
     if best and even and even.share > (1.5 if best.has_mark else 1.05) * best.share:
@@ -345,16 +364,15 @@ def _measured_pitches(time_s: np.ndarray, matched: list[MatchedTeeth], teeth: in
     fast = turn_s <= 1.25 * np.quantile(turn_s[turn_s > 0], 0.25)  # speed ripple fades as the speed rises
     weights = known * np.where(fast, 1, 1e-6)[:, None]
     measured = np.exp(np.nansum(weights * np.log(pitches), axis=0) / weights.sum(axis=0))
-    if turns < LEARNING.sure_turns:
-        # Stray edges may happen to lie a repeat apart, but then they seldom split their pitches alike.
-        steps = np.diff(np.log(pitches.ravel()), prepend=np.nan).reshape(-1, teeth)
-        due = pitch_steps(measured)
-        features = np.abs(due) > 0.5 * np.abs(due).max()
-        miss = (steps - due)[:, features] / np.abs(due).max()
-        faults = sum(np.count_nonzero(np.diff(m.edge) != np.diff(m.tooth)) for m in matched)
-        if (
-            np.isfinite(miss).sum(axis=0).max() < 2 + (faults > 0)
-            or np.nanmean(miss**2) > (0.05 * turns) ** 2
-        ):
-            return None
+    due = pitch_steps(measured)
+    steps = np.diff(np.log(pitches.ravel()), prepend=np.nan).reshape(-1, teeth)
+    miss = (steps - due)[:, np.abs(due) > 0.5 * np.abs(due).max()] / max(np.abs(due).max(), 1e-9)
+    faults = sum(np.count_nonzero(np.diff(m.edge) != np.diff(m.tooth)) for m in matched)
+    if np.isfinite(miss).sum(axis=0).max(initial=0) < 2 + (faults > 0):
+        return None
+    # Stray edges may happen to lie a repeat apart, but then they seldom split their pitches alike.
+    # Only a faint pattern that is seen many times may be half hidden by speed ripple.
+    faint = turns >= LEARNING.sure_turns and np.abs(due).max() < LEARNING.clear_step
+    if not faint and np.sqrt(np.nanmean(miss**2)) > LEARNING.scatter * min(turns / LEARNING.sure_turns, 1):
+        return None
     return measured

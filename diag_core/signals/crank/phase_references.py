@@ -253,7 +253,7 @@ def _check_cam_repeat(channel: Channel, edges: Edges, crank: DecodedCrank, engin
         [(run.angle_at(edges.rise_s) / crank.repeat_deg, start, stop)], crank.pitch_deg / crank.repeat_deg
     )
     cycles = (repeats or 0) * crank.repeat_deg / engine.cycle_deg
-    if repeats and abs(1 / cycles - max(round(1 / cycles), 1)) > 0.02:
+    if repeats and stop - start > 2.5 * repeats and abs(1 / cycles - max(round(1 / cycles), 1)) > 0.02:
         rpm = np.ptp(run.angle_deg) / np.ptp(run.time_s) / 6
         raise WheelMismatchError(
             f"the cam channel '{channel.key}' repeats every {cycles * engine.cycle_deg:.0f}° of the angle that "

@@ -52,7 +52,9 @@ def check_count(
                 "a gap is taken to be the first after it; if it is not there, correct the rig file."
             )
             return [note], None
-        if not wheel.is_even or (pattern.has_mark and not (counter.is_plausible and len(index_s))):
+        # An index confirms an even count, and a pattern of one cycle's teeth may be the engine's own.
+        confirmed = counter.is_plausible and (len(index_s) or len(pattern.pitches) == 2 * spec.positions > 2)
+        if not wheel.is_even or (pattern.has_mark and not confirmed):
             if not pattern.has_mark:
                 _refuse_short_record(counter, pattern, name, stated)
             raise WheelMismatchError(
