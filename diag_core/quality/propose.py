@@ -16,7 +16,7 @@ from diag_core.quality.wheels import NOMINAL_RATE_HZ, Pulses, Reading, hint_of, 
 from diag_core.records import Channel, Record
 from diag_core.records.samples import excerpts
 from diag_core.records.units import factor
-from diag_core.signals.crank.pulses import is_tooth_log
+from diag_core.signals.crank.pulses import crossings, is_tooth_log
 
 AUDIO = re.compile(
     r"\.(wave?|w64|rf64|bwf|flac|aiff?|ogg|opus|mp3|m4a|aac|mp4|mov|3gp|webm|mkv)", re.IGNORECASE
@@ -230,6 +230,16 @@ def _has_impacts(channel: Channel) -> bool:
     return False
 
 
+def _crosses_evenly(channel: Channel) -> bool:
+    """Whether most swings somewhere last as long as the one before. It is a quick test that sound fails."""
+    for _, values in excerpts(channel, EXCERPT // 8, 5):
+        position, rising = crossings(values[None], np.array([values.mean()]), np.array([0.3 * values.std()]))
+        intervals = np.diff(position[rising])
+        if len(intervals) < 8 or np.mean(np.abs(np.diff(intervals)) < 0.15 * intervals[1:] + 0.5) > 0.6:
+            return True
+    return False
+
+
 def _swings_like_pulses(channel: Channel) -> bool:
     """Whether it is nearly square, or swings evenly above zero as an encoder does at a few samples a pulse."""
     return any(
@@ -266,10 +276,9 @@ def _from_pulses(guesses: dict[Channel, Guess], rpm: float | None) -> dict[Chann
         elif guess.role in ("crank", "cam"):
             patterns[channel] = pattern_of(channel)
         elif guess.shape in ("oscillation", "humps") and (guess.role == "speed" or not guess.from_name):
-            pattern = pattern_of(channel)
-            if pattern and (
-                (pattern.has_mark and pattern.wheel(360).is_regular) or _swings_like_pulses(channel)
-            ):
+            swings = _swings_like_pulses(channel)
+            pattern = pattern_of(channel) if swings or _crosses_evenly(channel) else None
+            if pattern and (swings or (pattern.has_mark and pattern.wheel(360).is_regular)):
                 patterns[channel] = pattern
     pressures = [c for c, guess in guesses.items() if guess.role == "pressure" and c not in patterns]
     readings = read_pulses(patterns, pressures)

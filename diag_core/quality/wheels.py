@@ -128,11 +128,11 @@ def read_pulses(patterns: dict[Channel, Pattern | None], pressures: list[Channel
     cycles = (_repeat_of(_compressions_s(channel), pattern) for channel in pressures[:2])
     cycle = next(filter(None, cycles), None)
     turns = list(dict.fromkeys(_repeats_a_turn(pattern, hint_of(lead), list(marks.values()), cycle)))
-    if not pattern.is_sure:
+    low_rpm, high_rpm = SETTINGS.engine_rpm if lead.duration_s is not None else (0, np.inf)
+    if not pattern.is_sure or 60 * pattern.repeat_hz / turns[0] < low_rpm:
         turns = list(dict.fromkeys([*turns, 2 * turns[0], max(turns[0] / 2, 0.5)]))
-    low_rpm, high_rpm = SETTINGS.engine_rpm
     possible = [turn for turn in turns if low_rpm < 60 * pattern.repeat_hz / turn < high_rpm]
-    if lead.duration_s is not None and len(possible) > 1:
+    if len(possible) > 1:
         turns = possible
     return [_reading(lead, pattern, turn, patterns, marks, cycle) for turn in turns[: SETTINGS.most_readings]]
 

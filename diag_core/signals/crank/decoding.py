@@ -106,7 +106,7 @@ def decode_crank(channels: list[Channel], engine: Engine, progress: Progress) ->
 
 def _rises_s(channel: Channel, wheel: Wheel, progress: Progress) -> Iterator[np.ndarray]:
     pitch_deg = wheel.pitch_deg if wheel.is_regular else max(wheel.repeat_deg, 360)
-    even = wheel.is_regular and channel.role != "cam"
+    even = wheel.is_mostly_even and channel.role != "cam"
     return (edges.rise_s for edges in edge_chunks(channel, pitch_deg, progress, even=even))
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from diag_core.engine import ChannelSpec
 from diag_core.errors import CrankscopeError, WheelMismatchError
-from diag_core.signals.crank.learning import Pattern, learn_pattern
+from diag_core.signals.crank.learning import learn_pattern
+from diag_core.signals.crank.pattern import Pattern
 from diag_core.signals.crank.pulses import SLOWEST_RPM, edge_chunks, resolution_s
 from diag_core.signals.crank.runs import MAX_RPM, ToothCounter
 from diag_core.signals.crank.teeth import WIDEST_HOLE, count_edges, index_positions

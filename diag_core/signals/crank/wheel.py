@@ -107,6 +107,12 @@ class Wheel:
         """Whether nearly all of its pulses are evenly spaced: an encoder, or a fine wheel with gaps."""
         return self.is_even or (bool(self.positions) and 360 / self.pitch_deg > FEWEST_POSITIONS - 0.5)
 
+    @property
+    def is_mostly_even(self) -> bool:
+        """Whether its pulses are even for so much of a turn that a noisy signal can be read to make them so."""
+        alike = np.abs(pitch_steps(self.pitches_deg)) < 0.01
+        return self.is_regular and bool(self.pitches_deg[alike].sum() > 0.74 * self.repeat_deg)
+
     @cached_property
     def ends_gap(self) -> np.ndarray:
         """(tooth,): whether it follows a gap in a regular wheel. Sensors displace such a tooth, or lose it."""
