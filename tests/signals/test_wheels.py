@@ -84,7 +84,7 @@ def test_impossible_tooth_angles_are_refused(keys):
 
 def test_a_pulse_that_may_be_a_cam_or_an_index_is_a_question_until_something_tells():
     log = log_of(Wheel.even(15), "one tooth", "run-up")
-    with pytest.raises(AmbiguousSpeedError, match="48 even teeth, or .* 24 even teeth") as asked:
+    with pytest.raises(AmbiguousSpeedError, match=r"48 even teeth, or .* 24 even teeth") as asked:
         align(log.record)
     as_index, as_cam = asked.value.rpm
     assert as_cam == pytest.approx(2 * as_index)
