@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from diag_core.campaign import differences as statistics
 from diag_core.campaign.differences import Difference, Quantity, Sample
 from diag_core.campaign.matching import (
@@ -23,7 +25,8 @@ from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError
 from diag_core.indicators import all_indicators
 from diag_core.progress import Progress, part, silent
-from diag_core.signals import align, sample_cycles, synchronous, with_envelopes
+from diag_core.signals import Cycles, align, sample_cycles, synchronous, with_envelopes
+from diag_core.signals.combustion import analyse_combustion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -217,11 +220,23 @@ def with_traces(comparison: Comparison) -> Comparison:
         }
         timed = old.track.clocked and new.track.clocked
         shown = {name: sample_cycles(cycles, OVERLAID_CYCLES) for name, cycles in records.items()}
+        shown = {name: _pegged(cycles) for name, cycles in shown.items()}
         shown = {name: with_envelopes(cycles) if timed else cycles for name, cycles in shown.items()}
         firsts = (old.record.with_role(role)[:1] for role in ("vibration", "sound", "pressure"))
         if keys := [channel.key for channels in firsts for channel in channels]:
             return replace(comparison, traces=synchronous.compare(shown, keys))
     return comparison
+
+
+def _pegged(cycles: Cycles) -> Cycles:
+    """``cycles`` with each pressure at its absolute level, since a sensor's own zero differs between records."""
+    offsets = {}
+    with suppress(CrankscopeError):
+        for result in analyse_combustion(cycles).cylinders:
+            key = result.calibration.sensor.channel.key
+            offsets[key] = float(np.nanmean(result.mean.pressure) - np.nanmean(cycles.mean(key)[0]))
+    channels = tuple(replace(c, offset=c.offset + offsets.get(c.key, 0)) for c in cycles.record.channels)
+    return replace(cycles, record=replace(cycles.record, channels=channels))
 
 
 def _usable(side: Sequence[MeasuredRecord]) -> list[MeasuredRecord]:

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import crankscope as cs
@@ -67,6 +68,14 @@ def test_a_faulty_label_is_left_out_beside_healthy_ones_but_may_be_the_state_bef
     assert found(compare_measured([healthy, faulty], [record("z", 205.1)])) == {"ivs_angle_deg": -4.9}
     repaired = compare_measured([faulty], [healthy])
     assert found(repaired) == {"ivs_angle_deg": -7.8} and "b ('D21')" in wording.describe_comparison(repaired)
+
+
+def test_overlaid_pressures_are_pegged(bench):
+    shifted = bench / "data/Test002.txt"
+    np.savetxt(shifted, np.loadtxt(bench / "data/Test001.txt") - 7, "%.4f")
+    comparison = cs.compare(bench / "data/Test001.txt", shifted, bench / "rig.toml")
+    ((before, after),) = (means.values() for means in comparison.traces.means.values())
+    assert after == pytest.approx(before, abs=0.02) and not comparison.significant
 
 
 def demo(manifest, label, load=50):
