@@ -1,6 +1,6 @@
 """Comparing two sets of records: before and after a repair, or one engine and another."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 from diag_core.campaign import differences as statistics
 from diag_core.campaign.differences import Difference, Quantity, Sample
 from diag_core.campaign.matching import (
+    Points,
     differing_settings,
     matched_conditions,
     operating_points,
@@ -175,25 +176,13 @@ def compare_measured(before: Sequence[MeasuredRecord], after: Sequence[MeasuredR
     outvoted = {(one.record, one.values["quantity"]) for one in disagreements if one.values["left_out"]}
 
     points = operating_points([*before, *after], names)
-    if not (common := {points[one] for one in before} & {points[one] for one in after}):
-        findings.append(
-            Finding(
-                "other_speed",
-                "other_setting",
-                "no_rig",
-                values={"before": speed_rpm(before[0]), "after": speed_rpm(after[0])},
-            )
-        )
+    if not _shared_points(before, after, points):
+        speeds = {"before": speed_rpm(before[0]), "after": speed_rpm(after[0])}
+        findings.append(Finding("other_speed", values=speeds))
         points = operating_points([*before, *after], names, speed=False)
-        common = {points[one] for one in before} & {points[one] for one in after}
-    findings += [
-        Finding("other_setting", values={"name": name}) for name in differing_settings(before, after)
-    ]
+    common = _shared_points(before, after, points)
     findings += [Finding("unmatched", one.entry.name) for one, point in points.items() if point not in common]
-    if any(one.entry.rig for one in points):
-        findings += [Finding("no_rig", one.entry.name) for one in points if not one.entry.rig]
-    if any(isinstance(reading.cylinder, str) for one in points for reading in one.readings):
-        findings.append(Finding("relative_cylinders"))
+    findings += _doubts(before, after)
 
     order, found = ordered_keys(), []
     for quantity in sorted(shared, key=lambda pair: (order.index(pair[0]), cylinder_order(pair[1]))):
@@ -237,6 +226,22 @@ def _pegged(cycles: Cycles) -> Cycles:
             offsets[key] = float(np.nanmean(result.mean.pressure) - np.nanmean(cycles.mean(key)[0]))
     channels = tuple(replace(c, offset=c.offset + offsets.get(c.key, 0)) for c in cycles.record.channels)
     return replace(cycles, record=replace(cycles.record, channels=channels))
+
+
+def _shared_points(
+    before: Sequence[MeasuredRecord], after: Sequence[MeasuredRecord], points: Points
+) -> set[Hashable]:
+    return {points[one] for one in before} & {points[one] for one in after}
+
+
+def _doubts(before: Sequence[MeasuredRecord], after: Sequence[MeasuredRecord]) -> Iterator[Finding]:
+    """What makes the sides less than alike."""
+    records = [*before, *after]
+    yield from (Finding("other_setting", values={"name": name}) for name in differing_settings(before, after))
+    if any(one.entry.rig for one in records):
+        yield from (Finding("no_rig", one.entry.name) for one in records if not one.entry.rig)
+    if any(isinstance(reading.cylinder, str) for one in records for reading in one.readings):
+        yield Finding("relative_cylinders")
 
 
 def _usable(side: Sequence[MeasuredRecord]) -> list[MeasuredRecord]:

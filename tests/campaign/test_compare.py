@@ -71,9 +71,9 @@ def test_a_faulty_label_is_left_out_beside_healthy_ones_but_may_be_the_state_bef
 
 
 def test_overlaid_pressures_are_pegged(bench):
-    shifted = bench / "data/Test002.txt"
-    np.savetxt(shifted, np.loadtxt(bench / "data/Test001.txt") - 7, "%.4f")
-    comparison = cs.compare(bench / "data/Test001.txt", shifted, bench / "rig.toml")
+    for name, zero_bar in {"before.txt": 3, "after.txt": -7}.items():
+        np.savetxt(bench / name, np.loadtxt(bench / "data/Test001.txt") + zero_bar, "%.4f")
+    comparison = cs.compare(bench / "before.txt", bench / "after.txt")
     ((before, after),) = (means.values() for means in comparison.traces.means.values())
     assert after == pytest.approx(before, abs=0.02) and not comparison.significant
 
