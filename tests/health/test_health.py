@@ -165,6 +165,7 @@ def test_real_noises_are_found(real_data, name, kind):
     assert kinds(cs.health(real_data / "fault-clips" / f"{name}.m4a")) == [kind]
 
 
-def test_a_real_electric_motor_is_refused(real_data):
+@pytest.mark.parametrize("number", [1, 6])
+def test_a_real_electric_motor_is_refused(real_data, number):
     with pytest.raises(NoEngineError, match="motor"):
-        cs.health(real_data / "not-engines" / "electric-motor-1.flac")
+        cs.health(real_data / "not-engines" / f"electric-motor-{number}.flac")

@@ -24,7 +24,8 @@ class TimbreSettings:
     most_frames: int = 200
     band_hz: tuple[float, float] = (250.0, 3000.0)
     pitched_db: float = 2.0
-    """The spectrum's peaks over what noise gives. Engines give under 1, and motors and music over 3."""
+    """The spectrum's peaks over what noise gives. Engines give under 1, and motors and music over 3.
+    Twice as much is allowed over a slow, plain clatter, and half as much in a note with little clatter."""
     lowest_pitch_hz: float = 40.0
     """A sound that repeats faster is heard as a note. Most engines also have slower lines, of the cycle or crank."""
     clatter_sigmas: tuple[float, float] = (2.5, 8.0)
@@ -59,7 +60,8 @@ def check_timbre(timbre: Timbre, *, rigged: bool) -> None:
     """
     is_note = timbre.repeat_hz > TIMBRE.lowest_pitch_hz
     clatters, plainly = (timbre.clatter_sigmas > sigmas for sigmas in TIMBRE.clatter_sigmas)
-    if timbre.swell_db > TIMBRE.swell_db and not plainly:
+    repeats = timbre.waveform_sigmas >= TIMBRE.waveform_sigmas
+    if timbre.swell_db > TIMBRE.swell_db and not (plainly and (rigged or repeats)):
         raise no_engine("it comes and goes, as a voice or music does")
     if rigged:
         return
@@ -67,12 +69,13 @@ def check_timbre(timbre: Timbre, *, rigged: bool) -> None:
         raise no_engine("it beats with silence in between, as a drum or a clock does")
     # A note's harmonics beat like clatter. Only clatter too slow for that shows an engine under another's note.
     under_note = plainly and timbre.repeat_hz < TIMBRE.lowest_pitch_hz / 2
-    if (timbre.pitched_db > TIMBRE.pitched_db and not under_note) or (is_note and not clatters):
+    most_pitched_db = TIMBRE.pitched_db * (2 if under_note else 0.5 if is_note and not plainly else 1)
+    if timbre.pitched_db > most_pitched_db or (is_note and not clatters):
         raise no_engine(
             "it holds the plain notes of a motor, a fan or music",
             "If it is an engine at high speed or heard from inside, give a rig file with its cylinders",
         )
-    if not clatters and timbre.waveform_sigmas < TIMBRE.waveform_sigmas:
+    if not (clatters or repeats):
         raise no_engine("nothing in it repeats clearly enough")
 
 
