@@ -1,4 +1,4 @@
-"""The health check, which needs no training and no rig. Each module beside `registry` and `result` is one check."""
+"""The health check, which needs no training and no rig. Checks are registered as `registry` describes."""
 
 from diag_core.health.registry import Check, Finding, Outcome, Picture, Series, checks
 from diag_core.health.result import Health, check_health

@@ -117,7 +117,9 @@ def indicator_rows(health: Health) -> list[dict[str, str]]:
                 "Indicator": one.title
                 + ("" if reading.cylinder is None else f", cylinder {reading.cylinder}"),
                 "Value": f"{reading.value:.{0 if abs(reading.value) >= 100 else 1}f} {one.unit}",
-                "Ordinary engines": "{:g} to {:g} {}".format(*one.ordinary, one.unit) if one.ordinary else "",
+                "Ordinary engines": f"{one.ordinary[0]:g} to {one.ordinary[1]:g} {one.unit}"
+                if one.ordinary
+                else "",
             }
         )
     return rows
@@ -139,7 +141,7 @@ def batch_rows(batch: Sequence[Checked]) -> list[dict[str, Any]]:
 def summary(checked: Checked) -> dict[str, Any]:
     """One record of the command's JSON."""
     if (health := checked.health) is None:
-        nothing = {"cylinders": None, "idle_rpm": None, "indicators": {}, "findings": []}
+        nothing: dict[str, Any] = {"cylinders": None, "idle_rpm": None, "indicators": {}, "findings": []}
         return {"file": checked.file, "refusal": _reason(checked.refusal), **nothing}
     values: dict[str, Any] = {}
     for reading in health.readings:

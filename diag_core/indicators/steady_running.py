@@ -8,6 +8,7 @@ import numpy as np
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.indicators.registry import Indicator, Reading, Subject, measures
 from diag_core.records import Channel
+from diag_core.records.samples import excerpts as sample_excerpts
 from diag_core.signals import AngleReference, Cycles
 from diag_core.signals.firing import remove_clicks
 from diag_core.signals.steady_stretches import (
@@ -97,8 +98,8 @@ def microphones(subject: Subject) -> list[Channel]:
 
 
 def _spread(channel: Channel) -> float:
-    middle = channel.read(max(len(channel) // 2 - 2**16, 0), len(channel) // 2 + 2**16)
-    return float(np.nan_to_num(middle).std())
+    """Of its loudest part among several, so that a silent spell does not make it dead."""
+    return max(float(np.nan_to_num(values).std()) for _, values in sample_excerpts(channel, 2**14, 16))
 
 
 def clean_samples(cycles: Cycles, channel: Channel) -> tuple[np.ndarray, float, float]:
