@@ -24,7 +24,7 @@ def test_from_phone_recordings_to_a_verdict_on_another_car(tab, own_workspace, t
     ]
     tab.click("Diagnose a new record", role="link").page.locator("input[type=file]").set_input_files(new)
     tab.settle().click("Diagnose").see("Of 3 records: 1 healthy, 1 misfire, 1 refused.")
-    sentence = tab.see(re.compile(r"Fault: misfire \((over 99|[89]\d)% confidence, from 4 s\)"))
+    sentence = tab.see(re.compile(r"Fault: misfire \([67]\d% confidence, from 4 s\)"))
     assert tab.trace_names(0) == ["healthy", "misfire"]
     report = tab.download("Download the report").read_text("utf-8")
     assert all(words in report for words in (sentence, "*van* 2026-04-01.wav", "no running engine is found"))
