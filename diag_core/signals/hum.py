@@ -47,8 +47,8 @@ class HumSettings:
     """A slower channel has too little spectrum above 60 Hz to judge a line against."""
     max_multiple: int = 16
     """Of the cycle frequency, at which a mains line can lie: 60 Hz at 450 rpm."""
-    min_comb_score: float = 2.5
-    """Standard deviations by which an engine's comb must stand out of the spectrum."""
+    min_comb_score: float = 3.5
+    """Standard deviations by which an engine's comb must stand out. The best of noise's gives about 3."""
     max_prominence: float = 100
     """No line counts for more in a comb, so that one strong line is never taken for a comb."""
 
@@ -189,7 +189,7 @@ def _source(
         if _lines_between(values, rate_hz, line_hz):
             return _Source.ENGINE
         # Evenly firing cylinders leave only the firing frequency and its multiples. Hum's are mostly odd.
-        even = free < 2 * SETTINGS.min_comb_score and power(2) > max(power(3), 0.01 * power(1))
+        even = free < 1.5 * SETTINGS.min_comb_score and power(2) > max(power(3), 0.01 * power(1))
         return _Source.EITHER if even else _Source.HUM
     multiple = multiples[tied.argmax()]
     if multiple <= 4 or multiple % (max(engine.cylinders, 2) if engine else 2) == 0:

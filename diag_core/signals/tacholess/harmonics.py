@@ -23,8 +23,6 @@ class HarmonicSettings:
     """The spectrum reaches at least this far, since the path may follow a fraction of the cycle rate."""
     line_sigmas: float = 4.0
     """Above the floor, for a peak to count as a line. Noise rarely reaches it."""
-    off_grid: float = 0.382
-    """A spacing in step with no simple fraction (the golden section), to count the lines that chance gives."""
 
 
 HARMONICS = HarmonicSettings()
@@ -66,9 +64,13 @@ def order_spectrum(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> 
     """The lines along ``turns``, where ``trusted`` (sample,) says that the engine is heard."""
     points = cycle_points(turns)
     values, middles = resample_by_cycle(streams, turns, points)
-    values = values[np.interp(middles, turns, trusted) > 0.5]
-    cycles = min(HARMONICS.window_cycles, len(values))
-    starts = np.linspace(0, len(values) - cycles, 1 + 2 * (len(values) - cycles) // cycles).astype(int)
+    good = np.interp(middles, turns, trusted) > 0.5
+    first, last = np.flatnonzero(good)[[0, -1]]
+    cycles = min(HARMONICS.window_cycles, last + 1 - first)
+    starts = np.linspace(first, last + 1 - cycles, 2 * (last + 1 - first) // cycles - 1).astype(int)
+    # A window is taken whole or not at all: a cut in it would break up every line between the orders.
+    shares = np.array([good[start : start + cycles].mean() for start in starts])
+    starts = starts[shares >= 0.7 * shares.max()]
     taper = np.sin(np.pi * np.arange(cycles * points) / (cycles * points)).astype(np.float32)
     top = max(HARMONICS.top_order, int(HARMONICS.top_hz * streams.time_s[-1] / np.ptp(turns)))
     bins = min(top, points // 3) * cycles * PADDING

@@ -31,6 +31,10 @@ class LockSettings:
     """Corrections within one cycle: two for each firing of a four-cylinder engine."""
     min_log_likelihood: float = 2.0
     """Per cycle. Below it the mean cycle is only noise."""
+    settled_turns: float = 0.002
+    """Once no cycle moves further than this, another round would change nothing."""
+    clear_log_likelihood: float = 20.0
+    """From this, a cycle's own best shift needs no support from its neighbours."""
     blur_deg: float = 3.0
     """Events move this much with load, speed and wear, so finer detail is not compared."""
     min_correlation: float = 0.5
@@ -115,7 +119,10 @@ def lock_phase(streams: Streams, turns: np.ndarray, trusted: np.ndarray) -> np.n
         match = _by_shift((lines * _matched_filter(lines, used).conj()).sum(axis=1))
         if step and np.median(match[heard].max(axis=1)) < LOCK.min_log_likelihood:
             return None
-        turns = shifted(turns, middles, _best_shifts(match * heard[:, None], 0.004, ~heard))
+        shifts = _best_shifts(match * heard[:, None], 0.004, ~heard)
+        turns = shifted(turns, middles, shifts)
+        if step and np.percentile(np.abs(shifts[heard]), 98) < LOCK.settled_turns:
+            break
     return turns
 
 
@@ -233,10 +240,25 @@ def _by_shift(products: np.ndarray) -> np.ndarray:
 
 
 def _best_shifts(match: np.ndarray, spread: float, free: np.ndarray | None = None) -> np.ndarray:
-    """Viterbi over ``match`` (cycle, shift): each cycle's shift in turns, unwrapped.
+    """From ``match`` (cycle, shift), each cycle's shift in turns, unwrapped.
 
     The shift moves by about ``spread`` a cycle. It jumps where the evidence pays for it or it is ``free``.
     """
+    path = match.argmax(axis=1)
+    steps = np.abs(np.diff(np.unwrap(path[1:-1] / SHIFTS, period=1)))
+    if steps.max(initial=0) > 2 * spread or np.percentile(match.max(axis=1), 10) < LOCK.clear_log_likelihood:
+        path = _smoothest_path(match, spread, free)
+    else:
+        path[[0, -1]] = path[[1, -2]]  # the part cycles at the ends say little
+    left, middle, right = (
+        np.maximum(match[np.arange(len(path)), (path + n) % SHIFTS], -1e9) for n in (-1, 0, 1)
+    )
+    between = np.clip((right - left) / 2 / np.maximum(2 * middle - left - right, 0.5), -0.5, 0.5)
+    return np.unwrap((path + between) / SHIFTS, period=1)
+
+
+def _smoothest_path(match: np.ndarray, spread: float, free: np.ndarray | None) -> np.ndarray:
+    """The Viterbi algorithm for `_best_shifts`: each cycle's column of ``match``."""
     jump_cost = max(40.0, float(np.median(match.max(axis=1))))
     reach = SHIFTS // 32
     steps = np.arange(-reach, reach + 1)
@@ -256,12 +278,7 @@ def _best_shifts(match: np.ndarray, spread: float, free: np.ndarray | None = Non
         near = sources[:, path[cycle + 1]]
         options = totals[cycle, near] - costs
         path[cycle] = near[options.argmax()] if options.max() >= -jumps[cycle + 1] else totals[cycle].argmax()
-
-    left, middle, right = (
-        np.maximum(match[np.arange(len(path)), (path + n) % SHIFTS], -1e9) for n in (-1, 0, 1)
-    )
-    between = np.clip((right - left) / 2 / np.maximum(2 * middle - left - right, 0.5), -0.5, 0.5)
-    return np.unwrap((path + between) / SHIFTS, period=1)
+    return path
 
 
 def shifted(turns: np.ndarray, places: np.ndarray, shifts: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ class Phase:
     @cached_property
     def clearest(self) -> np.ndarray:
         """(sample,): where the lines are sharpest. That is where the speed holds, if it does for long enough."""
-        slope = np.gradient(moving_mean(np.log(self.path.cycle_hz), 9), self.path.time_s)
+        slope = np.gradient(moving_mean(np.log(self.path.cycle_hz), 17), self.path.time_s)
         holds = np.interp(self.streams.time_s, self.path.time_s, np.abs(slope)) < SEGMENT.steady_per_s
         cycles = np.gradient(self.turns) @ (holds & self.heard)
         return holds & self.heard if cycles > max(16, 0.2 * np.ptp(self.turns)) else self.heard
@@ -110,6 +110,12 @@ def track_segment(
     reading, rival = _choose_cycle(rough, _readings(rough, lines, others, engine), assumed, opening_hz)
     if not np.isclose(reading.multiple, 1):
         rough = _rescaled(rough, reading, assumed)
+        if rough.surging:  # the lines are sharper now that the surge is followed at the cycle's own orders
+            readings = _readings(
+                rough, order_spectrum(rough.streams, rough.turns, rough.clearest), others, engine
+            )
+            if np.isclose(readings[0].multiple, 1):
+                reading, rival = _choose_cycle(rough, readings, assumed, opening_hz)
     phase, may_drift = _locked(rough)
     timbre = measure_timbre(samples, rate_hz, phase.streams, phase.turns, phase.heard)
     check_timbre(timbre, rigged=engine is not None)
@@ -148,7 +154,7 @@ def _checked(rough: Phase) -> tuple[Phase, OrderSpectrum]:
 def _rough_phase(streams: Streams, engine: Engine, low_hz: float, high_hz: float) -> Phase:
     path = find_speed_path(streams, engine, max(low_hz, 0.8 * FEWEST_CYCLES / streams.time_s[-1]), high_hz)
     turns = phase_lock.refine_speed(streams, path.turns(streams))
-    surge = follow_surge(streams, turns, engine)
+    surge = follow_surge(streams, turns, engine, low_hz, high_hz)
     turns, path = surge or (turns, path)
     heard = engine_detection.where_locked(streams, turns, path, engine_detection.similarity(streams, turns))
     return Phase(streams, turns, heard, path, surge is not None)
@@ -205,10 +211,8 @@ def _choose_cycle(
 def _rescaled(rough: Phase, reading: CycleReading, engine: Engine) -> Phase:
     """The phase of the cycle itself. A changing speed is searched again, now with the right comb."""
     streams, turns = rough.streams, rough.turns * reading.multiple
-    if rough.surging:
-        return replace(rough, turns=refit_surge(streams, turns))
     slow_hz, fast_hz = np.percentile(rough.cycle_hz, [15, 95]) * reading.multiple
-    if fast_hz > 1.15 * slow_hz or rough.heard.mean() < 0.9:
+    if rough.surging or fast_hz > 1.15 * slow_hz or rough.heard.mean() < 0.9:
         found = (
             engine if reading.cylinders == engine.cylinders else _with_cylinders(engine, reading.cylinders)
         )
@@ -217,10 +221,12 @@ def _rescaled(rough: Phase, reading: CycleReading, engine: Engine) -> Phase:
             again = _rough_phase(streams, found, max(low_hz, 0.7 * slow_hz), min(high_hz, 3 * fast_hz))
         except NoEngineError:
             again = rough
-        same = np.abs(np.gradient(again.turns) / np.gradient(turns) - 1) < 0.05
+        speeds = [moving_mean(np.gradient(phase), int(streams.rate_hz)) for phase in (again.turns, turns)]
+        same = np.abs(speeds[0] / speeds[1] - 1) < 0.05
         if same[rough.heard].mean() > 0.5:
             return again
-    return replace(rough, turns=phase_lock.refine_speed(streams, turns))
+    refine = refit_surge if rough.surging else phase_lock.refine_speed
+    return replace(rough, turns=refine(streams, turns))
 
 
 def _with_cylinders(engine: Engine, cylinders: int) -> Engine:

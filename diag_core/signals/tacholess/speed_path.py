@@ -1,6 +1,7 @@
 """The speed of an engine through a recording: harmonic comb scores, joined by the Viterbi algorithm."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import scipy
@@ -187,19 +188,19 @@ def _viterbi(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     bend = np.arcsinh(SPEED_MOVES / 2, dtype=np.float32)
     turns = PATH.bend_cost * np.abs(bend[:, None] - bend)
     totals = scores - PATH.move_cost * np.abs(bend[:, None])
-    for frame in range(1, frames):
-        last = totals[frame - 1]
+    reach = int(np.abs(SPEED_MOVES).max())
+    padded = np.full((moves, speeds + 2 * reach), -np.inf, dtype=np.float32)
+    turned = padded[:, reach:-reach]
+    sources = np.arange(moves)[:, None] * padded.shape[1] + reach + np.arange(speeds) - SPEED_MOVES[:, None]
+    rows, costs = list(turned), np.diagonal(turns, 1).tolist()
+    sweep = [(rows[n + 1], rows[n], cost) for n, cost in enumerate(costs)]
+    sweep += [(before, row, cost) for row, before, cost in reversed(sweep)]
+    for last, total in pairwise(totals):
         last -= last.max()
-        reached = np.full((moves, speeds), -PATH.jump_cost, dtype=np.float32)
-        turned = last.copy()
-        for row in range(1, moves):
-            np.maximum(turned[row], turned[row - 1] - turns[row, row - 1], out=turned[row])
-        for row in range(moves - 2, -1, -1):
-            np.maximum(turned[row], turned[row + 1] - turns[row, row + 1], out=turned[row])
-        for row, move in enumerate(SPEED_MOVES.tolist()):
-            span = max(speeds - abs(move), 0)
-            reached[row, max(move, 0) :][:span] = turned[row, max(-move, 0) :][:span]
-        totals[frame] += np.maximum(reached, -PATH.jump_cost)
+        turned[:] = last
+        for row, neighbour, cost in sweep:
+            np.maximum(row, neighbour - cost, out=row)
+        total += np.maximum(padded.take(sources), -PATH.jump_cost)
 
     path = np.empty((2, frames), dtype=int)
     path[:, -1] = np.unravel_index(totals[-1].argmax(), (moves, speeds))

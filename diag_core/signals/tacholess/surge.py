@@ -10,7 +10,6 @@ import numpy as np
 from scipy import fft, ndimage
 
 from diag_core.engine import Engine
-from diag_core.signals.speed_estimation import cycle_range_hz
 from diag_core.signals.streams import Streams, moving_mean, summed_bands
 from diag_core.signals.tacholess.phase_lock import phase_errors, refine_speed, resample_by_cycle, shifted
 from diag_core.signals.tacholess.speed_path import PATH, SpeedPath, find_speed_path
@@ -23,7 +22,7 @@ Steps = tuple[tuple[int, int], ...]
 class SurgeSettings:
     """Where a surge is looked for, and how the phase is fitted to it."""
 
-    idle_rpm: tuple[float, float] = (480.0, 1700.0)
+    fastest_idle_rpm: float = 1700.0
     """A faster engine has cycles short enough for the speed path to follow its swings."""
     path_orders: int = 12
     """Of the speed path from which the fit starts."""
@@ -51,19 +50,22 @@ SURGE = SurgeSettings()
 POINTS = 128
 
 
-def follow_surge(streams: Streams, turns: np.ndarray, engine: Engine) -> tuple[np.ndarray, SpeedPath] | None:
-    """The phase and the mean speed of a surging idle, or None where ``turns`` already fits as well."""
-    low_hz, high_hz = cycle_range_hz(SURGE.idle_rpm, engine.cycle_deg)
-    if engine.rpm_range:
-        slowest_hz, fastest_hz = cycle_range_hz(engine.rpm_range, engine.cycle_deg)
-        low_hz, high_hz = slowest_hz / 1.1, min(high_hz, 1.1 * fastest_hz)
+def follow_surge(
+    streams: Streams, turns: np.ndarray, engine: Engine, low_hz: float, high_hz: float
+) -> tuple[np.ndarray, SpeedPath] | None:
+    """The phase and the mean speed of a surging idle, or None where ``turns`` already fits as well.
+
+    ``low_hz`` and ``high_hz`` limit the cycle rate.
+    """
     low_hz = max(low_hz, 8 / streams.time_s[-1])
+    high_hz = min(high_hz, SURGE.fastest_idle_rpm * 6 / engine.cycle_deg)
     if high_hz < 1.1 * low_hz or np.ptp(turns) / streams.time_s[-1] > 2 * high_hz:
         return None
     low = _low_band(streams)
     given = np.interp(low.time_s, streams.time_s, turns)
     before, polished = _likelihood(low, given), _fit(low, given, SURGE.polish)
-    if SURGE.poor_fit < before and _likelihood(low, polished) < SURGE.min_gain * before:
+    may_be_lost = before < SURGE.poor_fit and _swing(low, given)[0] > SURGE.least_swing / 4
+    if not may_be_lost and _likelihood(low, polished) < SURGE.min_gain * max(before, SURGE.poor_fit / 2):
         return None
 
     path = find_speed_path(low, engine, low_hz, high_hz, SURGE.path_orders)
@@ -72,13 +74,19 @@ def follow_surge(streams: Streams, turns: np.ndarray, engine: Engine) -> tuple[n
     after, best = max((_likelihood(low, phase), n) for n, phase in enumerate((captured, polished)))
     if after < max(SURGE.min_gain * before, SURGE.poor_fit / 2):
         return None
-    phase = np.interp(streams.time_s, low.time_s, (captured, polished)[best])
-    cycle_hz = np.gradient(phase) * streams.rate_hz
-    mean_hz = moving_mean(cycle_hz, int(2 * streams.rate_hz))
-    swing = np.median(np.abs(moving_mean(cycle_hz, int(0.1 * streams.rate_hz)) / mean_hz - 1))
+    phase = (captured, polished)[best]
+    swing, mean_hz = _swing(low, phase)
     if swing < SURGE.least_swing or np.median(np.abs(mean_hz / np.median(mean_hz) - 1)) > SURGE.most_wander:
         return None
-    return phase, replace(path, cycle_hz=np.interp(path.time_s, streams.time_s, mean_hz))
+    mean_path = replace(path, cycle_hz=np.interp(path.time_s, low.time_s, mean_hz))
+    return np.interp(streams.time_s, low.time_s, phase), mean_path
+
+
+def _swing(streams: Streams, turns: np.ndarray) -> tuple[float, np.ndarray]:
+    """The median relative departure of the speed from its mean over two seconds, and that mean (sample,)."""
+    cycle_hz = np.gradient(turns) * streams.rate_hz
+    quick_hz, mean_hz = (moving_mean(cycle_hz, int(span_s * streams.rate_hz)) for span_s in (0.1, 2))
+    return float(np.median(np.abs(quick_hz / mean_hz - 1))), mean_hz
 
 
 def refit_surge(streams: Streams, turns: np.ndarray) -> np.ndarray:

@@ -200,7 +200,7 @@ def _follow_channel(
     whole_s = spans[0][0], spans[-1][1]
     gaps = _gaps(time_s, heard, whole_s, [gap for gap, _ in refusals])
     notes = [note for stretch in stretches for note in stretch.notes]
-    if engine and reading.cylinders != engine.cylinders:
+    if engine and reading.cylinders_heard and reading.cylinders != engine.cylinders:
         notes.append(
             f"The firing lines suggest {reading.cylinders} cylinders, and the rig gives {engine.cylinders}."
         )
