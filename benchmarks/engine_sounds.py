@@ -153,6 +153,19 @@ def room_sound(
     return Run(sound / sound.std() + 0.2 * coloured(rng, count, 1.2), angle_deg)
 
 
+def surging(
+    samples: np.ndarray, rate_hz: float, depth: float, surge_hz: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A recording played faster and slower by ``depth``, in an uneven rhythm, and each sample's original time."""
+    time_s = np.arange(len(samples)) / rate_hz
+    seconds = np.arange(time_s[-1] + 1)
+    stray = np.interp(time_s, seconds, np.cumsum(np.random.default_rng(1).normal(size=len(seconds))))
+    original_s = np.cumsum(1 + depth * np.sin(2 * np.pi * surge_hz * time_s + stray)) / rate_hz
+    original_s = original_s[original_s < time_s[-1]]
+    finer = signal.resample_poly(samples, 2, 1)
+    return np.interp(2 * rate_hz * original_s, np.arange(len(finer)), finer), original_s
+
+
 def compressed(samples: np.ndarray) -> np.ndarray:
     """The samples as a phone keeps them: no bass, clipped a little, and through a lossy codec."""
     thin = signal.sosfilt(signal.butter(2, 100, "high", fs=RATE_HZ, output="sos"), samples)

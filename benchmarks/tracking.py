@@ -1,6 +1,6 @@
 """Crank angle from vibration or sound alone: accuracy and speed.
 
-python -m benchmarks.tracking [FOLDER]    FOLDER holds misfire-cars and mixture-spark, if they are at hand
+python -m benchmarks.tracking [FOLDER]    FOLDER holds the real recordings, if they are at hand
 """
 
 import csv
@@ -19,7 +19,7 @@ from diag_core.engine import PRESETS, Engine, wrap_deg
 from diag_core.errors import CrankscopeError
 from diag_core.records import Channel, Record, read_record
 from diag_core.signals import AngleTrack, Cycles, align
-from diag_core.signals.tacholess import track_tacholess
+from diag_core.signals.tacholess import follow_engine, track_tacholess
 from diag_core.simulation import Faults, Scenario, simulate
 
 CAR = Engine(cylinders=4, rpm_range=(700, 6000))
@@ -32,6 +32,10 @@ RUN_UPS = {
     "Single-cylinder petrol": ((900, 1800), ()),
     "Single-cylinder petrol, at its working speed": ((2400, 3600), ()),
 }
+ROOMS = {"damped cell": (0.3, 0), "live cell": (0.5, -5), "hall": (0.8, -8), "screened": (0.3, -10)}
+"""The reverberation time in seconds, and the direct sound's level against the echoes in dB."""
+SURGES = ((0.03, 1), (0.04, 2), (0.03, 3), (0.06, 2))
+"""The depth and the rate in hertz."""
 LISTENERS: dict[str, Callable[..., sounds.Run]] = {
     "engine bay": partial(sounds.engine_sound, clatter=1),
     "phone in wind": lambda profile, seed: on_phone(sounds.engine_sound(profile, seed=seed, noise=1, wind=2)),
@@ -73,6 +77,88 @@ def firing_rpm(record: Record) -> float:
     found = rpm[sum(level[np.rint(n * firing).astype(int)] for n in (1, 2, 3, 4)).argmax(axis=0)]
     middle = np.quantile(found, 0.5, method="nearest")
     return float(found[np.abs(found / middle - 1) < 0.1].mean())
+
+
+def track_error_deg(track: AngleTrack, time_s: np.ndarray, true_deg: np.ndarray) -> tuple[float, float]:
+    """The RMS error outside the gaps, less its constant offset, and the share of ``time_s`` outside them."""
+    kept = (time_s > track.time_s[0] + 0.2) & (time_s < track.time_s[-1] - 0.2)
+    inside = kept.sum()
+    for gap in track.gaps:
+        kept &= (time_s < gap.start_s) | (time_s > gap.stop_s)
+    error = (track.angle_at(time_s) - true_deg)[kept]
+    return float(np.std(wrap_deg(error - error[len(error) // 2], 720))), float(kept.sum() / inside)
+
+
+def room_error_deg(seed: int, reverberation_s: float, direct_db: float) -> float:
+    """Of a six-cylinder engine that runs up from 900 to 1800 rpm in 8 s."""
+    run = sounds.room_sound(((0, 900), (8, 1800)), seed, 6, reverberation_s, direct_db)
+    track = track_tacholess(Channel("sound", run.samples, sounds.RATE_HZ), Engine(cylinders=6))
+    return track_error_deg(track, np.arange(len(run.samples))[::80] / sounds.RATE_HZ, run.angle_deg[::80])[0]
+
+
+def rooms() -> Iterator[list[object]]:
+    for name, room in ROOMS.items():
+        errors = [room_error_deg(seed, *room) for seed in SEEDS]
+        yield [name, *room, f"{np.median(errors):.1f}°", f"{max(errors):.1f}°"]
+
+
+def surge_error_deg(channel: Channel, engine: Engine, depth: float, surge_hz: float) -> tuple[float, float]:
+    """`track_error_deg` with no rig for a recording that is made to surge, against the original's track."""
+    rate_hz = channel.require_rate_hz()
+    samples, original_s = sounds.surging(channel.read(), rate_hz, depth, surge_hz)
+    true_deg = track_tacholess(channel, engine).angle_at(original_s[::80])
+    try:
+        track = track_tacholess(Channel("sound", samples, rate_hz))
+    except CrankscopeError:
+        return np.inf, 0.0
+    return track_error_deg(track, np.arange(len(samples))[::80] / rate_hz, true_deg)
+
+
+def surges(data: Path) -> Iterator[list[object]]:
+    """Eight seconds of the first healthy and the first misfiring recording of each car."""
+    records = [record for record in _records(data / "misfire-cars") if record.name.endswith("_1.flac")]
+    sounds_8s = [replace(r.channels[0], samples=r.channels[0].read(0, 8 * sounds.RATE_HZ)) for r in records]
+    for depth, surge_hz in SURGES:
+        pairs = zip(sounds_8s, records, strict=True)
+        errors, kept = np.transpose([surge_error_deg(s, r.engine, depth, surge_hz) for s, r in pairs])
+        yield [
+            f"±{depth:.0%} at {surge_hz} Hz",
+            f"{np.median(errors):.1f}°",
+            f"{errors.max():.1f}°",
+            f"{kept.min():.0%}",
+        ]
+
+
+def _tally(cases: list[tuple[list[Channel], Engine | None, float]], tolerance: float) -> list[int]:
+    """How many speeds are right, a question, refused and wrong."""
+    counts = [0, 0, 0, 0]
+    for channels, engine, rpm in cases:
+        try:
+            found = follow_engine(channels, engine)
+            counts[1 if found.rival_rpm else 0 if abs(found.rpm / rpm - 1) < tolerance else 3] += 1
+        except CrankscopeError:
+            counts[2] += 1
+    return counts
+
+
+def without_a_range(data: Path) -> Iterator[list[object]]:
+    """The idling cars' speeds are model-labelled, from their middle 16 s, so they are allowed a fifth."""
+    for folder in ("misfire-cars", "mixture-spark"):
+        cases = [([replace(r.channels[0], spec=None)], None, firing_rpm(r)) for r in _records(data / folder)]
+        yield [folder, "no rig", *_tally(list(cases), 0.02)]
+    with (data / "idling-cars/estimates.csv").open() as estimates:
+        rows = [row for row in list(csv.reader(estimates))[1:] if row[1]]
+    idling = [
+        (list(read_record(data / "idling-cars" / row[0]).channels), None, float(row[1])) for row in rows
+    ]
+    yield ["idling-cars", "no rig", *_tally(list(idling), 0.2)]
+    for path in sorted((data / "five-sensors").glob("*.csv")):
+        columns = np.loadtxt(path, delimiter=",", skiprows=1, encoding="utf-8").T[:5]
+        sensors = [Channel(f"sensor {n}", column, 10_000) for n, column in enumerate(columns)]
+        hints = (None, Engine(cylinders=4), Engine(cylinders=6))
+        for name, groups in {"together": [sensors], "one by one": [[sensor] for sensor in sensors]}.items():
+            five = [(group, hint, float(path.stem)) for group in groups for hint in hints]
+            yield [f"five-sensors {path.stem}, {name}", "none, a four, a six", *_tally(five, 0.02)]
 
 
 def on_phone(run: sounds.Run) -> sounds.Run:
@@ -168,7 +254,13 @@ if __name__ == "__main__":
     print_table(
         ["Driving", "Heard in", "Median error", "Kept (least)", "Within 1%", "Kept, over 5% off"], cars()
     )
+    print("\nSynthetic run-ups in a reverberant room, five of each\n")
+    print_table(["Room", "Reverberation (s)", "Direct sound (dB)", "Median RMS", "Worst"], rooms())
     if len(sys.argv) > 1:
+        print("\nReal records with no rpm_range\n")
+        print_table(["Set", "Rig", "Right", "Asked", "Refused", "Wrong"], without_a_range(Path(sys.argv[1])))
+        print("\nReal idles made to surge, with no rig\n")
+        print_table(["Surge", "Median RMS", "Worst", "Least kept"], surges(Path(sys.argv[1])))
         print("\nReal sound\n")
         header = ["Set", "Aligned", "Furthest from the firing line", "Least kept"]
         print_table(header, real_records(Path(sys.argv[1])))

@@ -43,6 +43,8 @@ class CycleSettings:
     """By which a finer series of lines stands out, all together, where it may be there and where it surely is."""
     faint_share: tuple[float, float] = (0.2, 0.35)
     """Lines halfway between others may come from alternating cycles up to the first, and not from the second."""
+    left_out_odds: tuple[float, float] = (0.25, 2.0)
+    """Against leaving out even a faint series: halfway between the orders, where cycles may alternate, or elsewhere."""
     unexplained_odds: float = 20.0
     """Against a cycle that leaves a series of lines out, for each unit of its share beyond a faint one."""
     missing_odds: tuple[float, float] = (0.3, 1.5)
@@ -163,6 +165,8 @@ def read_cycle(
         if count == uneven:
             return 0, 0
         level = lines.at(lines.level, spacing / parts, max(CYCLE.lines, 6 * parts))
+        if count == 1:  # one firing a cycle would not leave every second line far stronger
+            return -max(_firing_evidence(level, 2, most_for_two=2), 0), 0
         faint = np.interp(finer[2][0], CYCLE.faint_share, (2 * missing, 0)) if parts == 2 else 0
         return _firing_evidence(level, count), -faint * (1 if count == 2 else 0.5) - _lopsided_odds(
             level, count
@@ -226,8 +230,8 @@ def _pooled(spectra: Sequence[OrderSpectrum]) -> _Lines:
 
 
 def _unexplained_odds(share: float, parts: int) -> float:
-    """Cycles may alternate, but little else puts a whole series of lines between an engine's."""
-    return (0.5 if parts == 2 else 2) + CYCLE.unexplained_odds * max(share - CYCLE.faint_share[0], 0)
+    """Against a cycle that leaves out the lines which dividing the strongest spacing into ``parts`` adds."""
+    return CYCLE.left_out_odds[parts > 2] + CYCLE.unexplained_odds * max(share - CYCLE.faint_share[0], 0)
 
 
 def _firing_evidence(level: np.ndarray, every: int, most_for_two: float = 0) -> float:
