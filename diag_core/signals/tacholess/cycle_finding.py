@@ -57,6 +57,8 @@ class CycleSettings:
     """How far the firing lines of the best of several counts stand above the others by chance."""
     firing_odds: tuple[float, float] = (-1.5, 3.0)
     """The least and the most that the firing lines count for."""
+    count_weight: float = 1.25
+    """Added to the firing lines' weight between counts at one speed, so that clear ones overrule a rig."""
     lopsided_share: float = 0.3
     """Unequal cylinders raise whole and half orders alike, to within this share of the firing lines."""
     lopsided_odds: float = 15.0
@@ -205,7 +207,9 @@ def read_cycle(
             reading = CycleReading(
                 spacing / parts, count, float(odds + counted - left_out), firing > 1, alike
             )
-            options.append((odds + 1.5 * firing, reading))  # for the count, clearer firing lines always win
+            options.append(
+                (odds + firing + CYCLE.count_weight * max(firing, 0), reading)
+            )  # for the count, clearer firing lines always win
         readings.append(max(options, key=lambda option: option[0])[1])
     return sorted(readings, key=lambda reading: -reading.log_odds)
 
