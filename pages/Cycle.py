@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from diag_core.ui.cycle import event_view, maps, overlay, time_views
+from diag_core.ui.cycle import event_view, maps, overlay, time_views, workshop
 from diag_core.ui.cycle.frame import Selection, View, in_angle, in_time
 from diag_core.ui.page import page, workspace
 from diag_core.ui.pickers import pick_record, stored_records
@@ -18,6 +18,10 @@ VIEWS: dict[str, tuple[str, View]] = {
     "frequency": ("Angle–frequency", in_angle(maps.angle_frequency)),
     "orders": ("Orders", in_angle(maps.orders)),
     "speed": ("Speed", in_angle(maps.speed)),
+    "contribution": ("Contribution", in_angle(workshop.contributions)),
+    "compression": ("Compression", workshop.compression),
+    "cam": ("Cam phase", in_angle(workshop.cam)),
+    "torsion": ("Torsion", in_angle(workshop.torsion)),
     "time": ("Time trace", in_time(time_views.time_trace)),
     "spectrum": ("Spectrum", in_time(time_views.power_spectrum)),
     "mel": ("Log-mel", in_time(time_views.mel_spectrogram)),

@@ -165,7 +165,8 @@ def compare_measured(before: Sequence[MeasuredRecord], after: Sequence[MeasuredR
     ]
     before = [one for one in before if one.entry.path in paths]
 
-    old, new = statistics.samples(before), statistics.samples(after)
+    old = statistics.samples(before)
+    new = statistics.samples(after, beside=old)
     if not (shared := old.keys() & new.keys()):
         raise CrankscopeError(
             "the two sides have no indicator in common", "Compare records with the same sensors"

@@ -65,15 +65,25 @@ class Difference:
         return {name: getattr(self, name) for name in names}
 
 
-def samples(records: Sequence[MeasuredRecord]) -> dict[Quantity, list[Sample]]:
-    """The records' readings by quantity. A cylinder's letter means another cylinder in each record, so it has none."""
-    indicators, found = all_indicators(), defaultdict(list)
+def samples(
+    records: Sequence[MeasuredRecord], beside: Mapping[Quantity, list[Sample]] | None = None
+) -> dict[Quantity, list[Sample]]:
+    """The records' readings by quantity. A cylinder's letter means another cylinder in each record, so it has none.
+
+    An angle around a circle is taken on the turn that is nearest the first sample of ``beside``, or of these.
+    """
+    indicators = all_indicators()
+    found: dict[Quantity, list[Sample]] = defaultdict(list)
     for record in records:
         for reading in record.readings:
             if not isinstance(reading.cylinder, str):
                 remount = reading.remount_error or _remount_error(indicators[reading.key], reading.value)
                 variance = reading.standard_error**2 + remount**2
-                found[reading.key, reading.cylinder].append(Sample(record, reading.value, variance))
+                quantity, value = (reading.key, reading.cylinder), reading.value
+                earlier = (beside or {}).get(quantity) or found[quantity]
+                if earlier and (period := indicators[reading.key].period):
+                    value -= period * round((value - earlier[0].value) / period)
+                found[quantity].append(Sample(record, value, variance))
     return dict(found)
 
 

@@ -58,14 +58,15 @@ class Health:
         """The most serious first. What several sensors show is given once, with its cylinder if any names it."""
         found = [finding for outcome in self.outcomes.values() for finding in outcome.findings]
         numbered = {finding.kind for finding in found if isinstance(finding.cylinder, int)}
+        named = {finding.kind for finding in found if finding.cylinder}
         once: dict[tuple[str, object], Finding] = {}
         for finding in found:
             if finding.kind != "misfire":
                 once[finding.kind, id(finding)] = finding
-            elif isinstance(finding.cylinder, int):
+            elif isinstance(finding.cylinder, int) or (
+                finding.kind not in numbered and (finding.cylinder or finding.kind not in named)
+            ):
                 once.setdefault((finding.kind, finding.cylinder), finding)
-            elif finding.kind not in numbered:
-                once.setdefault((finding.kind, None), finding)
         return sorted(once.values(), key=lambda finding: seriousness(finding.kind))
 
     @property

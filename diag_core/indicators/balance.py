@@ -13,6 +13,7 @@ from diag_core.indicators.steady_running import clean_samples, microphones, requ
 from diag_core.records import Channel
 from diag_core.signals import Cycles
 from diag_core.signals.firing import FIRING_HARMONICS, Level, half_order_level, line_powers, misfired_cycles
+from diag_core.signals.instantaneous_speed import fires_evenly
 from diag_core.signals.steady_stretches import split_cycles
 
 LIMIT_DB = -10.0
@@ -63,8 +64,7 @@ def require_even_firing(engine: Engine) -> None:
     """Refuse an engine whose cylinders cannot be compared with each other."""
     if engine.cylinders < 2:
         raise MissingSettingError("a single cylinder has no other to be compared with", "Record its pressure")
-    intervals_deg = np.diff(engine.firing_angles_deg or [0, engine.cycle_deg / engine.cylinders])
-    if not np.allclose(intervals_deg, engine.cycle_deg / engine.cylinders):
+    if not fires_evenly(engine):
         raise MissingSettingError("this engine fires unevenly by design", "Record its cylinder pressure")
 
 

@@ -34,6 +34,8 @@ class Indicator:
     """A further part of `repeatability` that is in proportion to the value, such as a sensor's gain."""
     same_at_any_load: bool = False
     """Whether a healthy engine reads the same at every load, so that records of any load can be compared."""
+    period: float | None = None
+    """For an angle around a circle: values this far apart are the same."""
 
     def remount_error(self, value: float) -> float:
         """The standard deviation between healthy acquisitions that read about ``value``. 0 where it is not known."""

@@ -23,7 +23,14 @@ from diag_core.records import Channel
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.instantaneous_speed import Contributions, SpeedRipple
 from diag_core.signals.spectra import AngleFrequencyMap
-from diag_core.signals.synchronous import RINGING, Comparison, sample_cycles, with_envelopes
+from diag_core.signals.synchronous import (
+    MAX_CYCLES,
+    RINGING,
+    Comparison,
+    sample_cycles,
+    spread_evenly,
+    with_envelopes,
+)
 
 IMAGE_PX = 320
 RECORD_COLOURS = (theme.BLUE, theme.RED, theme.GREEN, theme.PINK, theme.GREY, theme.SERIES_COLOURS[6])
@@ -133,9 +140,10 @@ def contribution_figure(found: Contributions, simulated: bool) -> go.Figure:
         "type": "bar", "name": "mean", "x": cylinders, "y": found.mean_rpm,
         "marker": {"color": theme.translucent(theme.BLUE, 0.55)},
     }  # fmt: skip
+    drawn = found.gain_rpm[spread_evenly(len(found.gain_rpm), MAX_CYCLES)]
     dots = {
-        "type": "box", "name": "cycles", "x": np.tile(cylinders, len(found.gain_rpm)),
-        "y": found.gain_rpm.ravel(), "boxpoints": "all", "jitter": 0.6, "pointpos": 0, "hoveron": "points",
+        "type": "box", "name": "cycles", "x": np.tile(cylinders, len(drawn)),
+        "y": drawn.ravel(), "boxpoints": "all", "jitter": 0.6, "pointpos": 0, "hoveron": "points",
         "line": {"width": 0}, "fillcolor": "rgba(0,0,0,0)", "marker": {"color": theme.ORANGE, "size": 4},
     }  # fmt: skip
     return theme.figure(

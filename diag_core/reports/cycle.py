@@ -11,7 +11,7 @@ import pandas as pd
 from diag_core.engine import EVENT_NAMES, VALVES, event_schedule, valve_timing_deg, wrap_deg
 from diag_core.records import Channel
 from diag_core.signals.cycles import Cycles
-from diag_core.signals.instantaneous_speed import Contributions, SpeedRipple
+from diag_core.signals.instantaneous_speed import SpeedRipple
 from diag_core.signals.spectra import AngleFrequencyMap, OrderMap, firing_rate_order
 from diag_core.signals.synchronous import Comparison, peak_angle_deg
 
@@ -110,28 +110,6 @@ def comparison_row(name: str, cycles: Cycles, sample: Cycles) -> dict[str, objec
         "Angle from": cycles.reference + ("" if cycles.absolute else ", relative"),
         "Simulated": cycles.record.simulated,
     }
-
-
-def weakest_cylinder_sentence(found: Contributions, ripple: SpeedRipple) -> str:
-    if not found.even:
-        return "This engine fires unevenly, so equal cylinders gain unequally: compare with a healthy record."
-    if not found.weak.any():
-        return "No cylinder contributes clearly less than the others."
-    *others, last = sorted(np.array(found.cylinders)[found.weak].tolist())
-    weakest = found.mean_rpm.argmin()
-    loss_rpm, swing_rpm = -found.mean_rpm[weakest], np.ptp(ripple.rpm.mean(axis=0))
-    subject = f"Cylinder {last} contributes least: its power stroke adds"
-    if others:
-        subject = f"Cylinders {', '.join(map(str, others))} and {last} contribute least: they add up to"
-    return (
-        f"{subject} {loss_rpm:.1f} ± {found.error_rpm[weakest]:.1f} rpm less than the average, "
-        f"which is {loss_rpm / swing_rpm:.0%} of that swing."
-    )
-
-
-def contribution_table(found: Contributions, simulated: bool) -> pd.DataFrame:
-    columns = {"Cylinder": found.cylinders, "Gain (rpm)": found.mean_rpm, "Standard error": found.error_rpm}
-    return mark_simulated(pd.DataFrame(columns).round(2), simulated)
 
 
 def ripple_sentence(ripple: SpeedRipple, cycles: Cycles, which: str) -> str:

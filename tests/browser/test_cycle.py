@@ -27,6 +27,8 @@ def test_every_view_of_the_demo_leads_with_its_answer(demo_tab):
         "Angle–frequency": r"is strongest at \d+°",
         "Orders": r"The engine fires at order 3\.",
         "Speed": r"the speed swings by [\d.]+ rpm",
+        "Contribution": r"No cylinder usually contributes less",
+        "Torsion": r"Order 3 is the largest",
         "Time trace": r"samples, thinned",
         "Spectrum": r"The strongest tone",
         "Log-mel": r"is loudest in the band",

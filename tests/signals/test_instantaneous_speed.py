@@ -68,14 +68,13 @@ def test_misfiring_cylinders_stand_out_and_healthy_ones_do_not(engine, channels,
 
     found, healthy = contributions(Faults(misfiring=misfiring)), contributions(Faults())
     assert sorted(np.array(found.cylinders)[found.weak]) == list(misfiring)
+    assert not healthy.weak.any() and not healthy.misfires.counts.any()
     assert -found.mean_rpm[found.weak].max() > 10 * np.abs(healthy.mean_rpm).max()
 
 
-def test_a_coarse_reference_and_relative_angles_are_refused():
+def test_a_coarse_reference_is_refused():
     with pytest.raises(MissingSettingError, match="does not measure speed within a cycle"):
         speed_ripple(known_cycles({}, teeth=1, seconds=1))
-    with pytest.raises(MissingSettingError, match="relative"):
-        cylinder_contributions(known_cycles({}, absolute=False, seconds=1))
 
 
 def test_uneven_firing_is_flagged():

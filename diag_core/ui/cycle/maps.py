@@ -1,17 +1,13 @@
 """Views across many cycles: their image, the angle-frequency map, orders and speed."""
 
 import numpy as np
-import streamlit as st
 
-from diag_core.plots.cycle import contribution_figure, frequency_row, image_row, over_engine, ripple_row
+from diag_core.plots.cycle import frequency_row, image_row, over_engine, ripple_row
 from diag_core.plots.spectra import order_map_figure, order_spectrum_figure
 from diag_core.records import Channel
 from diag_core.reports import cycle as wording
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.instantaneous_speed import (
-    Contributions,
-    SpeedRipple,
-    cylinder_contributions,
     speed_ripple,
 )
 from diag_core.signals.spectra import (
@@ -28,9 +24,8 @@ from diag_core.ui.cycle.frame import (
     pick_channel,
     pick_cycles,
 )
-from diag_core.ui.page import messages
 from diag_core.ui.pickers import pick_cylinder
-from diag_core.ui.widgets import answer, chart, chart_with_data, choose, notes, switch, table
+from diag_core.ui.widgets import answer, chart_with_data, choose, notes, switch, table
 
 
 def all_cycles(selection: Selection, cycles: Cycles) -> None:
@@ -96,21 +91,8 @@ def speed(selection: Selection, cycles: Cycles) -> None:
         cylinder = pick_cylinder(cycles)
     ripple, simulated = speed_ripple(chosen), cycles.record.simulated
     answer(wording.ripple_sentence(ripple, chosen, which), simulated=simulated)
-    if cycles.engine.cylinders > 1:
-        with messages():
-            _contributions(cylinder_contributions(chosen), ripple, simulated)
     chart_with_data(over_engine([ripple_row(ripple)], chosen, cylinder), "speed")
     notes([f"Each speed is the mean over {ripple.window_deg:g}°. A steady acceleration is taken out."])
-
-
-def _contributions(found: Contributions, ripple: SpeedRipple, simulated: bool) -> None:
-    answer(wording.weakest_cylinder_sentence(found, ripple))
-    left, right = st.columns([3, 2])
-    with left:
-        chart(contribution_figure(found, simulated), "contributions")
-        notes(["Bars are means and dots are cycles. Healthy cylinders differ a little too."])
-    with right:
-        table(wording.contribution_table(found, simulated), "contributions")
 
 
 def _pick_in_angle(selection: Selection, cycles: Cycles) -> Channel:
