@@ -28,6 +28,7 @@ def health(
     """Check for misfire, an unsteady idle, ticks, knocks and stray tones, with no training."""
     from diag_core.engine import load_rig
     from diag_core.health import check_health, wording
+    from diag_core.workspace.anchors import anchored_or_path
 
     check_output(report, *files, rig)
     loaded = load_rig(rig) if rig else None
@@ -36,7 +37,8 @@ def health(
         for done, file in enumerate(files):
             progress(done / len(files), f"Checking {file.name}")
             try:
-                batch.append(wording.Checked(str(file), check_health(file, rig=loaded, rpm=rpm)))
+                record = anchored_or_path(file, loaded)
+                batch.append(wording.Checked(str(file), check_health(record, rig=loaded, rpm=rpm)))
             except CrankscopeError as error:
                 batch.append(wording.Checked(str(file), refusal=error))
     refusals = [one.refusal for one in batch if one.refusal]

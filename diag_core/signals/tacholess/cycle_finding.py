@@ -169,10 +169,8 @@ def read_cycle(
         level = lines.at(lines.level, spacing / parts, max(CYCLE.lines, 6 * parts))
         if count == 1:  # one firing a cycle would not leave every second line far stronger
             return -max(_firing_evidence(level, 2, most_for_two=2), 0), 0
-        faint = np.interp(finer[2][0], CYCLE.faint_share, (2 * missing, 0)) if parts == 2 else 0
-        return _firing_evidence(level, count), -faint * (1 if count == 2 else 0.5) - _lopsided_odds(
-            level, count
-        )
+        faint = np.interp(finer[2][0], CYCLE.faint_share, (missing, 0)) if parts == 2 else 0
+        return _firing_evidence(level, count), -faint - _lopsided_odds(level, count)
 
     def if_missing(parts: int, count: int) -> tuple[float, float]:
         """The same if they are not, which needs cylinders that sound alike."""
@@ -189,7 +187,13 @@ def read_cycle(
     readings = []
     for parts in divisions:
         low_rpm, usual_rpm = np.multiply(path_rpm, spacing / parts)
-        left_out = sum(sure * _unexplained_odds(share, n) for n, (share, sure) in finer.items() if parts % n)
+        # What is left out is judged against the faintest series that this cycle does explain.
+        faintest = np.interp(finer[parts][1], (0, 1), (1, max(finer[parts][0], CYCLE.faint_share[0])))
+        left_out = sum(
+            sure * _unexplained_odds(share / (faintest if n % parts == 0 else 1), n)
+            for n, (share, sure) in finer.items()
+            if parts % n
+        )
         sure, most = finer[parts][1], CYCLE.firing_odds[1]
         options = []
         for count, odds in count_odds.items():

@@ -212,21 +212,24 @@ def _rescaled(rough: Phase, reading: CycleReading, engine: Engine) -> Phase:
     """The phase of the cycle itself. A changing speed is searched again, now with the right comb."""
     streams, turns = rough.streams, rough.turns * reading.multiple
     slow_hz, fast_hz = np.percentile(rough.cycle_hz, [15, 95]) * reading.multiple
+    found = engine if reading.cylinders == engine.cylinders else _with_cylinders(engine, reading.cylinders)
+    range_hz = np.clip([0.7 * slow_hz, 3 * fast_hz], *search_hz(engine))
     if rough.surging or fast_hz > 1.15 * slow_hz or rough.heard.mean() < 0.9:
-        found = (
-            engine if reading.cylinders == engine.cylinders else _with_cylinders(engine, reading.cylinders)
-        )
-        low_hz, high_hz = search_hz(engine)
         try:
-            again = _rough_phase(streams, found, max(low_hz, 0.7 * slow_hz), min(high_hz, 3 * fast_hz))
+            again = _rough_phase(streams, found, *range_hz)
         except NoEngineError:
             again = rough
         speeds = [moving_mean(np.gradient(phase), int(streams.rate_hz)) for phase in (again.turns, turns)]
         same = np.abs(speeds[0] / speeds[1] - 1) < 0.05
         if same[rough.heard].mean() > 0.5:
             return again
-    refine = refit_surge if rough.surging else phase_lock.refine_speed
-    return replace(rough, turns=refine(streams, turns))
+    if rough.surging:
+        return replace(rough, turns=refit_surge(streams, turns))
+    turns = phase_lock.refine_speed(streams, turns)
+    # A path at three quarters of the speed, say, meets only the firing lines, which hardly show a quick surge.
+    if reading.multiple % 1 > 0.01 and (surge := follow_surge(streams, turns, found, *range_hz)):
+        return replace(rough, turns=surge[0], path=surge[1], surging=True)
+    return replace(rough, turns=turns)
 
 
 def _with_cylinders(engine: Engine, cylinders: int) -> Engine:
