@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Literal
 
@@ -12,10 +12,10 @@ from pydantic import BaseModel, ConfigDict
 
 from diag_core.datasets.sources import Source, check_rates, may_fix_tdc, plan_input, sensor_notes, some_names
 from diag_core.errors import CrankscopeError
-from diag_core.features import InputSpec, OperatingPoint, Windows, cut_windows, features, operating_point
+from diag_core.features import InputSpec, OperatingPoint, cut_windows, features_in_chunks, operating_point
 from diag_core.features.extractors import USABLE_BANDWIDTH
+from diag_core.features.row_store import Rows, RowWriter, chunks_of, map_on_cores, subset
 from diag_core.features.sensors import common_sensors
-from diag_core.features.windows import check_size
 from diag_core.progress import Progress, silent
 from diag_core.quality import find_shortcuts, overlap_groups, summarise
 from diag_core.quality.fingerprints import find_known, fingerprint_pair
@@ -47,7 +47,7 @@ class Dataset:
 
     spec: InputSpec
     origins: tuple[Origin, ...]
-    signals: np.ndarray
+    signals: Rows
     """(window, sensor, sample)"""
     origin: np.ndarray
     """(window,): an index into `origins`."""
@@ -74,8 +74,8 @@ class Dataset:
         return self.by_window([self.classes.index(origin.label) for origin in self.origins])
 
     @cached_property
-    def features(self) -> np.ndarray:
-        return features(self.signals, self.spec, self.timing)
+    def features(self) -> Rows:
+        return features_in_chunks(self.signals, self.spec, self.timing)
 
     @cached_property
     def place(self) -> np.ndarray:
@@ -93,7 +93,10 @@ class Dataset:
     def of_windows(self, windows: np.ndarray) -> "Dataset":
         """A subset of the windows, which keeps all the origins and so the numbering of the classes."""
         return replace(
-            self, signals=self.signals[windows], origin=self.origin[windows], timing=self.timing_of(windows)
+            self,
+            signals=subset(self.signals, windows),
+            origin=self.origin[windows],
+            timing=self.timing_of(windows),
         )
 
     def by_window(self, by_origin: Sequence[object] | np.ndarray) -> np.ndarray:
@@ -152,27 +155,74 @@ def training_dataset(
     return replace(data, notes=(*data.notes, *sensor_notes(sources, data.spec)))
 
 
+@dataclass(frozen=True, eq=False)
+class _Cut:
+    """All that a data set needs to know of a source besides its windows, so that its samples can be let go."""
+
+    origin: Origin
+    timing: np.ndarray
+    duration_s: float
+    absolute: bool
+    mean_rpm: float | None
+    summaries: list[dict[str, float]]
+    dense_fingerprints: tuple[bytes, ...]
+    fingerprint: np.ndarray
+
+
+def _cut(spec: InputSpec, source: Source) -> tuple[Rows, _Cut | None]:
+    """The source's windows, and None if it is too short for one."""
+    source = source.with_samples()
+    windows, first, digest = cut_windows(source.clips, spec), source.clips[0], hashlib.sha256()
+    if not len(windows.signals) or windows.timing is None:
+        return windows.signals, None
+    for chunk in chunks_of(windows.signals):
+        digest.update(np.ascontiguousarray(chunk).data)
+    origin = Origin(
+        name=first.name,
+        stored_as=tuple(entry.path.name for entry in source.entries),
+        label=source.entry.label,
+        acquisition=source.entry.acquisition,
+        conditions=dict(source.entry.conditions),
+        split=source.entry.split,
+        simulated=first.simulated,
+        digest=digest.hexdigest()[:32],
+        overlap=0,
+        running=operating_point(first, windows, spec),
+    )
+    dense, compact = zip(*map(fingerprint_pair, source.clips), strict=True)
+    return windows.signals, _Cut(
+        origin,
+        windows.timing,
+        float(windows.duration_s.sum()),
+        bool(windows.cycles and windows.cycles.absolute),
+        windows.cycles.mean_rpm if windows.cycles else None,
+        [summarise(clip) for clip in source.clips],
+        dense,
+        np.frombuffer(b"".join(compact), np.uint8),
+    )
+
+
 def build_dataset(sources: Sequence[Source], spec: InputSpec, progress: Progress = silent) -> Dataset:
-    """Cut every source into windows. A copy of another and one too short for a window are left out."""
+    """Cut the sources into windows, on all cores. A copy of another and one too short for a window are left out."""
     if spec.in_angle:
         sources = [
-            Source((entry,), (clip,)) for s in sources for entry, clip in zip(s.entries, s.clips, strict=True)
+            Source((entry,), (clip,), s.loaded)
+            for s in sources
+            for entry, clip in zip(s.entries, s.clips, strict=True)
         ]
-    kept: dict[str, tuple[Source, Windows]] = {}
-    short, copies, samples = [], [], 0
-    for done, source in enumerate(sources):
-        name = source.clips[0].name
+    kept: dict[str, _Cut] = {}
+    short, copies, writer = [], [], RowWriter()
+    for done, (signals, cut) in enumerate(map_on_cores(partial(_cut, spec), list(sources))):
+        name = sources[done].clips[0].name
         progress(done / len(sources), f"Preparing {name}")
-        windows = cut_windows(source.clips, spec)
-        digest = hashlib.sha256(np.ascontiguousarray(windows.signals).data).hexdigest()[:32]
-        if not len(windows.signals):
+        if cut is None:
             short.append(name)
-        elif digest not in kept:
-            kept[digest] = source, windows
-            check_size(samples := samples + windows.signals.size)
-        elif (first := kept[digest][0].entry).label != source.entry.label:
+        elif (first := kept.setdefault(cut.origin.digest, cut)) is cut:
+            for chunk in chunks_of(signals):
+                writer.append(chunk)
+        elif first.origin.label != cut.origin.label:
             raise CrankscopeError(
-                f"it is a copy of {first.name} under another label", "Remove one of them", name
+                f"it is a copy of {first.origin.name} under another label", "Remove one of them", name
             )
         else:
             copies.append(name)
@@ -184,63 +234,45 @@ def build_dataset(sources: Sequence[Source], spec: InputSpec, progress: Progress
         )
     notes = [f"Left out as shorter than a window: {some_names(short)}."] if short else []
     notes += [f"Left out as copies of other records: {some_names(copies)}."] if copies else []
-    return _assemble(kept, spec, notes)
+    return _assemble(list(kept.values()), writer.finish(), spec, notes)
 
 
-def _assemble(kept: dict[str, tuple[Source, Windows]], spec: InputSpec, notes: list[str]) -> Dataset:
-    sources, cuts = zip(*kept.values(), strict=True)
-    dense, compact = zip(*map(_fingerprints, sources), strict=True)
+def _assemble(cuts: list[_Cut], signals: Rows, spec: InputSpec, notes: list[str]) -> Dataset:
+    overlaps = _overlaps([cut.dense_fingerprints for cut in cuts])
     origins = tuple(
-        Origin(
-            name=source.clips[0].name,
-            stored_as=tuple(entry.path.name for entry in source.entries),
-            label=source.entry.label,
-            acquisition=source.entry.acquisition,
-            conditions=dict(source.entry.conditions),
-            split=source.entry.split,
-            simulated=source.clips[0].simulated,
-            digest=digest,
-            overlap=overlap,
-            running=operating_point(source.clips[0], cut, spec),
-        )
-        for digest, source, cut, overlap in zip(kept, sources, cuts, _overlaps(dense), strict=True)
+        cut.origin.model_copy(update={"overlap": n}) for cut, n in zip(cuts, overlaps, strict=True)
     )
-    origin = np.repeat(np.arange(len(cuts)), [len(cut.signals) for cut in cuts])
+    origin = np.repeat(np.arange(len(cuts)), [len(cut.timing) for cut in cuts])
     timing = np.concatenate([cut.timing for cut in cuts])
     if "usual_timing" not in spec.model_fields_set:
         usual = tuple(np.median(timing, axis=0).tolist())
         top_hz = min(spec.top_hz, USABLE_BANDWIDTH * spec.points * usual[0])
         spec = spec.model_copy(update={"usual_timing": usual, "top_hz": top_hz})
     if spec.in_angle:
-        spec = spec.model_copy(update={"absolute": all(cut.cycles.absolute for cut in cuts)})
+        spec = spec.model_copy(update={"absolute": all(cut.absolute for cut in cuts)})
         if not spec.absolute:
             notes.append(
                 "Angles are relative in some or all records, so an event lies at another angle in each. "
                 "A model of cycles learns far better with a known TDC."
             )
+    clips = [cut for cut in cuts for _ in cut.summaries]
     shortcuts = find_shortcuts(
-        [summarise(clip) for source in sources for clip in source.clips],
-        [source.entry.label for source in sources for _ in source.clips],
-        [source.entry.acquisition for source in sources for _ in source.clips],
-        [cut.cycles.mean_rpm if cut.cycles else None for source, cut in kept.values() for _ in source.clips],
+        [summary for cut in cuts for summary in cut.summaries],
+        [cut.origin.label for cut in clips],
+        [cut.origin.acquisition for cut in clips],
+        [cut.mean_rpm for cut in clips],
     )
     return Dataset(
         spec,
         origins,
-        np.concatenate([cut.signals for cut in cuts]),
+        signals,
         origin,
-        float(sum(cut.duration_s.sum() for cut in cuts) / (spec.pools(origin, timing)[-1] + 1)),
+        float(sum(cut.duration_s for cut in cuts) / (spec.pools(origin, timing)[-1] + 1)),
         (*notes, *(finding.message for finding in shortcuts)),
         timing,
-        compact,
+        tuple(cut.fingerprint for cut in cuts),
         {finding.values["clue"]: finding.message for finding in shortcuts},
     )
-
-
-def _fingerprints(source: Source) -> tuple[tuple[bytes, ...], np.ndarray]:
-    """Each clip's dense fingerprint, and all their compact ones as one array."""
-    dense, compact = zip(*map(fingerprint_pair, source.clips), strict=True)
-    return dense, np.frombuffer(b"".join(compact), np.uint8)
 
 
 def _overlaps(fingerprints: Sequence[Sequence[bytes]]) -> list[int]:

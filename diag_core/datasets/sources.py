@@ -10,6 +10,7 @@ from diag_core.datasets.entry import Entry
 from diag_core.errors import CrankscopeError, about
 from diag_core.features import InputSpec, Sensor, cut_windows
 from diag_core.features.extractors import MAX_WINDOW_S, MIN_WINDOW_S, RATE_TOLERANCE
+from diag_core.features.row_store import MEMORY_BYTES, map_on_cores
 from diag_core.features.sensors import keys_of, match_sensors
 from diag_core.features.spec import IMPACT_ROLES, WINDOW_S
 from diag_core.features.windows import usual_cycle_hz
@@ -27,6 +28,11 @@ class Source:
 
     entries: tuple[Entry, ...]
     clips: tuple[Record, ...]
+    loaded: bool = True
+    """False if the clips only describe their channels, and `with_samples` must read them again."""
+
+    def with_samples(self) -> "Source":
+        return self if self.loaded else open_source(self.entries)
 
     @property
     def entry(self) -> Entry:
@@ -38,18 +44,35 @@ class Source:
 
 
 def open_sources(entries: Sequence[Entry], progress: Progress = silent) -> list[Source]:
-    """Open labelled entries."""
+    """Open labelled entries. Only the first few keep their samples in memory."""
     if not entries:
         raise CrankscopeError("there are no records", "Choose some labelled records")
     for entry in entries:
         if not entry.label:
             raise CrankscopeError("it has no label", "Label it, or leave it out", entry.name)
     runs = clip_runs(entries)
-    sources = []
-    for done, run in enumerate(runs):
-        progress(done / len(runs), f"Reading {run[0].name}")
-        sources.append(open_source(run))
+    sources, held_bytes = [], 0
+    for done, source in enumerate(map_on_cores(open_source, runs)):
+        progress(done / len(runs), f"Reading {source.entry.name}")
+        if not source.entry.path.is_dir():  # a stored record's samples stay on disk anyway
+            held_bytes += 4 * sum(len(channel) for clip in source.clips for channel in clip.channels)
+        if done and held_bytes > 2 * MEMORY_BYTES:
+            source = Source(source.entries, tuple(map(_without_samples, source.clips)), loaded=False)
+        sources.append(source)
     return sources
+
+
+def _without_samples(record: Record) -> Record:
+    """The channels with their lengths, rates and roles, but zeros that take no memory as their samples."""
+    channels = [
+        replace(
+            channel,
+            samples=np.broadcast_to(np.float32(0), len(channel)),
+            time_s=None if channel.time_s is None else np.r_[channel.time_s[:1], channel.time_s[-1:]],
+        )
+        for channel in record.channels
+    ]
+    return replace(record, channels=tuple(channels), counter=None, without_rig=None)
 
 
 def open_source(entries: Sequence[Entry]) -> Source:
@@ -189,7 +212,10 @@ def _default_window_s(sources: Sequence[Source], spec: InputSpec) -> float:
 def _usual_cycle_hz(sources: Sequence[Source], spec: InputSpec) -> float:
     """The median over some of the sources."""
     second = spec.model_copy(update={"window_s": 1.0})
-    cuts = [cut_windows(source.clips, second) for source in sources[:: -(-len(sources) // SPEED_SAMPLE)]]
+    cuts = (
+        cut_windows(source.with_samples().clips, second)
+        for source in sources[:: -(-len(sources) // SPEED_SAMPLE)]
+    )
     return float(np.median([usual_cycle_hz(cut, second) for cut in cuts if len(cut.signals)] or [0]))
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.splits import Fold, hold_out_acquisitions
-from diag_core.features import features
+from diag_core.features import features_in_chunks
 from diag_core.features.noise import Snr, noisy_copies, with_noise
+from diag_core.features.row_store import Rows, chunks_of, collect, subset
 from diag_core.models import ModelSpec
 from diag_core.models.devices import Device, device_type
 from diag_core.progress import Progress, part, silent
@@ -56,13 +58,13 @@ class Plan:
         labels = self.data.labels[drawn]
         return np.concatenate([drawn[labels == label][: self.per_class] for label in np.unique(labels)])
 
-    def features(self, windows: np.ndarray, snr: Snr, side: int) -> np.ndarray:
+    def features(self, windows: np.ndarray, snr: Snr, side: int) -> Rows:
         data = self.data
         if snr is None:
-            return data.features[windows]
+            return subset(data.features, windows)
         return self.part(windows, snr, side).features
 
-    def test_features(self, snr: Snr) -> np.ndarray:
+    def test_features(self, snr: Snr) -> Rows:
         return self.features(self.fold.test, snr, _TEST)
 
     def part(self, windows: np.ndarray, snr: Snr, side: int) -> Dataset:
@@ -75,13 +77,16 @@ def untuned_job(plan: Plan) -> FitJob:
     labels = data.labels[train]
     if plan.model.from_signals:
         part = plan.part(train, plan.snr, _TRAIN)
-        inputs = data.features[train] if plan.snr is None else part.features
+        inputs = subset(data.features, train) if plan.snr is None else part.features
         return FitJob(plan.model, inputs, labels, len(data.classes), None, plan.seed, data=part)
     inputs = plan.features(train, plan.snr, _TRAIN)
     if plan.augment:
         generator = plan.generator(_TRAIN)
-        copies = noisy_copies(with_noise(data.signals[train], plan.snr, data.spec, generator), generator)
-        inputs, labels = np.concatenate([inputs, features(copies, data.spec)]), np.tile(labels, 2)
+        copies = noisy_copies(
+            with_noise(subset(data.signals, train), plan.snr, data.spec, generator), generator
+        )
+        noisy = features_in_chunks(copies, data.spec)
+        inputs, labels = collect(chain(chunks_of(inputs), chunks_of(noisy))), np.tile(labels, 2)
     return FitJob(
         plan.model,
         inputs,

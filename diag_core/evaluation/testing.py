@@ -12,6 +12,7 @@ import numpy as np
 from diag_core.datasets.dataset import Dataset
 from diag_core.evaluation.runs import Plan
 from diag_core.features.noise import Snr
+from diag_core.features.row_store import Rows
 from diag_core.features.windows import middles, spread
 from diag_core.models.devices import Device
 from diag_core.models.model import Model, ModelCard
@@ -74,7 +75,7 @@ def versions() -> dict[str, str]:
 
 
 def window_answers(
-    model: Model, data: Dataset, windows: np.ndarray, inputs: np.ndarray, device: Device
+    model: Model, data: Dataset, windows: np.ndarray, inputs: Rows, device: Device
 ) -> np.ndarray:
     """(window, class): the log-probabilities of ``windows``, whose features are ``inputs``.
 

@@ -20,6 +20,7 @@ from diag_core.explain.removal import Perturbation, Removal, SensorRemoval, remo
 from diag_core.explain.settings import SETTINGS
 from diag_core.explain.shortcuts import Shortcut
 from diag_core.features import Windows
+from diag_core.features.row_store import Rows
 from diag_core.features.windows import spread
 from diag_core.models.checkpoint import as_model
 from diag_core.models.devices import device_for
@@ -370,7 +371,7 @@ def _known_class(label: str, card: ModelCard) -> str:
 
 def _select(windows: Windows, index: np.ndarray) -> Windows:
     values = {each.name: getattr(windows, each.name) for each in fields(windows)}
-    arrays = {name: value[index] for name, value in values.items() if isinstance(value, np.ndarray)}
+    arrays = {name: value[index] for name, value in values.items() if isinstance(value, Rows)}
     cycles = windows.cycles and replace(windows.cycles, numbers=windows.cycles.numbers[index])
     return replace(windows, cycles=cycles, **arrays)
 

@@ -1,7 +1,7 @@
 """From a record to what a model sees: its sensors, their windows, and each window's features."""
 
 from diag_core.features.sensors import sensor_channels
-from diag_core.features.spec import InputSpec, Sensor, features
+from diag_core.features.spec import InputSpec, Sensor, features, features_in_chunks
 from diag_core.features.windows import (
     OperatingPoint,
     Windows,
@@ -18,6 +18,7 @@ __all__ = [
     "cut_windows",
     "cycle_windows",
     "features",
+    "features_in_chunks",
     "operating_point",
     "sensor_channels",
 ]

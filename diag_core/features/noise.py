@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from diag_core.features.row_store import Rows, chunk_slices, chunks_of, collect
 from diag_core.features.spec import InputSpec
 
 Snr = float | Mapping[str, float] | None
@@ -22,14 +23,17 @@ def add_noise(signals: np.ndarray, snr_db: np.ndarray, generator: np.random.Gene
     return signals + spread.astype(np.float32) * generator.standard_normal(signals.shape, np.float32)
 
 
-def with_noise(signals: np.ndarray, snr: Snr, spec: InputSpec, generator: np.random.Generator) -> np.ndarray:
+def with_noise(signals: Rows, snr: Snr, spec: InputSpec, generator: np.random.Generator) -> Rows:
     """`add_noise`, with each of the sensors of ``spec`` at the level that ``snr`` gives its role."""
     if snr is None:
         return signals
     levels = [snr.get(sensor.role, np.inf) if isinstance(snr, Mapping) else snr for sensor in spec.sensors]
-    return add_noise(signals, np.array(levels, float)[:, None], generator)
+    return collect(
+        add_noise(chunk, np.array(levels, float)[:, None], generator) for chunk in chunks_of(signals)
+    )
 
 
-def noisy_copies(signals: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+def noisy_copies(signals: Rows, generator: np.random.Generator) -> Rows:
     """A copy of each window, at its own random SNR."""
-    return add_noise(signals, generator.uniform(*AUGMENT_SNR_DB, (len(signals), 1, 1)), generator)
+    levels = generator.uniform(*AUGMENT_SNR_DB, (len(signals), 1, 1))
+    return collect(add_noise(signals[part], levels[part], generator) for part in chunk_slices(signals))

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from diag_core.engine import Role
 from diag_core.features.envelopes import TOP_HZ
 from diag_core.features.extractors import EXTRACTORS, LOWEST_RATE_HZ, MAX_WINDOW_S, Extractor
+from diag_core.features.row_store import Rows, chunk_slices, collect, map_on_cores
 from diag_core.signals.cycles import POINTS
 from diag_core.signals.mel import MelSettings
 
@@ -108,6 +109,15 @@ class InputSpec(BaseModel):
             count = -(-len(own) // max(1, int(self.window_s * own.min())))
             numbers.append((numbers[-1][-1] + 1 if numbers else 0) + np.arange(len(own)) * count // len(own))
         return np.concatenate(numbers)
+
+
+def features_in_chunks(signals: Rows, spec: InputSpec, timing: np.ndarray | None = None) -> Rows:
+    """`features` of any number of windows, a chunk at a time on all cores."""
+
+    def of_chunk(part: slice) -> np.ndarray:
+        return features(signals[part], spec, None if timing is None else timing[part])
+
+    return collect(map_on_cores(of_chunk, chunk_slices(signals)))
 
 
 def features(signals: np.ndarray, spec: InputSpec, timing: np.ndarray | None = None) -> np.ndarray:

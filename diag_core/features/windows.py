@@ -1,6 +1,6 @@
 """Cutting a record's sensors into windows, and the speed and load that those windows were taken at."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,15 +10,15 @@ from diag_core.errors import CrankscopeError, about
 from diag_core.features.balance import Window
 from diag_core.features.envelopes import unit_variance
 from diag_core.features.orders import without_clicks
+from diag_core.features.row_store import Rows, collect, rows_per_chunk
 from diag_core.features.sensors import sensor_channels, without_blank_sensors
 from diag_core.features.spec import UNCLOCKED_HZ, InputSpec
 from diag_core.records import Channel, Record
+from diag_core.records.samples import slices
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.speed_estimation import cycle_range_hz
 from diag_core.signals.streams import window_streams
 
-MAX_WINDOW_BYTES = 8 << 30
-"""The most that one record's windows, or one data set's, may take in memory."""
 SAMPLED = 3
 """How many windows or cycles the operating point is measured on. The median of three survives one bad one."""
 
@@ -27,7 +27,7 @@ SAMPLED = 3
 class Windows:
     """Stretches of one record that are scored one by one: engine cycles, or equal lengths of time."""
 
-    signals: np.ndarray
+    signals: Rows
     """(window, sensor, sample), float32, in each sensor's own unit."""
     start_s: np.ndarray
     duration_s: np.ndarray
@@ -45,9 +45,18 @@ def cycle_windows(cycles: Cycles, spec: InputSpec) -> Windows:
                 "Give its rig a crank channel with tdc_after_mark_deg and a pressure or cam channel",
             )
         channels = sensor_channels(cycles.record, spec)
-        check_size(len(cycles) * len(channels) * cycles.points)
-        signals = np.stack([cycles.resample(channel) for channel in channels], axis=1)
-        _check_signals(signals, channels, spec)
+        alive = np.zeros(len(channels), bool)
+
+        def chunk(part: slice) -> np.ndarray:
+            some = replace(cycles, numbers=cycles.numbers[part])
+            signals = np.stack([some.resample(channel) for channel in channels], axis=1)
+            varies = np.array([not _flat(*_extremes(signals[:, at], one)) for at, one in enumerate(channels)])
+            signals[:, ~varies] = 0
+            alive[varies] = True
+            return signals
+
+        signals = collect(map(chunk, slices(len(cycles), rows_per_chunk((len(channels), cycles.points)))))
+        _check_sensors(alive, channels, spec)
     duration_s = cycles.engine.cycle_deg / 6 / cycles.rpm
     cycle_hz = np.nan_to_num(1 / duration_s, nan=UNCLOCKED_HZ)
     timing = np.c_[cycle_hz, cycle_hz, np.full(len(cycles), cycles.engine.cylinders)]
@@ -56,34 +65,65 @@ def cycle_windows(cycles: Cycles, spec: InputSpec) -> Windows:
 
 def time_windows(clips: Sequence[Record], spec: InputSpec) -> Windows:
     """Windows of ``spec.window_s`` end to end, over consecutive clips of one recording. There may be none."""
+    length = round(spec.window_s * spec.mel.rate_hz)
     with about(clips[0].name):
         sensors = list(zip(*(sensor_channels(clip, spec) for clip in clips), strict=True))
-        check_size(sum(len(channel) for parts in sensors for channel in parts))
-        rows = [_joined(parts, spec) for parts in sensors]
-        samples = np.array([row[: min(map(len, rows))] for row in rows])
-        _check_signals(samples[None], [parts[0] for parts in sensors], spec)
-    length = round(spec.window_s * spec.mel.rate_hz)
-    count = samples.shape[1] // length
-    signals = samples[:, : count * length].reshape(len(rows), count, length).swapaxes(0, 1)
+        offsets = [_offset(parts) for parts in sensors]
+        _check_sensors(
+            np.array([offset is not None for offset in offsets]), [parts[0] for parts in sensors], spec
+        )
+        size = length * rows_per_chunk((len(sensors), length))
+        streams = [
+            _resampled(*sensor, spec.mel.rate_hz, size) for sensor in zip(sensors, offsets, strict=True)
+        ]
+        signals = collect(_whole_windows(rows, length) for rows in zip(*streams, strict=False))
+    count = len(signals)
     start_s, timing = np.arange(count) * spec.window_s, np.tile(rig_timing(clips[0]), (count, 1))
-    return Windows(np.ascontiguousarray(signals), start_s, np.full(count, spec.window_s), None, timing)
+    return Windows(signals, start_s, np.full(count, spec.window_s), None, timing)
 
 
-def _joined(parts: Sequence[Channel], spec: InputSpec) -> np.ndarray:
-    """One sensor's clips end to end, at the model's rate."""
-    import soxr
+def _whole_windows(rows: Sequence[np.ndarray], length: int) -> np.ndarray:
+    count = min(map(len, rows)) // length
+    return np.stack([row[: count * length].reshape(count, length) for row in rows], axis=1)
 
-    rate_hz = parts[0].require_rate_hz()
-    if any(channel.rate_hz != rate_hz for channel in parts):
+
+def _pieces(parts: Sequence[Channel]) -> Iterator[np.ndarray]:
+    return (channel.read(part.start, part.stop) for channel in parts for part in slices(len(channel)))
+
+
+def _offset(parts: Sequence[Channel]) -> np.float64 | None:
+    """The mean of one sensor's clips, or None if they are flat."""
+    if any(channel.rate_hz != parts[0].require_rate_hz() for channel in parts):
         raise CrankscopeError(
             "the clips that follow it have another sample rate", "List the files in a manifest"
         )
-    samples = np.concatenate([channel.read() for channel in parts])
-    if not np.isfinite(samples).all():
-        raise CrankscopeError(f"channel '{parts[0].key}' has missing values", "Cut them out or record again")
-    # An offset would ring at the ends of the resampling filter.
-    samples = ((samples - samples.mean(dtype=float)) * ~_flat(samples)).astype(np.float32)
-    return samples if rate_hz == spec.mel.rate_hz else soxr.resample(samples, rate_hz, spec.mel.rate_hz)
+    lows, highs, sums = np.array(
+        [(*_extremes(piece, parts[0]), piece.sum(dtype=float)) for piece in _pieces(parts)]
+    ).T
+    return None if _flat(lows.min(), highs.max()) else sums.sum() / sum(map(len, parts))
+
+
+def _resampled(
+    parts: Sequence[Channel], offset: np.float64 | None, rate_hz: float, size: int
+) -> Iterator[np.ndarray]:
+    """One sensor's clips end to end at ``rate_hz``, in blocks of ``size`` samples and a shorter last one.
+
+    The offset is taken out, since it would ring at the ends of the resampling filter. A flat sensor gives zeros.
+    """
+    import soxr
+
+    own_hz = parts[0].require_rate_hz()
+    resampler, left = soxr.ResampleStream(own_hz, rate_hz, 1), sum(map(len, parts))
+    held: list[np.ndarray] = []
+    for piece in _pieces(parts):
+        left -= len(piece)
+        centred = np.zeros(len(piece), np.float32) if offset is None else (piece - offset).astype(np.float32)
+        held.append(centred if own_hz == rate_hz else resampler.resample_chunk(centred, last=not left))
+        if (count := sum(map(len, held))) >= size:
+            *blocks, rest = np.split(np.concatenate(held), range(size, count + 1, size))
+            yield from blocks
+            held = [rest]
+    yield np.concatenate(held)
 
 
 def rig_timing(record: Record) -> tuple[float, float, float]:
@@ -119,31 +159,24 @@ def middles(length: int, count: int) -> np.ndarray:
     return (2 * np.arange(count) + 1) * length // (2 * count)
 
 
-def check_size(samples: int) -> None:
-    if 4 * samples > MAX_WINDOW_BYTES:
-        raise CrankscopeError(
-            f"the windows would take more than {MAX_WINDOW_BYTES >> 30} GB of memory",
-            "Use fewer or shorter records; several short ones teach more than a long one",
-        )
+def _flat(low: float, high: float) -> bool:
+    return high - low <= 1e-5 * abs(high)
 
 
-def _flat(values: np.ndarray) -> np.bool_:
-    return np.ptp(values) <= 1e-5 * abs(values.max())
+def _extremes(values: np.ndarray, channel: Channel) -> tuple[float, float]:
+    low, high = values.min(), values.max()
+    if not np.isfinite([low, high]).all():
+        raise CrankscopeError(f"channel '{channel.key}' has missing values", "Cut them out or record again")
+    return low, high
 
 
-def _check_signals(signals: np.ndarray, channels: Sequence[Channel], spec: InputSpec) -> None:
-    """Refuse what the model cannot use. A flat sensor that it can do without is set to zeros."""
+def _check_sensors(alive: np.ndarray, channels: Sequence[Channel], spec: InputSpec) -> None:
+    """Refuse what the model cannot use. ``alive`` is false for each sensor that is flat throughout."""
     needed_hz = spec.extractor.lowest_rate_hz
-    for channel, values in zip(channels, signals.swapaxes(0, 1), strict=True):
-        if not np.isfinite([values.min(), values.max()]).all():
-            raise CrankscopeError(
-                f"channel '{channel.key}' has missing values", "Cut them out or record again"
-            )
-        if _flat(values):
-            values[:] = 0
-            if not (spec.tolerant and signals.any()):
-                raise CrankscopeError(f"channel '{channel.key}' is flat", "Check the sensor and record again")
-        elif channel.rate_hz and channel.rate_hz < needed_hz:
+    for channel, varies in zip(channels, alive, strict=True):
+        if not (varies or (spec.tolerant and alive.any())):
+            raise CrankscopeError(f"channel '{channel.key}' is flat", "Check the sensor and record again")
+        if varies and channel.rate_hz and channel.rate_hz < needed_hz:
             raise CrankscopeError(
                 f"channel '{channel.key}' is sampled at {channel.rate_hz:g} Hz, too slowly for this model",
                 f"Record at {needed_hz:.0f} Hz or more, or train a model on records like this one",

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     import onnx
 
     from diag_core.datasets.dataset import Dataset
+    from diag_core.features.row_store import Rows
     from diag_core.models.devices import Device
 
 
@@ -26,9 +27,7 @@ class Estimator:
     any_engine: bool = False
     """Whether it rests on features that carry over from one engine to another."""
 
-    def fit_windows(
-        self, features: np.ndarray, labels: np.ndarray, seed: int, data: "Dataset | None"
-    ) -> None:
+    def fit_windows(self, features: "Rows", labels: np.ndarray, seed: int, data: "Dataset | None") -> None:
         """Learn in one call. A network has a recipe instead, and `diag_core.training` runs its epochs.
 
         ``data`` holds the windows' signals and acquisitions, if `ModelSpec.from_signals` asks for them.

@@ -13,7 +13,15 @@ from diag_core.datasets.dataset import Dataset, Origin
 from diag_core.datasets.entry import is_healthy
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, NoEngineError, about
-from diag_core.features import InputSpec, Windows, cut_windows, cycle_windows, features, operating_point
+from diag_core.features import (
+    InputSpec,
+    Windows,
+    cut_windows,
+    cycle_windows,
+    features_in_chunks,
+    operating_point,
+)
+from diag_core.features.row_store import Rows, chunks_of, subset
 from diag_core.health import Health, check_health
 from diag_core.models.calibration import Calibration
 from diag_core.models.devices import Device, device_for
@@ -171,9 +179,9 @@ class Model:
         source = given.record if isinstance(given, Cycles) else given
         with about(source.name):
             spec, windows = _windows(given, self.card.input)
-            inputs = for_novelty = features(windows.signals, spec, windows.timing)
+            inputs = for_novelty = features_in_chunks(windows.signals, spec, windows.timing)
             if (other := spec.novelty_spec) and other != spec:
-                for_novelty = features(windows.signals, other, windows.timing)
+                for_novelty = features_in_chunks(windows.signals, other, windows.timing)
             found = Prediction(
                 self,
                 inputs,
@@ -188,7 +196,7 @@ class Model:
             return _with_engine_confirmed(found)
 
     def decide_each(
-        self, data: Dataset, windows: np.ndarray, inputs: np.ndarray, device: Device
+        self, data: Dataset, windows: np.ndarray, inputs: Rows, device: Device
     ) -> list[tuple[np.ndarray, Decision]]:
         """`predict` for records that are already cut into ``windows`` of ``data``, whose features are ``inputs``.
 
@@ -197,18 +205,21 @@ class Model:
         scores, origins = self.log_probabilities(inputs, device), data.origin[windows]
         decisions = []
         for origin in np.unique(origins):
-            own = inputs[rows := np.flatnonzero(origins == origin)]
+            own = subset(inputs, rows := np.flatnonzero(origins == origin))
             for_novelty = own if data.spec.novelty_spec == data.spec else None
             decisions.append(
                 (rows, Decision(self, own, scores[rows], for_novelty, data.origins[origin].running))
             )
         return decisions
 
-    def log_probabilities(self, inputs: np.ndarray, device: Device = "auto") -> np.ndarray:
+    def log_probabilities(self, inputs: Rows, device: Device = "auto") -> np.ndarray:
         """(window, class): the calibrated log-probabilities for a batch of features."""
         from scipy.special import log_softmax
 
-        scores = self.estimator.predict_log_proba(inputs, device).astype(float)
+        chunks = [inputs] if isinstance(inputs, np.ndarray) else chunks_of(inputs)
+        scores = np.concatenate(
+            [self.estimator.predict_log_proba(chunk, device) for chunk in chunks], dtype=float
+        )
         return log_softmax(scores / self.card.temperature, axis=1)
 
     def diagnose(

@@ -12,6 +12,7 @@ from diag_core.datasets.splits import acquisition_groups
 from diag_core.features import InputSpec, OperatingPoint, features
 from diag_core.features.envelopes import PATTERN, SPECTRUM
 from diag_core.features.orders import BASIC, GROUPS
+from diag_core.features.row_store import mean_row, subset
 from diag_core.features.windows import spread
 from diag_core.models.anomaly_statistics import CHANGED_BY_LOAD, STATISTICS, ClassDistribution, Distances
 from diag_core.models.default.priors import impute_lost_sensors
@@ -97,11 +98,11 @@ class NoveltyDetector:
         for own in (train[row == at] for at in range(len(keys))):
             some = own[:: -(-len(own) // most)]
             seen = (
-                data.features[own]
+                subset(data.features, own)
                 if spec == data.spec
                 else features(data.signals[some], spec, data.timing_of(some))
             )
-            means.append(seen.mean(axis=0))
+            means.append(mean_row(seen))
             origins.append(data.origin[own[0]])
         labels, unlearnt = keys[:, 1].copy(), np.zeros((len(spec.sensors), len(STATISTICS)))
         filled, cylinders = impute_lost_sensors(np.array(means), labels), round(spec.usual_timing[2])

@@ -12,6 +12,7 @@ import numpy as np
 
 from diag_core.errors import CrankscopeError
 from diag_core.features import InputSpec, OperatingPoint, Windows, sensor_channels
+from diag_core.features.row_store import Rows, even_sample, mean_row
 from diag_core.health import Health
 from diag_core.models.novelty import AnomalyScore, NoveltyDetector
 from diag_core.models.sensitivity import Change, smallest_changes
@@ -69,10 +70,10 @@ class Decision:
     """The verdict that follows from the scores of one recording's windows."""
 
     model: "Model"
-    features: np.ndarray
+    features: Rows
     log_probabilities: np.ndarray
     """(window, class), calibrated."""
-    novelty_features: np.ndarray | None
+    novelty_features: Rows | None
     """(window, sensor, feature), as the novelty detector takes them. None if it is not to be asked."""
     running: OperatingPoint
 
@@ -158,7 +159,7 @@ class Decision:
     @cached_property
     def heard(self) -> np.ndarray:
         """(sensor,): false for one that the estimator left out."""
-        lost = self.model.estimator.lost_sensors(self.features)
+        lost = self.model.estimator.lost_sensors(self.features[even_sample(self.features)])
         return ~np.isin(np.arange(len(self.model.card.input.sensors)), lost)
 
     @cached_property
@@ -217,7 +218,7 @@ class Decision:
         """(1 + step, sensor, feature): the mean `novelty_features` of the whole record, then of each step."""
         if (seen := self.novelty_features) is None:
             return None
-        return np.array([seen.mean(axis=0), *(seen[step].mean(axis=0) for step in self.steps)])
+        return np.array([mean_row(seen), *(seen[step].mean(axis=0) for step in self.steps)])
 
     def _anomaly(self, label: str | None) -> AnomalyScore | None:
         detector, classes = self.reference, self.model.classes

@@ -182,7 +182,8 @@ class CudaGraphExecutor(EagerExecutor):
     def admit(self, index: int, trainer: Trainer) -> None:
         self._generators[index] = torch.Generator(self.device)
         # A graph would silently freeze whatever else a user's own layer does in Python.
-        self._capturable[index] = is_built_in(trainer.model)
+        # Nor can it hold the reading of a batch from a file.
+        self._capturable[index] = is_built_in(trainer.model) and trainer.inputs is not None
 
     def step(self, index: int, trainer: Trainer) -> None:
         self._generators[index].manual_seed(trainer.next_seed)

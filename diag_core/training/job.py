@@ -13,6 +13,7 @@ from diag_core.training.recipes import Recipe
 
 if TYPE_CHECKING:
     from diag_core.datasets.dataset import Dataset
+    from diag_core.features.row_store import Rows
 
 OnStep = Callable[[float, list[float]], None]
 """Called every step or few with the fraction done and the mean loss of each finished epoch."""
@@ -25,7 +26,7 @@ class FitJob:
     """The training part alone, so that nothing of the test can reach the model."""
 
     spec: ModelSpec
-    features: np.ndarray
+    features: "Rows"
     labels: np.ndarray
     classes: int
     recipe: Recipe | None

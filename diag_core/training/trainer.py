@@ -3,6 +3,7 @@
 import math
 import zipfile
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +30,12 @@ class Trainer:
 
     def __init__(self, job: FitJob, recipe: Recipe, device: torch.device) -> None:
         self.job, self.recipe, self.windows = job, recipe, len(job.labels)
-        self.inputs = torch.from_numpy(job.features).to(device)
+        self.inputs = _resident(job, device)
+        """None where the windows stay in their file, from which each batch is then read."""
         self.targets = torch.from_numpy(job.labels).long().to(device)
         with seeded(job.seed):
             self.model = job.build().to(device).train()
-        self.model.adapt_to_classes(self.inputs, self.targets)
+        self.model.adapt_to_classes(*self._for_adapting())
         self.optimiser = Optimiser(recipe, self.model.parameters())
         self.losses: list[float] = []
         self.steps_per_epoch = math.ceil(self.windows / recipe.batch)
@@ -44,6 +46,16 @@ class Trainer:
         self._rates = torch.empty(self.windows, device=device)
         self._cursor = torch.empty(recipe.batch, dtype=torch.long, device=device)
         self._loss_sum = torch.zeros((), device=device)
+
+    def _for_adapting(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The features and labels of all the windows if they are in memory, and else of a sample of each class."""
+        features, labels = self.job.features, self.job.labels
+        if isinstance(features, np.ndarray) and self.inputs is not None:
+            return self.inputs, self.targets
+        from diag_core.features.row_store import even_sample
+
+        sample = np.union1d(even_sample(features), np.unique(labels, return_index=True)[1])
+        return torch.from_numpy(features[sample]).to(self.targets.device), self.targets[sample]
 
     @property
     def steps_done(self) -> int:
@@ -82,7 +94,11 @@ class Trainer:
         """Train on the next batch. Only tensors change, so one CUDA graph can replay every batch of this size."""
         size = self.next_batch_size
         batch = self._order.index_select(0, self._cursor[:size])
-        loss = self._backward(self.inputs.index_select(0, batch), self.targets.index_select(0, batch))
+        if self.inputs is None:
+            inputs = torch.from_numpy(self.job.features[batch.cpu().numpy()]).to(batch.device)
+        else:
+            inputs = self.inputs.index_select(0, batch)
+        loss = self._backward(inputs, self.targets.index_select(0, batch))
         self.optimiser.step(self._rates.index_select(0, self._cursor[:1]))
         self._loss_sum.add_(loss, alpha=size)
         self._cursor += size
@@ -106,6 +122,20 @@ class Trainer:
             f"the loss of {self.job.spec.title} stopped being a number in epoch {len(self.losses)}",
             "Train with another seed, fewer epochs or another model",
         )
+
+
+def _resident(job: FitJob, device: torch.device) -> torch.Tensor | None:
+    """All the windows on ``device``. Stored ones are sent only to a CUDA card, and only if they fit twice."""
+    if isinstance(job.features, np.ndarray):
+        return torch.from_numpy(job.features).to(device)
+    if device.type != "cuda" or 2 * job.features.nbytes > torch.cuda.mem_get_info(device)[0]:
+        return None
+    from diag_core.features.row_store import chunk_slices
+
+    inputs = torch.empty(job.features.shape, device=device)
+    for part in chunk_slices(job.features):
+        inputs[part] = torch.from_numpy(job.features[part])
+    return inputs
 
 
 class Optimiser:
@@ -194,10 +224,11 @@ def backward_in_micro_batches(
 def state_path(trainer: Trainer, folder: Path) -> Path:
     """Named by the cache key of the data, network, recipe and seed, so that only the same fit resumes from it."""
     from diag_core.cache import cache_key  # loads pydantic, which a fit that saves nothing does not need
+    from diag_core.features.row_store import chunks_of
 
     job = trainer.job
     fit = job.spec.name, trainer.model, trainer.recipe, job.seed, job.settings
-    return folder / f"{cache_key([fit, job.features, job.labels])}.npz"
+    return folder / f"{cache_key(chain([fit, job.labels], chunks_of(job.features)))}.npz"
 
 
 def save_state(trainer: Trainer, path: Path, seconds: float) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from diag_core.features.row_store import Rows, chunks_of
 from diag_core.models.devices import Device
 from diag_core.progress import Progress
 from diag_core.training.job import FitJob
@@ -24,7 +25,7 @@ def with_choices(job: FitJob, choices: Mapping[str, Any]) -> FitJob:
 def best_choices(
     job: FitJob,
     space: Mapping[str, list[Any] | tuple[float, float]],
-    features: np.ndarray,
+    features: Rows,
     labels: np.ndarray,
     trials: int,
     device: Device,
@@ -56,5 +57,6 @@ def best_choices(
     # Random draws do not depend on earlier results, so a GPU can train them together.
     draws, done = [draw(study.ask()) for _ in range(trials)], np.zeros(trials)
     fits = fit_many([with_choices(job, choices) for choices in draws], device, on_step)
-    right = [(fit.model.predict_proba(features, device).argmax(axis=1) == labels).sum() for fit in fits]
+    answers = ([fit.model.predict_proba(chunk, device) for chunk in chunks_of(features)] for fit in fits)
+    right = [(np.concatenate(chunks).argmax(axis=1) == labels).sum() for chunks in answers]
     return draws[np.argmax(right)]

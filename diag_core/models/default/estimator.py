@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import onnx
 
     from diag_core.datasets.dataset import Dataset
+    from diag_core.features.row_store import Rows
 
 SNRS_DB = (None, 30, 20, 11, 3, -3, -9)
 """Each sensor has a discriminant for its clean signal, and one for each of these levels of white noise."""
@@ -61,9 +62,7 @@ class GatedDiscriminants(Estimator):
         self.forests: list[Forest] = []
         self.tree_scale = 0.0
 
-    def fit_windows(
-        self, features: np.ndarray, labels: np.ndarray, seed: int, data: "Dataset | None"
-    ) -> None:
+    def fit_windows(self, features: "Rows", labels: np.ndarray, seed: int, data: "Dataset | None") -> None:
         from diag_core.models.default.fitting import fit_default
 
         assert data is not None

@@ -10,7 +10,9 @@ from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.splits import acquisition_groups
 from diag_core.features.envelopes import PATTERN, SPECTRUM, unit_variance
 from diag_core.features.orders import GROUPS
+from diag_core.features.row_store import Rows, StoredRows, chunks_of, rows_per_chunk, subset
 from diag_core.features.spec import spectral_features
+from diag_core.features.windows import spread
 from diag_core.models.default.discriminant import Acquisitions, Discriminant, fit_envelopes, fit_low_snr
 from diag_core.models.default.estimator import SNRS_DB, GatedDiscriminants
 from diag_core.models.default.learners import Trial, fit_trees, weigh_learners
@@ -23,6 +25,8 @@ PRESENCE_DB = {None: 1.0, -3: 0.3, -9: 0.05}
 """The least presence of a window in time at each level of noise. A car with none has 2 or more."""
 NOISY_CYCLES, NOISY_WINDOWS = 40, 12
 """For each class and level of noise. Only these windows' signals are read."""
+FEWEST_SAMPLED = 8
+"""Of each acquisition's windows, where all of them would not fit in memory."""
 ENVELOPE_FOLDS, ORDER_FOLDS = 4, 5
 ENVELOPE_TEMPERATURE = 12.0
 """Where no acquisition can be held out."""
@@ -30,10 +34,14 @@ ENVELOPE_TEMPERATURE = 12.0
 Gate = tuple[np.ndarray, np.ndarray]
 
 
-def fit_default(model: GatedDiscriminants, features: np.ndarray, data: Dataset, seed: int) -> None:
+def fit_default(model: GatedDiscriminants, features: Rows, data: Dataset, seed: int) -> None:
     """Fit ``model`` to the ``features`` of all the windows of ``data``. The seed draws the noise and the trees."""
     groups = acquisition_groups(data)
-    clean = _by_sensor(features, data.labels, groups)
+    if isinstance(features, StoredRows):
+        sample, clean = _streamed(features, data.labels, groups)
+        features, data, groups = features[sample], data.of_windows(sample), groups[sample]
+    else:
+        clean = _by_sensor(features, data.labels, groups)
     trial = Trial(features, data.labels, groups, clean, clean[0].folds(ENVELOPE_FOLDS))
     (_fit_envelopes if data.spec.in_angle else _fit_orders)(model, trial, data, seed)
 
@@ -121,6 +129,28 @@ def _by_sensor(inputs: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> li
         Acquisitions.of(values, labels, groups)
         for values in impute_lost_sensors(inputs, labels).swapaxes(0, 1)
     ]
+
+
+def _streamed(
+    features: StoredRows, labels: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, list[Acquisitions]]:
+    """A sample of each acquisition's windows, and `_by_sensor` of that sample, but with the means of all windows.
+
+    The class means need every window. The scatter about them, and the held-out scores, do not.
+    """
+    row = np.unique(np.c_[groups, labels], axis=0, return_inverse=True)[1]
+    each = np.split(np.argsort(row, kind="stable"), np.cumsum(np.bincount(row))[:-1])
+    most = max(FEWEST_SAMPLED, 2 * rows_per_chunk(features.shape[1:]) // len(each))
+    sample = np.sort(np.concatenate([own[spread(len(own), most)] for own in each]))
+    sensors = _by_sensor(features[sample], labels[sample], groups[sample])
+    for at, own in enumerate(each):
+        sums, heard = np.zeros(features.shape[1:]), np.zeros(len(sensors))
+        for chunk in chunks_of(subset(features, own)):
+            sums += chunk.sum(axis=0)
+            heard += chunk.any(axis=2).sum(axis=0)
+        for sensor in np.flatnonzero(heard).tolist():
+            sensors[sensor].means[at] = sums[sensor] / heard[sensor]
+    return sample, sensors
 
 
 def _even_sample(labels: np.ndarray, count: int) -> np.ndarray:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline
 
     from diag_core.datasets.dataset import Dataset
+    from diag_core.features.row_store import Rows
 
 _TREE_TYPE = "sklearn.tree._tree.Tree"
 """The one type that these classifiers hold beyond those that skops trusts by itself."""
@@ -41,10 +42,10 @@ class PipelineEstimator(Estimator):
     state_file = "pipeline.skops"
     input_step = "Then take each band's mean over frames, followed by each band's standard deviation."
 
-    def fit_windows(
-        self, features: np.ndarray, labels: np.ndarray, seed: int, data: "Dataset | None"
-    ) -> None:
+    def fit_windows(self, features: "Rows", labels: np.ndarray, seed: int, data: "Dataset | None") -> None:
         from sklearn.exceptions import ConvergenceWarning
+
+        from diag_core.features.row_store import chunks_of
 
         settings = self.pipeline[-1].get_params()
         if "random_state" in settings:
@@ -53,7 +54,7 @@ class PipelineEstimator(Estimator):
             self.pipeline[-1].set_params(n_neighbors=min(settings["n_neighbors"], len(labels)))
         # The number of iterations is part of the published recipe.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self.pipeline.fit(band_statistics(features), labels)
+            self.pipeline.fit(np.concatenate(list(map(band_statistics, chunks_of(features)))), labels)
 
     def predict_proba(self, features: np.ndarray, device: Device = "cpu") -> np.ndarray:
         """An SVC has no probabilities of its own, and gives the softmax of its margins."""
