@@ -20,6 +20,8 @@ _DEFINITIONS = {
     "Record": "diag_core.records:Record",
     "read": "diag_core.records:read_record",
     "check_record": "diag_core.quality:check_record",
+    "check_wheel": "diag_core.quality:check_wheel",
+    "propose_rig": "diag_core.quality:propose_rig",
     "Cycles": "diag_core.signals:Cycles",
     "align": "diag_core.signals:align",
     "Mark": "diag_core.signals:Mark",
@@ -55,6 +57,7 @@ _DEFINITIONS = {
     "simulate": "diag_core.simulation:simulate",
     "write_campaign": "diag_core.simulation:write_campaign",
     "CrankscopeError": "diag_core.errors:CrankscopeError",
+    "AmbiguousSpeedError": "diag_core.errors:AmbiguousSpeedError",
 }
 __all__ = list(_DEFINITIONS)
 
@@ -68,6 +71,7 @@ if TYPE_CHECKING:
     from diag_core.engine import PRESETS as PRESETS
     from diag_core.engine import Rig as Rig
     from diag_core.engine import load_rig as load_rig
+    from diag_core.errors import AmbiguousSpeedError as AmbiguousSpeedError
     from diag_core.errors import CrankscopeError as CrankscopeError
     from diag_core.evaluation import train as train
     from diag_core.evaluation.sklearn_classifier import CrankscopeClassifier as CrankscopeClassifier
@@ -80,6 +84,8 @@ if TYPE_CHECKING:
     from diag_core.models.model import Model as Model
     from diag_core.models.prediction import Prediction as Prediction
     from diag_core.quality import check_record as check_record
+    from diag_core.quality import check_wheel as check_wheel
+    from diag_core.quality import propose_rig as propose_rig
     from diag_core.records import Record as Record
     from diag_core.records import read_record
     from diag_core.scoring import Scorecard as Scorecard

@@ -64,7 +64,18 @@ class NoEngineError(CrankscopeError):
 class AmbiguousSpeedError(CrankscopeError):
     """A signal fits several engine speeds, and only the user can say which is right.
 
-    ``rpm`` holds the speeds that fit, the likeliest first.
+    Parameters
+    ----------
+    cause, remedy, file
+        As for `CrankscopeError`.
+    rpm
+        The speeds that fit, the likeliest first. It is kept as an attribute.
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> cs.AmbiguousSpeedError("the pulse may be a cam or an index", "Say which", rpm=(800, 1600)).rpm
+    (800, 1600)
     """
 
     def __init__(

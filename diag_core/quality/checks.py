@@ -107,6 +107,12 @@ def check_wheel(record: Record, progress: Progress = silent) -> list[Finding]:
     list of Finding
         One of kind ``wheel`` if the crank signal, an index, a cam or pressure contradicts the rig's teeth.
         `align` refuses such a record. A dead or noisy channel contradicts nothing.
+
+    Examples
+    --------
+    >>> import crankscope as cs
+    >>> cs.check_wheel(cs.read("healthy.flac", rig="rig.toml"))
+    []
     """
     cranks = record.with_role("crank")
     if not cranks or record.in_angle:

@@ -102,8 +102,7 @@ def propose_rig(record: Record, cylinders: int | None = None, rpm: float | None 
     Examples
     --------
     >>> import crankscope as cs
-    >>> from diag_core.quality import propose_rig
-    >>> rig = propose_rig(cs.read("healthy.flac"), cylinders=6)
+    >>> rig = cs.propose_rig(cs.read("healthy.flac"), cylinders=6)
     >>> [spec.teeth for spec in rig.channel if spec.role == "crank"]
     [360, 1]
     """

@@ -89,6 +89,8 @@ class _Marks:
     places: np.ndarray
     """Its rising edges in one of its repeats, as parts of that, from the one after the longest gap."""
     hint: Hint
+    width_coded: bool
+    """Whether one of its edges repeats sooner than the other, so that its pattern is in the teeth's widths."""
 
     @property
     def is_even(self) -> bool:
@@ -169,18 +171,18 @@ def _marks_of(channel: Channel, pattern: Pattern) -> _Marks | None:
     by_edge = [_repeat_of(time_s, pattern) for time_s in (rise_s, _rises_s(turned_over(channel)))]
     if not any(by_edge):
         return None
-    repeats = max(filter(None, by_edge))
+    repeats, coded = max(filter(None, by_edge)), all(by_edge) and by_edge[0] != by_edge[1]
     at = max((at for at, *_ in pattern.places_at(rise_s)), key=len) / repeats
     counts = np.searchsorted(at, at + 1 - SETTINGS.ratio_tolerance) - np.arange(len(at))
     whole = np.flatnonzero(np.arange(len(at)) + counts < len(at))
     if not len(whole):
-        return _Marks(repeats, np.zeros(1), hint_of(channel))
+        return _Marks(repeats, np.zeros(1), hint_of(channel), coded)
     teeth = int(np.sort(counts[whole])[len(whole) // 2])
     first = whole[counts[whole] == teeth][np.count_nonzero(counts[whole] == teeth) // 2]
     pitches = np.diff(at[first : first + teeth + 1])
     # Of several like gaps in a row, the mark ends the last.
     pitches = np.roll(pitches, -1 - int(np.argmax(pitches - 0.05 * np.roll(pitches, -1))))
-    return _Marks(repeats, (np.cumsum(pitches) - pitches) / pitches.sum(), hint_of(channel))
+    return _Marks(repeats, (np.cumsum(pitches) - pitches) / pitches.sum(), hint_of(channel), coded)
 
 
 def _repeats_a_turn(pattern: Pattern, hint: Hint, marks: list[_Marks], cycle: int | None) -> list[float]:
@@ -203,10 +205,12 @@ def _repeats_a_turn(pattern: Pattern, hint: Hint, marks: list[_Marks], cycle: in
         lone = [mark.repeats == cycle and len(mark.places) == 1 and mark.hint != "cam" for mark in marks]
         return [cycle / 2, cycle] if lone and all(lone) and not pattern.has_mark else [cycle / 2]
     if cam and not cam.repeats % 2:
-        has_index = any(2 * mark.repeats == cam.repeats and len(mark.places) == 1 for mark in marks)
-        if pattern.has_mark or known or cam.hint == "cam" or len(cam.places) > 1 or has_index:
+        if pattern.has_mark or known or cam.hint == "cam":
             return [cam.repeats / 2]
-        return [cam.repeats, cam.repeats / 2]
+        if cam.width_coded:  # a few teeth of different widths are put on crankshafts too, beside even ones
+            return [cam.repeats / 2, cam.repeats]
+        has_index = any(2 * mark.repeats == cam.repeats and len(mark.places) == 1 for mark in marks)
+        return [cam.repeats / 2] if len(cam.places) > 1 or has_index else [cam.repeats, cam.repeats / 2]
     repeats = cycle or (cam.repeats if cam else 1)
     is_cycle = cycle or (cam and (not cam.is_even or (cam.hint == "cam" and len(cam.places) == 1)))
     if is_cycle and repeats == 1 and _has_halves(pattern):

@@ -156,3 +156,19 @@ def test_ticks_and_typing_outlast_another_users_changes(tab, tmp_path):
     tab.click("Save changes").see("0 changed")
     assert dict(Workspace().records()["label"]) == {b: "typed", c: "ticked"}
     assert Workspace().conditions().at[b, "load"] == "50"
+
+
+def test_the_form_asks_which_speed_where_a_pulse_may_be_a_cam_or_an_index(tab, tmp_path):
+    angle_deg = np.arange(40_000) * 0.36  # 1,200 rpm at 20 kHz
+    table = np.c_[np.arange(40_000) / 20_000, angle_deg % 15 < 7, angle_deg % 720 < 30]
+    np.savetxt(tmp_path / "run.csv", table, "%g", ",", header="time,A,B", comments="")
+    upload(tab, tmp_path / "run.csv").see("rpm: a crank wheel of 48 even teeth")
+    tab.page.screenshot(path="/tmp/scratch/wheel/s1.png")
+    tab.page.get_by_text(re.compile(r"^1,(199|20[01]) rpm: a crank wheel of 24 even teeth")).click()
+    tab.settle()
+    fill(tab, "Cylinders", 4)
+    tab.page.get_by_label("Teeth", exact=True).first.scroll_into_view_if_needed(); tab.page.screenshot(path="/tmp/scratch/wheel/s2.png")
+    with tab.page.expect_download() as download:
+        tab.click("Download rig.toml")
+    channels = load_rig(download.value.path()).channel
+    assert [(c.role, c.teeth) for c in channels] == [("time", None), ("crank", 24), ("cam", None)]

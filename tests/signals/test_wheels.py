@@ -94,7 +94,7 @@ def test_a_pulse_that_may_be_a_cam_or_an_index_is_a_question_until_something_tel
         align(log.record, rpm=3 * as_cam)
     for told in (
         log_of(Wheel.even(15), "one tooth", names=("A", "cam")),
-        log_of(Wheel.even(180), "two widths"),
+        log_of(Wheel.even(180), "4+1"),
     ):
         assert outcome(told, told.record) == "right"
 
@@ -103,6 +103,14 @@ def test_a_pulse_that_may_be_a_cam_or_an_index_is_a_question_until_something_tel
 def test_a_wheel_of_like_sectors_with_no_cam_is_a_question(name):
     log = log_of(CRANK_WHEELS[name], None, names=("crank",))
     assert outcome(log, log.record) == "question"
+
+
+def test_teeth_of_two_widths_beside_even_ones_are_a_question_with_the_cam_first():
+    log = log_of(Wheel.even(180), "two widths")
+    with pytest.raises(AmbiguousSpeedError) as asked:
+        align(log.record)
+    answered = align(log.record, rpm=asked.value.rpm[0])
+    assert answered.mean_rpm == pytest.approx(log.mean_rpm(answered), rel=0.01)
 
 
 def test_pressure_settles_the_revolution_of_like_sectors():

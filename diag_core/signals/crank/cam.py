@@ -48,7 +48,7 @@ def find_repeat(stretches: list[Stretch], pitch: float) -> int | None:
         long, periods = fitting[repeat], sum(max(b - a - repeat, 0) for _, a, b in stretches) / repeat
         paired = np.flatnonzero(long[0] >= 0)
         breaks_again = np.count_nonzero((short[:, paired] == NONE) & (short[:, long[0, paired]] == NONE))
-        return breaks_again >= max(2, 0.8 * periods) and _share(long) > _share(short)
+        return int(breaks_again) >= max(2, 0.8 * periods) and _share(long) > _share(short)
 
     for repeat, partners in fitting.items():
         longer = [other for other in fitting if other > repeat]
@@ -87,7 +87,7 @@ def _partners(stretches: list[Stretch], repeat: float, pitch: float, cycle: floa
 
 
 def _share(partners: np.ndarray) -> float:
-    return np.count_nonzero(partners >= 0) / max(np.count_nonzero(partners != UNKNOWN), 1)
+    return int(np.count_nonzero(partners >= 0)) / max(int(np.count_nonzero(partners != UNKNOWN)), 1)
 
 
 def marks_by_gap(rise: np.ndarray, fall: np.ndarray, teeth: int) -> np.ndarray:

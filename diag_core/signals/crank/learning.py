@@ -83,7 +83,9 @@ def _on_rising_edges(channel: Channel) -> Pattern | None:
     tried: list[int] = []
     found: list[Pattern] = []
     for pitch_deg, even in ((6, True), (360, False), (360, True)):
-        if found and (even or (found[0].has_mark and found[0].wheel(360).is_regular)):
+        if found and (
+            even or (found[0].has_mark and found[0].share > 0.9 and found[0].wheel(360).is_regular)
+        ):
             break
         time_s = rises_s(pitch_deg, even)
         if len(time_s) not in tried and (pattern := find_pattern(time_s, step_s)):

@@ -37,6 +37,8 @@ class LearningSettings:
     """Of the largest steps from turn to turn, as a part of their size."""
     fewest_turns: tuple[float, ...] = (4.8, 3.3, 2.4)
     """To trust an unknown pattern: among stray edges, with none, and with none on a regular wheel."""
+    known_share: float = 0.75
+    """Of the edges that a production wheel must explain to be trusted sooner."""
     grid_fit: float = 0.6
     """Teeth are put on a grid if they then decode at least this well, against their measured angles."""
     running_rpm: float = 500.0
@@ -91,7 +93,9 @@ class Pattern:
             return self.decoded_teeth + 1 > LEARNING.even_share * sum(np.ptp(at) for _, at in self.stretches)
         turns, clean = self.decoded_teeth / teeth, self.share > LEARNING.even_share and self.sectors == 1
         fine = self.wheel(360).is_regular
-        return bool(self.named) or turns >= LEARNING.fewest_turns[clean + (clean and fine)]
+        known = self.named and self.share > LEARNING.known_share
+        often = turns >= LEARNING.fewest_turns[clean + (clean and fine)]
+        return bool(known) or often
 
     def is_spacing(self, repeats_a_turn: float) -> bool:
         """Whether its unevenness is the wheel's own, given how often it comes in a revolution."""
@@ -110,7 +114,8 @@ class Pattern:
         """Repeats a second: the median over the repeats."""
         rates = []
         for time_s, place in self.stretches:
-            whole = np.arange(place[0], place[-1] + 1e-6, max(len(place) // 4000, 1))
+            step = max(len(place) // len(self.pitches) // 100, 1)  # one pulse alone is timed too coarsely
+            whole = np.arange(place[0], place[-1] + 1e-6, step)
             rates.append(np.diff(whole) / np.diff(np.interp(whole, place, time_s)))
         return float(np.median(np.concatenate(rates)))
 

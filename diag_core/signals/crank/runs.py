@@ -164,7 +164,7 @@ class ToothCounter:
                 edges = int(np.diff(np.searchsorted(stretch.position, [span.first, span.last]))[0])
                 faults = abs(span.last - span.first - edges)
                 if coarse:
-                    faults += np.count_nonzero(np.abs(np.diff(np.log(np.diff(seen_s)))) > ROUGH_STEP)
+                    faults += int(np.sum(np.abs(np.diff(np.log(np.diff(seen_s)))) > ROUGH_STEP))
                 lost = MISCOUNTED if span.first else UNSTEADY
                 yield _SeenTeeth(position, seen_s, span.mark, edges, faults, lost)
 
