@@ -163,11 +163,9 @@ def test_the_form_asks_which_speed_where_a_pulse_may_be_a_cam_or_an_index(tab, t
     table = np.c_[np.arange(40_000) / 20_000, angle_deg % 15 < 7, angle_deg % 720 < 30]
     np.savetxt(tmp_path / "run.csv", table, "%g", ",", header="time,A,B", comments="")
     upload(tab, tmp_path / "run.csv").see("rpm: a crank wheel of 48 even teeth")
-    tab.page.screenshot(path="/tmp/scratch/wheel/s1.png")
     tab.page.get_by_text(re.compile(r"^1,(199|20[01]) rpm: a crank wheel of 24 even teeth")).click()
     tab.settle()
     fill(tab, "Cylinders", 4)
-    tab.page.get_by_label("Teeth", exact=True).first.scroll_into_view_if_needed(); tab.page.screenshot(path="/tmp/scratch/wheel/s2.png")
     with tab.page.expect_download() as download:
         tab.click("Download rig.toml")
     channels = load_rig(download.value.path()).channel
