@@ -76,7 +76,7 @@ def test_a_two_sensor_model_runs_on_one(crankscope, demo_manifest):
         (["--device", "tpu"], "no device 'tpu'"),
         (["--healthy", "fine"], "healthy label 'fine'"),
         (["--sensor", "vibration"], "no vibration channel"),
-        (["--model", "cdcfn-av"], "has no rig"),
+        (["--model", "cdcfn-av"], "no running engine"),
         (["--window-s", 5], "shorter than a window"),
     ],
 )
