@@ -1,4 +1,4 @@
-"""Misfire, steady or intermittent, from sound, from vibration and from cylinder pressure."""
+"""Misfire, steady or intermittent, from sound and from vibration."""
 
 from contextlib import suppress
 
@@ -8,7 +8,6 @@ from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.health.registry import Finding, Outcome, Picture, Series, checks
 from diag_core.indicators import Subject
 from diag_core.indicators.balance import HALF_ORDER, LIMIT_DB, Balance, firing_balance
-from diag_core.indicators.combustion import combustion_of
 from diag_core.indicators.steady_running import acoustic_channels, require_firing, steady_running
 from diag_core.indicators.wobble import CLEAR_LIKENESS, WOBBLE, dead_wobble_deg, idle_wobble, weak_cylinder
 from diag_core.signals.firing import FIRING_HARMONICS, FLOOR_DB, crank_order_level
@@ -144,44 +143,3 @@ def _windows_picture(balance: Balance, steady: bool) -> Picture:
     if not steady and len(times_s := balance.misfired_s):
         series.append(Series("Misfired cycles", times_s, np.full(len(times_s), FLOOR_DB), "points", True))
     return Picture("Time (s)", "Half-order level (dB)", tuple(series), HALF_ORDER.ordinary, LIMIT_DB)
-
-
-@checks("Misfire and knock, from cylinder pressure", "misfire", "knock")
-def check_pressure(subject: Subject) -> Outcome:
-    combustion = subject.analysis(combustion_of)
-    require_firing(subject)
-    placed = [result for result in combustion.cylinders if result.placed]
-    if not placed:
-        raise MissingSettingError(
-            "pressure shows a misfire only where TDC is known", "Give TDC in the rig file"
-        )
-    findings = []
-    for found in combustion.findings:
-        values = dict(found.values)
-        if found.kind == "misfire":
-            cylinder, misfires, count = values["cylinder"], values["misfires"], values["cycles"]
-            what = (
-                f"misfires in {misfires} of {count} cycles." if misfires < count else "does not fire at all."
-            )
-            advice = ADVICE if misfires < count else f"Unless the engine was motored, {ADVICE.lower()}"
-            values["intermittent"] = misfires < count
-            findings.append(
-                Finding("misfire", "fault", f"Cylinder {cylinder} {what} {advice}", values, cylinder)
-            )
-        elif found.kind == "knock":
-            message = (
-                f"Cylinder {values['cylinder']}'s combustion knocks in {values['knocking']} of {values['cycles']} "
-                f"cycles, by up to {values['knock_max_bar']:.1f} bar. Check the fuel, the timing and the cooling."
-            )
-            findings.append(Finding("knock", "fault", message, values, values["cylinder"]))
-    series = [
-        Series(f"Cylinder {one.cylinder}", one.by_cycle["cycle"], one.by_cycle["imep_net_bar"], "points")
-        for one in placed
-        if np.isfinite(one.by_cycle["imep_net_bar"]).any()
-    ]
-    numbers = ", ".join(str(result.cylinder) for result in placed)
-    return Outcome(
-        f"Every cycle of cylinder{'s' * (len(placed) > 1)} {numbers} was checked.",
-        tuple(findings),
-        (Picture("Cycle", "Net IMEP (bar)", tuple(series)),) * bool(series),
-    )

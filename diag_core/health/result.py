@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from diag_core.engine import Rig
-from diag_core.errors import AmbiguousSpeedError, CrankscopeError, about
+from diag_core.errors import AmbiguousSpeedError, CrankscopeError, NoEngineError, about
 from diag_core.health.registry import Check, Finding, Outcome, all_checks, seriousness
 from diag_core.indicators import Reading, Subject, measure_record
-from diag_core.indicators.steady_running import SteadyRunning, steady_running
+from diag_core.indicators.steady_running import SteadyRunning, loudness, steady_running
 from diag_core.records import Record, read_record
 from diag_core.signals import AngleReference, Cycles
 from diag_core.signals.steady_stretches import span_s
 
+IDLE_RPM = (550.0, 1300.0)
 BY_EAR = (AngleReference.SOUND, AngleReference.VIBRATION)
 
 
@@ -71,9 +72,10 @@ class Health:
 
     @property
     def cylinders(self) -> int | None:
-        """From the rig, or else as counted in the record."""
-        record = self.cycles.record if self.cycles else self.record
-        return record.engine.cylinders if record.rig else None
+        """From the rig, or else as counted in the sound or vibration."""
+        if self.record.rig:
+            return self.record.engine.cylinders
+        return self.cycles.track.cylinders if self.cycles else None
 
     @property
     def idle_rpm(self) -> float | None:
@@ -123,6 +125,10 @@ def check_health(
     if isinstance(record, str | Path):
         record = read_record(record, rig)
     subject = record if isinstance(record, Subject) else Subject(record, rpm=rpm)
+    if not any(map(loudness, subject.record.channels)):
+        raise NoEngineError(
+            "no running engine is found: it is silent", "Check the sensor", subject.record.name
+        )
     subject, rival_rpm = _at_the_likelier_speed(subject)
     outcomes, skipped = {}, {}
     cycles = running = None
@@ -144,12 +150,13 @@ def check_health(
 def _at_the_likelier_speed(subject: Subject) -> tuple[Subject, float | None]:
     """Where sound or vibration fits two speeds: the subject at the likelier one, and the other.
 
-    A wheel's readings have no such order, so they stay a question.
+    Most records are of an idle, so such a speed comes first. A wheel's readings stay a question.
     """
     try:
         _ = subject.cycles
     except AmbiguousSpeedError as error:
-        for rpm, other_rpm in zip(error.rpm[:2], error.rpm[1::-1], strict=True):
+        speeds = sorted(error.rpm[:2], key=lambda rpm: not IDLE_RPM[0] <= rpm <= IDLE_RPM[1])
+        for rpm, other_rpm in zip(speeds, speeds[::-1], strict=True):
             guided = replace(subject, rpm=rpm)
             with suppress(CrankscopeError):
                 if not subject.record.rig and guided.cycles.reference in BY_EAR:

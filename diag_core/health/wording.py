@@ -70,7 +70,8 @@ def engine_sentence(health: Health) -> str:
         lowest = "at" if len(stretches) == 1 else "the idle being at"
         sentences.append(f"It runs steadily for {where}, {lowest} {health.idle_rpm:.0f} rpm.")
     elif health.cycles and health.cycles.track.clocked:
-        sentences.append(f"It runs at {health.cycles.rpm.min():.0f} to {health.cycles.rpm.max():.0f} rpm.")
+        ends = dict.fromkeys(f"{rpm:.0f}" for rpm in (health.cycles.rpm.min(), health.cycles.rpm.max()))
+        sentences.append(f"It runs at {' to '.join(ends)} rpm.")
     if health.rival_rpm:
         sentences.append(
             f"The speed is in doubt, and the checks with it: {health.rival_rpm:.0f} rpm fits about as well. "

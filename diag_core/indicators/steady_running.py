@@ -81,7 +81,7 @@ def excerpts(subject: Subject) -> list[Cycles]:
 def acoustic_channels(subject: Subject) -> list[Channel]:
     """The sound and then the vibration channels that are alive. A record with none is refused before it is aligned."""
     record = subject.record if subject.record.rig else subject.cycles.record
-    channels = [c for c in record.with_role("sound", "vibration") if c.rate_hz and _spread(c)]
+    channels = [c for c in record.with_role("sound", "vibration") if c.rate_hz and loudness(c)]
     if not channels:
         raise MissingSettingError(
             "the record has no sound or vibration", "Add a microphone or an accelerometer"
@@ -94,12 +94,12 @@ def microphones(subject: Subject) -> list[Channel]:
     channels = [channel for channel in acoustic_channels(subject) if channel.role == "sound"]
     if not channels:
         raise MissingSettingError("the record has no sound", "Add a microphone")
-    return sorted(channels, key=lambda channel: -_spread(channel))
+    return sorted(channels, key=lambda channel: -loudness(channel))
 
 
-def _spread(channel: Channel) -> float:
-    """Of its loudest part among several, so that a silent spell does not make it dead."""
-    return max(float(np.nan_to_num(values).std()) for _, values in sample_excerpts(channel, 2**14, 16))
+def loudness(channel: Channel) -> float:
+    """The RMS of the loudest of several parts, so that a silent spell does not make it 0."""
+    return max((float(values.std()) for _, values in sample_excerpts(channel, 2**14, 16)), default=0)
 
 
 def clean_samples(cycles: Cycles, channel: Channel) -> tuple[np.ndarray, float, float]:

@@ -1,5 +1,7 @@
 """The health check on simulated engines with known faults, on real cars, and on sounds that are no engine."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import soundfile
@@ -169,3 +171,21 @@ def test_real_noises_are_found(real_data, name, kind):
 def test_a_real_electric_motor_is_refused(real_data, number):
     with pytest.raises(NoEngineError, match="motor"):
         cs.health(real_data / "not-engines" / f"electric-motor-{number}.flac")
+
+
+def test_silence_is_refused_as_such():
+    with pytest.raises(NoEngineError, match="silent"):
+        cs.health(sound(np.zeros(3 * RATE_HZ)))
+
+
+def test_a_wheel_with_no_rig_gives_the_idle_and_claims_no_cylinder_count():
+    wheel = simulated(("wheel",), seconds=4).channel("wheel")
+    health = cs.health(cs.Record("run", (replace(wheel, spec=None),)))
+    assert health.idle_rpm == pytest.approx(800, rel=0.01) and health.cylinders is None
+    assert "unsteady" in [kind for check in health.outcomes for kind in check.kinds]
+
+
+def test_pressure_alone_with_no_rig_shows_its_misfires():
+    pressure = simulated(("pressure",), misfiring=(2,), misfire_rate=0.2).channel("pressure")
+    (finding,) = cs.health(cs.Record("run", (replace(pressure, spec=None),))).findings
+    assert (finding.kind, finding.cylinder) == ("misfire", None) and finding.values["intermittent"]
