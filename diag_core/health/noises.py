@@ -14,8 +14,8 @@ from diag_core.signals import Cycles
 from diag_core.signals.cylinder_patterns import POINTS, Impact
 from diag_core.signals.tones import SQUEAL_HZ
 
-IMPACT_LIMITS_DB = {"tick": 7.0, "knock": 6.0}
-"""Five and four times the power of any other impact. The nearest injector or valve is itself a faint tick."""
+IMPACT_LIMIT_DB = 6.0
+"""Four times the power of any other impact in the cycle."""
 CONTACT_DB = 6.0
 """Added for an accelerometer, which hears the cylinder that it sits on that much above the next."""
 TONE_LIMIT_DB = 10.0
@@ -48,8 +48,10 @@ def _impact_outcome(
     indicator, period, period_deg = (
         (TICK, "cycle", cycle_deg) if kind == "tick" else (KNOCK, "revolution", 360)
     )
-    limit_db = IMPACT_LIMITS_DB[kind] + CONTACT_DB * (
-        cycles.record.channel(heard.channel).role == "vibration"
+    limit_db = (
+        IMPACT_LIMIT_DB
+        + impact.allowance_db
+        + CONTACT_DB * (cycles.record.channel(heard.channel).role == "vibration")
     )
     summary = (
         f"The loudest impact that comes once a {period} is {impact.excess_db:+.1f} dB against all others. "

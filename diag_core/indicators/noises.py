@@ -78,7 +78,7 @@ def _impact(subject: Subject, repeats: int) -> Heard[Impact]:
     ]
     if not found:
         raise _too_slow()
-    return _lasting(found, lambda impact: impact.excess_db)
+    return _lasting(found, lambda impact: impact.score_db)
 
 
 def tone(subject: Subject) -> Heard[Tone]:

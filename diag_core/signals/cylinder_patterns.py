@@ -23,6 +23,8 @@ RING_DOWN_S = (0.008, 0.03)
 """The least and the most time in which an impact's echoes die away."""
 SAME_PLACE = 1 / 36
 """Of a cycle: how far apart two impacts may be and still be the same event, a revolution later."""
+COMBUSTION_HZ, COMBUSTION_DB = 2000.0, 3.0
+"""Below this the nearest cylinder's combustion is itself an impact once a cycle, so a tick must be so much louder."""
 MASKED = 0.2
 """An impact with less than this part of the background's power is not heard."""
 
@@ -62,6 +64,12 @@ class Impact:
     band_hz: tuple[float, float]
     level_db: np.ndarray
     """(`POINTS`,): the band's power through the cycle, over its median."""
+    allowance_db: float
+    """Added to the limit in this band."""
+
+    @property
+    def score_db(self) -> float:
+        return self.excess_db - self.allowance_db
 
 
 def lone_impact(powers: np.ndarray, cycle_hz: float, repeats: int) -> Impact:
@@ -82,8 +90,11 @@ def lone_impact(powers: np.ndarray, cycle_hz: float, repeats: int) -> Impact:
         own = (peak + shifts[:, None] + _extent(np.roll(power, -peak), cycle_hz)) % POINTS
         excess = max(weakest[peak] - 1, MASKED) / (max(np.delete(power, own.ravel()).max() - 1, 0) + MASKED)
         band_hz = OCTAVES_HZ[band], OCTAVES_HZ[band] * 2 * len(powers[band : band + 2])
-        found.append(Impact(float(10 * np.log10(excess)), peak / POINTS, band_hz, 10 * np.log10(power)))
-    return max(found, key=lambda impact: impact.excess_db)
+        allowance_db = COMBUSTION_DB * (repeats == 1 and band_hz[0] < COMBUSTION_HZ)
+        found.append(
+            Impact(float(10 * np.log10(excess)), peak / POINTS, band_hz, 10 * np.log10(power), allowance_db)
+        )
+    return max(found, key=lambda impact: impact.score_db)
 
 
 def _extent(power: np.ndarray, cycle_hz: float) -> np.ndarray:

@@ -22,7 +22,7 @@ BAND = 1.09
 """A critical band reaches this factor either side of its middle, and at least 50 Hz."""
 LINE = 1.008
 """The same for a line, and at least 3 Hz."""
-FLANKS = (1.2, 1.5)
+FLANKS = (1.3, 1.7)
 """The factors between which each neighbouring band lies."""
 FRAME_S = 0.008
 SUSTAINED = 9
