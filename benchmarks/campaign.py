@@ -1,10 +1,11 @@
-"""A campaign's speed and accuracy: ``python -m benchmarks.campaign speed|page|compare|sweep``."""
+"""A campaign's speed and accuracy: ``python -m benchmarks.campaign speed|page|compare|cars|sweep``."""
 
 import itertools
 import os
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -111,6 +112,19 @@ def compare(folder: Path, seed: int = 11) -> None:
         print(f"{label} against NO: significant in {sum(flags)} of {len(flags)} pairs")
 
 
+def cars(folder: Path) -> None:
+    """Pairs of real recordings of one car, from the ``misfire-cars`` in ``CRANKSCOPE_TEST_DATA``."""
+    measured = measure_source(Path(os.environ["CRANKSCOPE_TEST_DATA"], "misfire-cars/manifest.csv"))
+    outcomes = defaultdict(list)
+    for before, after in itertools.permutations([one for one in measured if not one.reason], 2):
+        car, labels = before.entry.conditions["car"], (before.entry.label, after.entry.label)
+        repeat = labels[0] == labels[1] and before.entry.name > after.entry.name
+        if car == after.entry.conditions["car"] and labels[0] == "healthy" and not repeat:
+            outcomes[car, labels[1]].append(bool(compare_measured([before], [after]).significant))
+    for (car, label), flags in sorted(outcomes.items()):
+        print(f"{car}, {label} against healthy: significant in {sum(flags)} of {len(flags)} pairs")
+
+
 def sweep(folder: Path, trials: int = 300) -> None:
     """Noisy sweeps of a skewed response whose optimum is known: the error, and how often the interval holds it."""
     import pandas as pd
@@ -136,4 +150,6 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or ["speed"]:
         with TemporaryDirectory() as scratch:
             os.environ["CRANKSCOPE_CACHE"] = str(Path(scratch, "cache"))
-            {"speed": speed, "page": page, "compare": compare, "sweep": sweep}[name](Path(scratch))
+            {"speed": speed, "page": page, "compare": compare, "cars": cars, "sweep": sweep}[name](
+                Path(scratch)
+            )

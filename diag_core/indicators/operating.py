@@ -10,7 +10,9 @@ from diag_core.indicators.registry import Indicator, Reading, Subject, measures
 from diag_core.signals import cylinder_contributions, sample_cycles, speed_ripple
 
 
-@measures(Indicator("mean_rpm", "Mean speed", "rpm", "operating", repeatability_pct=0.5))
+@measures(
+    Indicator("mean_rpm", "Mean speed", "rpm", "operating", repeatability_pct=2.0)
+)  # as an idle repeats
 def _speed(subject: Subject) -> Iterator[Reading]:
     cycles = subject.cycles
     if not cycles.track.clocked:
