@@ -120,9 +120,13 @@ def cars(folder: Path) -> None:
         car, labels = before.entry.conditions["car"], (before.entry.label, after.entry.label)
         repeat = labels[0] == labels[1] and before.entry.name > after.entry.name
         if car == after.entry.conditions["car"] and labels[0] == "healthy" and not repeat:
-            outcomes[car, labels[1]].append(bool(compare_measured([before], [after]).significant))
+            found = {one.indicator for one in compare_measured([before], [after]).significant}
+            outcomes[car, labels[1]].append((bool(found), bool(found - {"mean_rpm", "idle_rpm"})))
     for (car, label), flags in sorted(outcomes.items()):
-        print(f"{car}, {label} against healthy: significant in {sum(flags)} of {len(flags)} pairs")
+        differ, beyond = np.sum(flags, axis=0)
+        print(
+            f"{car}, {label} against healthy: {differ} of {len(flags)} pairs differ, {beyond} in more than speed"
+        )
 
 
 def sweep(folder: Path, trials: int = 300) -> None:

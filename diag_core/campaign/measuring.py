@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PROCESSES_WORTH_S = 4.0
-"""Work goes to processes only if it would take this long on threads, since each first has to import the libraries."""
+"""Work goes to processes only if this much CPU time is left, since each first has to import the libraries."""
 WORKER_BYTES = 1 << 29
 MAX_THREADS = 4
 """More would only wait for the interpreter's lock."""
@@ -179,14 +179,14 @@ def _in_parallel(entries: Mapping[int, Entry]) -> Generator[tuple[int, MeasuredR
     waiting = iter(entries.items())
     for at, entry in islice(waiting, 1):  # alone, since it imports and compiles what the others use
         yield at, measure_entry(entry)
-    threads, left, start_s = min(os.cpu_count() or 1, MAX_THREADS), len(entries) - 1, time.monotonic()
+    threads, left, start_s = min(os.cpu_count() or 1, MAX_THREADS), len(entries) - 1, time.process_time()
 
     def while_quick() -> Iterator[tuple[int, Entry]]:
         for started in range(left):
             finished = started - threads + 1
             if (
                 finished > 0
-                and (time.monotonic() - start_s) / finished * (left - started) > PROCESSES_WORTH_S
+                and (time.process_time() - start_s) / finished * (left - started) > PROCESSES_WORTH_S
             ):
                 return
             yield next(waiting)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import platformdirs
 
+from diag_core.cache import cache_key
 from diag_core.datasets.entry import Entry
 from diag_core.engine import Rig, parse_rig
 from diag_core.errors import CrankscopeError, DamagedRecordError, about
@@ -139,6 +140,14 @@ class Workspace:
             rows = db.execute("SELECT id, conditions FROM records ORDER BY position").fetchall()
         index = pd.Index([row["id"] for row in rows], name="id", dtype=str)
         return pd.DataFrame([json.loads(row["conditions"]) for row in rows], index=index).fillna("")
+
+    def state(self) -> str:
+        """A key that changes whenever a record or a rig does. It is much quicker to get than the `entries`."""
+        with self.transaction() as db:
+            db.row_factory = None
+            query = "SELECT id, name, label, acquisition, conditions, rig FROM records ORDER BY position"
+            listed = db.execute(query).fetchall(), db.execute("SELECT * FROM rigs").fetchall()
+        return cache_key([self.folder, repr(listed), (self.folder / "records").stat().st_mtime_ns])
 
     def rigs(self) -> dict[str, Rig]:
         """The stored rigs, by name."""

@@ -87,7 +87,10 @@ def test_a_workspace_keeps_its_readings_through_a_new_label(bench, read_names):
     workspace = cs.Workspace()
     cs.import_paths(workspace, [bench / "manifest.csv"])
     expected = cs.measure(workspace)["imep_net_bar"]
+    state = workspace.state()
+    assert workspace.state() == state
     edit_records(workspace, {workspace.records().index[0]: {"label": "knocking"}})
+    assert workspace.state() != state
     table = cs.measure(workspace)
     assert len(read_names) == 5 and table["label"][0] == "knocking" and table["imep_net_bar"].equals(expected)
 

@@ -12,7 +12,6 @@ from diag_core.campaign import MeasuredRecord, ReadingStore, cycle_table, kept_r
 from diag_core.campaign.settings import numeric_columns, value_text, where
 from diag_core.campaign.store import versions
 from diag_core.campaign.table import condition_columns, indicator_columns
-from diag_core.datasets import Entry
 from diag_core.jobs.tasks import measure_queue, measure_task
 from diag_core.reports import html_report
 from diag_core.reports.campaign import campaign_sections
@@ -46,25 +45,25 @@ class Campaign:
 
 def load_campaign(records: pd.DataFrame) -> Campaign:
     """The kept readings of ``records``. A job is started for those that have none, and the page ends if none has."""
-    entries, store = workspace().entries(records.index), ReadingStore.in_workspace(workspace().folder)
-    current = versions(entries)
-    described = " ".join(f"{e.name!r} {e.label!r} {e.acquisition!r}" for e in entries)
-    key = cache_key([store.path, store.revision(), " ".join(current), described])
-    measured, table = _kept(key, list(records.index), entries, current, store)
-    _keep_measuring(
-        [version for at, version in zip(records.index, current, strict=True) if at not in measured]
-    )
+    store = ReadingStore.in_workspace(workspace().folder)
+    key = cache_key([workspace().state(), store.revision(), len(records)])
+    measured, table, waiting = _kept(key, list(records.index), store)
+    _keep_measuring(waiting)
     if table is None:
         st.stop()
     return Campaign(records, measured, table, table, key)
 
 
-@st.cache_resource(max_entries=2, show_spinner=False)
+@st.cache_resource(max_entries=2, show_spinner="Opening the results")
 def _kept(
-    key: str, _ids: Sequence[str], _entries: Sequence[Entry], _versions: Sequence[str], _store: ReadingStore
-) -> tuple[dict[str, MeasuredRecord], pd.DataFrame | None]:
-    kept = {at: one for at, one in zip(_ids, _store.load(_entries, _versions), strict=True) if one}
-    return kept, record_table(list(kept.values()), list(kept)) if kept else None
+    key: str, _ids: Sequence[str], _store: ReadingStore
+) -> tuple[dict[str, MeasuredRecord], pd.DataFrame | None, list[str]]:
+    """The measured records by id, their table, and the version of each record that is still to be measured."""
+    entries = workspace().entries(_ids)
+    current = versions(entries)
+    kept = {at: one for at, one in zip(_ids, _store.load(entries, current), strict=True) if one}
+    waiting = [version for at, version in zip(_ids, current, strict=True) if at not in kept]
+    return kept, record_table(list(kept.values()), list(kept)) if kept else None, waiting
 
 
 def _keep_measuring(waiting: Sequence[str]) -> None:

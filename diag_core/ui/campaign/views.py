@@ -17,7 +17,7 @@ from diag_core.reports.html import Sections
 from diag_core.ui.campaign.frame import Campaign, category_columns, clickable_chart, record_link
 from diag_core.ui.widgets import answer, choose, choose_position, notes
 
-PAGE_ROWS = 1000
+PAGE_ROWS = 500
 ALL_SHOWN = "All records"
 GOALS: dict[Goal | None, str] = {None: "Automatic", "max": "Maximum", "min": "Minimum"}
 CLICK = "Click a point to open its record."
