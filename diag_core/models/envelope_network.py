@@ -13,18 +13,28 @@ from torch import nn
 
 from diag_core.features.envelopes import BANDS, CELLS, PATTERN, SPECTRUM
 from diag_core.models.branches import DualBranch
-from diag_core.models.default.priors import envelope_covariance, impute_lost_sensors
+from diag_core.models.default.priors import (
+    alike_in_cylinders,
+    envelope_covariance,
+    impute_lost_sensors,
+    loudness,
+)
 from diag_core.models.families.cdcfn import CMCD, MCAM
 from diag_core.models.fused import plain_layers
 from diag_core.models.registry import Shape
 
 WIDTH = 16
 """Channels of the first convolution. Envelopes need half as many as CDCFN has for waveforms."""
-RELEVANT = 2.0
+RELEVANT = 5.0
 """A cell gets half weight where its between-class variance is this many times that of the mean cell."""
 SPECTRUM_WEIGHT = 0.3
-SCATTER_DIRECTIONS, SCATTER_GAIN = 32, 1.5
+"""The spectrum changes most with the mounting, so it counts for less than a relevant cell."""
+SCATTER_DIRECTIONS, SCATTER_GAIN = 32, 3.0
 """How many principal directions of the scatter within classes are added again in training, and how strongly."""
+REMOUNT_GAIN = 1.6
+"""The prior's changes are drawn this much larger, since the training records have had their own remounts too."""
+LOAD, LOAD_CELLS = 0.4, 4.0
+"""In natural logs of power: how much another load changes an event; and the width of that change."""
 SENSOR_DROPOUT = 0.03
 """The probability that a training window loses one of several sensors."""
 
@@ -108,7 +118,7 @@ class Nuisance(nn.Module):
     """
 
     remount: torch.Tensor | None
-    """(sensor, direction, feature): a square root of the default model's prior covariance of remounts."""
+    """(sensor, direction, feature): a square root of the prior covariance of remounts and changes of load."""
     scatter: torch.Tensor
     """(direction, sensor × feature): how windows differ within classes, with load and from cycle to cycle."""
 
@@ -121,8 +131,11 @@ class Nuisance(nn.Module):
         """From the ``mean`` class (sensor, feature), and each window's difference from its own class's mean."""
         from sklearn.utils.extmath import randomized_svd
 
-        roots = [_square_root(envelope_covariance(own, cylinders)) for own in mean]
-        self.remount = nn.utils.rnn.pad_sequence(roots, batch_first=True).to(device)
+        roots = [
+            _square_root(envelope_covariance(own, cylinders) + _load_covariance(own, cylinders))
+            for own in mean
+        ]
+        self.remount = REMOUNT_GAIN * nn.utils.rnn.pad_sequence(roots, batch_first=True).to(device)
         _, sizes, directions = randomized_svd(
             residuals.reshape(len(residuals), -1), SCATTER_DIRECTIONS, n_iter=2, random_state=0
         )
@@ -138,6 +151,13 @@ class Nuisance(nn.Module):
         scatter = features.new_empty(batch, len(self.scatter)).normal_() @ self.scatter
         changed = features + remounts.transpose(0, 1) + scatter.view_as(features)
         return changed * (torch.rand_like(features[..., :1]) >= SENSOR_DROPOUT * (sensors > 1))
+
+
+def _load_covariance(mean: np.ndarray, cylinders: int) -> np.ndarray:
+    """(feature, feature). Another load makes an event louder or softer in every band and cylinder alike."""
+    height = LOAD * loudness(mean[:PATTERN].reshape(BANDS, CELLS)).ravel()
+    alike = np.tile(alike_in_cylinders(cylinders, LOAD_CELLS), (BANDS, BANDS))
+    return np.pad(np.outer(height, height) * alike, (0, SPECTRUM))
 
 
 def _square_root(covariance: np.ndarray) -> torch.Tensor:
