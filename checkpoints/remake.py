@@ -14,6 +14,7 @@ from diag_core.simulation import write_campaign
 OPTIONS: dict[str, dict[str, Any]] = {
     "default": {"refit": True},
     "cdcfn-av": {"epochs": 25},
+    "cdcfn-envelope": {},
 }
 
 if __name__ == "__main__":
