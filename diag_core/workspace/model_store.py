@@ -18,7 +18,7 @@ from diag_core.models.model import ModelCard
 from diag_core.resources import CHECKPOINTS_FOLDER
 from diag_core.workspace.catalog import Workspace
 
-FIRST_DEMO = "demo-cdcfn-av"
+FIRST_DEMO = "demo-cdcfn-envelope"
 
 
 @dataclass(frozen=True)
