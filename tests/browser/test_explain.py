@@ -4,10 +4,8 @@ import re
 def test_a_newcomer_sees_layercam_on_the_demo_in_two_clicks_and_can_test_it(tab):
     tab.open().click("Load the simulated demo").see("Imported 12 records")
     tab.click("See what a model listened to", role="link")
-    tab.see(
-        re.compile(r"Intake-valve seating of cylinder 6, on sound, carries \d+% of the evidence for I19")
-    )
-    tab.see(re.compile(r"LayerCAM puts \d+% on IVS 6 of vibration.*the removal agrees"))
+    tab.see(re.compile(r"Intake-valve seating of cylinder 6, on sound, carries \d+% of the evidence for I19"))
+    tab.see(re.compile(r"LayerCAM puts \d+% on IVS 6 of sound.*the removal agrees"))
     assert {"LayerCAM, vibration", "LayerCAM, sound", "pressure, cylinder 2"} <= set(tab.trace_names())
 
     tab.click("Tests", role="radio").see("removes the evidence faster than a random order")
