@@ -65,6 +65,8 @@ class CycleSettings:
     """For each unit of share beyond that."""
     clear_margin: float = 1.0
     """A reading that leads another speed by less than this is in doubt."""
+    guess_margin: float = 1.7
+    """The same where no count is heard or given, and the other speed takes the lines for firing lines."""
 
 
 CYCLE = CycleSettings()

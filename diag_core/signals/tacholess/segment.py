@@ -204,7 +204,9 @@ def _choose_cycle(
         chosen = next((r for r in allowed if abs(r.multiple * first_hz / opening_hz - 1) < 0.05), chosen)
     if chosen.multiple * np.ptp(rough.turns) < FEWEST_CYCLES - 1:
         raise engine_detection.no_engine(f"it holds fewer than {FEWEST_CYCLES} cycles")
-    close = (r for r in allowed if r is not chosen and r.log_odds > chosen.log_odds - CYCLE.clear_margin)
+    guessed = engine is COMMONEST_ENGINE and not chosen.cylinders_heard
+    margins = {False: CYCLE.clear_margin, True: CYCLE.guess_margin if guessed else CYCLE.clear_margin}
+    close = (r for r in allowed if r is not chosen and r.log_odds > chosen.log_odds - margins[r.alike])
     return chosen, next((r.multiple / chosen.multiple for r in close), None)
 
 

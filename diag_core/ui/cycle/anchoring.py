@@ -35,11 +35,24 @@ def anchor_control(cycles: Cycles, record_id: str, records: pd.DataFrame) -> Non
 
 def _pick_mark(cycles: Cycles, key: str) -> Mark | None:
     engine = cycles.engine
-    event = choose("Event", list(MARKS), key=f"{key}-event", describe=lambda name: f"{name}: {MARKS[name]}")
     numbers = engine.cylinder_numbers if engine.firing_known else [engine.reference_cylinder]
-    cylinder = choose("Of cylinder", numbers, key=f"{key}-cylinder", default=engine.reference_cylinder)
-    angle_deg = choose_number("Seen at (° relative)", (0.0, engine.cycle_deg), key=f"{key}-deg", step=0.5)
-    st.caption("Read the angle at which the event starts off the figure.")
+    with st.container(horizontal=True):
+        event = choose(
+            "Event",
+            list(MARKS),
+            key=f"{key}-event",
+            describe=lambda name: f"{name}: {MARKS[name]}",
+            width=250,
+        )
+        cylinder = choose(
+            "Of cylinder", numbers, key=f"{key}-cylinder", default=engine.reference_cylinder, width=90
+        )
+    angle_deg = choose_number(
+        "Seen at (° relative, where it starts in the figure)",
+        (0.0, engine.cycle_deg),
+        key=f"{key}-deg",
+        step=0.5,
+    )
     return None if angle_deg is None else Mark(angle_deg, event, cylinder)
 
 
