@@ -254,10 +254,8 @@ def _firing_evidence(level: np.ndarray, every: int, most_for_two: float = 0) -> 
         return 0.0
     weight = _low_order_weight(order)
     known = np.column_stack([np.vander(np.sqrt(order), 3), *([order % 2 == 0] if every > 2 else [])])
-    known, both = (
-        np.column_stack(columns) * weight[:, None]
-        for columns in (known.T, [level, (order % every == 0) * weight])
-    )
+    known *= weight[:, None]
+    both = np.column_stack([level, (order % every == 0) * weight]) * weight[:, None]
     rest, pattern = (both - known @ np.linalg.lstsq(known, both)[0]).T
     sigmas = pattern @ rest / (np.linalg.norm(pattern) * rest.std() + 1e-9)
     return float(
