@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from diag_core.datasets.spelling import label_key
 from diag_core.engine import Rig
 from diag_core.records import Record, read_record, with_conditions
-
-HEALTHY_LABELS = ("healthy", "normal", "no")
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Entry:
 
 def is_healthy(label: str, healthy: str | None = None) -> bool:
     """Whether ``label`` is the healthy one: ``healthy`` if that is named, else one of the usual names."""
-    return label.casefold() in ((healthy.casefold(),) if healthy else HEALTHY_LABELS)
+    return label_key(label) == label_key(healthy or "healthy")
 
 
 def screen_baselines(baselines: Sequence[Entry]) -> tuple[list[Entry], dict[str, str]]:

@@ -13,6 +13,7 @@ from unicodedata import normalize
 
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.files import check_name, check_shared, files_under
+from diag_core.datasets.spelling import Speller
 from diag_core.engine import Engine, Rig, load_rig
 from diag_core.errors import CrankscopeError, about, suggest
 from diag_core.records import is_measurement, read_text_table
@@ -97,7 +98,7 @@ def list_rows(
     finder = _Finder(path, within)
     listing = Listing()
     rigs: dict[str, Rig | None] = {}
-    spellings: dict[str, str] = {}
+    speller = Speller()
     entries: dict[Path, Entry] = {}
     with about(path):
         for line, row in rows.items():
@@ -110,7 +111,7 @@ def list_rows(
                     if named
                     else rig or default_rig(path.parent, listing)
                 )
-            label = spellings.setdefault(row.get("label", "").casefold(), row.get("label", ""))
+            label = speller.label(row.get("label", ""))
             try:
                 found = finder.file(row["file"])
             except CrankscopeError as error:

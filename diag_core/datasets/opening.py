@@ -1,12 +1,12 @@
 """From whatever a user points at (records, manifests, folders or zips) to entries."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from diag_core.datasets.clips import number_clips
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.files import check_name, check_shared, files_under, unpack
 from diag_core.datasets.listing import (
@@ -19,19 +19,13 @@ from diag_core.datasets.listing import (
 )
 from diag_core.datasets.plan_columns import Columns, columns_wanted, manifest_rows, needs_columns
 from diag_core.datasets.plan_sheet import Plan, find_plans, read_plan
+from diag_core.datasets.spelling import Speller
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.files import temporary_folder
 from diag_core.progress import Progress, silent
-from diag_core.records import SUFFIXES, read_record
+from diag_core.records import SUFFIXES
 
-MAX_CLIP_S = 2.0
-"""Numbered files this short are taken to be clips cut from one recording, as public data sets often are."""
-MAX_CLIP_BYTES = 64 * 2**20
-"""A larger file cannot be a clip, so it is not opened to find its length."""
-
-_COUNTER = re.compile(r"[\s_(\[-]*(\d+)(?![^\W_])[)\]]?")
-"""A number with its brackets. One that runs into letters, as in ``1500rpm``, is a quantity."""
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _PADDING = b' "\xef\xbb\xbf\xff\xfe'
 """Around a heading: spaces, quotes and byte-order marks."""
@@ -56,7 +50,7 @@ def open_entries(path: str | Path, rig: Rig | str | Path | None = None) -> Itera
             else:
                 listing = read_manifest(path, rig)
             entries = _labelled(listing)
-        yield number_clips(entries, listing.loose)
+        yield Speller().entries(number_clips(entries, listing.loose))
 
 
 def list_paths(
@@ -107,6 +101,7 @@ def list_paths(
             label = home.name if homes_are_labels else ""
             found.entries = [_prefixed(replace(e, label=e.label or label), home.name) for e in found.entries]
         listing.extend(found)
+    listing.entries = Speller().entries(listing.entries)
     return listing
 
 
@@ -219,46 +214,3 @@ def _labelled(listing: Listing) -> list[Entry]:
                 f"'{entry.name}' has no label", "Label it in the manifest, or move it into its label's folder"
             )
     return [entry for entry in listing.entries if entry.label]
-
-
-def read_duration_s(entry: Entry) -> float | None:
-    try:
-        if entry.path.stat().st_size <= MAX_CLIP_BYTES:
-            return read_record(entry.path, entry.rig).duration_s
-    except (CrankscopeError, OSError):
-        pass  # whatever goes on to use the file reports it
-    return None
-
-
-def number_clips(
-    entries: Sequence[Entry],
-    loose: Container[Path],
-    duration_s: Callable[[Entry], float | None] = read_duration_s,
-) -> list[Entry]:
-    """Make one acquisition of short ``loose`` files (those in no manifest) whose names differ only in a number."""
-    counters = [_counters(entry.name) if entry.path in loose else [] for entry in entries]
-    sizes = Counter(series for found in counters for series, _ in found)
-    members: defaultdict[str, dict[int, int]] = defaultdict(dict)
-    for at, (entry, found) in enumerate(zip(entries, counters, strict=True)):
-        shared = [(series, number) for series, number in found if sizes[series] > 1]
-        if shared and 0 < round(duration_s(entry) or 0, 3) <= MAX_CLIP_S:
-            series, number = shared[-1]
-            members[series][at] = number
-    joined = list(entries)
-    for series, numbers in members.items():
-        if len(numbers) > 1:
-            for at, source in zip(numbers, sorted(numbers, key=numbers.__getitem__), strict=True):
-                joined[at] = replace(entries[source], acquisition=series, clip=numbers[source])
-    return joined
-
-
-def _counters(name: str) -> list[tuple[str, int]]:
-    """Each number in a file's name, beside the name with ``#`` in that number's place."""
-    path = PurePosixPath(name)
-    return [
-        (
-            str(path.parent / f"{path.stem[: m.start()]}#{path.stem[m.end() :]}{path.suffix.lower()}"),
-            int(m[1]),
-        )
-        for m in _COUNTER.finditer(path.stem)
-    ]

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from diag_core.datasets import open_entries
+from diag_core.datasets.clips import grouping_note
 from diag_core.datasets.dataset import Dataset, training_dataset
 from diag_core.datasets.entry import Entry, is_healthy
 from diag_core.datasets.sources import Source, open_sources
+from diag_core.datasets.spelling import Speller
 from diag_core.datasets.splits import Fold, Split, acquisition_groups
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about, suggest
@@ -42,7 +44,7 @@ def entries_of(records: Records, rig: Rig | str | Path | None = None) -> Iterato
         with about(records), open_entries(Path(records), rig) as entries:
             yield entries
     else:
-        yield records
+        yield Speller().entries(records)
 
 
 def train(
@@ -100,7 +102,8 @@ def prepare(
     """The model, and the windows that it takes."""
     model = get_model(options.model or DEFAULT_MODEL)
     sources = open_sources(entries, part(progress, 0, 0.3))
-    return model, _dataset_for(model, sources, options, part(progress, 0.3, 1))
+    data = _dataset_for(model, sources, options, part(progress, 0.3, 1))
+    return model, replace(data, notes=(*grouping_note(entries), *data.notes))
 
 
 def fit_without_test(sources: Sequence[Source], options: TrainOptions, seed: int) -> Model:

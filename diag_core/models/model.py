@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from diag_core.datasets.dataset import Dataset, Origin
 from diag_core.datasets.entry import is_healthy
+from diag_core.datasets.spelling import label_key
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, NoEngineError, about
 from diag_core.features import (
@@ -100,8 +101,8 @@ class ModelCard(BaseModel):
         """The class that ``label`` means: in any letter case, and by any usual name for healthy."""
         if label in self.classes:
             return label
-        spellings = {name.casefold(): name for name in self.classes}
-        return spellings.get(label.casefold(), self.healthy if is_healthy(label) else None)
+        spellings = {label_key(name): name for name in self.classes}
+        return spellings.get(label_key(label), self.healthy if is_healthy(label) else None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,6 +12,7 @@ import numpy as np
 from diag_core.cache import cache_key
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.entry import Entry
+from diag_core.datasets.spelling import label_key, value_key
 from diag_core.datasets.splits import Fold, Split, condition_values
 from diag_core.errors import CrankscopeError, suggest
 from diag_core.evaluation import TrainOptions
@@ -126,11 +127,14 @@ def _only(entries: Sequence[Entry], study: Study) -> Sequence[Entry]:
             raise CrankscopeError(f"the records have no condition '{column}'", suggest(column, columns))
         values = [row.get(column.casefold(), "") for row in rows]
         names = [value if isinstance(value, str) else f"{value:g}" for value in wanted]
-        if absent := [name for name in names if name not in values]:
+        key = label_key if column.casefold() == "label" else value_key
+        if absent := [name for name in names if key(name) not in map(key, values)]:
             raise CrankscopeError(
                 f"no record has {column} = {absent[0]}", f"Use one of: {', '.join(dict.fromkeys(values))}"
             )
-        entries = [entry for entry, value in zip(entries, values, strict=True) if value in names]
+        entries = [
+            entry for entry, value in zip(entries, values, strict=True) if key(value) in map(key, names)
+        ]
     return entries
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from diag_core.errors import CrankscopeError, about
 from diag_core.quality import Finding
 from diag_core.workspace.catalog import ID_DIGITS, Workspace, record_row, stored_rig
-from diag_core.workspace.editing import distinct_acquisitions, store_rig
+from diag_core.workspace.editing import distinct_acquisitions, store_rig, workspace_speller
 from diag_core.workspace.quality_checks import CheckedRecord, save_checks, save_overlaps
 
 Kind = Literal["record", "rig", "model"]
@@ -54,7 +54,7 @@ def saved_record(db: sqlite3.Connection, record_id: str) -> SavedRecord:
 
 def reinsert_records(db: sqlite3.Connection, records: Sequence[SavedRecord]) -> None:
     """Add saved records to the catalog again, each with the rig that it had when it was saved."""
-    acquisitions = distinct_acquisitions(db, records)
+    acquisitions, speller = distinct_acquisitions(db, records), workspace_speller(db)
     rigs = {(saved.rig, saved.toml): None for saved in records}
     names = {toml: store_rig(db, stored_rig(toml), name or "") for name, toml in rigs if toml}
     for saved in records:
@@ -65,7 +65,8 @@ def reinsert_records(db: sqlite3.Connection, records: Sequence[SavedRecord]) -> 
             dict(saved)
             | {
                 "acquisition": acquisitions.get(saved.acquisition, saved.acquisition),
-                "conditions": json.dumps(saved.conditions),
+                "label": speller.label(saved.label),
+                "conditions": json.dumps(speller.conditions(saved.conditions)),
                 "rig": names.get(saved.toml or ""),
             },
         )

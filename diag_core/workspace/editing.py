@@ -8,6 +8,7 @@ from itertools import count
 from typing import Protocol
 
 from diag_core.datasets.listing import parse_split
+from diag_core.datasets.spelling import Speller
 from diag_core.engine import Rig, rig_to_toml
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, part, silent
@@ -29,6 +30,7 @@ def edit_records(
     """
     earlier: dict[str, dict[str, str]] = {record_id: {} for record_id in changes}
     with workspace.transaction(write=True) as db:
+        speller = workspace_speller(db, without=changes)
         for record_id, cells in changes.items():
             row = dict(record_row(db, record_id))
             conditions = json.loads(row["conditions"])
@@ -50,14 +52,25 @@ def edit_records(
             db.execute(
                 "UPDATE records SET label = ?, acquisition = ?, split = ?, conditions = ? WHERE id = ?",
                 (
-                    row["label"],
-                    row["acquisition"] or record_id,
+                    speller.label(row["label"]),
+                    speller.acquisition(row["acquisition"] or record_id),
                     parse_split(row["split"]) or "",
-                    json.dumps({name: cell for name, cell in conditions.items() if cell}),
+                    json.dumps(speller.conditions({name: cell for name, cell in conditions.items() if cell})),
                     record_id,
                 ),
             )
     return earlier
+
+
+def workspace_speller(db: sqlite3.Connection, without: Container[str] = ()) -> Speller:
+    """A speller that has met the stored records, but for those that are about to change."""
+    speller = Speller()
+    for row in db.execute("SELECT id, label, acquisition, conditions FROM records ORDER BY position"):
+        if row["id"] not in without:
+            speller.label(row["label"])
+            speller.acquisition(row["acquisition"])
+            speller.conditions(json.loads(row["conditions"]))
+    return speller
 
 
 def unused_name(name: str, taken: Container[str]) -> str:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import xxhash
 
+from diag_core.datasets.clips import MAX_CLIP_S, grouping_note, number_clips
 from diag_core.datasets.entry import Entry
 from diag_core.datasets.files import check_shared
 from diag_core.datasets.listing import Listing, name_of_rig
-from diag_core.datasets.opening import list_paths, number_clips, read_duration_s
+from diag_core.datasets.opening import list_paths
 from diag_core.datasets.plan_columns import Columns
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, DiskFullError, about
@@ -22,7 +23,7 @@ from diag_core.quality import Finding
 from diag_core.records import Record, limits, read_record, with_rig, write_store
 from diag_core.records.store import is_intact
 from diag_core.workspace.catalog import ID_DIGITS, Workspace, record_row, stored_findings
-from diag_core.workspace.editing import distinct_acquisitions, store_rig
+from diag_core.workspace.editing import distinct_acquisitions, store_rig, workspace_speller
 from diag_core.workspace.quality_checks import (
     CheckedRecord,
     run_checks,
@@ -102,11 +103,11 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
             seen.add(record_id)
             staged.setdefault(entry.path, Staged(record_id, entry, checked, mends))
 
-    def duration_s(entry: Entry) -> float | None:
+    def may_be_short(entry: Entry) -> bool:
         checked = staged[entry.path].checked
-        return checked.columns["duration_s"] if checked else read_duration_s(entry)
+        return not checked or round(checked.columns["duration_s"] or 0, 3) <= MAX_CLIP_S
 
-    numbered = number_clips([item.entry for item in staged.values()], listing.loose, duration_s)
+    numbered = number_clips([item.entry for item in staged.values()], listing.loose, may_be_short)
     return [replace(staged[entry.path], entry=entry) for entry in numbered]
 
 
@@ -136,6 +137,8 @@ class ImportResult:
     skipped: list[Skipped] = field(default_factory=list)
     shortcuts: list[Finding] = field(default_factory=list)
     """Properties, such as level or speed, that predict the batch's labels without any fault being heard."""
+    grouping: list[str] = field(default_factory=list)
+    """A sentence on the numbered clips that were joined into recordings, if any were."""
 
     def __repr__(self) -> str:
         return f"<ImportResult: {len(self.imported)} imported, {len(self.skipped)} skipped>"
@@ -148,7 +151,10 @@ class ImportResult:
             "could not be imported": len(self.skipped) - repeats,
         }
         rest = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
-        return f"Imported {len(self.imported):,} record{'' if len(self.imported) == 1 else 's'}{rest}."
+        return (
+            f"Imported {len(self.imported):,} record{'' if len(self.imported) == 1 else 's'}{rest}."
+            + "".join(f" {note}" for note in self.grouping)
+        )
 
 
 def import_paths(
@@ -226,6 +232,7 @@ def import_paths(
         progress(0.97, "Looking for duplicates and shortcuts")
         result = _commit(workspace, staged, listing, scratch)
     result.skipped += [Skipped(str(error.file), f"{error.cause}. {error.remedy}.") for error in problems]
+    result.grouping = grouping_note([item.entry for item in staged if item.checked])
     result.shortcuts = shortcuts(workspace, [item.id for item in staged])
     return result
 
@@ -265,7 +272,8 @@ def _commit(workspace: Workspace, staged: list[Staged], listing: Listing, scratc
         names: dict[Rig | None, str] = {
             rig: store_rig(db, rig, listing.rig_names[rig]) for rig in rigs if rig
         }
-        held = held_ids(db)
+        held, spelt = held_ids(db), workspace_speller(db).entries(item.entry for item in staged)
+        staged = [replace(item, entry=entry) for item, entry in zip(staged, spelt, strict=True)]
         renamed = distinct_acquisitions(db, [item.entry for item in staged if item.id not in held])
         for item in staged:
             if item.id in held:

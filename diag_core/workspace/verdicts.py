@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any, BinaryIO
 
+from diag_core.datasets.spelling import label_key
 from diag_core.diagnosis import UNKNOWN, Diagnosis
 from diag_core.diagnosis.diagnosis import day_in
 from diag_core.errors import CrankscopeError
@@ -73,7 +74,7 @@ def settle_verdict(workspace: Workspace, record_id: str, verdict: str, label: st
         raise CrankscopeError(
             f"a record cannot be taught as '{label.strip()}'", "Name what the engine really has"
         )
-    said = "confirmed" if label.strip() == verdict else "corrected"
+    said = "confirmed" if label_key(label) == label_key(verdict) else "corrected"
     edit_records(workspace, {record_id: {"label": label, VERDICT: said}})
 
 
