@@ -154,6 +154,7 @@ def test_baselines_that_scatter_widen_the_interval_and_steady_ones_narrow_it():
     one, many, wide = (row(compare_impacts(record, each)) for each in (steady[:1], steady, wandering))
     assert many.shift_interval_deg < one.shift_interval_deg < 1.2 < wide.shift_interval_deg
     assert many.significant and not wide.significant
+    assert not many.odd_baselines and {odd.left_out for odd in wide.odd_baselines} == {False}
 
 
 def test_coinciding_events_are_said_to():

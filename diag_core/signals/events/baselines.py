@@ -7,6 +7,10 @@ from diag_core.engine import Event, wrap_deg
 from diag_core.signals.events.comparison import Change, Difference
 from diag_core.signals.events.detection import SensorImpacts
 from diag_core.signals.events.matching import SEATINGS
+from diag_core.signals.events.settings import MATCHING
+
+CLEAR_GAP = 2.0
+"""In intervals. A baseline that is nearer than this to the majority is part of their scatter."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,20 +25,23 @@ class AgainstBaseline:
 
 @dataclass(frozen=True)
 class OddBaseline:
-    """A baseline that was left out for one event."""
+    """A baseline that disagrees with the others about one event."""
 
     name: str
     departure_deg: float
     """How much later than the others it has the event."""
     outvoted: bool
-    """False where as many baselines agree with it, and those nearer the rig's timing were kept."""
+    """Whether most baselines agree with each other. If not, those nearest the rig's timing count as the others."""
+    left_out: bool
+    """If not, it widens the interval."""
 
 
 def consistent(
     event: Event, results: Sequence[AgainstBaseline], limit: float
 ) -> tuple[Sequence[AgainstBaseline], tuple[OddBaseline, ...]]:
-    """The largest set of ``results`` that agree with one of them, and the baselines of the rest.
+    """The ``results`` to use, and the baselines that disagree with the largest set that agree.
 
+    One is left out if it is clearly outvoted, or with no majority, if it is further off than the rig's timing can be.
     Only seatings are checked, since load moves the other events. Each shift's error is that of two acquisitions, as is
     the error of the difference between two baselines.
     """
@@ -57,14 +64,13 @@ def consistent(
         )
 
     centre = max(results, key=lambda one: (len(agreeing(one)), -from_due_deg(one)))
-    kept = agreeing(centre)
-    odd = [
-        OddBaseline(
-            one.baseline.cycles.record.name,
-            centre.shift.value - one.shift.value,
-            2 * len(kept) > len(results),
-        )
-        for one in results
-        if one not in kept
-    ]
+    core = agreeing(centre)
+    outvoted = 2 * len(core) > len(results)
+    kept, odd = list(core), []
+    for one in (one for one in results if one not in core):
+        gap_deg = min(abs(one.shift.value - other.shift.value) for other in core)
+        left_out = gap_deg > (CLEAR_GAP * limit * one.shift.error if outvoted else MATCHING.due_error_deg)
+        kept += [] if left_out else [one]
+        name = one.baseline.cycles.record.name
+        odd.append(OddBaseline(name, centre.shift.value - one.shift.value, outvoted, left_out))
     return kept, tuple(odd)

@@ -47,7 +47,7 @@ class MeasuredEvent:
     disturbed_by : tuple of str
         The events that have moved onto it or off it, so that its own change is not judged.
     odd_baselines : tuple of OddBaseline
-        The baselines that disagree with the others about this seating, and are left out for it.
+        The baselines that disagree with the others about this seating, and whether each is left out for it.
     """
 
     event: str

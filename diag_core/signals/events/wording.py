@@ -36,7 +36,8 @@ def _baseline_faults(analysis: EventAnalysis) -> Iterator[str]:
     for row, baseline in sorted(odd, key=lambda pair: -abs(pair[1].departure_deg))[:FINDINGS_TOLD]:
         size = f"{abs(baseline.departure_deg):.1f}° {'later' if baseline.departure_deg > 0 else 'earlier'}"
         why = "" if baseline.outvoted else " as the further from the rig's timing"
-        yield f"The baselines disagree: {baseline.name} has {row.label} {size}, and is left out for it{why}."
+        outcome = f"and is left out for it{why}" if baseline.left_out else "which widens the interval"
+        yield f"The baselines disagree: {baseline.name} has {row.label} {size}, {outcome}."
 
 
 def _answer(analysis: EventAnalysis) -> str:
