@@ -1,6 +1,6 @@
 """Comparing two sets of records: before and after a repair, or one engine and another."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,7 +21,7 @@ from diag_core.campaign.matching import (
 from diag_core.campaign.measuring import Source, measured_files
 from diag_core.campaign.readings import MeasuredRecord
 from diag_core.campaign.table import cylinder_order, ordered_keys
-from diag_core.datasets.entry import screen_baselines
+from diag_core.datasets.entry import Entry, screen_baselines
 from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError
 from diag_core.indicators import all_indicators
@@ -111,7 +111,12 @@ class Comparison:
 
 
 def compare(
-    before: Source, after: Source, rig: Rig | str | Path | None = None, *, progress: Progress = silent
+    before: Source,
+    after: Source,
+    rig: Rig | str | Path | None = None,
+    *,
+    describe: Callable[[Entry], Entry] | None = None,
+    progress: Progress = silent,
 ) -> Comparison:
     """Compare every indicator before and after a repair, or between two engines.
 
@@ -125,6 +130,8 @@ def compare(
         manifest beside it that lists it, or else its rig from a ``rig.toml`` beside it.
     rig : Rig, str or Path, optional
         A rig, or a rig file, for single records and for rows that name none.
+    describe : callable, optional
+        Adds to what is known of each listed file. The command adds its saved anchor so.
     progress : callable, optional
         Called with the fraction done and a message.
 
@@ -145,8 +152,8 @@ def compare(
     ('ivs_angle_deg', 6, -5)
     """
     with (
-        measured_files(before, rig, progress=part(progress, 0, 0.45)) as old,
-        measured_files(after, rig, progress=part(progress, 0.45, 0.9)) as new,
+        measured_files(before, rig, describe=describe, progress=part(progress, 0, 0.45)) as old,
+        measured_files(after, rig, describe=describe, progress=part(progress, 0.45, 0.9)) as new,
     ):
         return with_traces(compare_measured(old, new))
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -103,10 +103,13 @@ def measure_source(
     *,
     columns: Columns | None = None,
     by_cycle: bool = False,
+    describe: Callable[[Entry], Entry] | None = None,
     progress: Progress = silent,
 ) -> list[MeasuredRecord]:
-    """`measure`, as a result for each record."""
-    with measured_files(source, rig, columns=columns, by_cycle=by_cycle, progress=progress) as measured:
+    """`measure`, as a result for each record. ``describe`` can add to what is known of each listed file."""
+    with measured_files(
+        source, rig, columns=columns, by_cycle=by_cycle, describe=describe, progress=progress
+    ) as measured:
         return measured
 
 
@@ -117,6 +120,7 @@ def measured_files(
     *,
     columns: Columns | None = None,
     by_cycle: bool = False,
+    describe: Callable[[Entry], Entry] | None = None,
     progress: Progress = silent,
 ) -> Iterator[list[MeasuredRecord]]:
     """`measure_source`, with files that last as long as the block even if they came out of a zip."""
@@ -134,6 +138,7 @@ def measured_files(
             )
             raise listing.problems[-1 if listing.plans else 0] if listing.problems else nothing
         entries = [describe_file(path, rig)] if path in listing.loose else listing.entries
+        entries = [describe(entry) for entry in entries] if describe else entries
         measured = measure_entries(entries, ReadingStore.in_cache(), progress, by_cycle=by_cycle)
         for at, entry, error in reversed(listing.missing):
             measured.insert(at, refused(entry, error))

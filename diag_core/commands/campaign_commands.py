@@ -56,6 +56,7 @@ def measure(
     from diag_core.campaign.sweep import fit_sweep
     from diag_core.datasets.plan_columns import parse_columns
     from diag_core.files import replacing
+    from diag_core.workspace.anchors import anchored_entry
 
     for path in (out, report):
         check_output(path, manifest, rig)
@@ -68,7 +69,12 @@ def measure(
     wanted = _wanted(where or [])
     with progress_bar() as progress:
         measured = campaign.measure_source(
-            manifest, rig, columns=parse_columns(column), by_cycle=by_cycle, progress=progress
+            manifest,
+            rig,
+            columns=parse_columns(column),
+            by_cycle=by_cycle,
+            describe=anchored_entry,
+            progress=progress,
         )
     if all(one.reason for one in measured):
         raise measured[0].error()
@@ -137,10 +143,11 @@ def compare(
 ) -> None:
     """Compare every indicator before and after a repair, or between two engines."""
     from diag_core.campaign import comparison, wording
+    from diag_core.workspace.anchors import anchored_entry
 
     check_output(report, before, after, rig)
     with progress_bar() as progress:
-        result = comparison.compare(before, after, rig, progress=progress)
+        result = comparison.compare(before, after, rig, describe=anchored_entry, progress=progress)
     if report:
         from diag_core.reports import write_report
         from diag_core.reports.campaign import comparison_sections

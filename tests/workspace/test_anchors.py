@@ -87,5 +87,6 @@ def test_commands_use_the_saved_anchor_of_a_record_and_of_its_baseline(
     again = crankscope("align", healthy, *rig, "--json").json
     assert again["absolute"] and again[TDC_AT] == pytest.approx(saved[TDC_AT], abs=1e-6)
     assert crankscope("events", healthy, *rig).code == 0
+    assert crankscope("measure", healthy, *rig, "--json").json["rows"][0][TDC_AT]
     assert not crankscope("align", faulty, *rig, "--json").json["absolute"]
     assert crankscope("align", faulty, *rig, "--anchor-to", healthy, "--json").json["absolute"]

@@ -7,7 +7,7 @@ reading is given log odds, and the caller can see when two are close.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -216,7 +216,11 @@ def read_cycle(
             options.append(
                 (odds + firing + CYCLE.count_weight * max(firing, 0), reading)
             )  # for the count, clearer firing lines always win
-        readings.append(max(options, key=lambda option: option[0])[1])
+        clearest = max(options, key=lambda option: option[0])[1]
+        likeliest = max((reading for _, reading in options), key=lambda reading: reading.log_odds)
+        readings.append(
+            replace(clearest, log_odds=likeliest.log_odds) if clearest.cylinders_heard else likeliest
+        )
     return sorted(readings, key=lambda reading: -reading.log_odds)
 
 
