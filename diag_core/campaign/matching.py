@@ -10,7 +10,7 @@ from diag_core.campaign.settings import is_setting
 SAME_SPEED = 0.05
 """Speeds within this fraction of their neighbours count as one."""
 
-Points = dict[MeasuredRecord, tuple[Hashable, ...]]
+Points = dict[MeasuredRecord, Hashable]
 
 
 def speed_rpm(measured: MeasuredRecord) -> float:
