@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.default_model import REAL, REAL_SETS, campaign
+from benchmarks.default_model import REAL, campaign
 from benchmarks.timing import print_table, side_by_side
 from diag_core.datasets import Entry, open_entries
 from diag_core.diagnosis import UNKNOWN, Diagnosis, diagnose
@@ -84,17 +84,18 @@ def simulated_rows() -> Iterator[tuple[str, str, str]]:
 
 
 def real_rows() -> Iterator[tuple[str, str, str]]:
-    for name, column, _ in REAL_SETS:
-        with open_entries(REAL / name / "manifest.csv") as listed:
-            for entries in (listed, [replace(entry, rig=None) for entry in listed])[: 1 + (column == "car")]:
-                found = []
-                for value in sorted({entry.conditions[column] for entry in entries}):
-                    held = [entry for entry in entries if entry.conditions[column] == value]
-                    found += judged([entry for entry in entries if entry not in held], opened(held))
-                labels = [label for label, _ in found]
-                yield f"{name}, {'with' if entries[0].rig else 'no'} rig", "named", count(found, labels)
-                yield "", "unknown", count(found, labels, UNKNOWN)
-                yield "", "calibration error", calibration(found)
+    """Each speed held out in turn. The cars are in `benchmarks.other_engines`."""
+    found = []
+    with open_entries(REAL / "mixture-spark" / "manifest.csv") as entries:
+        for step in sorted({entry.conditions["speed_step"] for entry in entries}):
+            held = [entry for entry in entries if entry.conditions["speed_step"] == step]
+            found += judged([entry for entry in entries if entry not in held], opened(held))
+    labels = [label for label, _ in found]
+    yield "mixture-spark", "named", count(found, labels)
+    yield "", "unknown", count(found, labels, UNKNOWN)
+    yield "", "calibration error", calibration(found)
+    wrong = [one.confidence for label, one in found if one.verdict not in (label, UNKNOWN)]
+    yield "", "highest confidence in a wrong class", f"{max(wrong, default=0):.0%}"
 
 
 def speed_rows() -> Iterator[tuple[str, str, str]]:

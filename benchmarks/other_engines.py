@@ -119,8 +119,7 @@ def cold_rows() -> Iterator[Row]:
         three_cars().save(model := Path(scratch, "cars.ckpt"))
 
         def run(*arguments: str | Path) -> None:
-            empty = os.environ | {"CRANKSCOPE_CACHE": tempfile.mkdtemp(dir=scratch)}
-            subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=empty)
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
         for label in ("misfire", "healthy"):
             file = REAL / "misfire-cars" / label / "car1_1.flac"

@@ -97,6 +97,7 @@ def trend_figure(diagnoses: Sequence[Diagnosis]) -> go.Figure:
         yaxis={"title": {"text": DEPARTURE}},
         showlegend=True,
     )
+    symbols = dict.fromkeys(colours, "circle") | {UNKNOWN: "x"}  # a healthy with a warning is in neither
     for verdict in dict.fromkeys(verdict_in_brief(one) for _, one, _ in known):
         own = [row for row in known if verdict_in_brief(row[1]) == verdict]
         made.add_scatter(
@@ -106,9 +107,9 @@ def trend_figure(diagnoses: Sequence[Diagnosis]) -> go.Figure:
             name=theme.plain(verdict),
             mode="markers",
             marker={
-                "color": colours.get(verdict, theme.GREY),
+                "color": colours.get(verdict, theme.ORANGE),
                 "size": 11,
-                "symbol": "x" if verdict == UNKNOWN else "circle",
+                "symbol": symbols.get(verdict, "diamond"),
             },
         )
     return _with_limit(made)
