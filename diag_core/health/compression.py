@@ -42,8 +42,8 @@ def check_compression(subject: Subject) -> Outcome:
 
 def low_sentence(found: RelativeCompression, place: int) -> str:
     return (
-        f"Cylinder {found.cylinders[place]} has low compression: {found.percent[place]:.0f} ± "
-        f"{max(found.error_pct[place], 1):.0f}% of the best cylinder's."
+        f"Cylinder {found.cylinders[place]} has low compression: about {found.percent[place]:.0f}% of the best "
+        "cylinder's."
     )
 
 

@@ -80,7 +80,7 @@ def cam_phase_figure(
     shown = [("This record", found, 0.0, theme.BLUE)]
     if baseline:  # moved by whole repeats, so that it lies beside the record
         move_deg = found.phase_deg - found.shift_deg(baseline) - baseline.phase_deg
-        shown.append(("Baseline", baseline, move_deg, theme.GREY))
+        shown.insert(0, ("Baseline", baseline, move_deg, theme.GREY))
     traces = []
     for name, phase, move_deg, colour in shown:
         drawn = spread_evenly(len(phase.time_s), MOST_POINTS)

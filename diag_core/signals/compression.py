@@ -43,7 +43,8 @@ LEAST_MEDIAN = 0.45
 """Of the best cylinder. Half of the cylinders may have no compression at all, and no more."""
 FEWEST_CYCLES = 2
 BUILT_CYLINDERS = (2, 3, 4, 5, 6, 8, 10, 12)
-USUAL_CYLINDERS = 4
+USUAL_CYLINDERS = (4, 6, 8, 12)
+FAST_CRANKING_RPM = 320.0
 POINTS = 48
 """From one compression to the next."""
 STEADY_BAND = 0.08
@@ -166,11 +167,7 @@ def _from_speed(cycles: Cycles) -> RelativeCompression:
     count = stroke_line(ripple)
     if ripple[engine.cylinders] > 0.5 * ripple[count] or count not in BUILT_CYLINDERS:
         count = engine.cylinders
-    if ripple[count] < LEAST_RIPPLE * min(4 / count, 1):
-        raise CrankscopeError(
-            f"the speed dips by only {ripple[count]:.1%} at each stroke, so no cylinder shows any compression",
-            "Crank with the plugs or injectors fitted. If they are, check the cam's drive and the rig's wheel",
-        )
+    _require_compression("speed dips", ripple[count], count)
 
     interval_deg = engine.cycle_deg / count
     zero_deg = dip_deg(angle_deg, rpm, interval_deg)
@@ -204,6 +201,15 @@ def _steady_cranking_deg(cycles: Cycles) -> tuple[float, float]:
     return float(start_deg[0]), float(start_deg[-1] + cycle_deg)
 
 
+def _require_compression(what: str, ripple: float, count: int) -> None:
+    """Refuse a ripple that is too small for any compression. More cylinders overlap more, and so ripple less."""
+    if ripple < LEAST_RIPPLE * min(4 / count, 1) ** 1.6:
+        raise CrankscopeError(
+            f"the {what} by only {ripple:.1%} at each stroke, so no cylinder shows any compression",
+            "Crank with the plugs or injectors fitted. If they are, check the rig and the cam's drive",
+        )
+
+
 def _too_short() -> CrankscopeError:
     return MissingSettingError(
         f"the engine cranks steadily for fewer than {FEWEST_CYCLES} cycles", RECORD_LONGER
@@ -216,10 +222,12 @@ def _from_current(record: Record, cycles: Cycles | None) -> RelativeCompression 
         return None
     time_s, strokes, current = follow_strokes(currents[0])
     number, depth = _dip_depths(strokes, -current)
-    engine = record.engine if record.rig else Engine(cylinders=_repeat(depth))
+    stroke_hz = np.ptp(strokes) / np.ptp(time_s)
+    engine = record.engine if record.rig else Engine(cylinders=_count(depth, stroke_hz))
     count = engine.cylinders
+    _require_compression("current rises", depth.mean() / np.abs(current).mean(), count)
     percent, error_pct = _compare(number, depth, count, engine.strokes, 0.0)
-    rpm = np.ptp(strokes) / np.ptp(time_s) * engine.cycle_deg / count / 6
+    rpm = stroke_hz * engine.cycle_deg / count / 6
     found = RelativeCompression(
         letters(count), percent, error_pct, "current", len(number) // count, float(rpm),
         time_s, current, np.interp(number, strokes, time_s), number % count, not record.rig,
@@ -227,8 +235,11 @@ def _from_current(record: Record, cycles: Cycles | None) -> RelativeCompression 
     return _numbered(found, cycles) if cycles else found
 
 
-def _repeat(depth: np.ndarray) -> int:
-    """After how many strokes the dips repeat, by the Bayesian information criterion. Four if they are all alike."""
+def _count(depth: np.ndarray, stroke_hz: float) -> int:
+    """The cylinders of a four-stroke: after how many strokes the dips repeat, by the Bayesian information criterion.
+
+    If the dips are all alike, it is the first usual number that gives a cranking speed.
+    """
     stroke = np.arange(len(depth))
 
     def criterion(count: int) -> float:
@@ -236,10 +247,10 @@ def _repeat(depth: np.ndarray) -> int:
         variance = np.sum((depth - means[stroke % count]) ** 2) / (len(depth) - count)
         return len(depth) * np.log(variance + (0.01 * depth.mean()) ** 2) + count * np.log(len(depth))
 
-    best = min(
-        [1, *(count for count in BUILT_CYLINDERS if FEWEST_CYCLES * count <= len(depth))], key=criterion
-    )
-    return best if best > 2 else USUAL_CYLINDERS
+    fewest = 120 * stroke_hz / FAST_CRANKING_RPM
+    possible = [n for n in BUILT_CYLINDERS if max(fewest, 3) <= n <= len(depth) / FEWEST_CYCLES]
+    best = min([1, *possible], key=criterion)
+    return best if best > 1 else next((n for n in USUAL_CYLINDERS if n >= fewest), USUAL_CYLINDERS[-1])
 
 
 def _dip_depths(strokes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """Instantaneous angular speed: the crankshaft's speed within the cycle, and what each cylinder adds to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -100,7 +100,8 @@ def cylinder_contributions(cycles: Cycles) -> Contributions:
     Returns
     -------
     Contributions
-        Each cylinder's gain in rpm, its standard error, whether it is weak, and its ``misfires``.
+        Each cylinder's gain in rpm, its standard error, whether it is weak, and its ``misfires``. Cranking
+        and starting are left out if the engine also runs.
 
     Examples
     --------
@@ -136,7 +137,9 @@ def cylinder_contributions(cycles: Cycles) -> Contributions:
         wheel_error=2 * TOOTH_ERROR_DEG / window_deg,
         strokes=engine.strokes,
     )
-    return Contributions(cylinders, gain, even, cycles.start_s[measured], misfires)
+    kept = misfires.checked if misfires.cycles else slice(None)
+    misfires = replace(misfires, shortfall=misfires.shortfall[kept])
+    return Contributions(cylinders, gain[kept], even, cycles.start_s[measured][kept], misfires)
 
 
 def letters(count: int) -> tuple[str, ...]:

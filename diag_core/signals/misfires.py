@@ -91,8 +91,7 @@ def find_misfires(rpm: np.ndarray, *, swing: float, wheel_error: float, strokes:
     strokes : int
         2 or 4.
     """
-    cylinders, cranking = rpm.shape[1] - 1, rpm.mean(axis=1) < CRANKING_RPM
-    running = np.convolve(cranking, np.ones(MISFIRE.starting_cycles + 1))[: len(rpm)] == 0
+    cylinders, running = rpm.shape[1] - 1, is_running(rpm.mean(axis=1))
     shortfall = np.full((len(rpm), cylinders), np.nan)
     if cylinders == 1 or not running.any():
         return Misfires(shortfall, np.zeros(cylinders, bool))
@@ -117,6 +116,11 @@ def find_misfires(rpm: np.ndarray, *, swing: float, wheel_error: float, strokes:
     shortfall[running] = lack / np.maximum(limits, MISFIRE.spill * np.maximum(*_greatest_beside(lack, 1)))
     weak = clear & (usual > max(MISFIRE.weak_share * least, 2 * scatter, MISFIRE.spill * usual.max()))
     return Misfires(shortfall, weak | dead & (usual > MISFIRE.spill * usual.max()))
+
+
+def is_running(rpm: np.ndarray) -> np.ndarray:
+    """Which of successive cycles at these speeds are neither cranking nor the first few after it."""
+    return np.convolve(rpm < CRANKING_RPM, np.ones(MISFIRE.starting_cycles + 1))[: len(rpm)] == 0
 
 
 def _greatest_beside(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

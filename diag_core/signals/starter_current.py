@@ -14,8 +14,6 @@ STROKES_HZ = (1.5, 45.0)
 """From a twin at 90 rpm to a twelve at 450."""
 LEVEL_S, LEVEL_BAND = 0.15, 0.25
 """The starter cranks steadily while its current, smoothed over this time, stays within this part of its level."""
-LEAST_RIPPLE = 0.02
-"""Of the mean current. With less, no cylinder compresses."""
 LEAST_CLARITY = 0.15
 """The strokes' part of the swing in the current's slope. Noise and other loads have less at any one rate."""
 FEWEST_STROKES = 6
@@ -73,7 +71,7 @@ def follow_strokes(channel: Channel) -> tuple[np.ndarray, np.ndarray, np.ndarray
     clarity = power[np.abs(hz - stroke_hz) < 0.15 * stroke_hz].sum() / max(power.sum(), np.finfo(float).tiny)
     far = (np.abs(hz - stroke_hz) < 0.5 * stroke_hz) & possible
     stands_out = spectrum[far].max() > 4 * np.median(spectrum[far])
-    if 2 * np.median(np.abs(phasor)) < LEAST_RIPPLE * usual or clarity < LEAST_CLARITY or not stands_out:
+    if clarity < LEAST_CLARITY or not stands_out:
         raise CrankscopeError(
             f"'{channel.key}' does not rise and fall with compression strokes",
             "Clamp the battery cable while the engine cranks, with the plugs or injectors fitted",

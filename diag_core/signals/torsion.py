@@ -8,7 +8,7 @@ import numpy as np
 from diag_core.errors import CrankscopeError
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.instantaneous_speed import tooth_pitch_deg
-from diag_core.signals.steady_stretches import CRANKING_RPM
+from diag_core.signals.misfires import is_running
 from diag_core.signals.synchronous import spread_evenly
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ def torsional_vibration(cycles: Cycles) -> TorsionalVibration:
     3.0
     """
     track, cycle_deg, pitch_deg = cycles.track, cycles.engine.cycle_deg, tooth_pitch_deg(cycles)
-    numbers = cycles.numbers[cycles.rpm > CRANKING_RPM]
+    numbers = cycles.numbers[is_running(cycles.rpm)]
     numbers = numbers if len(numbers) >= BLOCK_CYCLES else cycles.numbers
     first = numbers[np.isin(numbers + BLOCK_CYCLES - 1, numbers)]
     if not len(first):
