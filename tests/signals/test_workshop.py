@@ -214,3 +214,13 @@ def test_real_engines_compress_evenly_and_one_lacks_an_injector(real_data, name,
 def test_a_real_engine_with_no_plugs_has_no_compression_to_compare(real_data):
     with pytest.raises(cs.CrankscopeError, match="no cylinder shows any compression"):
         relative_compression(cs.read(real_data / "crank-logs" / "cranking_honda_k24a2_no_plugs.csv"))
+
+
+@pytest.mark.parametrize("seed", [100, 106, 139])
+def test_a_wheel_is_counted_through_dips_that_halve_the_speed(seed):
+    log, rig = cranking(seed, 0, "wheel")
+    assert relative_compression(with_rig(log, rig)).percent.min() > 88
+    (spec,) = rig.channel
+    for teeth, missing in ((spec.teeth + 1, spec.missing), (spec.teeth - 1, spec.missing)):
+        with pytest.raises(cs.CrankscopeError):
+            cs.align(with_rig(log, rig.changed(channel=[spec.changed(teeth=teeth, missing=missing)])))

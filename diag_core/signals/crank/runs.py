@@ -12,6 +12,7 @@ from diag_core.signals.crank.matching import MATCHING, match_teeth
 from diag_core.signals.crank.pulses import DENSE_PITCH_DEG, is_edge_log, resolution_s
 from diag_core.signals.crank.teeth import CountedEdges, VerifiedSpan, count_edges
 from diag_core.signals.crank.tooth_error import FEWEST_TEETH, cubic, even_knots, smooth_knots
+from diag_core.signals.crank.unbroken import count_unbroken
 from diag_core.signals.crank.wheel import Wheel
 
 BATCH_EDGES = 1 << 19
@@ -170,7 +171,12 @@ class ToothCounter:
 
     def _patterned_teeth(self, time_s: np.ndarray) -> Iterator[_SeenTeeth]:
         wheel = self.wheel
-        for tooth, edge, cost in match_teeth(time_s, wheel, resolution_s(self.channel)):
+        matched = match_teeth(time_s, wheel, resolution_s(self.channel))
+        if len(matched) != 1 or matched[0].cost > MATCHING.tooth_gain / 5 * len(matched[0].edge):
+            unbroken = count_unbroken(time_s, wheel)
+            if unbroken and len(unbroken.edge) > 0.8 * sum(len(one.edge) for one in matched):
+                matched = [unbroken]
+        for tooth, edge, cost in matched:
             due = np.ptp(tooth) * np.mean(~wheel.ends_gap)
             if len(tooth) < MIN_TEETH_SEEN * due:
                 continue
