@@ -18,7 +18,8 @@ from diag_core.models.model import ModelCard
 from diag_core.resources import CHECKPOINTS_FOLDER
 from diag_core.workspace.catalog import Workspace
 
-FIRST_DEMO = "demo-cdcfn-envelope"
+FIRST_DEMOS = ("demo-cdcfn-envelope", "demo-default")
+"""A page opens with the first, and compares it with the second."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ def stored_models(workspace: Workspace) -> tuple[dict[str, StoredModel], list[Cr
     """The models by id, the newest first and the demo ones last; and why any file could not be read."""
     models, problems = {}, []
     own = workspace.model_files().values()
-    demos = sorted(CHECKPOINTS_FOLDER.glob(f"*{SUFFIX}"), key=lambda path: (path.stem != FIRST_DEMO, path))
+    demos = sorted(
+        CHECKPOINTS_FOLDER.glob(f"*{SUFFIX}"),
+        key=lambda path: ([path.stem != name for name in FIRST_DEMOS], path),
+    )
     for path in [*own, *demos]:
         try:
             key = cache_key([path, path.stat().st_size, path.stat().st_mtime_ns])
