@@ -4,7 +4,18 @@ import streamlit as st
 
 from diag_core.ui.preloading import wait_for_preload
 
-PAGES = ("Records", "Cycle", "Combustion", "Campaign", "Train", "Evaluate", "Studies", "Explain", "Diagnose")
+PAGES = (
+    "Records",
+    "Cycle",
+    "Combustion",
+    "Campaign",
+    "Train",
+    "Evaluate",
+    "Studies",
+    "Explain",
+    "Diagnose",
+    "Engines",
+)
 
 
 def start() -> None:

@@ -52,6 +52,13 @@ _DEFINITIONS = {
     "run_study": "diag_core.studies:run_study",
     "Workspace": "diag_core.workspace:Workspace",
     "import_paths": "diag_core.workspace:import_paths",
+    "engines": "diag_core.workspace.histories:list_engines",
+    "history": "diag_core.workspace.histories:engine_history",
+    "History": "diag_core.history:History",
+    "Logbook": "diag_core.history:Logbook",
+    "edit_logbook": "diag_core.workspace.logbooks:edit_logbook",
+    "mark_stretch": "diag_core.workspace.stretches:mark_stretch",
+    "watch": "diag_core.workspace.watching:watch",
     "Scenario": "diag_core.simulation:Scenario",
     "Faults": "diag_core.simulation:Faults",
     "simulate": "diag_core.simulation:simulate",
@@ -78,6 +85,8 @@ if TYPE_CHECKING:
     from diag_core.explain import Explanation as Explanation
     from diag_core.health import Health as Health
     from diag_core.health import check_health
+    from diag_core.history import History as History
+    from diag_core.history import Logbook as Logbook
     from diag_core.models import ModelSpec as ModelSpec
     from diag_core.models import register as register
     from diag_core.models.checkpoint import load_model as load_model
@@ -106,7 +115,13 @@ if TYPE_CHECKING:
     from diag_core.studies import run_study as run_study
     from diag_core.workspace import Workspace as Workspace
     from diag_core.workspace import import_paths as import_paths
+    from diag_core.workspace.histories import engine_history, list_engines
+    from diag_core.workspace.logbooks import edit_logbook as edit_logbook
+    from diag_core.workspace.stretches import mark_stretch as mark_stretch
+    from diag_core.workspace.watching import watch as watch
 
+    engines = list_engines
+    history = engine_history
     health = check_health
     read = read_record
     __version__: str

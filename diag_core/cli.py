@@ -11,6 +11,7 @@ from diag_core.commands import (
     campaign_commands,
     combustion_commands,
     health,
+    history_commands,
     model_commands,
     record_commands,
     serve,
@@ -48,6 +49,10 @@ app.command("events")(signal_commands.events)
 app.command("tdc")(combustion_commands.tdc)
 app.command("measure")(campaign_commands.measure)
 app.command("compare")(campaign_commands.compare)
+app.command("engines")(history_commands.engines)
+app.command("history")(history_commands.history)
+app.command("watch")(history_commands.watch)
+app.command("stretch")(history_commands.stretch)
 app.command("records")(record_commands.records)
 app.command("delete")(record_commands.delete)
 app.command("bin")(record_commands.bin_)

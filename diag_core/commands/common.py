@@ -89,6 +89,11 @@ def show(
         console.print(f"Note: {note}", soft_wrap=True)
 
 
+def print_line(result: Mapping[str, Any]) -> None:
+    """Print ``result`` as one line of JSON, at once even into a pipe."""
+    print(json.dumps(_plain(result)), flush=True)
+
+
 def _plain(value: Any) -> Any:
     """``value`` in JSON's own types, with null for what is not a finite number."""
     if hasattr(value, "tolist"):

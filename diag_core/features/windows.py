@@ -15,6 +15,7 @@ from diag_core.features.sensors import sensor_channels, without_blank_sensors
 from diag_core.features.spec import UNCLOCKED_HZ, InputSpec
 from diag_core.records import Channel, Record
 from diag_core.records.samples import slices
+from diag_core.records.stretches import masked_ranges
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.speed_estimation import cycle_range_hz
 from diag_core.signals.streams import window_streams
@@ -64,7 +65,10 @@ def cycle_windows(cycles: Cycles, spec: InputSpec) -> Windows:
 
 
 def time_windows(clips: Sequence[Record], spec: InputSpec) -> Windows:
-    """Windows of ``spec.window_s`` end to end, over consecutive clips of one recording. There may be none."""
+    """Windows of ``spec.window_s`` end to end, over consecutive clips of one recording. There may be none.
+
+    Those that touch a left-out stretch are dropped.
+    """
     length = round(spec.window_s * spec.mel.rate_hz)
     with about(clips[0].name):
         sensors = list(zip(*(sensor_channels(clip, spec) for clip in clips), strict=True))
@@ -76,10 +80,28 @@ def time_windows(clips: Sequence[Record], spec: InputSpec) -> Windows:
         streams = [
             _resampled(*sensor, spec.mel.rate_hz, size) for sensor in zip(sensors, offsets, strict=True)
         ]
-        signals = collect(_whole_windows(rows, length) for rows in zip(*streams, strict=False))
-    count = len(signals)
-    start_s, timing = np.arange(count) * spec.window_s, np.tile(rig_timing(clips[0]), (count, 1))
-    return Windows(signals, start_s, np.full(count, spec.window_s), None, timing)
+        left_out_s = np.array([span for parts in sensors for span in _left_out_s(parts)]).reshape(-1, 2)
+        starts_s = []
+
+        def kept_windows() -> Iterator[np.ndarray]:
+            for block, rows in enumerate(zip(*streams, strict=False)):
+                windows = _whole_windows(rows, length)
+                start_s = (block * size // length + np.arange(len(windows)))[:, None] * spec.window_s
+                kept = np.all(
+                    (start_s >= left_out_s[:, 1]) | (start_s + spec.window_s <= left_out_s[:, 0]), axis=1
+                )
+                starts_s.append(start_s[kept, 0])
+                yield windows if kept.all() else windows[kept]
+
+        signals = collect(kept_windows())
+    timing = np.tile(rig_timing(clips[0]), (len(signals), 1))
+    return Windows(signals, np.concatenate(starts_s), np.full(len(signals), spec.window_s), None, timing)
+
+
+def _left_out_s(parts: Sequence[Channel]) -> Iterator[np.ndarray]:
+    """The start and end of each stretch that is left out of one sensor's clips, end to end."""
+    for first, channel in zip(np.cumsum([0, *map(len, parts)]), parts, strict=False):
+        yield from ((first + np.array(own)) / channel.require_rate_hz() for own in masked_ranges(channel))
 
 
 def _whole_windows(rows: Sequence[np.ndarray], length: int) -> np.ndarray:
@@ -87,8 +109,17 @@ def _whole_windows(rows: Sequence[np.ndarray], length: int) -> np.ndarray:
     return np.stack([row[: count * length].reshape(count, length) for row in rows], axis=1)
 
 
-def _pieces(parts: Sequence[Channel]) -> Iterator[np.ndarray]:
-    return (channel.read(part.start, part.stop) for channel in parts for part in slices(len(channel)))
+def _pieces(parts: Sequence[Channel], fill: float | None = None) -> Iterator[np.ndarray]:
+    """The clips' samples a slice at a time. Left-out ones are replaced by ``fill``, or without it are skipped."""
+    for channel in parts:
+        for part in slices(len(channel)):
+            piece = channel.read(part.start, part.stop)
+            if ranges := masked_ranges(channel):
+                index = np.arange(part.start, part.stop)
+                out = np.any([(start <= index) & (index < stop) for start, stop in ranges], axis=0)
+                piece = piece[~out] if fill is None else np.where(out, fill, piece)
+            if len(piece):
+                yield piece
 
 
 def _offset(parts: Sequence[Channel]) -> np.float64 | None:
@@ -97,10 +128,11 @@ def _offset(parts: Sequence[Channel]) -> np.float64 | None:
         raise CrankscopeError(
             "the clips that follow it have another sample rate", "List the files in a manifest"
         )
-    lows, highs, sums = np.array(
-        [(*_extremes(piece, parts[0]), piece.sum(dtype=float)) for piece in _pieces(parts)]
-    ).T
-    return None if _flat(lows.min(), highs.max()) else sums.sum() / sum(map(len, parts))
+    rows = [(*_extremes(piece, parts[0]), piece.sum(dtype=float), len(piece)) for piece in _pieces(parts)]
+    if not rows:
+        raise CrankscopeError("all of it is left out", "Put a stretch back")
+    lows, highs, sums, counts = np.array(rows).T
+    return None if _flat(lows.min(), highs.max()) else sums.sum() / counts.sum()
 
 
 def _resampled(
@@ -115,7 +147,7 @@ def _resampled(
     own_hz = parts[0].require_rate_hz()
     resampler, left = soxr.ResampleStream(own_hz, rate_hz, 1), sum(map(len, parts))
     held: list[np.ndarray] = []
-    for piece in _pieces(parts):
+    for piece in _pieces(parts, offset or 0.0):
         left -= len(piece)
         centred = np.zeros(len(piece), np.float32) if offset is None else (piece - offset).astype(np.float32)
         held.append(centred if own_hz == rate_hz else resampler.resample_chunk(centred, last=not left))

@@ -19,6 +19,8 @@ from diag_core.history.operating_points import SAME_LOAD
 FALSE_ALARM_RATE = 0.005
 """The chance that a healthy record crosses any of its limits, if its readings scatter normally."""
 FEWEST_RECORDS = 3
+EXTRA_FREEDOM = 12
+"""Added to Student's degrees of freedom, since the stated variance also bounds the limits from below."""
 DRIFT_RATIO = 2.0
 """Readings drift if their variance is this many times that between neighbours (von Neumann's ratio)."""
 TERMS = 3
@@ -96,7 +98,7 @@ class Baseline:
         # The stated variance is known beforehand. One that is estimated from a few records needs Student's t.
         margin = np.maximum(
             stdtrit(np.inf, tail) * np.sqrt(variance * (1 + leverage) + noisier),
-            stdtrit(freedom + PRIOR_RECORDS, tail) * np.sqrt(self.variance * (1 + leverage)),
+            stdtrit(freedom + EXTRA_FREEDOM, tail) * np.sqrt(self.variance * (1 + leverage)),
         )
         usable = (counts >= FEWEST_RECORDS) & (self.any_load | self.covers(load)) & (margin > 0)
         expected = np.sum(powers * self.coefficients, axis=1)

@@ -71,7 +71,9 @@ class Logbook(BaseModel):
     ) -> Self:
         """Type an indicator's limits, for one cylinder or for all. With neither limit, it is learnt again."""
         if indicator not in all_indicators():
-            raise CrankscopeError(f"there is no indicator '{indicator}'", suggest(indicator, all_indicators()))
+            raise CrankscopeError(
+                f"there is no indicator '{indicator}'", suggest(indicator, all_indicators())
+            )
         given = [limit for limit in (low, high) if limit is not None]
         if not all(map(math.isfinite, given)) or given != sorted(set(given)):
             raise CrankscopeError(

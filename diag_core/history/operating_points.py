@@ -59,7 +59,11 @@ class OperatingPoints:
     def alike(self, at: int) -> np.ndarray:
         """Which records share the speed and settings of record ``at``, and like it give a load or do not."""
         same_speed = np.isclose(self.rpm, self.rpm[at], rtol=SAME_SPEED, equal_nan=True)
-        return same_speed & (self.settings == self.settings[at]) & (np.isnan(self.load) == np.isnan(self.load[at]))
+        return (
+            same_speed
+            & (self.settings == self.settings[at])
+            & (np.isnan(self.load) == np.isnan(self.load[at]))
+        )
 
 
 def _settings(entry: Entry) -> Hashable:

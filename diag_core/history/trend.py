@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 LEARNING_RECORDS = 10
 """With no healthy period, limits are learnt from this many records at each speed."""
+SUPPORTING, UNMISTAKABLE = 0.5, 2.0
+"""A reading past a learnt limit is an alarm if the one before it had the first of these severities, on the same side,
+or if it has the second itself. Otherwise it is a warning: a poor mount strays once, and a fault stays."""
 TYPED_SCATTER = 4.0
 """Standard deviations to one unit of severity past a typed limit: about what a learnt limit allows."""
 SPEEDS = ("mean_rpm", "idle_rpm")
@@ -33,7 +36,7 @@ SPEEDS = ("mean_rpm", "idle_rpm")
 ARRIVAL_ALARMS: dict[Literal["health", "model"], str] = {"health": "health_alarm", "model": "model_alarm"}
 """The conditions in which `watch` keeps the faults that the health check found, and a model's verdict of a fault."""
 
-State = Literal["alarm", "not judged", "learning", "normal"]
+State = Literal["alarm", "warning", "not judged", "learning", "normal"]
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ class History:
     values, expected, low, high, severity : ndarray
         (record, quantity): the readings, the healthy values, the limits, and how far the reading has gone towards a
         limit, which is at 1. NaN where there is none.
+    alarmed : ndarray
+        (record, quantity): whether it is an alarm. A reading past its limit that is none is a warning.
     learnt_from : ndarray
         (record,): whether limits were learnt from it.
     """
@@ -88,6 +93,7 @@ class History:
     low: np.ndarray
     high: np.ndarray
     severity: np.ndarray
+    alarmed: np.ndarray
     learnt_from: np.ndarray
 
     @classmethod
@@ -105,7 +111,8 @@ class History:
             quantities,
             values,
             *np.full((4, *values.shape), np.nan),
-            np.zeros(len(records), bool),  # type: ignore[call-arg]
+            np.zeros(values.shape, bool),  # type: ignore[call-arg]
+            np.zeros(len(records), bool),
         )
         _learn_limits(history, stated)
         _apply_typed_limits(history, stated)
@@ -140,8 +147,18 @@ class History:
         return () if self.latest is None else self.alarms[self.latest]
 
     @property
+    def alarm_since(self) -> datetime | None:
+        """When the unbroken run of alarms began that the `latest` record belongs to."""
+        since = None
+        for at in filter(self._judged, reversed(range(len(self.records)))):
+            if not self.alarms[at]:
+                break
+            since = self.times[at]
+        return since
+
+    @property
     def state(self) -> State:
-        """ "alarm" while there are `current_alarms`, and otherwise the last record's state."""
+        """In alarm while there are `current_alarms`, and otherwise the last record's state."""
         if self.current_alarms:
             return "alarm"
         return self.state_of(len(self.records) - 1) if self.records else "not judged"
@@ -158,19 +175,29 @@ class History:
         """The state of the record at this place."""
         if self.alarms[at]:
             return "alarm"
+        if self.warnings_of(at):
+            return "warning"
         return "learning" if self.learnt_from[at] else "normal" if self._judged(at) else "not judged"
+
+    def warnings_of(self, at: int) -> tuple[Alarm, ...]:
+        """The readings of this record that are a little past a learnt limit, and that no earlier one supports."""
+        return self._past_limits(at, (self.severity[at] > 1) & ~self.alarmed[at])
 
     def column(self, indicator: str | None = None, cylinder: int | None = None) -> int:
         """The place in `quantities` that fits, and of several, the one that is nearest to an alarm."""
         keys = [key for key, _ in self.quantities]
         fitting = [
-            at for at, (key, own) in enumerate(self.quantities) if indicator in (None, key) and cylinder in (None, own)
+            at
+            for at, (key, own) in enumerate(self.quantities)
+            if indicator in (None, key) and cylinder in (None, own)
         ]
         if not fitting:
             of_cylinder = f" for cylinder {cylinder}" if cylinder else ""
             raise CrankscopeError(
                 f"no record of '{self.engine}' has {indicator or 'an indicator'}{of_cylinder}",
-                "Choose another cylinder" if indicator in keys else suggest(indicator or "", dict.fromkeys(keys)),
+                "Choose another cylinder"
+                if indicator in keys
+                else suggest(indicator or "", dict.fromkeys(keys)),
             )
         return max(fitting, key=lambda at: np.nan_to_num(self.severity[self.latest or 0, at], nan=-np.inf))
 
@@ -188,7 +215,7 @@ class History:
         -------
         pandas.DataFrame
             A row for each record that has it: ``date``, ``file``, ``indicator``, ``cylinder``, ``rpm``, ``load``,
-            ``value``, ``expected``, ``low``, ``high``, ``alarm``, ``learnt_from`` and ``simulated``.
+            ``value``, ``expected``, ``low``, ``high``, ``alarm``, ``warning``, ``learnt_from`` and ``simulated``.
         """
         import pandas as pd
 
@@ -201,7 +228,8 @@ class History:
             "load": self.points.load,
             "value": self.values[:, at],
             **{name: getattr(self, name)[:, at] for name in ("expected", "low", "high")},
-            "alarm": self.severity[:, at] > 1,
+            "alarm": self.alarmed[:, at],
+            "warning": (self.severity[:, at] > 1) & ~self.alarmed[:, at],
             "learnt_from": self.learnt_from,
             "simulated": [one.simulated for one in self.records],
         }
@@ -219,9 +247,14 @@ class History:
     def _alarms_of(self, at: int) -> tuple[Alarm, ...]:
         conditions = self.records[at].entry.conditions
         alarms = [Alarm(kind, conditions[key]) for kind, key in ARRIVAL_ALARMS.items() if conditions.get(key)]
-        for column in np.flatnonzero(self.severity[at] > 1).tolist():
+        return (*self._past_limits(at, self.alarmed[at]), *alarms)
+
+    def _past_limits(self, at: int, columns: np.ndarray) -> tuple[Alarm, ...]:
+        alarms = []
+        for column in np.flatnonzero(columns).tolist():
             value, low, high, expected, severity = (
-                float(array[at, column]) for array in (self.values, self.low, self.high, self.expected, self.severity)
+                float(array[at, column])
+                for array in (self.values, self.low, self.high, self.expected, self.severity)
             )
             key, cylinder = self.quantities[column]
             kind: Literal["learnt", "typed"] = "typed" if self.logbook.limit_of(key, cylinder) else "learnt"
@@ -270,19 +303,27 @@ def _learn_limits(history: History, stated: np.ndarray) -> None:
         chosen = list(rows)
         return Baseline.learn(values[chosen], stated[chosen], points.load[chosen], any_load)
 
+    last_rise = np.zeros(len(indicators))
     for at, value in enumerate(values):
         rows = tuple(np.flatnonzero(learnt & points.alike(at) & (eras == eras[at])).tolist())
         if rows:
             count = int(np.isfinite(value[watched]).sum())
-            expected, margin = np.where(watched, baseline(rows).predict(points.load[at], stated[at], count), np.nan)
+            expected, margin = np.where(
+                watched, baseline(rows).predict(points.load[at], stated[at], count), np.nan
+            )
             history.expected[at] = expected
             history.low[at] = np.where(worse == "higher", np.nan, expected - margin)
             history.high[at] = np.where(worse == "lower", np.nan, expected + margin)
             rise = (value - expected) / margin
-            history.severity[at] = np.select([worse == "higher", worse == "lower"], [rise, -rise], np.abs(rise))
+            history.severity[at] = np.select(
+                [worse == "higher", worse == "lower"], [rise, -rise], np.abs(rise)
+            )
+            needed = np.where(last_rise * np.sign(rise) > SUPPORTING, 1, UNMISTAKABLE)
+            history.alarmed[at] = history.severity[at] > needed
+            last_rise = np.where(np.isnan(rise), last_rise, rise)
         wanted = len(rows) < LEARNING_RECORDS or not baseline(rows).covers(points.load[at]).any()
         if wanted and eligible[at] and not in_period[eras == eras[at]].any():
-            learnt[at] = not (history.severity[at] > 1).any()
+            learnt[at] = not history.alarmed[at].any()
 
 
 def _periods(history: History) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -307,5 +348,8 @@ def _apply_typed_limits(history: History, stated: np.ndarray) -> None:
             low, high = np.array([typed.low, typed.high], float)
             value = history.values[:, column]
             history.low[:, column], history.high[:, column] = low, high
+            history.alarmed[:, column] = (value < low) | (value > high)
             scatter = TYPED_SCATTER * np.sqrt(stated[:, column])
-            history.severity[:, column] = 1 + np.fmax(low - value, value - high) / np.where(scatter, scatter, 1)
+            history.severity[:, column] = 1 + np.fmax(low - value, value - high) / np.where(
+                scatter, scatter, 1
+            )

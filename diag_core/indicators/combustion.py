@@ -1,9 +1,9 @@
 """The figures of the combustion analysis, under the keys that the ``combustion`` command uses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from math import isfinite, nan
-from typing import Literal
+from math import isfinite, nan, sqrt
+from typing import Any, Literal
 
 from diag_core.indicators.registry import Indicator, Reading, Subject, measures
 from diag_core.signals.combustion import Combustion, analyse_combustion, pressure_channels
@@ -58,6 +58,14 @@ def combustion_of(subject: Subject) -> Combustion:
     return analyse_combustion(subject.cycles)
 
 
+def _sampling_error(key: str, summary: Mapping[str, Any]) -> float:
+    """The standard error of a measure of cyclic variation, for normally distributed cycles."""
+    if "_cov_" in key:
+        return summary[key] / sqrt(2 * max(summary["cycles"] - 1, 1))
+    # The least of 10 to 300 cycles scatters by 0.6 to 0.4 of their standard deviation.
+    return 0.5 * (summary.get("imep_cov_pct") or 0.0) if key == "imep_lnv_pct" else 0.0
+
+
 @measures(*INDICATORS.values())
 def combustion_figures(subject: Subject) -> Iterator[Reading]:
     """Each measured cylinder's figures, from its first sensor, and the engine's brake figures."""
@@ -71,7 +79,7 @@ def combustion_figures(subject: Subject) -> Iterator[Reading]:
             if key in result.by_cycle:
                 reading = Reading.of_cycles(key, result.by_cycle[key], cylinder)
             else:
-                reading = Reading(key, float(summary[key]), cylinder)
+                reading = Reading(key, float(summary[key]), cylinder, _sampling_error(key, summary))
             doubt = summary.get(_FROM_TDC.get(key, ""), nan)
             yield replace(reading, remount_error=doubt / 2) if isfinite(doubt) else reading
     yield from (Reading(key, value) for key, value in combustion.performance().items() if isfinite(value))

@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from diag_core.plots import theme
 from diag_core.plots.stack import Row, line, stack
 from diag_core.records import Channel, Record, minmax_decimate
+from diag_core.records.stretches import Stretch
 from diag_core.signals.spans import Span, fit_span, has_clock, sample_range, sample_times, traceable
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def trace_figure(
     findings: Sequence["Finding"] = (),
     *,
     row_px: int = 130,
+    stretches: Sequence[Stretch] = (),
 ) -> go.Figure:
     """``channels``, or the record's first `MAX_ROWS`, over ``span`` or the whole record.
 
@@ -43,6 +45,11 @@ def trace_figure(
         for finding in findings
         if finding.channel in (None, *keys) and _within(finding, span)
     ][:MAX_MARKS]
+    marks += [
+        _stretch_mark(stretch, span)
+        for stretch in stretches
+        if stretch.start_s <= span[1] and stretch.stop_s >= span[0]
+    ]
     title = "Time (s)" if has_clock(record) else "Sample number: the record has no sample rate"
     return stack(
         rows,
@@ -70,6 +77,21 @@ def _within(finding: "Finding", span: Span) -> bool:
     if finding.start_s is None:
         return False
     return finding.start_s <= span[1] and (finding.stop_s or finding.start_s) >= span[0]
+
+
+def _stretch_mark(stretch: Stretch, span: Span) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A box across all rows, grey where the stretch is left out, and its label."""
+    colour, start = theme.GREY if stretch.left_out else theme.SKY, max(stretch.start_s, span[0])
+    box = {
+        "type": "rect", "x0": start, "x1": min(stretch.stop_s, span[1]), "y0": 0, "y1": 1, "yref": "paper",
+        "fillcolor": theme.translucent(colour, 0.3), "line": {"color": colour, "width": 1},
+    }  # fmt: skip
+    words = ": ".join(filter(None, ["left out" * stretch.left_out, stretch.note]))
+    label = {
+        "text": theme.plain(words[:40]), "hovertext": theme.plain(words), "x": start, "y": 1, "yref": "paper",
+        "xanchor": "left", "yanchor": "bottom", "showarrow": False,
+    }  # fmt: skip
+    return box, label
 
 
 def _mark(finding: "Finding", span: Span, keys: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:

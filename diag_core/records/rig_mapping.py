@@ -9,6 +9,7 @@ from diag_core.records.notes import ABOUT_THE_CLOCK, Note
 from diag_core.records.record import Channel, Record
 from diag_core.records.sample_rate import measure_clock
 from diag_core.records.samples import Joined
+from diag_core.records.stretches import masked, unmasked
 from diag_core.records.time_axis import elapsed_s, on_clock, seconds_per_unit
 from diag_core.records.units import factor, split_unit, unit_in_name
 
@@ -19,7 +20,7 @@ _SENSOR_UNITS = {"pressure": "bar", "valve_lift": "mm", "vibration": "m/s^2", "s
 
 def with_rig(record: Record, rig: Rig) -> Record:
     """``record`` as ``rig`` describes it, in place of any rig that it had. No samples are copied."""
-    source = record.without_rig or record
+    source = unmasked(record.without_rig or record)
     with about(record.name):
         notes = [n for n in source.reader_notes if not (n.kind in ABOUT_THE_CLOCK and _states_clock(rig))]
         channels = _timed(_assigned(source, rig, notes), source, rig)
@@ -27,8 +28,8 @@ def with_rig(record: Record, rig: Rig) -> Record:
             channels = _at_rate(channels, rig.rate_hz, notes)
     wired = replace(record, channels=tuple(channels), rig=rig, reader_notes=tuple(notes), without_rig=source)
     if rig.step_deg and (rpm := wired.engine.rpm):
-        return replace(wired, channels=tuple(replace(c, rate_hz=6 * rpm / rig.step_deg) for c in channels))
-    return wired
+        wired = replace(wired, channels=tuple(replace(c, rate_hz=6 * rpm / rig.step_deg) for c in channels))
+    return masked(wired)
 
 
 def with_conditions(record: Record, conditions: Mapping[str, str]) -> Record:
@@ -40,7 +41,7 @@ def with_conditions(record: Record, conditions: Mapping[str, str]) -> Record:
     conditions : mapping of str to str
         One that is named like a key of ``[engine]`` sets that key in ``record.engine``; ``record.rig`` stays as
         it is. The combustion analysis also reads ``intake_bar``, ``spark_deg``, ``injection_deg``, ``torque_nm``
-        and ``fuel_g_s``.
+        and ``fuel_g_s``. ``left_out_s``, such as "1.5 to 2; 7 to 9", leaves those seconds out of all analysis.
 
     Returns
     -------
@@ -57,7 +58,8 @@ def with_conditions(record: Record, conditions: Mapping[str, str]) -> Record:
     if conditions == record.conditions:
         return record
     record = replace(record, conditions={key: str(cell) for key, cell in conditions.items()})
-    return with_rig(record, record.rig) if record.rig and record.rig.step_deg else record
+    with about(record.name):
+        return with_rig(record, record.rig) if record.rig and record.rig.step_deg else masked(record)
 
 
 def _states_clock(rig: Rig) -> bool:

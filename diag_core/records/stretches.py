@@ -86,6 +86,11 @@ class Masked:
         return values[::step]
 
 
+def masked_ranges(channel: Channel) -> tuple[tuple[int, int], ...]:
+    """The start and stop of each run of samples that read as missing because they are left out."""
+    return channel.samples.ranges if isinstance(channel.samples, Masked) else ()
+
+
 def left_out_ranges(record: Record, channel: Channel) -> tuple[tuple[int, int], ...]:
     """The start and stop of the channel's samples in each of the record's left-out stretches."""
 
@@ -94,13 +99,17 @@ def left_out_ranges(record: Record, channel: Channel) -> tuple[tuple[int, int], 
             return bisect_left(range(len(times)), time_s, key=lambda at: times[at : at + 1][0])
         return min(max(math.ceil((time_s - channel.start_s) * (channel.rate_hz or 1)), 0), len(channel))
 
-    ranges = [(place(one.start_s), place(one.stop_s)) for one in stretches_in(record.conditions) if one.left_out]
+    ranges = [
+        (place(one.start_s), place(one.stop_s)) for one in stretches_in(record.conditions) if one.left_out
+    ]
     return tuple((start, stop) for start, stop in ranges if start < stop)
 
 
 def unmasked(record: Record) -> Record:
     """``record`` with all its samples, to look at or listen to."""
-    channels = [replace(c, samples=c.samples.samples) if isinstance(c.samples, Masked) else c for c in record.channels]
+    channels = [
+        replace(c, samples=c.samples.samples) if isinstance(c.samples, Masked) else c for c in record.channels
+    ]
     return record if tuple(channels) == record.channels else replace(record, channels=tuple(channels))
 
 

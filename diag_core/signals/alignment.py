@@ -14,6 +14,7 @@ from diag_core.progress import Progress, part, silent
 from diag_core.records.record import Channel, Record
 from diag_core.records.rig_mapping import with_rig
 from diag_core.records.samples import slices
+from diag_core.records.stretches import left_out_ranges
 from diag_core.signals.anchor import Anchor, anchor_as_saved, anchor_cycles
 from diag_core.signals.angle_table import clock_table
 from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap, gaps_where
@@ -106,6 +107,7 @@ def align(
         proposed = record.rig is None
         if proposed:
             record, notes = _with_proposed_rig(record, rpm)
+        given = record
         if record.in_angle:
             record, track = clock_table(record)
         else:
@@ -119,6 +121,7 @@ def align(
             for n, channel in enumerate(sensors):
                 step = part(progress, 0.8 + 0.2 * n / len(sensors), 0.8 + 0.2 * (n + 1) / len(sensors))
                 track = replace(track, gaps=(*track.gaps, *_missing_samples(channel, step)))
+        track = replace(track, gaps=(*_left_out(given, record), *track.gaps))
         if proposed and record.rig:
             engine = record.engine.changed(cylinders=track.cylinders or record.engine.cylinders)
             record = replace(record, rig=record.rig.changed(engine=engine))
@@ -245,6 +248,16 @@ def _integrate_speed(channel: Channel, progress: Progress) -> AngleTrack:
     return AngleTrack(
         time_s, angle_deg, AngleReference.SPEED, False, tuple(gaps), why_relative=SPEED_CHANNEL_NOTE
     )
+
+
+def _left_out(given: Record, clocked: Record) -> Iterator[Gap]:
+    """The stretches that the user has left out. A table in angle has been put on a clock, at another step."""
+    for channel in clocked.with_role(*MEASURED_ROLES, "crank", "cam", "speed")[:1]:
+        own = given.channel(channel.key)
+        for start, stop in left_out_ranges(given, own):
+            places = np.array([start + 0.5, max(stop - 1.5, start + 0.5)]) * len(channel) / len(own)
+            start_s, stop_s = sample_times_s(channel, places)
+            yield Gap(float(start_s), float(stop_s), "the stretch is left out")
 
 
 def _missing_samples(channel: Channel, progress: Progress) -> Iterator[Gap]:

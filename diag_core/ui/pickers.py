@@ -8,6 +8,7 @@ import streamlit as st
 from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
 from diag_core.records import Record
+from diag_core.records.stretches import ANNOTATED, LEFT_OUT
 from diag_core.signals import Cycles, align
 from diag_core.signals.anchor import TDC_AT
 from diag_core.ui.job_panel import progress_bar
@@ -103,7 +104,8 @@ def select_records() -> tuple[pd.DataFrame, pd.DataFrame]:
             "Records", list(_ORIGINS), key="simulated", describe=_ORIGINS.__getitem__, buttons=True
         )
         records = records[records["simulated"] == origin]
-    conditions = workspace().conditions().loc[records.index].drop(columns=TDC_AT, errors="ignore")
+    conditions = workspace().conditions().loc[records.index]
+    conditions = conditions.drop(columns=[TDC_AT, LEFT_OUT, ANNOTATED], errors="ignore")
     filters = pd.concat([records[["label", "rig"]], conditions], axis=1)
     kept = pd.Series(True, records.index)
     with st.container(horizontal=True):

@@ -12,6 +12,7 @@ from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about
 from diag_core.progress import Progress, silent
 from diag_core.records import Record, read_record, with_conditions
+from diag_core.records.stretches import LEFT_OUT
 from diag_core.signals.anchor import TDC_AT, tdc_time_s
 from diag_core.signals.cycles import Cycles
 from diag_core.workspace.catalog import CATALOG, Workspace, default_folder
@@ -40,37 +41,37 @@ def remove_anchor(workspace: Workspace, record_id: str) -> None:
     edit_records(workspace, {record_id: {TDC_AT: ""}})
 
 
-def saved_anchor(path: Path) -> str | None:
-    """The `TDC_AT` of the default workspace's copy of a file, if it has both. No workspace is created."""
+def saved_conditions(path: Path) -> dict[str, str]:
+    """The anchor and the left-out stretches of the default workspace's copy of a file. No workspace is created."""
     catalog = default_folder() / CATALOG
     if not (catalog.is_file() and path.is_file()):
-        return None
-    query = "SELECT id, json_extract(conditions, ?) AS tdc FROM records WHERE tdc IS NOT NULL"
-    anchors = {}
+        return {}
+    query = "SELECT records.id, key, value FROM records, json_each(conditions) WHERE key IN (?, ?)"
+    rows = []
     with (
         suppress(CrankscopeError),
         transaction(catalog) as db,
     ):  # a file can be analysed with no usable workspace
-        anchors = dict(db.execute(query, (f"$.{TDC_AT}",)).fetchall())
+        rows = db.execute(query, (TDC_AT, LEFT_OUT)).fetchall()
     with about(path):
-        return anchors.get(content_id(path, silent)) if anchors else None
+        own_id = rows and content_id(path, silent)
+    return {key: cell for record_id, key, cell in rows if record_id == own_id}
 
 
 def read_anchored(path: Path, rig: Rig | Path | None, progress: Progress = silent) -> Record:
-    """`read_record`, with the file's `saved_anchor`."""
-    record, saved = read_record(path, rig, progress), saved_anchor(path)
-    return with_conditions(record, {TDC_AT: saved}) if saved else record
+    """`read_record`, with the file's `saved_conditions`."""
+    return with_conditions(read_record(path, rig, progress), saved_conditions(path))
 
 
 def anchored_or_path(path: Path, rig: Rig | Path | None) -> Record | Path:
-    """`read_anchored` for a file that has a saved anchor. Any other is left for its user to read or refuse."""
+    """`read_anchored` for a file that has `saved_conditions`. Any other is left for its user to read or refuse."""
     with suppress(CrankscopeError):
-        if saved := saved_anchor(path):
-            return with_conditions(read_record(path, rig), {TDC_AT: saved})
+        if saved := saved_conditions(path):
+            return with_conditions(read_record(path, rig), saved)
     return path
 
 
 def anchored_entry(entry: Entry) -> Entry:
-    """A listed file with its `saved_anchor`, unless its manifest gives another."""
-    saved = saved_anchor(entry.path)
-    return replace(entry, conditions={TDC_AT: saved, **entry.conditions}) if saved else entry
+    """A listed file with its `saved_conditions`, unless its manifest gives others."""
+    saved = saved_conditions(entry.path)
+    return replace(entry, conditions={**saved, **entry.conditions}) if saved else entry

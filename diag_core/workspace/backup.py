@@ -1,4 +1,4 @@
-"""A workspace as one zip: its records, rigs, models and studies, but not its bin or its jobs."""
+"""A workspace as one zip: its records, rigs, models, studies and logbooks, but not its bin or its jobs."""
 
 import json
 import time
@@ -19,6 +19,7 @@ from diag_core.records.store import is_intact
 from diag_core.workspace.bin import SavedRecord, reinsert_records, saved_record
 from diag_core.workspace.catalog import Workspace, stored_rig
 from diag_core.workspace.editing import store_rig
+from diag_core.workspace.logbooks import logbook_files, merge_logbooks, read_logbooks
 from diag_core.workspace.recovery import held_ids, recover_unlisted
 
 FORMAT_VERSION = 1
@@ -71,7 +72,7 @@ def new_backup_path(workspace: Workspace, folder: Path | None = None) -> Path:
 
 
 def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent) -> BackupContents:
-    """Write a workspace's records, rigs, models and studies to one zip file.
+    """Write a workspace's records, rigs, models, studies and engines' logbooks to one zip file.
 
     The file is written whole or not at all. Other processes may go on using the workspace meanwhile.
 
@@ -117,6 +118,7 @@ def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent)
     if damaged and path.exists():
         path, kept = path.with_stem(f"{path.stem}-incomplete"), f". The earlier {path.name} was kept"
     files = models + studies + [file for saved in intact for file in workspace.store_path(saved.id).iterdir()]
+    files += logbook_files(workspace.folder)
     with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         archive.writestr(INDEX, index.model_dump_json())
         total_bytes, done_bytes = sum(file.stat().st_size for file in files), 0
@@ -170,6 +172,7 @@ def _read_index(path: Path) -> _Index:
 
 
 def _add_missing(workspace: Workspace, index: _Index, unpacked: Path) -> BackupContents:
+    logbooks = read_logbooks(unpacked)
     stores = {saved.id: unpacked / "records" / saved.id for saved in index.records}
     intact = {key for key in stores if is_intact(workspace.store_path(key))}
     replacements = {key: store for key, store in stores.items() if key not in intact}
@@ -186,6 +189,7 @@ def _add_missing(workspace: Workspace, index: _Index, unpacked: Path) -> BackupC
             binned = db.execute("DELETE FROM bin WHERE kind = 'model' AND id = ?", (file.stem,)).rowcount
             models += _add_file(file, unpacked, workspace) or binned
         studies = [file for file in _study_files(unpacked) if _add_file(file, unpacked, workspace)]
+    merge_logbooks(workspace, logbooks.values())
     untouched = len(index.records) - len(new) - len(mending)
     return BackupContents(len(new), len(rigs), models, _count_studies(studies), untouched, len(mending))
 

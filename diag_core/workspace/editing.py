@@ -10,8 +10,9 @@ from typing import Protocol
 from diag_core.datasets.listing import parse_split
 from diag_core.datasets.spelling import Speller
 from diag_core.engine import Rig, rig_to_toml
-from diag_core.errors import CrankscopeError
+from diag_core.errors import CrankscopeError, about
 from diag_core.progress import Progress, part, silent
+from diag_core.records.stretches import stretches_in
 from diag_core.workspace.catalog import Workspace, open_stored, record_row, stored_rig
 from diag_core.workspace.quality_checks import CheckedRecord, run_checks, save_checks, save_overlaps
 
@@ -49,6 +50,8 @@ def edit_records(
                         row["name"],
                     )
                 columns[name] = cell.strip()
+            with about(row["name"]):
+                stretches_in(conditions)
             db.execute(
                 "UPDATE records SET label = ?, acquisition = ?, split = ?, conditions = ? WHERE id = ?",
                 (

@@ -11,6 +11,7 @@ from diag_core.errors import MissingSettingError
 from diag_core.progress import Progress, part
 from diag_core.quality import Finding, check_record, find_overlaps, find_shortcuts, fingerprint, summarise
 from diag_core.records import Record
+from diag_core.records.stretches import unmasked
 from diag_core.workspace.catalog import Workspace
 
 
@@ -32,6 +33,7 @@ def require_sample_rate(record: Record, remedy: str) -> None:
 
 
 def run_checks(record: Record, progress: Progress) -> CheckedRecord:
+    record = unmasked(record)  # the checks describe the file
     require_sample_rate(
         record, "Give rate_hz at the top of a rig file, or give a column the role 'time' or 'angle'"
     )

@@ -9,6 +9,7 @@ from diag_core.datasets.spelling import label_key
 from diag_core.diagnosis import UNKNOWN, Diagnosis
 from diag_core.diagnosis.diagnosis import day_in
 from diag_core.errors import CrankscopeError
+from diag_core.history.operating_points import DATE, ENGINE, taken_at
 from diag_core.models.model import Model, ModelCard
 from diag_core.progress import Progress, silent
 from diag_core.workspace.catalog import Workspace
@@ -17,8 +18,8 @@ from diag_core.workspace.importing import import_paths
 from diag_core.workspace.model_store import records_used
 from diag_core.workspace.uploads import open_uploads, shown_name
 
-DATE, ENGINE, VERDICT = "date", "engine", "verdict"
-"""Conditions: when a record was taken, of which engine, and whether a user confirmed or corrected its verdict."""
+VERDICT = "verdict"
+"""The condition that says whether a user confirmed or corrected a record's verdict."""
 
 
 def receive(
@@ -65,7 +66,8 @@ def diagnose_stored(workspace: Workspace, model: Model, record_id: str) -> Diagn
         found = model.diagnose(workspace.open_record(record_id))
     except CrankscopeError as error:
         found = Diagnosis.refused(entry.name, error)
-    return replace(found, day=day_in(entry.conditions.get(DATE, "")) or day_in(entry.name))
+    taken = taken_at(entry)
+    return replace(found, day=taken.date() if taken else None)
 
 
 def settle_verdict(workspace: Workspace, record_id: str, verdict: str, label: str) -> None:

@@ -16,7 +16,7 @@ from diag_core.workspace import (
     restore_backup,
     restore_from_bin,
 )
-from diag_core.workspace.anchors import remove_anchor, save_anchor, saved_anchor
+from diag_core.workspace.anchors import remove_anchor, save_anchor, saved_conditions
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def test_commands_use_the_saved_anchor_of_a_record_and_of_its_baseline(
     crankscope, examples, relative_rig, own_workspace
 ):
     healthy, faulty, rig = examples / "healthy.flac", examples / "faulty.flac", ("--rig", relative_rig)
-    assert saved_anchor(healthy) is None and not own_workspace.exists()
+    assert saved_conditions(healthy) == {} and not own_workspace.exists()
     assert crankscope("align", healthy, *rig, "--save-anchor").code == 2
     assert crankscope("events", healthy, *rig).code == 2
 

@@ -14,6 +14,7 @@ from diag_core.errors import CrankscopeError
 from diag_core.plots.spectra import mel_figure, spectrum_figure
 from diag_core.plots.trace import MAX_ROWS, POINTS, trace_figure
 from diag_core.records import Channel, Record
+from diag_core.records.stretches import unmasked
 from diag_core.reports import cycle as wording
 from diag_core.signals.cycles import MEASURED_ROLES
 from diag_core.signals.envelope import envelope
@@ -21,6 +22,7 @@ from diag_core.signals.mel import MelSettings, log_mel
 from diag_core.signals.spans import Span, excerpt, fit_span, has_clock, sample_range, traceable, whole_span
 from diag_core.signals.spectra import LINES, spectrum
 from diag_core.ui.cycle.frame import Selection, pick_channel
+from diag_core.ui.cycle.stretches import stretch_control
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.widgets import (
     answer,
@@ -47,9 +49,11 @@ _NO_OWN_ZOOM = {
 
 
 def time_trace(selection: Selection) -> None:
-    record = selection.record
+    record = unmasked(selection.record)
     channels = _sensors_first(record)
     span = pick_span(selection)
+    with selection.controls:
+        stretches = stretch_control(selection.record_id, span)
     keys = [channel.key for channel in channels]
     if len(keys) > 1:
         with selection.controls:
@@ -69,7 +73,9 @@ def time_trace(selection: Selection) -> None:
         simulated=record.simulated,
     )
     findings = workspace().findings(selection.record_id)
-    figure = trace_figure(record, shown, span, findings, row_px=max(110, 340 // len(shown)))
+    figure = trace_figure(
+        record, shown, span, findings, row_px=max(110, 340 // len(shown)), stretches=stretches
+    )
     zoomable_chart(figure, "time-trace")
     download_figure_data(figure, "time-trace")
     for finding in findings:
