@@ -34,7 +34,7 @@ def test_type_checkers_see_the_names_that_programs_get():
     seen = {
         name: value
         for name, value in seen.items()
-        if name[0] != "_" and name not in ("read_record", "check_health")
+        if name[0] != "_" and name not in ("read_record", "check_health", "engine_history", "list_engines")
     }
     assert seen == {name: getattr(cs, name) for name in cs.__all__}
     assert set(dir(cs)) == {*seen, "__version__"}

@@ -36,6 +36,19 @@ class Limit(BaseModel):
 class Logbook(BaseModel):
     """An engine's notes, typed limits and healthy period. Each change gives a new logbook.
 
+    Attributes
+    ----------
+    engine : str
+        Its name.
+    notes : tuple
+        Each with ``day``, ``text`` and ``relearn``, the oldest first.
+    limits : tuple
+        Each with ``indicator``, ``cylinder``, ``low`` and ``high``.
+    healthy : tuple of date, or None
+        The first and the last day of the records that limits are learnt from. None for the first records.
+    format : int
+        The version of the stored form.
+
     Examples
     --------
     >>> import crankscope as cs
@@ -50,7 +63,6 @@ class Logbook(BaseModel):
     notes: tuple[LogNote, ...] = ()
     limits: tuple[Limit, ...] = ()
     healthy: tuple[date, date] | None = None
-    """The first and the last day of the records that limits are learnt from. By default the first records."""
 
     def with_note(self, day: date | str, text: str, *, relearn: bool = False) -> Self:
         """Add a note. With ``relearn``, limits are learnt again from the records of that day onwards."""

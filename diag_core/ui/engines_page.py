@@ -91,7 +91,7 @@ def engine_view(histories: Sequence[History]) -> None:
             _limits_form(history, indicator, cylinder)
         trend = history.trend(indicator, cylinder)
         chart(trend_figure(trend, history.logbook.notes, departure=departure), "trend")
-        download(trend, "trend")
+        download(trend, "trend", "Download the trend")
     notes(wording.history_notes(history))
     if rows := wording.alarm_rows(history):
         alarms = pd.DataFrame(rows).assign(**{"simulated": True} if history.simulated else {})

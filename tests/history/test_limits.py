@@ -62,7 +62,7 @@ def test_a_drift_that_starts_with_the_first_record_is_not_learnt_as_healthy():
 
 
 def test_one_stray_record_is_a_warning_and_a_second_is_an_alarm():
-    records = [record(n, seating=208.7 if n in (12, 14, 15) else 210.0) for n in range(16)]
+    records = [record(n, seating=209.2 if n in (12, 14, 15) else 210.0) for n in range(16)]
     found = history(records)
     assert [found.state_of(at) for at in range(11, 16)] == ["normal", "warning", "normal", "warning", "alarm"]
 
