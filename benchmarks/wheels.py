@@ -12,7 +12,7 @@ from diag_core.records import Record
 from diag_core.signals import align
 
 OUTCOMES = ("right", "question", "refused", "wrong")
-FIRST_SEED = 20_000
+FIRST_SEED = 30_000
 
 
 def outcome(log: WheelLog, record: Record) -> str:

@@ -54,6 +54,8 @@ class CheckSettings:
     """Cycles of one cylinder peak this close together. Different cylinders do not."""
     engine_rpm: tuple[float, float] = (50.0, 12_000.0)
     """From slow cranking to a motorcycle's limit. Of several readings, those outside are not offered."""
+    slow_cranking_rpm: float = 110.0
+    """An unknown pattern that alone gives less is more likely two revolutions that ripple made differ."""
     most_readings: int = 4
     max_cam_teeth: int = 9
     """A pattern of more teeth is a crank wheel's, unless it is a known distributor's."""

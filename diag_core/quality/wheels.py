@@ -131,7 +131,8 @@ def read_pulses(patterns: dict[Channel, Pattern | None], pressures: list[Channel
     cycle = next(filter(None, cycles), None)
     turns = list(dict.fromkeys(_repeats_a_turn(pattern, hint_of(lead), list(marks.values()), cycle)))
     low_rpm, high_rpm = SETTINGS.engine_rpm if lead.duration_s is not None else (0, np.inf)
-    if not pattern.is_sure or 60 * pattern.repeat_hz / turns[0] < low_rpm:
+    slow_rpm = low_rpm if pattern.named or marks or not low_rpm else SETTINGS.slow_cranking_rpm
+    if not pattern.is_sure or 60 * pattern.repeat_hz / turns[0] < slow_rpm:
         turns = list(dict.fromkeys([*turns, 2 * turns[0], max(turns[0] / 2, 0.5)]))
     possible = [turn for turn in turns if low_rpm < 60 * pattern.repeat_hz / turn < high_rpm]
     if len(possible) > 1:

@@ -9,6 +9,8 @@ from diag_core.signals.crank.wheel import Wheel, pitch_steps
 
 LIKE_STEP = 0.2
 """Two patterns are alike if no ratio of neighbouring pitches differs by more than this part."""
+RIPPLE_STEP = 0.33
+"""The same while cranking. It is below the 0.41 between gaps of one and of two missing teeth."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,20 @@ def production_wheels() -> list[NamedWheel]:
     }
     wheels = {name: Wheel.with_gaps(*keys) for name, keys in gaps.items()} | others
     return [NamedWheel(name, wheel) for name, wheel in wheels.items()]
+
+
+def nearest_grid(pitches: np.ndarray) -> np.ndarray | None:
+    """The pitches of the missing-tooth production wheel that these are, but for strong speed ripple."""
+    steps = pitch_steps(pitches)
+    options = [
+        np.roll(wheel.pitches_deg, n) / wheel.repeat_deg
+        for named in production_wheels()
+        if len(named.wheel) == len(pitches) > 9 and named.wheel.positions
+        for wheel in (named.wheel, named.wheel.mirrored())
+        for n in range(len(pitches))
+    ]
+    misses = [np.abs(pitch_steps(option) - steps).max() for option in options]
+    return options[int(np.argmin(misses))] if options and min(misses) < RIPPLE_STEP else None
 
 
 def wheels_like(pitches: np.ndarray) -> list[NamedWheel]:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from diag_core.records.record import Channel
-from diag_core.signals.crank.catalog import production_wheels
+from diag_core.signals.crank.catalog import nearest_grid, production_wheels, wheels_like
 from diag_core.signals.crank.grid import on_grid
 from diag_core.signals.crank.matching import MatchedTeeth, match_teeth
 from diag_core.signals.crank.pattern import LEARNING, Pattern
@@ -209,6 +209,8 @@ def _decoded(time_s: np.ndarray, template: np.ndarray, resolution_s: float) -> P
         pitches, [(time_s[m.edge], places.angle_of(m.tooth)) for m in matched], seen / len(time_s)
     )
     snapped = on_grid(pitches)
+    if (snapped is None or not wheels_like(snapped)) and (known := nearest_grid(pitches)) is not None:
+        snapped = known
     if snapped is None or np.abs(pitch_steps(snapped)).max() < LEARNING.even_step:
         return pattern
     old, new = (np.r_[0, np.cumsum(p)] for p in (pitches, snapped))
@@ -218,7 +220,12 @@ def _decoded(time_s: np.ndarray, template: np.ndarray, resolution_s: float) -> P
         snapped = Wheel.with_gaps(60, [58, 59]).pitches_deg / 360
     again = match_teeth(time_s, Wheel.from_pitches(snapped, 360 * len(pitches) / len(wheel)), resolution_s)
     fits = sum(np.ptp(m.edge) - m.cost for m in again) > LEARNING.grid_fit * seen - cost
-    return replace(pattern, pitches=snapped, stretches=moved) if fits else pattern
+    if not fits:
+        return pattern
+    # On the grid, sectors that ripple or sampling made differ are the same.
+    sector = _shortest_repeat(snapped)
+    repeats = len(snapped) // len(sector)
+    return replace(pattern, pitches=sector, stretches=[(own_s, at * repeats) for own_s, at in moved])
 
 
 def _measured_pitches(time_s: np.ndarray, matched: list[MatchedTeeth], teeth: int) -> np.ndarray | None:

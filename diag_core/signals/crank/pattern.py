@@ -93,6 +93,9 @@ class Pattern:
             return self.decoded_teeth + 1 > LEARNING.even_share * sum(np.ptp(at) for _, at in self.stretches)
         turns, clean = self.decoded_teeth / teeth, self.share > LEARNING.even_share and self.sectors == 1
         fine = self.wheel(360).is_regular
+        steps = pitch_steps(self.pitches)
+        if teeth > 4 and not self.named and steps @ np.roll(steps, 1) > 0:
+            return False  # pitches that change by degrees are mostly speed ripple
         known = self.named and self.share > LEARNING.known_share
         often = turns >= LEARNING.fewest_turns[clean + (clean and fine)]
         return bool(known) or often
