@@ -94,7 +94,7 @@ class Pattern:
         turns, clean = self.decoded_teeth / teeth, self.share > LEARNING.even_share and self.sectors == 1
         fine = self.wheel(360).is_regular
         steps = pitch_steps(self.pitches)
-        if teeth > 4 and not self.named and steps @ np.roll(steps, 1) > 0:
+        if teeth > 4 and self.has_mark and not self.named and steps @ np.roll(steps, 1) > 0:
             return False  # pitches that change by degrees are mostly speed ripple
         known = self.named and self.share > LEARNING.known_share
         often = turns >= LEARNING.fewest_turns[clean + (clean and fine)]
