@@ -34,7 +34,7 @@ def fold_model(plan: Plan, job: FitJob, fit: Fit) -> Model:
         classes=data.classes,
         healthy=data.classes[0] if baseline else None,
         input=data.spec,
-        shape=job.features.shape[1:],
+        shape=(job.features.shape[1], job.features.shape[2]),
         options={},
         settings=dict(job.settings),
         recipe=asdict(job.recipe) if job.recipe else None,

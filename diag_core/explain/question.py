@@ -68,7 +68,7 @@ class Question:
         """
         timing = self.windows.timing
         timing = timing if timing is None or index is None else timing[index]
-        return spectral_features(self.windows.signals if signals is None else signals, self.spec, timing)
+        return spectral_features(self.windows.signals[:] if signals is None else signals, self.spec, timing)
 
     def score(self, signals: np.ndarray | None = None, index: np.ndarray | None = None) -> np.ndarray:
         """(window, class): the model's log-probabilities of those `features`."""

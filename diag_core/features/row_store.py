@@ -52,7 +52,8 @@ class StoredRows:
     def nbytes(self) -> int:
         return 4 * math.prod(self.shape)
 
-    def __getitem__(self, index: int | np.integer | slice | np.ndarray) -> np.ndarray:
+    def __getitem__(self, index: Any) -> np.ndarray:
+        """By whatever picks an array's rows: a number, a slice, a mask or an array of numbers."""
         wanted = np.asarray(self.numbers[index])
         numbers, found = wanted.ravel(), np.empty((wanted.size, *self.row_shape), np.float32)
         runs = [0, *np.flatnonzero(np.diff(numbers) != 1) + 1, len(numbers)] if len(numbers) else []
@@ -131,7 +132,8 @@ def chunks_of(rows: Rows) -> Iterator[np.ndarray]:
 
 
 def mean_row(rows: Rows) -> np.ndarray:
-    return (sum(chunk.sum(axis=0, dtype=float) for chunk in chunks_of(rows)) / len(rows)).astype(np.float32)
+    total = np.sum([chunk.sum(axis=0, dtype=float) for chunk in chunks_of(rows)], axis=0)
+    return (total / len(rows)).astype(np.float32)
 
 
 def even_sample(rows: Rows) -> np.ndarray:
