@@ -61,7 +61,7 @@ def _band_levels_db(samples: np.ndarray, size: int, hop: int, bands: int) -> np.
 @cache
 def _triangles(size: int, bands: int) -> np.ndarray:
     """(bin, band): mel filters, none narrower than a bin. librosa's would take longer to import than a verdict."""
-    edges = MEL_KNEE * np.expm1(np.linspace(*np.log1p(np.array([LOWEST, HIGHEST]) / MEL_KNEE), bands + 2))
+    edges = np.geomspace(MEL_KNEE + LOWEST, MEL_KNEE + HIGHEST, bands + 2) - MEL_KNEE
     widths = np.maximum((edges[2:] - edges[:-2]) / 2, 2 / size)
     weights = np.maximum(1 - np.abs(2 * np.fft.rfftfreq(size)[:, None] - edges[1:-1]) / widths, 0)
     return (weights / weights.sum(axis=0)).astype(np.float32)

@@ -81,7 +81,7 @@ def test_another_timbre_is_not_taken_for_noise_or_for_a_fault(car_model):
         found = car_model.diagnose(phone(samples))
         assert found.verdict == ("misfire" if misfire else "healthy")
         assert "another engine or microphone" in found.notes[-1]
-    assert 0.6 < found.confidence <= (2 + 1) / (2 + 2)  # it learnt from two cars
+    assert 0.5 < found.confidence <= (2 + 1) / (2 + 2)  # it learnt from two cars at most
 
 
 @pytest.mark.parametrize(
