@@ -142,7 +142,7 @@ def read_pulses(patterns: dict[Channel, Pattern | None], pressures: list[Channel
 
 def _rank(pattern: Pattern, hint: Hint) -> tuple[bool, bool, bool, float]:
     """A fine wheel with a mark leads, else what is named as the crank's, else the fastest train."""
-    fine = pattern.has_mark and len(pattern.pitches) > SETTINGS.max_cam_teeth
+    fine = pattern.has_mark and len(pattern.pitches) > SETTINGS.max_cam_teeth * pattern.sectors
     return fine, hint != "cam", hint == "crank", pattern.repeat_hz * len(pattern.pitches)
 
 

@@ -126,9 +126,13 @@ class Pattern:
     def sectors(self) -> int:
         """Into how many similar, though not equal, sectors the pattern divides. Usually 1."""
         steps, teeth = pitch_steps(self.pitches), len(self.pitches)
+        # If one repeat were a whole cycle, the engine might be cranking, and ripple would blur the likeness.
+        least = LEARNING.similar_sectors / (2 if 120 * self.repeat_hz < LEARNING.running_rpm else 1)
         for sectors in (2, 3, 4):
             for shift in {teeth // sectors, -(-teeth // sectors)} if teeth >= 2 * sectors else ():
-                if steps @ np.roll(steps, shift) > LEARNING.similar_sectors * (steps @ steps):
+                if steps @ np.roll(steps, shift) > (least if sectors == 2 else LEARNING.similar_sectors) * (
+                    steps @ steps
+                ):
                     return sectors
         return 1
 
