@@ -9,7 +9,7 @@ from diag_core.indicators.balance import require_even_firing
 from diag_core.indicators.registry import Indicator, Reading, Subject, measures
 from diag_core.indicators.steady_running import require_firing
 from diag_core.signals.cam_timing import REPEATABILITY_DEG, cam_phase
-from diag_core.signals.compression import RelativeCompression, relative_compression
+from diag_core.signals.compression import RelativeCompression, relative_compression, require_plain_wheel
 from diag_core.signals.instantaneous_speed import Contributions, cylinder_contributions
 from diag_core.signals.misfires import MISFIRE
 from diag_core.signals.spectra import firing_rate_order
@@ -58,6 +58,8 @@ def compression_of(subject: Subject) -> RelativeCompression:
             raise
         return relative_compression(subject.record)
     require_role(subject, "crank", "current")
+    if not subject.record.rig:
+        require_plain_wheel(cycles)
     return relative_compression(cycles)
 
 

@@ -13,6 +13,9 @@ from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.records.record import Record
 from diag_core.signals.alignment import align
+from diag_core.signals.crank import Wheel
+from diag_core.signals.crank.catalog import wheels_like
+from diag_core.signals.crank.decoding import spec_of
 from diag_core.signals.cycles import Cycles
 from diag_core.signals.instantaneous_speed import (
     Cylinder,
@@ -41,6 +44,8 @@ LIMIT_PCT = 14.0
 CLEAR_ERRORS = 3.0
 LEAST_MEDIAN = 0.45
 """Of the best cylinder. Half of the cylinders may have no compression at all, and no more."""
+MOST_UNEVEN_TEETH = 25
+"""No production wheel has more teeth that stand on no grid."""
 FEWEST_CYCLES = 2
 BUILT_CYLINDERS = (2, 3, 4, 5, 6, 8, 10, 12)
 USUAL_CYLINDERS = (4, 6, 8, 12)
@@ -141,11 +146,29 @@ def relative_compression(source: Record | Cycles) -> RelativeCompression:
         cycles = None
         try:
             cycles = source if isinstance(source, Cycles) else align(source)
+            if not record.rig:
+                require_plain_wheel(cycles)
             return _from_speed(cycles)
         except CrankscopeError:
             if not (found := _from_current(record, cycles)):
                 raise
             return found
+
+
+def require_plain_wheel(cycles: Cycles) -> None:
+    """Refuse a wheel that was learned from cranking, if dips in speed may have been taken for its spacing."""
+    for channel in cycles.record.with_role("crank") if cycles.rpm.max() < CRANKING_RPM else ():
+        wheel = Wheel.of(spec_of(channel))
+        known = [named.wheel for named in wheels_like(wheel.pitches_deg)]
+        if wheel.positions:
+            doubtful = wheel.ends_gap.sum() > 1 and not known
+        else:
+            doubtful = len(wheel) > MOST_UNEVEN_TEETH or any(one.is_regular for one in known)
+        if doubtful:
+            raise CrankscopeError(
+                f"'{channel.key}' seems to have {wheel}, which cannot be told from the dips in its speed",
+                "Give the wheel's teeth in a rig file",
+            )
 
 
 def _from_speed(cycles: Cycles) -> RelativeCompression:
