@@ -7,11 +7,14 @@ But if no edge is lost or false, the gaps come after the same number of edges in
 import numpy as np
 
 from diag_core.signals.crank.matching import MatchedTeeth
+from diag_core.signals.crank.pulses import sliding_median
 from diag_core.signals.crank.wheel import Wheel
 
 FEWEST_REPEATS = 4
 LARGEST_KINK = 0.33
 """In the log of the speed, between a pitch and its two neighbours. A gap of two pitches for one of three is 0.41."""
+SWING_SHARE = 0.55
+"""Of the swing in a turn. The kink at a gap may be this large, since a dip's sharp bottom may lie in it."""
 
 
 def count_unbroken(time_s: np.ndarray, wheel: Wheel) -> MatchedTeeth | None:
@@ -19,11 +22,17 @@ def count_unbroken(time_s: np.ndarray, wheel: Wheel) -> MatchedTeeth | None:
     teeth = len(wheel)
     if not (wheel.is_regular and len(time_s) > FEWEST_REPEATS * teeth + 3):
         return None
-    kinks = np.diff(np.log(np.maximum(np.diff(time_s), 1e-12)), 2) / 2
+    log_s = np.log(np.maximum(np.diff(time_s), 1e-12))
+    kinks = np.diff(log_s, 2) / 2
     due = np.diff(np.log(np.r_[wheel.pitches_deg, wheel.pitches_deg[:2]]), 2) / 2
     usual = np.median(kinks[: len(kinks) // teeth * teeth].reshape(-1, teeth), axis=0)
     first = int(np.argmin([np.abs(usual - np.roll(due, -n)).sum() for n in range(teeth)]))
-    misfits = np.flatnonzero(np.abs(kinks - np.resize(np.roll(due, -first), len(kinks))) > LARGEST_KINK)
+    log_pace = log_s - np.log(np.resize(np.roll(wheel.pitches_deg, -first), len(log_s)))
+    turns = sliding_median(log_pace, 3)[: len(log_pace) // teeth * teeth].reshape(-1, teeth)
+    swing = np.median(np.ptp(turns, axis=1))
+    at_gap = np.resize(np.roll(np.abs(due) > 0.1, -first), len(kinks))
+    limit = np.maximum(LARGEST_KINK, SWING_SHARE * swing * at_gap)
+    misfits = np.flatnonzero(np.abs(np.diff(log_pace, 2)) / 2 > limit)
     bounds = np.r_[-1, misfits, len(kinks)]
     longest = np.diff(bounds).argmax()
     edge = np.arange(bounds[longest] + 2, bounds[longest + 1] + 2)
