@@ -29,6 +29,9 @@ _DEFINITIONS = {
     "spectrum": "diag_core.signals:spectrum",
     "order_map": "diag_core.signals:order_map",
     "cylinder_contributions": "diag_core.signals:cylinder_contributions",
+    "relative_compression": "diag_core.signals:relative_compression",
+    "cam_phase": "diag_core.signals:cam_phase",
+    "torsional_vibration": "diag_core.signals:torsional_vibration",
     "analyse_combustion": "diag_core.signals.combustion:analyse_combustion",
     "analyse_events": "diag_core.signals.events:analyse_events",
     "health": "diag_core.health:check_health",
@@ -102,9 +105,12 @@ if TYPE_CHECKING:
     from diag_core.signals import Mark as Mark
     from diag_core.signals import align as align
     from diag_core.signals import anchor_cycles as anchor_cycles
+    from diag_core.signals import cam_phase as cam_phase
     from diag_core.signals import cylinder_contributions as cylinder_contributions
     from diag_core.signals import order_map as order_map
+    from diag_core.signals import relative_compression as relative_compression
     from diag_core.signals import spectrum as spectrum
+    from diag_core.signals import torsional_vibration as torsional_vibration
     from diag_core.signals.combustion import analyse_combustion as analyse_combustion
     from diag_core.signals.events import analyse_events as analyse_events
     from diag_core.simulation import Faults as Faults

@@ -1,6 +1,7 @@
 """Figures of the workshop tests: compression, misfires, cam phase and torsional vibration."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -16,7 +17,7 @@ from diag_core.signals.torsion import TorsionalVibration
 MOST_POINTS = 3000
 
 
-def _titles(x: str, y: str) -> dict[str, dict[str, object]]:
+def _titles(x: str, y: str) -> dict[str, Any]:
     return {"xaxis": {"title": {"text": x}}, "yaxis": {"title": {"text": y}}}
 
 

@@ -14,7 +14,9 @@ FEWEST_REPEATS = 4
 LARGEST_KINK = 0.33
 """In the log of the speed, between a pitch and its two neighbours. A gap of two pitches for one of three is 0.41."""
 SWING_SHARE = 0.55
-"""Of the swing in a turn. The kink at a gap may be this large, since a dip's sharp bottom may lie in it."""
+"""Of the swing in a turn. The sharp bottom of a deep dip kinks by up to this."""
+PLAIN_KINK = 0.6
+"""But away from the gaps it may never be more, since one missing tooth is 0.69."""
 
 
 def count_unbroken(time_s: np.ndarray, wheel: Wheel) -> MatchedTeeth | None:
@@ -31,7 +33,7 @@ def count_unbroken(time_s: np.ndarray, wheel: Wheel) -> MatchedTeeth | None:
     turns = sliding_median(log_pace, 3)[: len(log_pace) // teeth * teeth].reshape(-1, teeth)
     swing = np.median(np.ptp(turns, axis=1))
     at_gap = np.resize(np.roll(np.abs(due) > 0.1, -first), len(kinks))
-    limit = np.maximum(LARGEST_KINK, SWING_SHARE * swing * at_gap)
+    limit = np.clip(SWING_SHARE * swing, LARGEST_KINK, np.where(at_gap, np.inf, PLAIN_KINK))
     misfits = np.flatnonzero(np.abs(np.diff(log_pace, 2)) / 2 > limit)
     bounds = np.r_[-1, misfits, len(kinks)]
     longest = np.diff(bounds).argmax()
