@@ -17,7 +17,7 @@ from diag_core.ui.records.rig_list import rigs_view
 from diag_core.ui.widgets import choose
 from diag_core.workspace.catalog_table import CatalogTable
 
-with page("Records"):
+with page("Records", stop_at_dead_link=False):
     queue = import_queue(workspace())
     jobs = queue.jobs()
     busy = any(job.active for job in jobs)

@@ -45,12 +45,20 @@ def messages() -> Iterator[None]:
 
 
 @contextmanager
-def page(title: str) -> Iterator[None]:
+def page(title: str, *, stop_at_dead_link: bool = True) -> Iterator[None]:
+    """Frame a page. If its URL names a deleted record or model, say so rather than show another."""
+    from diag_core.ui.links import report_dead_links
+
     st.set_page_config(page_title=f"{title} · Crankscope", page_icon=_ICON, layout="wide")
     st.html(_TIGHTER)
     st.session_state.pop(SHOWN_RECORD, None)
     st.header(title, anchor=False)
     require_user()
+    dead = False
+    with st.container(), messages():
+        dead = report_dead_links(workspace())
+    if dead and stop_at_dead_link:
+        st.stop()
     with messages():
         yield
 

@@ -54,7 +54,7 @@ def test_a_link_restores_the_selection(demo_tab):
 
 
 def test_a_link_with_nonsense_falls_back(demo_tab):
-    for query in ("record=x&view=y&cycles=900&cycles=901&cylinder=9", "view=time&span=nan&span=1&traces=z"):
+    for query in ("view=y&cycles=900&cycles=901&cylinder=9", "view=time&span=nan&span=1&traces=z"):
         assert demo_tab.open(f"Cycle?{query}").trace_names() and not demo_tab.errors()
 
 

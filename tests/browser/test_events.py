@@ -4,7 +4,7 @@ import pandas as pd
 
 
 def test_a_loose_valve_is_named_against_the_healthy_record_of_its_load(demo_tab):
-    tab = demo_tab.open("Cycle?view=events&baseline=x&event=y").select("Record", "demo_I19_load50")
+    tab = demo_tab.open("Cycle?view=events&event=y").select("Record", "demo_I19_load50")
     assert "Simulated" in tab.see(re.compile(r"Cylinder 6's intake valve seats [45]\.\d ± 0\.\d° early"))
     assert any(re.match("baseline demo_NO_load50", name or "") for name in tab.trace_names())
     rows = pd.read_csv(tab.download("Download CSV"))
