@@ -167,12 +167,12 @@ def _find_tdc(file: Path, rig: Path | None, progress: Progress) -> "tuple[Tdc, P
     """TDC from a record, or from a manifest's records of one rig, and the file of that rig."""
     from diag_core.datasets.campaign_tdc import find_manifest_tdc
     from diag_core.datasets.opening import is_manifest
-    from diag_core.records import read_record
     from diag_core.signals.combustion import find_tdc
+    from diag_core.workspace.anchors import read_anchored
 
     with about(file):
         if is_manifest(file):
             return find_manifest_tdc(file, rig, progress)
     if rig is None:
         raise CrankscopeError("the record has no rig", "Give its rig file with --rig", file)
-    return find_tdc(read_record(file, rig, part(progress, 0, 0.3)), part(progress, 0.3, 1)), rig
+    return find_tdc(read_anchored(file, rig, part(progress, 0, 0.3)), part(progress, 0.3, 1)), rig

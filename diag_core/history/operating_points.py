@@ -33,7 +33,7 @@ def taken_at(entry: Entry) -> datetime | None:
     with suppress(ValueError):
         return datetime.strptime(cell, "%d.%m.%Y")
     day = day_in(cell) or day_in(entry.name)
-    return day and datetime.combine(day, time())
+    return datetime.combine(day, time()) if day else None
 
 
 @dataclass(frozen=True, eq=False)

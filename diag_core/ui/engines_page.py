@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
+from functools import partial
+from itertools import compress
 
 import pandas as pd
 import streamlit as st
@@ -11,6 +13,8 @@ from diag_core.campaign import MeasuredRecord, ReadingStore
 from diag_core.campaign.wording import heading
 from diag_core.history import History, Logbook, engine_histories, wording
 from diag_core.history.operating_points import DATE, ENGINE, taken_at
+from diag_core.history.trend import LEARNING_RECORDS
+from diag_core.plots import theme
 from diag_core.plots.history import trend_figure
 from diag_core.ui.campaign.frame import load_campaign
 from diag_core.ui.page import messages, plain, workspace
@@ -21,12 +25,9 @@ from diag_core.workspace.histories import engine_records
 from diag_core.workspace.logbooks import edit_logbook, read_logbooks
 
 REFRESH_S = 5
-_STATES = {
-    "alarm": "🔴 alarm",
-    "warning": "🟠 warning",
-    "not judged": "⚪ not judged",
-    "learning": "🔵 learning",
-    "normal": "🟢 normal",
+_STATE_STYLES = {
+    "alarm": f"background-color: {theme.translucent(theme.RED, 0.35)}",
+    "warning": f"background-color: {theme.translucent(theme.ORANGE, 0.25)}",
 }
 
 
@@ -62,11 +63,15 @@ def follow_arrivals() -> None:
 def engine_list(histories: Sequence[History]) -> None:
     answer(wording.describe_engines(histories), simulated=any(one.simulated for one in histories))
     rows = pd.DataFrame(map(wording.engine_row, histories))
-    rows = rows.assign(state=rows["state"].map(_STATES)).fillna({"worst": "", "since": "", "last": ""})
+    rows = rows.fillna({"worst": "", "since": "", "last": ""})
     rows = rows if rows["simulated"].any() else rows.drop(columns="simulated")
     severity = st.column_config.NumberColumn(help="How far the worst reading has gone: 1 is at its limit.")
     height = min(250, 38 + 35 * len(rows))
-    table(rows.rename(columns=str.capitalize), "engines", height=height, column_config={"Severity": severity})
+    shown = (
+        rows.rename(columns=str.capitalize).style.map(_STATE_STYLES.get, subset="State").format(precision=2)
+    )
+    st.dataframe(shown, hide_index=True, height=height, column_config={"Severity": severity})
+    download(rows, "engines")
 
 
 def pick_engine(histories: Sequence[History]) -> History:
@@ -128,7 +133,7 @@ def _note_form(history: History) -> None:
         for note in history.logbook.notes:
             with st.container(horizontal=True, vertical_alignment="center"):
                 if st.button("Remove", key=f"note:{note!r}"):
-                    _save(history, lambda logbook, note=note: logbook.without_note(note.day, note.text))  # type: ignore[misc]
+                    _save(history, partial(Logbook.without_note, day=note.day, text=note.text))
                 st.caption(plain(f"{note.day}: {note.text}{' (limits learnt again)' * note.relearn}"))
 
 
@@ -136,7 +141,10 @@ def _limits_form(history: History, indicator: str, cylinder: int | None) -> None
     logbook = history.logbook
     with st.popover("Limits", icon=":material/rule:"):
         with st.form(f"period:{history.engine}", border=False):
-            start = logbook.healthy or (history.times[0].date(), history.times[-1].date())
+            learnt = list(compress(history.times, history.learnt_from))[:LEARNING_RECORDS] or list(
+                history.times
+            )
+            start = logbook.healthy or (learnt[0].date(), learnt[-1].date())
             with st.container(horizontal=True):
                 first = st.date_input(
                     "Healthy from", start[0], date(1950, 1, 1), format="YYYY-MM-DD", width=150
@@ -161,8 +169,9 @@ def _limits_form(history: History, indicator: str, cylinder: int | None) -> None
             with st.container(horizontal=True, vertical_alignment="center"):
                 if st.button("Remove", key=f"limit:{limit!r}"):
                     _save(
-                        history, lambda log, one=limit: log.with_limit(one.indicator, cylinder=one.cylinder)
-                    )  # type: ignore[misc]
+                        history,
+                        partial(Logbook.with_limit, indicator=limit.indicator, cylinder=limit.cylinder),
+                    )
                 st.caption(plain(wording.describe_limit(limit)))
 
 

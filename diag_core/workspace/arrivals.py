@@ -85,7 +85,8 @@ class Scanner:
 
     def _new_files(self) -> Iterator[tuple[Path, FileState]]:
         for path in files_under(self.folder, []):
-            if path.suffix.lower() in TEMPORARY_SUFFIXES or path.is_relative_to(self.ignored):
+            ignored = path.is_relative_to(self.ignored) and self.ignored.is_relative_to(self.folder)
+            if ignored or path.suffix.lower() in TEMPORARY_SUFFIXES:
                 continue
             with suppress(OSError):  # it was renamed or removed just now
                 state = file_state(path)

@@ -19,7 +19,7 @@ from diag_core.records.store import is_intact
 from diag_core.workspace.bin import SavedRecord, reinsert_records, saved_record
 from diag_core.workspace.catalog import Workspace, stored_rig
 from diag_core.workspace.editing import store_rig
-from diag_core.workspace.logbooks import logbook_files, merge_logbooks, read_logbooks
+from diag_core.workspace.logbooks import is_readable, logbook_files, merge_logbooks, read_logbooks
 from diag_core.workspace.recovery import held_ids, recover_unlisted
 
 FORMAT_VERSION = 1
@@ -114,11 +114,13 @@ def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent)
     index.records, stored_models = intact, workspace.model_files()
     models, studies = list(filter(_is_sound_zip, stored_models.values())), _study_files(workspace.folder)
     damaged += [f"the model {name}" for name, file in stored_models.items() if file not in models]
+    logbooks = list(filter(is_readable, stored_logbooks := logbook_files(workspace.folder)))
+    damaged += [f"the logbook {file.name}" for file in stored_logbooks if file not in logbooks]
     path, kept = Path(path), ""
     if damaged and path.exists():
         path, kept = path.with_stem(f"{path.stem}-incomplete"), f". The earlier {path.name} was kept"
     files = models + studies + [file for saved in intact for file in workspace.store_path(saved.id).iterdir()]
-    files += logbook_files(workspace.folder)
+    files += logbooks
     with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         archive.writestr(INDEX, index.model_dump_json())
         total_bytes, done_bytes = sum(file.stat().st_size for file in files), 0

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import xxhash
@@ -17,6 +18,12 @@ FOLDER = "engines"
 def logbook_files(folder: Path) -> list[Path]:
     """Those of the workspace, or of the unpacked backup, in ``folder``."""
     return sorted((folder / FOLDER).glob("[0-9a-f]" * ID_DIGITS + ".json"))
+
+
+def is_readable(path: Path) -> bool:
+    with suppress(CrankscopeError):
+        return bool(_read(path))
+    return False
 
 
 def read_logbooks(folder: Path) -> dict[str, Logbook]:

@@ -1,5 +1,6 @@
 """Watching a folder: each record that arrives is imported, checked, and judged against its engine's history."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,6 +17,7 @@ from diag_core.datasets.entry import Entry
 from diag_core.datasets.listing import Listing, default_rig, name_of_rig
 from diag_core.datasets.opening import describe_file
 from diag_core.diagnosis import UNKNOWN, Diagnosis, verdict_sentence
+from diag_core.diagnosis.diagnosis import day_in
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, DiskFullError, about, check_range
 from diag_core.health import check_health
@@ -184,11 +186,13 @@ class Watcher:
     settle_s: float = SETTLE_S
 
     def __post_init__(self) -> None:
+        if self.folder == self.workspace.folder.resolve():
+            raise CrankscopeError("this folder is the workspace", "Watch another one", self.folder)
         name = xxhash.xxh3_64_hexdigest(bytes(self.folder))
         with about(self.workspace.folder):
             (self.workspace.folder / "watched").mkdir(exist_ok=True)
         self.journal = Journal(self.workspace.folder / "watched" / f"{name}.jsonl")
-        self.scanner = Scanner(self.folder, self.journal, self.workspace.folder.resolve())
+        self.scanner = Scanner(self.folder, self.journal, ignored=self.workspace.folder.resolve())
         self._doubtful: set[tuple[Path, tuple[int, int]]] = set()
 
     def poll(self) -> Iterator[Arrival]:
@@ -197,36 +201,38 @@ class Watcher:
             patient = file.quiet_s < PATIENCE * self.settle_s
             if patient and (file.path, file.state) in self._doubtful:
                 continue
-            self._doubtful.discard((file.path, file.state))
             try:
-                with about(file.path):
-                    record_id = content_id(file.path, silent)
-                if record_id in self.journal.ids:
-                    self.journal.add(file, record_id)
-                    continue
-                record = read_record(file.path)
-                if patient and any(note.kind in UNFINISHED for note in record.reader_notes):
-                    self._doubtful.add((file.path, file.state))
-                    continue
-                if file_state(file.path) != file.state:
-                    continue
-
-                record_id = self._store(self._describe(file))
+                arrival = self._take(file, patient)
             except DiskFullError:
                 raise
             except CrankscopeError as error:
-                if patient or file_state(file.path) != file.state:
-                    self._doubtful.add((file.path, file.state))
-                    continue
-                arrival = Arrival(self._name(file), error)
-            else:
-                arrival = self._check(file, record_id, record)
+                final = not patient and file_state(file.path) == file.state
+                arrival = Arrival(self._name(file), error) if final else None
+            except Exception as error:  # one file must not stop the watch, nor every restart of it
+                logging.getLogger(__name__).exception("Checking %s failed", file.path)
+                failure = CrankscopeError(f"Crankscope itself failed here ({error})", "Please report it")
+                arrival = Arrival(self._name(file), failure)
+            if arrival is None:
+                self._doubtful.add((file.path, file.state))
+                continue
             try:
                 yield arrival
             except GeneratorExit:  # the caller took this one, and wants no more
                 self.journal.add(file, arrival.id)
                 raise
             self.journal.add(file, arrival.id)
+
+    def _take(self, file: QuietFile, patient: bool) -> Arrival | None:
+        """Import and check a file. None if it repeats a record, or may be unfinished."""
+        with about(file.path):
+            if (record_id := content_id(file.path, silent)) in self.journal.ids:
+                self.journal.add(file, record_id)
+                return None
+        record = read_record(file.path)
+        unfinished = patient and any(note.kind in UNFINISHED for note in record.reader_notes)
+        if unfinished or file_state(file.path) != file.state:
+            return None
+        return self._check(file, self._store(self._describe(file)), record)
 
     def _name(self, file: QuietFile) -> str:
         return file.path.relative_to(self.folder).as_posix()
@@ -237,7 +243,7 @@ class Watcher:
         written, named = datetime.fromtimestamp(file.state[1] // 10**9), taken_at(entry)
         taken = named if named and (DATE in entry.conditions or named.date() != written.date()) else written
         engine = (self.engine or "").strip() or entry.conditions.get(ENGINE)
-        engine = engine or (parts[0] if len(parts) > 1 else self.folder.name)
+        engine = engine or next((part for part in parts[:-1] if not day_in(part)), self.folder.name)
         conditions = {
             **entry.conditions,
             ENGINE: engine,
@@ -265,7 +271,8 @@ class Watcher:
             findings = check_health(workspace.open_record(record_id)).findings
         faults = dict.fromkeys(finding.kind for finding in findings if finding.severity == "fault")
         alarms = {ARRIVAL_ALARMS["health"]: ", ".join(faults)}
-        if diagnosis := self.model and diagnose_stored(workspace, self.model, record_id):
+        diagnosis = diagnose_stored(workspace, self.model, record_id) if self.model else None
+        if diagnosis:
             alarms[ARRIVAL_ALARMS["model"]] = diagnosis.verdict if _is_fault(diagnosis) else ""
         edit_records(workspace, {record_id: alarms})
         history = engine_history(workspace.entries([record_id])[0].conditions[ENGINE], workspace)

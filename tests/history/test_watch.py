@@ -147,3 +147,21 @@ def test_a_models_verdict_of_a_fault_is_an_alarm(in_examples, tmp_path, cranksco
     ).out
     assert [(alarm["kind"], alarm["name"]) for alarm in json.loads(out)["alarms"]] == [("model", "I19")]
     assert list(cs.engines()["worst"]) == ["Model: I19"]
+
+
+def test_a_damaged_logbook_is_named_and_spoils_no_backup(tmp_path, own_workspace):
+    cs.edit_logbook(Workspace(), "bus", lambda log: log.with_note("2026-04-01", "sold"))
+    (own_workspace / "engines" / f"{'0' * 16}.json").write_text("{")
+    with pytest.raises(cs.CrankscopeError, match="the logbook 0000"):
+        back_up(Workspace(), tmp_path / "all.zip")
+    restore_backup(other := Workspace(tmp_path / "other"), tmp_path / "all.zip")
+    assert list(read_logbooks(other.folder)) == ["bus"]
+
+
+def test_the_engine_and_the_load_come_from_the_folders_and_a_manifest(own_workspace):
+    Workspace()
+    bench = Bench(own_workspace / "in")
+    (folder := bench.folder / "2026-03-14" / "bus").mkdir(parents=True)
+    (folder / "manifest.csv").write_text("file,load\na.csv,75\n")
+    (folder / "a.csv").write_text(table(100))
+    assert [(line["engine"], line["load"]) for line in bench.after(2)] == [("bus", 75)]
