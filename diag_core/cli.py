@@ -17,6 +17,7 @@ from diag_core.commands import (
     serve,
     signal_commands,
     study,
+    verdict_commands,
 )
 from diag_core.commands.common import WorkspaceOption
 from diag_core.errors import CrankscopeError, about
@@ -43,6 +44,8 @@ app.command("study")(study.study)
 app.command("explain")(model_commands.explain)
 app.command("health")(health.health)
 app.command("diagnose")(model_commands.diagnose)
+app.command("confirm")(verdict_commands.confirm)
+app.command("retrain")(verdict_commands.retrain)
 app.command("export")(model_commands.export)
 app.command("combustion")(combustion_commands.combustion)
 app.command("events")(signal_commands.events)

@@ -12,6 +12,7 @@ from diag_core.ui.page import page, workspace
 from diag_core.ui.pickers import select_records
 from diag_core.ui.scorecard_view import show_scorecard
 from diag_core.ui.widgets import choose
+from diag_core.words import count
 
 VIEWS = {"held-out": "Held out in training", "new": "On new records"}
 
@@ -35,6 +36,6 @@ with page("Evaluate"):
         records, _ = select_records()
         queue = JobQueue(workspace().folder, "score")
         if st.button("Score these records", type="primary", disabled=records.empty):
-            title = f"{describe_model(model)}, on {len(records)} records"
+            title = f"{describe_model(model)}, on {count(len(records), 'record')}"
             queue.submit(title, score_task, checkpoint=str(model.path), ids=list(records.index))
         job_panel(queue, show_scoring, ended=1)

@@ -27,7 +27,7 @@ with page("Explain"):
     views.lead_with_answer(found)
     offered: dict[str, Callable[[Explanation], None]] = {
         "Overlay": views.overlay_view,
-        "Shares": views.shares_view,
+        "Shares": partial(views.shares_view, model_name=model.id),
         "Tests": views.tests_view,
         "Every class": views.gallery_view,
     }

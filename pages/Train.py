@@ -12,6 +12,7 @@ from diag_core.ui.page import page, workspace
 from diag_core.ui.pickers import select_records
 from diag_core.ui.train_form import choose_options
 from diag_core.ui.widgets import answer, chart
+from diag_core.words import count
 
 
 def show_training(job: Job) -> None:
@@ -36,7 +37,7 @@ with page("Train"):
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = st.text_input("Name", placeholder="Optional", width=300)
         if st.button("Start training", type="primary", disabled=records.empty):
-            title = f"{name or options['model'] or 'Automatic model'}, on {len(records)} records"
+            title = f"{name or options['model'] or 'Automatic model'}, on {count(len(records), 'record')}"
             queue.submit(title, train_task, ids=list(records.index), name=name, options=options)
         st.caption("Training goes on if you refresh or close this tab.")
     job_panel(queue, show_training)

@@ -92,7 +92,7 @@ def train(
             window_s=window_s, rate_hz=rate_hz, fft_size=fft_size, low_hz=low_hz, high_hz=high_hz, resume_dir=resume,
         )  # fmt: skip
     training.save(out)
-    _show_scores(training.scorecard, training.card, out, as_json)
+    show_scores(training.scorecard, training.card, out, as_json)
 
 
 def evaluate(
@@ -110,10 +110,10 @@ def evaluate(
     loaded = load_model(checkpoint)
     with progress_bar() as progress:
         scorecard = evaluation.evaluate(loaded, manifest, rig=rig, device=device, progress=progress)
-    _show_scores(scorecard, loaded.card, checkpoint, as_json)
+    show_scores(scorecard, loaded.card, checkpoint, as_json)
 
 
-def _show_scores(scorecard: "Scorecard", card: "ModelCard", path: Path, as_json: bool) -> None:
+def show_scores(scorecard: "Scorecard", card: "ModelCard", path: Path, as_json: bool) -> None:
     from diag_core.scoring.statistics import accuracy_interval, interval_sentence, tally
 
     result: dict[str, Any] = {
@@ -176,7 +176,10 @@ def diagnose(
         from diag_core.reports.diagnosis import diagnosis_sections, diagnosis_title
 
         write_report(
-            report, diagnosis_title(found), diagnosis_sections(found, loaded.card), simulated=simulated
+            report,
+            diagnosis_title(found),
+            diagnosis_sections(found, loaded.card, checkpoint.name),
+            simulated=simulated,
         )
     answers = [
         "\n  ".join(
@@ -254,7 +257,7 @@ def explain(
         from diag_core.reports.explanation import explanation_sections, explanation_title
 
         if report:
-            sections = explanation_sections(found, shown)
+            sections = explanation_sections(found, shown, checkpoint.name)
             write_report(report, explanation_title(found), sections, simulated=found.simulated)
         if out:
             with replacing(out) as partial:

@@ -38,8 +38,8 @@ def inspect(
     from diag_core.engine import save_rig
     from diag_core.quality import check_record, check_wheel, suggest_channels
     from diag_core.quality.propose import rig_of
-    from diag_core.quality.wording import count
     from diag_core.records import read_record
+    from diag_core.words import count
 
     if rig and (out, cylinders, rpm) != (None, None, None):
         raise CrankscopeError("--out, --cylinders and --rpm are for proposing a rig", "Leave out --rig")
@@ -187,7 +187,7 @@ def delete(
 
     opened = Workspace()
     models = {model: model for model in opened.model_files()}
-    ids = _ids(names, dict(opened.records()["name"]) | models, "crankscope records")
+    ids = ids_of(names, dict(opened.records()["name"]) | models, "crankscope records")
     delete_records(opened, [key for key in ids if key not in models])
     for key in filter(models.__contains__, ids):
         delete_model(opened, key)
@@ -211,7 +211,9 @@ def bin_(
     opened = Workspace()
     items = {item.id: item for item in bin_contents(opened)}
     ids = (
-        _ids(names, {key: item.name for key, item in items.items()}, "crankscope bin") if names else [*items]
+        ids_of(names, {key: item.name for key, item in items.items()}, "crankscope bin")
+        if names
+        else [*items]
     )
     if restore or empty:
         (restore_from_bin if restore else empty_bin)(opened, ids)
@@ -250,7 +252,7 @@ def restore(
     show(asdict(contents), as_json, answer=f"Restored {contents.describe()}.")
 
 
-def _ids(given: Sequence[str], names: Mapping[str, str], listing: str) -> list[str]:
+def ids_of(given: Sequence[str], names: Mapping[str, str], listing: str) -> list[str]:
     """The one id that each of ``given`` is, or is the name of."""
     ids = []
     for text in given:

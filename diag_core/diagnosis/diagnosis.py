@@ -1,7 +1,7 @@
 """A model's prediction on a record, with the evidence for it. The verdict itself is `Model.predict`'s."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -127,6 +127,9 @@ class Diagnosis:
     running: OperatingPoint = field(default_factory=OperatingPoint)
     engine: Engine | None = None
     simulated: bool = False
+    conditions: Mapping[str, str] = field(default_factory=dict)
+    settled_label: str | None = None
+    """What an engineer has confirmed or corrected the record to be."""
     day: date | None = None
     """When it was recorded, for a trend."""
 
@@ -176,6 +179,7 @@ class Diagnosis:
             reader_notes=tuple(record.notes),
             nearest=tuple(Neighbour(origin.name, origin.label) for origin in nearest),
             running=found.running,
+            conditions=record.conditions,
             engine=record.engine if record.rig else None,
             simulated=card.simulated or record.simulated,
         )

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from diag_core.datasets.sources import some_names
+from diag_core.datasets.spelling import label_key
 from diag_core.diagnosis.evidence import Change
 from diag_core.engine import EVENT_NAMES
 from diag_core.models.calibration import UNCALIBRATED, percent
@@ -103,6 +104,16 @@ def _pooled(found: "Diagnosis") -> str:
     return f"{'Fault' if found.healthy else 'Class'}: {found.verdict} ({basis})."
 
 
+def correction_sentences(found: "Diagnosis") -> list[str]:
+    """How the engineer's own label stands to this verdict, whichever model's verdict it was given under."""
+    if not (label := found.settled_label):
+        return []
+    agrees = label_key(label) == label_key(found.verdict)
+    return [
+        f"The engineer has labelled this record {label}, which {'confirms' if agrees else 'corrects'} this verdict."
+    ]
+
+
 def batch_sentence(diagnoses: Sequence["Diagnosis"]) -> str:
     counts = Counter(map(verdict_in_brief, diagnoses))
     return f"Of {len(diagnoses)} records: {', '.join(f'{count} {verdict}' for verdict, count in counts.most_common())}."
@@ -111,7 +122,13 @@ def batch_sentence(diagnoses: Sequence["Diagnosis"]) -> str:
 def evidence_sentences(found: "Diagnosis") -> list[str]:
     sentences = [_change_sentence(found.change)] if found.change else []
     if (anomaly := found.from_healthy) and found.verdict == found.healthy:
-        sentences.append(f"Its largest departure from healthy is {anomaly.ratio:.1f} times the limit.")
+        sentences.append(
+            f"Taken as a whole, its departure from healthy is {anomaly.ratio:.1f} times the limit."
+        )
+        if found.timeline and (steps := found.timeline.departure) is not None and steps.max() > 1:
+            sentences.append(
+                f"In its worst part, which scatters more, it is {steps.max():.1f} times the limit."
+            )
     elif anomaly and anomaly.ratio < 1 and found.verdict != UNKNOWN:
         sentences.append(
             f"Taken as a whole it is within the scatter of the healthy records ({anomaly.ratio:.1f} times the "

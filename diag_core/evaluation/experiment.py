@@ -258,6 +258,3 @@ def _notes(model: ModelSpec, data: Dataset, split: Split, options: TrainOptions)
         yield f"{model.title} takes one cycle a window, so the window and log-mel settings were ignored."
     if model.input in ("cycles", "envelopes") and len(data.spec.sensors) == 1:
         yield f"There is one sensor, so both branches took {data.spec.sensors[0].role}."
-    for fold in split.folds:
-        for label in np.setdiff1d(data.labels[fold.test], data.labels[fold.train]):
-            yield f"With {fold.name} held out, nothing taught '{data.classes[label]}': its windows count as wrong."

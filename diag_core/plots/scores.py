@@ -18,9 +18,9 @@ def loss_figure(curves: Mapping[str, Sequence[float]], *, simulated: bool = Fals
         line(
             np.arange(1, len(losses) + 1),
             np.array(losses),
-            name,
+            f"Training for the test: {name}",
             theme.series_colour(index),
-            legend=True,
+            legend=len(curves) > 1,
             width=2,
         )
         | {"mode": "lines+markers" if len(losses) < 20 else "lines"}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from diag_core.records.wording import describe_note
+from diag_core.words import count
 
 if TYPE_CHECKING:
     from diag_core.quality.findings import Finding
@@ -34,11 +35,6 @@ def describe(finding: "Finding") -> str:
     if finding.kind not in _SENTENCES:
         return describe_note(finding.kind, finding.channel, finding.values)
     return _SENTENCES[finding.kind](finding, **finding.values)
-
-
-def count(number: int, noun: str) -> str:
-    """``1 sample``, ``1,200 samples``."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _place(finding: "Finding") -> str:

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from diag_core.plots.events import change_figure, envelope_figure
-from diag_core.reports.html import Block, Sections
+from diag_core.reports.html import Block, Sections, about_engine
 from diag_core.signals.events import EventAnalysis, describe_events, event_notes, event_rows, findings
 
 
@@ -19,14 +19,15 @@ def events_title(analysis: EventAnalysis) -> str:
 
 
 def events_sections(analysis: EventAnalysis) -> Sections:
+    cycles = analysis.impacts.cycles
     names = ", ".join(baseline.cycles.record.name for baseline in analysis.baselines)
-    sections: list[tuple[str, list[Block]]] = [("", [describe_events(analysis)])]
+    sections: list[tuple[str, list[Block]]] = [
+        ("", [describe_events(analysis), *about_engine(cycles.record.conditions, cycles.engine)])
+    ]
     if analysis.baselines:
         surest = [envelope_figure(analysis, str(row.channel), row) for row in findings(analysis)[:1]]
         sections.append((f"Against {names}", [*surest, change_figure(analysis)]))
-    sections.append(
-        ("Events", [events_table(analysis), *analysis.impacts.cycles.notes, *event_notes(analysis)])
-    )
+    sections.append(("Events", [events_table(analysis), *cycles.notes, *event_notes(analysis)]))
     for key in dict.fromkeys(row.channel for row in analysis.events if row.channel):
         sections.append((f"Envelope of {key}", [envelope_figure(analysis, key)]))
     return sections

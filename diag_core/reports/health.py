@@ -1,7 +1,6 @@
 """Health checks as a report."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
 
 import pandas as pd
 
@@ -9,13 +8,14 @@ from diag_core.health import wording
 from diag_core.health.wording import Checked
 from diag_core.plots.health import health_figure
 from diag_core.reports.html import Block, Sections
+from diag_core.words import short_names
 
 MOST_FIGURED = 10
 """Records of a batch that get their figures, those with findings first."""
 
 
 def health_title(batch: Sequence[Checked]) -> str:
-    return f"Health check: {PurePath(batch[0].file).name if len(batch) == 1 else f'{len(batch)} records'}"
+    return f"Health check: {short_names([batch[0].file])[0] if len(batch) == 1 else f'{len(batch)} records'}"
 
 
 def health_table(batch: Sequence[Checked]) -> pd.DataFrame:
@@ -27,8 +27,8 @@ def health_sections(batch: Sequence[Checked]) -> Sections:
     if len(batch) > 1:
         sections.append(("", [wording.batch_headline(batch), health_table(batch)]))
     figured = sorted(batch, key=lambda one: not (one.health and one.health.findings))[:MOST_FIGURED]
-    for one in batch:
-        sections.append((PurePath(one.file).name * (len(batch) > 1), list(_blocks(one, one in figured))))
+    for name, one in zip(short_names([one.file for one in batch]), batch, strict=True):
+        sections.append((name * (len(batch) > 1), list(_blocks(one, one in figured))))
     return sections
 
 

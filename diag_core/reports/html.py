@@ -1,7 +1,9 @@
 """A report as one HTML file that needs no network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import date
 from html import escape
+from importlib.metadata import version
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,7 +11,9 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
+from diag_core.engine import Engine
 from diag_core.files import replacing
+from diag_core.words import count
 
 
 class Preformatted(str):
@@ -30,6 +34,7 @@ table, figure { break-inside: avoid } figure { margin: 1em 0 } h2 { break-after:
 
 def html_report(title: str, sections: Sections, *, simulated: bool = False) -> str:
     body = [f"<h1>{escape(title)}</h1>"]
+    body.append(f"<p>Written by Crankscope {version('crankscope')} on {date.today()}.</p>")
     if simulated:
         body.append("<p><strong>Simulated data.</strong> It says nothing about a real engine.</p>")
     for heading, blocks in sections:
@@ -38,6 +43,17 @@ def html_report(title: str, sections: Sections, *, simulated: bool = False) -> s
     return (
         f'<!doctype html><html lang="en"><head><meta charset="utf-8"><title>{escape(title)}</title>'
         f"<style>{_STYLE}</style><script>{get_plotlyjs()}</script></head><body>{''.join(body)}</body></html>"
+    )
+
+
+def about_engine(conditions: Mapping[str, str], engine: Engine | None) -> list[str]:
+    """A sentence on which engine a record is of and when it was taken, as far as that is known."""
+    kind = engine and ", ".join(filter(None, [engine.name, count(engine.cylinders, "cylinder")]))
+    known = {"Engine": conditions.get("engine"), "Type": kind, "Recorded": conditions.get("date")}
+    return (
+        [" ".join(f"{name}: {value}." for name, value in known.items() if value)]
+        if any(known.values())
+        else []
     )
 
 

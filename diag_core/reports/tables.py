@@ -11,6 +11,18 @@ import pandas as pd
 from diag_core.errors import CrankscopeError
 
 EXCEL_ROWS = 1 << 20
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
+_GREEK_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+_MATH = {
+    **dict(zip("αβγδεζηθικλμνξπρστφχψω", _GREEK.split(), strict=True)),
+    **dict(zip("ΓΔΘΛΞΠΣΦΨΩ", _GREEK_CAPITALS.split(), strict=True)),
+    **{"±": "pm", "×": "times", "≤": "le", "≥": "ge", "≈": "approx", "→": "to", "µ": "mu", "·": "cdot"},
+}
+_LATEX_SYMBOLS = str.maketrans(
+    {sign: f"$\\{name}$" for sign, name in _MATH.items()}
+    | {"<": "$<$", ">": "$>$", "|": "$|$", "−": "$-$", "°": r"$^\circ$", "²": "$^2$", "³": "$^3$"}
+)
+"""What pdfLaTeX refuses as text, or prints as another sign."""
 
 
 def table_to_csv(table: pd.DataFrame) -> bytes:
@@ -22,7 +34,7 @@ def table_to_csv(table: pd.DataFrame) -> bytes:
 
 
 def table_to_latex(table: pd.DataFrame) -> str:
-    """A booktabs ``tabular``, in which no text is a command."""
+    """A booktabs ``tabular`` for pdfLaTeX, in which no text is a command."""
     table = table.reset_index() if any(table.index.names) else table
     styled = (
         table.style.hide()
@@ -30,9 +42,8 @@ def table_to_latex(table: pd.DataFrame) -> str:
         .format_index(escape="latex", axis=1)
     )
     # A row that began with a bracket or a star would be read as an option of the line break above it.
-    return re.sub(r"^(?=[\[*])", "{}", styled.to_latex(hrules=True), flags=re.MULTILINE).replace(
-        "±", r"$\pm$"
-    )
+    latex = re.sub(r"^(?=[\[*])", "{}", styled.to_latex(hrules=True), flags=re.MULTILINE)
+    return latex.translate(_LATEX_SYMBOLS)
 
 
 def _inert(cell: Any) -> Any:

@@ -28,6 +28,8 @@ METRICS = {
     "kappa": "Kappa",
     "mcc": "MCC",
 }
+COEFFICIENTS = ("kappa", "mcc")
+"""The metrics that run from -1 to 1, and are never given in percent."""
 
 
 class Run(BaseModel):
@@ -126,7 +128,14 @@ class Scorecard(BaseModel):
             "device": "CPU",
             "shortcuts": data.shortcuts,
         }
-        return cls(runs=tuple(runs), **known | given)
+        untaught = [
+            f"In the fold '{fold.name}', nothing taught '{data.classes[label]}': its windows count as wrong."
+            for split in splits
+            for fold in split.folds
+            for label in np.setdiff1d(data.labels[fold.test], data.labels[fold.train])
+        ]
+        notes = tuple(dict.fromkeys([*given.get("notes", ()), *untaught]))
+        return cls(runs=tuple(runs), **known | given | {"notes": notes})
 
     @property
     def train_seconds(self) -> float:

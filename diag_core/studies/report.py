@@ -46,8 +46,11 @@ def study_report(result: StudyResult) -> str:
     sections: Sections = [
         ("", [tables.headline(result), result.study.about, *result.cautions]),
         ("Accuracy (%)", [tables.side_by_side(result), *held_out, *study_figures(result).values()]),
-        ("Scores (%): mean ± standard deviation over seeds", [tables.as_printed(summary)]),
-        ("By fold (%)", [tables.as_printed(folds)] if len(folds) > len(summary) else []),
+        (
+            "Scores (%, but for kappa and MCC): mean ± standard deviation over seeds",
+            [tables.as_printed(summary)],
+        ),
+        ("By fold", [tables.as_printed(folds)] if len(folds) > len(summary) else []),
         ("Paired tests, Holm-corrected", [] if pairs.empty else [pairs]),
         (
             f"Errors of {result.name(best)}",

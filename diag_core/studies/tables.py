@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from diag_core.scoring.paired_tests import HOLDS_FOR, Comparison, compare_models
-from diag_core.scoring.scorecard import METRICS
+from diag_core.scoring.scorecard import COEFFICIENTS, METRICS
 from diag_core.scoring.statistics import accuracy_interval, tally
 from diag_core.studies.results import Cell, StudyResult
 
@@ -56,15 +56,22 @@ def side_by_side(result: StudyResult) -> pd.DataFrame:
     )
     rows = [axis for axis in result.axes if axis != "split"]
     table = cells.pivot_table("accuracy", rows, "split", aggfunc="first", sort=False)
-    return table.rename_axis(columns=None).reset_index()
+    table = table.rename_axis(columns=None).reset_index()
+    return table.assign(simulated=True) if result.simulated else table
 
 
 def as_printed(table: pd.DataFrame) -> pd.DataFrame:
-    """A summary or fold table with each metric as ``mean ± deviation`` in percent, as the papers print it."""
+    """A summary or fold table with each metric as ``mean ± deviation``: in percent, but for kappa and MCC."""
     printed = table.drop(columns=[f"{metric}_sd" for metric in METRICS])
     for metric in METRICS:
-        spread = table[f"{metric}_sd"].map(lambda sd: "" if np.isnan(sd) else f" ± {100 * sd:.1f}")
-        printed[metric] = (100 * table[metric]).map("{:.1f}".format) + spread
+        scale, style = (1, "{:.3f}") if metric in COEFFICIENTS else (100, "{:.1f}")
+        spread = (
+            (scale * table[f"{metric}_sd"])
+            .map(f" ± {style}".format, na_action="ignore")
+            .fillna("")
+            .astype(str)
+        )
+        printed[metric] = (scale * table[metric]).map(style.format) + spread
     for bound in printed.columns.intersection(["accuracy_low", "accuracy_high"]):
         printed[bound] = (100 * table[bound]).round(1)
     return printed

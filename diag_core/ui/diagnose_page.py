@@ -9,7 +9,7 @@ import streamlit as st
 
 from diag_core.cache import cache_key
 from diag_core.diagnosis import UNKNOWN, Diagnosis, evidence_sentences, verdict_sentence
-from diag_core.diagnosis.wording import batch_sentence
+from diag_core.diagnosis.wording import batch_sentence, correction_sentences
 from diag_core.jobs import Job, JobQueue
 from diag_core.jobs.tasks import train_task
 from diag_core.models.model import ModelCard
@@ -37,10 +37,10 @@ from diag_core.ui.widgets import (
     notes,
     table,
 )
+from diag_core.words import count
 from diag_core.workspace.model_store import StoredModel
 from diag_core.workspace.verdicts import (
     ENGINE,
-    VERDICT,
     diagnose_stored,
     plan_retraining,
     receive,
@@ -136,7 +136,7 @@ def diagnosed(model: StoredModel, ids: Sequence[str]) -> dict[str, Diagnosis]:
     with progress_bar() as progress:
         for done, (record_id, entry) in enumerate(zip(ids, workspace().entries(ids), strict=True)):
             progress(done / len(ids), f"Diagnosing {entry.name}")
-            key = cache_key([model.key, record_id, entry.name, entry.rig, entry.conditions])
+            key = cache_key([model.key, record_id, entry.name, entry.label, entry.rig, entry.conditions])
             found[record_id] = _diagnosed(key, model, record_id)
     return found
 
@@ -191,12 +191,14 @@ def record_view(found: Diagnosis, model: StoredModel, record_id: str) -> None:
 
 def actions(found: Mapping[str, Diagnosis], model: StoredModel, record_id: str) -> None:
     """Buttons to download the report, confirm or correct the verdict shown, and retrain with those labels."""
-    diagnoses, verdict = list(found.values()), found[record_id].verdict
+    diagnoses = list(found.values())
 
     def report() -> str:
         simulated = any(one.simulated for one in diagnoses)
         return html_report(
-            diagnosis_title(diagnoses), diagnosis_sections(diagnoses, model.card), simulated=simulated
+            diagnosis_title(diagnoses),
+            diagnosis_sections(diagnoses, model.card, model.id),
+            simulated=simulated,
         )
 
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -209,12 +211,10 @@ def actions(found: Mapping[str, Diagnosis], model: StoredModel, record_id: str) 
             on_click="ignore",
         )
         if not found[record_id].refusal:
-            _confirm_or_correct(record_id, verdict, model)
+            _confirm_or_correct(record_id, found[record_id], model)
         new = [] if model.shipped else settled_ids(workspace(), model.card)
         queue = JobQueue(workspace().folder, "train")
-        if new and st.button(
-            f"Train again, with {len(new)} more record{'s' * (len(new) > 1)}", type="primary"
-        ):
+        if new and st.button(f"Train again, with {count(len(new), 'new label')}", type="primary"):
             ids, options = plan_retraining(workspace(), model.card)
             name = model.id.rpartition("-")[0]
             queue.submit(f"{name}, on {len(ids)} records", train_task, ids=ids, name=name, options=options)
@@ -223,9 +223,9 @@ def actions(found: Mapping[str, Diagnosis], model: StoredModel, record_id: str) 
         job_panel(queue, _show_training, ended=int(not any(job.active for job in queue.jobs())))
 
 
-def _confirm_or_correct(record_id: str, verdict: str, model: StoredModel) -> None:
+def _confirm_or_correct(record_id: str, found: Diagnosis, model: StoredModel) -> None:
     (entry,) = workspace().entries([record_id])
-    label = None
+    verdict, label = found.verdict, None
     if verdict != UNKNOWN and st.button("The verdict is right", icon=":material/check:"):
         label = verdict
     with st.popover(
@@ -240,12 +240,8 @@ def _confirm_or_correct(record_id: str, verdict: str, model: StoredModel) -> Non
     if label:
         settle_verdict(workspace(), record_id, verdict, label)
         st.rerun()
-    if said := entry.conditions.get(VERDICT):
-        st.caption(
-            plain(
-                f"You {said} this verdict: the record is labelled {entry.label}, and is in the training set."
-            )
-        )
+    if said := correction_sentences(found):
+        st.caption(plain(said[0]))
     elif entry.label:
         st.caption(plain(f"It is labelled {entry.label}. Confirming or correcting replaces that."))
 
@@ -265,4 +261,4 @@ def _show_training(job: Job) -> None:
 
 def model_view(model: StoredModel) -> None:
     with st.expander("What these verdicts rest on"):
-        st.markdown("  \n".join(map(plain, model_sentences(model.card))))
+        st.markdown("  \n".join(map(plain, model_sentences(model.card, model.id))))

@@ -110,7 +110,7 @@ def overlay_view(found: Explanation) -> None:
     notes([f"The map is drawn over {unit} {number}, from grey for none to red for the most."])
 
 
-def shares_view(found: Explanation) -> None:
+def shares_view(found: Explanation, model_name: str) -> None:
     with st.container(horizontal=True):
         shown = _picked_map(found)
     _describe_map(found, shown)
@@ -123,7 +123,9 @@ def shares_view(found: Explanation) -> None:
     st.download_button(
         "Download the report",
         lambda: html_report(
-            explanation_title(found), explanation_sections(found, shown), simulated=found.simulated
+            explanation_title(found),
+            explanation_sections(found, shown, model_name),
+            simulated=found.simulated,
         ),
         download_name("explanation.html"),
         icon=":material/download:",

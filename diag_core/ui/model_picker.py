@@ -10,6 +10,7 @@ from diag_core.models.checkpoint import SUFFIX, load_model
 from diag_core.models.model import Model
 from diag_core.ui.page import messages, nothing_yet, plain, workspace
 from diag_core.ui.widgets import choose
+from diag_core.words import count
 from diag_core.workspace import delete_model
 from diag_core.workspace.model_store import StoredModel, add_model, stored_models
 
@@ -34,7 +35,9 @@ def describe_model(model: StoredModel) -> str:
     if model.shipped:
         return f"Demo: {card.model} (simulated)"
     when = datetime.fromisoformat(card.created).astimezone().strftime("%d %b %H:%M")
-    return f"{model.id} · {len(card.classes)} classes · {when}{' (simulated)' if card.simulated else ''}"
+    return (
+        f"{model.id} · {count(len(card.classes), 'class')} · {when}{' (simulated)' if card.simulated else ''}"
+    )
 
 
 def pick_model(models: dict[str, StoredModel]) -> StoredModel:

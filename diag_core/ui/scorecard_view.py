@@ -5,10 +5,11 @@ import streamlit as st
 
 from diag_core.plots import scores as plots
 from diag_core.scoring import Scorecard, breakdown
-from diag_core.scoring.scorecard import METRICS
+from diag_core.scoring.scorecard import COEFFICIENTS, METRICS
 from diag_core.scoring.statistics import interval_sentence
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.widgets import answer, chart, choose, download, notes, table
+from diag_core.words import count
 
 _HELP = {
     "accuracy": "The share of windows named correctly.",
@@ -27,7 +28,7 @@ def show_scorecard(scorecard: Scorecard, name: str) -> None:
     notes(scorecard.cautions)
     spreads = breakdown.by_seed(scorecard).std()
     for column, (metric, value) in zip(st.columns(len(METRICS)), scorecard.scores.items(), strict=True):
-        style = ".3f" if metric in ("kappa", "mcc") else ".1%"
+        style = ".3f" if metric in COEFFICIENTS else ".1%"
         spread = None if pd.isna(spreads[metric]) else f"± {spreads[metric]:{style}} over seeds"
         column.metric(
             METRICS[metric],
@@ -83,7 +84,7 @@ def _confusion(scorecard: Scorecard, name: str) -> None:
 def _cell_windows(scorecard: Scorecard, label: str, called: str, name: str) -> None:
     windows = breakdown.by_window(scorecard)
     windows = windows[(windows["label"] == label) & (windows["predicted"] == called)]
-    st.markdown(f"**{len(windows)} windows of {plain(label)} were called {plain(called)}**")
+    st.markdown(f"**{plain(label)} was called {plain(called)} in {count(len(windows), 'window')}**")
     if windows.empty:
         return
     picked = table(

@@ -23,8 +23,8 @@ _LEVELS = ["clean", *map(str, range(-12, 13, 4)), "20"]
 _AUGMENT = {None: "Under the BiGRUT protocol", True: "Always", False: "Never"}
 _DEFAULT_AXES = {"snr_db": "clean", "test_snr_db": (), "sensors": "all", "per_class": "all", "profile": False}
 _TABLES = {
-    "scores": ("Scores", lambda result: tables.as_printed(tables.summary_table(result))),
-    "folds": ("By fold", lambda result: tables.as_printed(tables.fold_table(result))),
+    "scores": ("Scores", tables.summary_table),
+    "folds": ("By fold", tables.fold_table),
     "tests": ("Paired tests", tables.comparison_table),
     "cost": ("Time and size", tables.cost_table),
     "runs": ("Every run", tables.run_table),
@@ -153,10 +153,10 @@ def show_results() -> None:
         )
     else:
         if shown == "tests":
-            st.caption(
-                "Sign-flip tests over acquisitions. The p-values are corrected for all rows together (Holm)."
-            )
-        table(_TABLES[shown][1](result), f"{name}-{shown}", latex=True)
+            st.caption("Paired t-tests. The p-values are corrected for all pairs of models together (Holm).")
+        rows = _TABLES[shown][1](result)
+        printed = tables.as_printed(rows) if shown in ("scores", "folds") else rows
+        table(printed, f"{name}-{shown}", latex=True, numbers=rows)
 
 
 @st.cache_resource(max_entries=4, show_spinner="Opening the study")

@@ -70,11 +70,21 @@ def chart_with_data(figure: "go.Figure", name: str) -> None:
     download_figure_data(figure, name)
 
 
-def table(rows: "pd.DataFrame", name: str, *, latex: bool = False, **options: Any) -> Any:
-    """A table with its download. The name must be unique on its page."""
+def table(
+    rows: "pd.DataFrame",
+    name: str,
+    *,
+    latex: bool = False,
+    numbers: "pd.DataFrame | None" = None,
+    **options: Any,
+) -> Any:
+    """A table with its download. The name must be unique on its page.
+
+    Where ``rows`` hold numbers as text, the CSV has ``numbers`` instead.
+    """
     shown = st.dataframe(rows, hide_index=not any(rows.index.names), key=f"table:{name}", **options)
     with st.container(horizontal=True):
-        download(rows, name)
+        download(rows if numbers is None else numbers, name)
         if latex:
             from diag_core.reports import table_to_latex
 

@@ -67,7 +67,10 @@ def diagnose_stored(workspace: Workspace, model: Model, record_id: str) -> Diagn
     except CrankscopeError as error:
         found = Diagnosis.refused(entry.name, error)
     taken = taken_at(entry)
-    return replace(found, day=taken.date() if taken else None)
+    settled = entry.label if VERDICT in entry.conditions else None
+    return replace(
+        found, day=taken.date() if taken else None, conditions=entry.conditions, settled_label=settled
+    )
 
 
 def settle_verdict(workspace: Workspace, record_id: str, verdict: str, label: str) -> None:
@@ -87,17 +90,21 @@ def training_ids(workspace: Workspace, card: ModelCard) -> list[str]:
 
 
 def settled_ids(workspace: Workspace, card: ModelCard) -> list[str]:
-    """The records with a settled verdict that the model has yet to learn from, and that have its sensors."""
-    records, own = workspace.records(), training_ids(workspace, card)
+    """The records with a settled verdict that the model has not learnt under that label, and with its sensors."""
+    records = workspace.records()
+    learnt = {key: label_key(origin.label) for origin in card.scorecard.origins for key in origin.stored_as}
     settled = workspace.conditions().get(VERDICT, "") != ""
     fits = records["roles"].map(lambda roles: all(s.role in (roles or "sound") for s in card.input.sensors))
     kept = records[settled & fits & (records["label"] != "") & (records["simulated"] == card.simulated)]
-    return [record_id for record_id in kept.index if record_id not in own]
+    return [
+        record_id for record_id, label in kept["label"].items() if learnt.get(record_id) != label_key(label)
+    ]
 
 
 def plan_retraining(workspace: Workspace, card: ModelCard) -> tuple[list[str], dict[str, Any]]:
     """The records and the `train` options that teach the model its own records and the settled ones."""
-    own, new = training_ids(workspace, card), settled_ids(workspace, card)
+    own = training_ids(workspace, card)
+    new = [record_id for record_id in settled_ids(workspace, card) if record_id not in own]
     if not own:
         raise CrankscopeError(
             "the records that this model learnt from are not in this workspace",

@@ -29,8 +29,8 @@ def test_from_phone_recordings_to_a_verdict_on_another_car(tab, own_workspace, t
     report = tab.download("Download the report").read_text("utf-8")
     assert all(words in report for words in (sentence, "*van* 2026-04-01.wav", "no running engine is found"))
 
-    tab.click("The verdict is right").see("You confirmed this verdict")
-    tab.click("Train again, with 1 more record").click("Use the new model", role="link").see("Fault: misfire")
+    tab.click("The verdict is right").see("which confirms this verdict")
+    tab.click("Train again, with 1 new label").click("Use the new model", role="link").see("Fault: misfire")
     newest = next(iter(stored_models(Workspace(own_workspace))[0].values()))
     assert len(newest.card.trained_on) == 13 and not tab.errors()
 
