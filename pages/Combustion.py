@@ -34,7 +34,7 @@ with page("Combustion"):
     )
     controls = st.container(horizontal=True, vertical_alignment="bottom")
     with controls.container(width=320):
-        record_id = pick_record(with_pressure)
+        record_id = pick_record(with_pressure, lacking="cylinder pressure")
     rig_name = str(records.loc[record_id, "rig"])
     if view == "tdc":
         show_tdc(record_id, rig_name, records)

@@ -19,6 +19,10 @@ VIEWS = {"held-out": "Held out in training", "new": "On new records"}
 
 def show_scoring(job: Job) -> None:
     if job.state == "done":
+        if job.arguments["ids"] != list(records.index):
+            st.warning(
+                "These scores are of other records than those chosen above. Score these to replace them."
+            )
         show_scorecard(Scorecard.model_validate(job.details["scorecard"]), f"new-records-{job.id}")
 
 
@@ -33,9 +37,9 @@ with page("Evaluate"):
         show_scorecard(scorecard, model.id)
         show_model_comparison(model, models)
     else:
-        records, _ = select_records()
+        records, _ = select_records("score")
         queue = JobQueue(workspace().folder, "score")
         if st.button("Score these records", type="primary", disabled=records.empty):
             title = f"{describe_model(model)}, on {count(len(records), 'record')}"
             queue.submit(title, score_task, checkpoint=str(model.path), ids=list(records.index))
-        job_panel(queue, show_scoring, ended=1)
+        job_panel(queue, show_scoring, ended=1, matching={"checkpoint": str(model.path)})

@@ -9,10 +9,10 @@ from diag_core.jobs.tasks import plan_task, study_task
 from diag_core.studies import study_to_toml
 from diag_core.ui.job_panel import job_panel
 from diag_core.ui.page import page, plain, workspace
-from diag_core.ui.pickers import select_records
-from diag_core.ui.studies_page import choose_scheduler, edit_study, show_results, starting_study
+from diag_core.ui.studies_page import show_results
+from diag_core.ui.study_form import choose_scheduler, study_form
 from diag_core.ui.train_form import choose_device
-from diag_core.ui.widgets import choose
+from diag_core.ui.widgets import choose, url_choices
 
 VIEWS = {"new": "New study", "results": "Results"}
 
@@ -22,7 +22,8 @@ def offer_start(label: str, title: str, job: Job, queue: JobQueue) -> None:
     if st.button(label, key=f"start:{job.id}", type="primary"):
         studies.submit(title, study_task, **job.arguments)
         queue.dismiss(job.id)
-        st.switch_page("pages/Studies.py", query_params={"view": "results"})
+        st.query_params["view"] = "results"
+        st.rerun()
 
 
 def show_plan(job: Job) -> None:
@@ -33,7 +34,7 @@ def show_plan(job: Job) -> None:
 
 def show_study(job: Job) -> None:
     if job.state == "done":
-        link = {"view": "results", "study": job.details["result"]}
+        link = url_choices() | {"view": ["results"], "study": [job.details["result"]]}
         st.page_link(
             "pages/Studies.py", label="See the results", icon=":material/arrow_forward:", query_params=link
         )
@@ -55,22 +56,19 @@ with page("Studies"):
     if view == "results":
         show_results()
         st.stop()
-    records, conditions = select_records()
-    study = edit_study(starting_study(), records, conditions)
+    study = study_form()
     left, right = st.columns(2)
     with left:
         device = choose_device()
     with right:
         scheduler = choose_scheduler()
+    shown = {
+        "study": study.model_dump(mode="json", exclude_defaults=True),
+        "device": "auto" if scheduler else device,
+        "scheduler": scheduler,
+    }
     with st.container(horizontal=True):
-        if st.button("Count the runs and time them", type="primary", disabled=records.empty):
-            values = study.model_dump(mode="json", exclude_defaults=True)
-            plans.submit(
-                f"Plan of {study.title}",
-                plan_task,
-                study=values,
-                device="auto" if scheduler else device,
-                scheduler=scheduler,
-            )
+        if st.button("Count the runs and time them", type="primary"):
+            plans.submit(f"Plan of {study.title}", plan_task, **shown)
         st.download_button("Download the study file", study_to_toml(study), "study.toml", on_click="ignore")
-    job_panel(plans, show_plan, ended=1)
+    job_panel(plans, show_plan, ended=1, matching=shown)

@@ -8,11 +8,10 @@ from diag_core.jobs import Job, JobQueue
 from diag_core.jobs.tasks import train_task
 from diag_core.plots.scores import loss_figure
 from diag_core.ui.job_panel import job_panel
-from diag_core.ui.page import page, workspace
+from diag_core.ui.page import messages, page, workspace
 from diag_core.ui.pickers import select_records
 from diag_core.ui.train_form import choose_options
-from diag_core.ui.widgets import answer, chart
-from diag_core.words import count
+from diag_core.ui.widgets import answer, chart, choose_text
 
 
 def show_training(job: Job) -> None:
@@ -31,13 +30,14 @@ def show_training(job: Job) -> None:
 
 
 with page("Train"):
-    records, conditions = select_records()
-    options = choose_options(records, conditions)
     queue = JobQueue(workspace().folder, "train")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.text_input("Name", placeholder="Optional", width=300)
-        if st.button("Start training", type="primary", disabled=records.empty):
-            title = f"{name or options['model'] or 'Automatic model'}, on {count(len(records), 'record')}"
-            queue.submit(title, train_task, ids=list(records.index), name=name, options=options)
-        st.caption("Training goes on if you refresh or close this tab.")
+    with st.container(), messages():  # a wrong setting does not hide the trainings that are under way
+        records, conditions = select_records("train")
+        options = choose_options(records, conditions)
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            name = choose_text("Name", key="name", placeholder="Optional", width=300)
+            if st.button("Start training", type="primary", disabled=records.empty):
+                title = f"{name or options['model']}, on {len(records)} records"
+                queue.submit(title, train_task, ids=list(records.index), name=name, options=options)
+            st.caption("Training goes on if you refresh or close this tab.")
     job_panel(queue, show_training)

@@ -109,7 +109,7 @@ def hold_out_condition(data: Dataset, column: str) -> Split:
         folds.append(checked_fold(data, f"{column} = {value}", np.flatnonzero(train), np.flatnonzero(test)))
     description = (
         f"Each {column} ({some_names(list(dict.fromkeys(values)), 12)}) was held out in turn, and scored by a model "
-        "that saw none of its records. The saved model was then trained on all of them."
+        "that saw none of its records."
     )
     return Split(f"hold-out:{column}", tuple(folds), description, False, np.arange(len(data)))
 

@@ -241,7 +241,7 @@ def _healthy_class(data: Dataset, named: str | None) -> str | None:
 def _notes(model: ModelSpec, data: Dataset, split: Split, options: TrainOptions) -> Iterator[str]:
     if len(data.classes) == 1:
         yield BASELINE_NOTE
-    if (options.refit or len(data.classes) == 1) and split.refit is None:
+    if options.refit or len(data.classes) == 1 or (split.refit is not None and len(split.refit) == len(data)):
         yield "The saved model was then trained on all the records."
     if (
         data.spec.tolerant

@@ -86,16 +86,32 @@ def time_windows(clips: Sequence[Record], spec: InputSpec) -> Windows:
         def kept_windows() -> Iterator[np.ndarray]:
             for block, rows in enumerate(zip(*streams, strict=False)):
                 windows = _whole_windows(rows, length)
-                start_s = (block * size // length + np.arange(len(windows)))[:, None] * spec.window_s
-                kept = np.all(
-                    (start_s >= left_out_s[:, 1]) | (start_s + spec.window_s <= left_out_s[:, 0]), axis=1
-                )
-                starts_s.append(start_s[kept, 0])
+                start_s = (block * size // length + np.arange(len(windows))) * spec.window_s
+                kept = _clear_of(left_out_s, start_s, spec.window_s)
+                starts_s.append(start_s[kept])
                 yield windows if kept.all() else windows[kept]
 
         signals = collect(kept_windows())
     timing = np.tile(rig_timing(clips[0]), (len(signals), 1))
     return Windows(signals, np.concatenate(starts_s), np.full(len(signals), spec.window_s), None, timing)
+
+
+def locate_window(clips: Sequence[Record], index: int, window_s: float) -> tuple[int, tuple[float, float]]:
+    """The clip in which the window ``index`` of `time_windows` starts, and the window's span in that clip's time."""
+    parts = [(clip.with_role("vibration", "sound", "pressure") or clip.channels)[0] for clip in clips]
+    starts_s = np.cumsum([0.0, *(part.duration_s or 0.0 for part in parts)])
+    every_s = np.arange(0, starts_s[-1], window_s)
+    kept_s = every_s[_clear_of(np.reshape(list(_left_out_s(parts)), (-1, 2)), every_s, window_s)]
+    start_s = kept_s[min(index, len(kept_s) - 1)] if len(kept_s) else 0.0
+    clip = int(np.searchsorted(starts_s, start_s, side="right")) - 1
+    start_s = float(start_s - starts_s[clip] + parts[clip].start_s)
+    return clip, (start_s, start_s + window_s)
+
+
+def _clear_of(left_out_s: np.ndarray, start_s: np.ndarray, window_s: float) -> np.ndarray:
+    """Whether each window touches none of the left-out stretches."""
+    start_s = start_s[:, None]
+    return np.all((start_s >= left_out_s[:, 1]) | (start_s + window_s <= left_out_s[:, 0]), axis=1)
 
 
 def _left_out_s(parts: Sequence[Channel]) -> Iterator[np.ndarray]:

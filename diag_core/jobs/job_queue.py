@@ -10,13 +10,14 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 from huey.storage import SqliteStorage
 from pydantic import BaseModel, field_validator
+from pydantic_core import to_jsonable_python
 
 from diag_core.errors import NO_MEMORY, about
 from diag_core.files import replacing
@@ -55,6 +56,10 @@ class Job(BaseModel):
     def active(self) -> bool:
         return self.state in ("queued", "running")
 
+    def ran_with(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether it has each of ``arguments``, compared as JSON stores them."""
+        return all(self.arguments.get(key) == to_jsonable_python(value) for key, value in arguments.items())
+
 
 class JobQueue:
     def __init__(self, workspace_folder: Path, lane: str) -> None:
@@ -72,20 +77,30 @@ class JobQueue:
         return SqliteStorage(self.lane, filename=str(self.folder / "queue.db"))
 
     def submit(self, title: str, task: Callable[..., dict[str, Any]], **arguments: Any) -> str:
-        """Queue ``task(reporter, workspace_folder, **arguments)`` and return the job's id."""
+        """Queue ``task(reporter, workspace_folder, **arguments)`` and return the job's id.
+
+        If the same work is already queued or running, as after a second click, that job's id is returned.
+        """
         job = Job(
             id=f"{time.time_ns()}-{uuid.uuid4().hex[:6]}",
             title=title,
             task=f"{task.__module__}:{task.__name__}",
             arguments=arguments,
         )
-        self._queue_up(job)
+        with self._files_lock:
+            for other in self._read_all():
+                going_on = other.active and not self.cancel_asked(other.id)
+                if going_on and (other.task, other.arguments) == (job.task, to_jsonable_python(arguments)):
+                    return other.id
+            self._queue_up(job)
         return job.id
 
     def resume(self, job: Job) -> None:
         """Queue a job that failed or was cancelled, to go on from what it has saved."""
-        (self.folder / f"{job.id}.cancel").unlink(missing_ok=True)
-        self._queue_up(job.model_copy(update={"state": "queued", "message": "Resuming", "stalls": 0}))
+        with self._files_lock:
+            if (now := self.get(job.id)) and not now.active:
+                (self.folder / f"{job.id}.cancel").unlink(missing_ok=True)
+                self._queue_up(now.model_copy(update={"state": "queued", "message": "Resuming", "stalls": 0}))
 
     def saves(self, job_id: str) -> Path:
         """Where a job may keep what it needs to resume. It goes when the job is done or dismissed."""

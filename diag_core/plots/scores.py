@@ -55,7 +55,7 @@ def confusion_figure(scorecard: Scorecard) -> go.Figure:
         ygap=2,
         showscale=False,
     )
-    # A heatmap cannot be selected, so an unseen marker on each cell takes the click.
+    # A heatmap cannot be selected, so the nearest of these unseen markers takes the click.
     truth, called = np.indices(counts.shape).reshape(2, -1)
     cells = go.Scatter(
         x=np.array(names)[called],
@@ -68,6 +68,8 @@ def confusion_figure(scorecard: Scorecard) -> go.Figure:
     )
     return theme.figure(
         [heatmap, cells],
+        hovermode="closest",
+        hoverdistance=-1,
         height=min(220 + 40 * len(names), 800),
         simulated=scorecard.simulated,
         xaxis={**axis, "title": {"text": "Called by the model"}, "range": [-0.5, len(names) - 0.5]},

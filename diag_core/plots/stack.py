@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 Trace = dict[str, Any]
 ROW_GAP_PX = 22
+LABEL_LINE_PX = 14
 BAND_POINTS = 1280
 
 
@@ -135,8 +136,15 @@ def lift_rows(cycles: "Cycles", cylinder: int | None = None, cycle: int | None =
     return [Row(theme.with_unit("Lift", unit), traces, 90)] if traces else []
 
 
-def stack(rows: Sequence[Row], xaxis: dict[str, Any], *, simulated: bool = False, **layout: Any) -> go.Figure:
-    """Rows from top to bottom that share one x axis, and so one zoom."""
+def stack(
+    rows: Sequence[Row],
+    xaxis: dict[str, Any],
+    *,
+    simulated: bool = False,
+    label_lines: int = 1,
+    **layout: Any,
+) -> go.Figure:
+    """Rows from top to bottom that share one x axis, and so one zoom, under room for ``label_lines`` of labels."""
     total = sum(row.height_px for row in rows) + ROW_GAP_PX * (len(rows) - 1)
     traces, top = [], total
     for number, row in enumerate(rows, 1):
@@ -151,6 +159,7 @@ def stack(rows: Sequence[Row], xaxis: dict[str, Any], *, simulated: bool = False
                 traces[-1]["colorbar"] = trace["colorbar"] | beside
         top -= row.height_px + ROW_GAP_PX
     above_px = 64 if any(trace.get("showlegend") for trace in traces) else 34
+    above_px += (label_lines - 1) * LABEL_LINE_PX
     return theme.figure(
         traces,
         height=above_px + total + 76,
@@ -174,13 +183,16 @@ def angle_stack(
         )
     engine = cycles.engine
     events = event_schedule(engine, cylinder) if cycles.absolute else []
+    # With all cylinders shown, events of different kinds coincide, so each kind has a line of its own.
     named = cylinder is None and engine.cylinders > 1
+    lines = [name for name in EVENT_NAMES if named and any(event.name == name for event in events)]
     return stack(
         rows,
         theme.angle_axis(engine, cycles.absolute),
         simulated=cycles.record.simulated,
         shapes=[shape for event in events for shape in _event_shapes(event, engine.cycle_deg)],
-        annotations=[_event_label(event, named) for event in events],
+        annotations=[_event_label(event, lines) for event in events],
+        label_lines=max(len(lines), 1),
         **layout,
     )
 
@@ -197,16 +209,17 @@ def _event_shapes(event: Event, cycle_deg: float) -> list[dict[str, Any]]:
     ]  # fmt: skip
 
 
-def _event_label(event: Event, named: bool) -> dict[str, Any]:
-    """PRS and CS are a few degrees apart, so their labels lean away from each other."""
+def _event_label(event: Event, lines: Sequence[str]) -> dict[str, Any]:
+    """On its kind's line, with its cylinder. With no ``lines``, PRS and CS are near and lean away from each other."""
     return {
-        "text": f"{event.name}<br>{event.cylinder}" if named else event.name,
+        "text": f"{event.name} {event.cylinder}" if lines else event.name,
         "hovertext": f"{EVENT_NAMES[event.name]}, cylinder {event.cylinder}, due at {event.angle_deg:g}°",
         "x": event.angle_deg,
         "y": 1,
         "yref": "paper",
         "yanchor": "bottom",
-        "xanchor": {"PRS": "right", "CS": "left"}.get(event.name, "center"),
+        "yshift": lines.index(event.name) * LABEL_LINE_PX if lines else 0,
+        "xanchor": "center" if lines else {"PRS": "right", "CS": "left"}.get(event.name, "center"),
         "showarrow": False,
-        "font": {"color": theme.EVENT_COLOURS[event.name], "size": 10 if named else 13},
+        "font": {"color": theme.EVENT_COLOURS[event.name], "size": 11 if lines else 13},
     }

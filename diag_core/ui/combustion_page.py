@@ -36,6 +36,7 @@ from diag_core.ui.widgets import (
     switch,
     table,
 )
+from diag_core.ui.zoom import stepped_chart
 
 MOST_OVERLAID = 7
 LABEL_WIDTH_PX = 300
@@ -138,7 +139,7 @@ def show_combustion(
     if any(finding.severity == "setup" for finding in combustion.findings):
         _link_to_rig(record_id)
     if view == "burn":
-        chart_with_data(burn_figure(combustion, cycle, others), "burn")
+        (chart_with_data if cycle is None else stepped_chart)(burn_figure(combustion, cycle, others), "burn")
     elif view == "pv":
         _show_loops(combustion, others, cycle)
     else:

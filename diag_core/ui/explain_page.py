@@ -19,6 +19,7 @@ from diag_core.ui.model_picker import describe_model, loaded
 from diag_core.ui.page import messages, plain, workspace
 from diag_core.ui.pickers import aligned, pick_cylinder, record_key
 from diag_core.ui.widgets import answer, chart, chart_with_data, choose, download_name, notes, table
+from diag_core.ui.zoom import stepped_chart
 from diag_core.workspace.model_store import StoredModel
 
 _PERCENT = (
@@ -102,7 +103,7 @@ def overlay_view(found: Explanation) -> None:
         number = choose(f"{unit.capitalize()} (of {found.window_count})", numbers, key="cycle", width=140)
         cylinder = pick_events(found)
     _describe_map(found, shown)
-    chart_with_data(
+    stepped_chart(
         figures.overlay_figure(found, shown, numbers.index(number), mean=mean, cylinder=cylinder), "overlay"
     )
     if folded := found.folded(shown):

@@ -1,8 +1,9 @@
 """A lane's jobs on a page: progress, time left and cancel while they run, and the outcome after."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import streamlit as st
 
@@ -14,26 +15,41 @@ POLL_S = 1.0
 BAR_EVERY_S = 0.4
 
 
-def job_panel(queue: JobQueue, details: Callable[[Job], None], *, ended: int = 3) -> None:
+def job_panel(
+    queue: JobQueue,
+    details: Callable[[Job], None],
+    *,
+    ended: int = 3,
+    matching: Mapping[str, Any] | None = None,
+) -> None:
     """Show the active jobs and the last few ``ended`` ones. ``details`` draws what is particular to a job.
 
-    The state is on disk, so it is the same after a refresh. The whole page reruns when a job ends.
+    An ended job is shown only if it ran with the arguments in ``matching``, so that no result stands under
+    choices that did not make it. The state is on disk, so it is the same after a refresh. The whole page reruns
+    when a job ends.
     """
-    active = {job.id for job in queue.jobs() if job.active}
+    jobs = queue.jobs()
+    active = [job.id for job in jobs if job.active]
 
-    @st.fragment(run_every=POLL_S if active else None)
-    def panel() -> None:
-        jobs = queue.jobs()
-        if {job.id for job in jobs if job.active} != active:
+    def card(job: Job) -> None:
+        with st.container(border=True), messages():
+            _heading(queue, job)
+            details(job)
+
+    @st.fragment(run_every=POLL_S)
+    def poll() -> None:
+        running = [job for job in queue.jobs() if job.active]
+        if [job.id for job in running] != active:
             st.rerun()
-        for job in [job for job in jobs if job.active][::-1] + [job for job in jobs if not job.active][
-            :ended
-        ]:
-            with st.container(border=True), messages():
-                _heading(queue, job)
-                details(job)
+        for job in reversed(running):
+            card(job)
 
-    panel()
+    # Ended jobs stay outside the fragment: a second click there would redraw it on a page that has since changed.
+    with st.container():
+        if active:
+            poll()
+        for job in [job for job in jobs if not job.active and job.ran_with(matching or {})][:ended]:
+            card(job)
 
 
 @contextmanager

@@ -78,6 +78,7 @@ def manage_model(model: StoredModel) -> None:
                     error.file = upload.name
                     raise
             st.rerun()
-        if not model.shipped and st.button("Move to the bin", help="The bin is on the Records page."):
+        # The key ties a click to this model, so a second one cannot reach the model that is shown next.
+        if not model.shipped and st.button("Move to the bin", key=f"bin:{model.id}"):
             delete_model(workspace(), model.id)
             st.rerun()

@@ -33,18 +33,24 @@ def record_names(records: pd.DataFrame) -> dict[str, str]:
     return names.to_dict()
 
 
-def pick_record(records: pd.DataFrame, *, default: str | None = None) -> str:
-    """The id of one of ``records``. The choice is in the URL, and follows the user from page to page."""
+def pick_record(records: pd.DataFrame, *, default: str | None = None, lacking: str = "") -> str:
+    """The id of one of ``records``. The choice is in the URL, and follows the user from page to page.
+
+    If the user's record is not among them, the page says what it is ``lacking``, and other pages keep it.
+    """
     names = record_names(records)
-    last = st.session_state.get("last_record")
+    wanted = st.query_params.get("record") or st.session_state.get("last_record")
     chosen = choose(
         "Record",
         list(names),
         key="record",
-        default=last if last in names else default,
+        default=wanted if wanted in names else default,
         describe=names.__getitem__,
     )
-    st.session_state["last_record"] = st.query_params["record"] = chosen
+    if wanted not in (None, chosen) and (name := workspace().records()["name"].get(wanted)):
+        st.caption(plain(f"{name} has no {lacking}, so another record is shown."))
+    else:
+        st.session_state["last_record"] = st.query_params["record"] = chosen
     st.session_state[SHOWN_RECORD] = records.loc[chosen, "name"]
     return chosen
 
@@ -91,10 +97,10 @@ def _alignment(key: str) -> list[Cycles | CrankscopeError]:
     return []
 
 
-def select_records() -> tuple[pd.DataFrame, pd.DataFrame]:
+def select_records(purpose: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The labelled records that pass the user's filters, and the conditions that all of them have.
 
-    Real and simulated records are never mixed.
+    Real and simulated records are never mixed. Each ``purpose`` has its own ticks.
     """
     records = stored_records().query("label != ''")
     if records.empty:
@@ -120,12 +126,28 @@ def select_records() -> tuple[pd.DataFrame, pd.DataFrame]:
     with st.expander(_summary(records)):
         shown = pd.concat([records[["name", "label", "acquisition", "duration_s"]], conditions[kept]], axis=1)
         st.caption("Tick records to use only those.")
-        ticked = st.dataframe(shown, hide_index=True, on_select="rerun").selection.rows
+        ticked = _ticked(shown, purpose)
     if ticked:
-        records = records.iloc[ticked]
+        records = records.loc[ticked]
         st.caption(f"Ticked: {_summary(records)}")
     conditions = conditions.loc[records.index]
     return records, conditions.loc[:, (conditions != "").all()]
+
+
+def _ticked(rows: pd.DataFrame, purpose: str) -> list[str]:
+    """Draw ``rows``, and return the ids of the ticked ones. A tick stays with its record when a filter changes."""
+    ids, key = rows.index, f"ticks:{cache_key(rows.index)}"
+    kept: set[str] = st.session_state.setdefault(f"ticked:{purpose}", set())
+
+    def remember() -> None:
+        kept.difference_update(ids)
+        kept.update(ids[st.session_state[key].selection.rows])
+
+    places = [place for place, record_id in enumerate(ids) if record_id in kept]
+    st.dataframe(
+        rows, key=key, hide_index=True, on_select=remember, selection_default={"selection": {"rows": places}}
+    )
+    return list(ids[places])
 
 
 def _summary(records: pd.DataFrame) -> str:

@@ -1,11 +1,15 @@
 """A scorecard on a page."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import pandas as pd
 import streamlit as st
 
+from diag_core.features.windows import locate_window
 from diag_core.plots import scores as plots
 from diag_core.scoring import Scorecard, breakdown
-from diag_core.scoring.scorecard import COEFFICIENTS, METRICS
+from diag_core.scoring.scorecard import METRICS
 from diag_core.scoring.statistics import interval_sentence
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.widgets import answer, chart, choose, download, notes, table
@@ -27,10 +31,11 @@ def show_scorecard(scorecard: Scorecard, name: str) -> None:
     st.markdown(f"**What was held out.** {plain(scorecard.held_out)} {plain(interval_sentence(scorecard))}")
     notes(scorecard.cautions)
     spreads = breakdown.by_seed(scorecard).std()
-    for column, (metric, value) in zip(st.columns(len(METRICS)), scorecard.scores.items(), strict=True):
-        style = ".3f" if metric in COEFFICIENTS else ".1%"
+    tiles = st.container(horizontal=True)
+    for metric, value in scorecard.scores.items():
+        style = ".3f" if metric in ("kappa", "mcc") else ".1%"
         spread = None if pd.isna(spreads[metric]) else f"± {spreads[metric]:{style}} over seeds"
-        column.metric(
+        tiles.metric(
             METRICS[metric],
             f"{value:{style}}",
             spread,
@@ -38,6 +43,7 @@ def show_scorecard(scorecard: Scorecard, name: str) -> None:
             delta_arrow="off",
             help=_HELP[metric],
             border=True,
+            width="content",
         )
     if len(scorecard.runs) > 1:
         st.caption(f"These are means over {len(scorecard.runs)} fits. The details below pool their windows.")
@@ -82,8 +88,8 @@ def _confusion(scorecard: Scorecard, name: str) -> None:
 
 
 def _cell_windows(scorecard: Scorecard, label: str, called: str, name: str) -> None:
-    windows = breakdown.by_window(scorecard)
-    windows = windows[(windows["label"] == label) & (windows["predicted"] == called)]
+    every = breakdown.by_window(scorecard)
+    windows = every[(every["label"] == label) & (every["predicted"] == called)]
     st.markdown(f"**{plain(label)} was called {plain(called)} in {count(len(windows), 'window')}**")
     if windows.empty:
         return
@@ -95,21 +101,26 @@ def _cell_windows(scorecard: Scorecard, label: str, called: str, name: str) -> N
         height=250,
     )
     row = windows.iloc[picked.selection.rows[0] if picked.selection.rows else 0]
-    record_id = scorecard.origins[row["origin"]].stored_as[0]
-    if record_id not in workspace().records().index:
+    ids = scorecard.origins[row["origin"]].stored_as
+    if not set(ids) <= set(workspace().records().index):
         st.caption("These records are not in this workspace, so they cannot be opened.")
         return
-    place = (
-        {"view": "cycle", "cycle": str(row["window"])}
-        if scorecard.window_kind in ("cycles", "envelopes")
-        else {"view": "mel"}
-    )
     st.page_link(
         "pages/Cycle.py",
         label=plain(f"Open window {row['window']} of {row['record']}"),
         icon=":material/arrow_forward:",
-        query_params={"record": record_id, **place},
+        query_params=window_link(scorecard, ids, int(row["window"])),
     )
+
+
+def window_link(scorecard: Scorecard, ids: Sequence[str], number: int) -> dict[str, Any]:
+    """The Cycle page's choices that show one window, counted from 1, of the record or run of clips ``ids``."""
+    if scorecard.window_kind in ("cycles", "envelopes") or not scorecard.window_s:
+        return {"record": ids[0], "view": "cycle", "cycle": str(number)}
+    clips = [workspace().open_record(record_id) for record_id in ids]
+    clip, span = locate_window(clips, number - 1, scorecard.window_s)
+    view = "mel" if scorecard.window_kind == "log-mel" else "time"
+    return {"record": ids[clip], "view": view, "span": [f"{edge:.4f}" for edge in span]}
 
 
 def _recordings(scorecard: Scorecard, name: str) -> None:

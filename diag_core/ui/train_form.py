@@ -9,7 +9,14 @@ from diag_core.evaluation.options import HOLD_OUT, MAX_EPOCHS, MAX_SEEDS, MAX_TR
 from diag_core.models import all_models, get_model
 from diag_core.models.devices import available_devices
 from diag_core.models.registry import DEFAULT_MODEL, RECOMMENDED_NETWORK
-from diag_core.ui.widgets import choose
+from diag_core.ui.widgets import choose, choose_count, choose_number, switch
+
+PROTOCOL_TITLES = {
+    "random-windows": "Random windows (within-recording)",
+    "cdcfn": "CDCFN protocol (within-recording)",
+    "bigrut": "BiGRUT protocol (within-recording)",
+}
+_HIGHEST_HZ = 200_000.0
 
 
 def choose_options(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str, Any]:
@@ -45,9 +52,7 @@ def split_titles(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str, s
         if (records["split"] != "").any()
         else "Whole acquisitions",
         **{HOLD_OUT + name: f"Each {name} in turn" for name in conditions if conditions[name].nunique() > 1},
-        "random-windows": "Random windows (within-recording)",
-        "cdcfn": "CDCFN protocol (within-recording)",
-        "bigrut": "BiGRUT protocol (within-recording)",
+        **PROTOCOL_TITLES,
     }
 
 
@@ -63,27 +68,30 @@ def _expert_options(records: pd.DataFrame, model: str) -> dict[str, Any]:
     with st.expander("Expert settings"):
         with st.container(horizontal=True):
             options: dict[str, Any] = {
-                "epochs": st.number_input("Epochs", 1, MAX_EPOCHS, None, placeholder="The model's own"),
-                "seeds": st.number_input("Seeds", 1, MAX_SEEDS, 1),
-                "trials": st.number_input("Tuning trials", 0, MAX_TRIALS, 0),
-                "sensor": st.selectbox(
-                    "Sensor", ["vibration", "sound", "pressure"], None, placeholder="All that the model takes"
+                "epochs": choose_count(
+                    "Epochs", (1, MAX_EPOCHS), key="epochs", placeholder="The model's own"
                 ),
-                "healthy": st.selectbox(
-                    "Healthy label", records["label"].unique(), None, placeholder="By its name"
+                "seeds": choose_count("Seeds", (1, MAX_SEEDS), key="seeds", placeholder="1") or 1,
+                "trials": choose_count("Tuning trials", (0, MAX_TRIALS), key="trials", placeholder="0") or 0,
+                "sensor": _optional("Sensor", ["vibration", "sound", "pressure"], "sensor", "All it takes"),
+                "healthy": _optional(
+                    "Healthy label", list(records["label"].unique()), "healthy", "By its name"
                 ),
             }
-        options["refit"] = st.checkbox(
-            "After scoring, learn from all the records",
-            model == DEFAULT_MODEL and (records["split"] == "").all(),
-        )
+        refit = model == DEFAULT_MODEL and bool((records["split"] == "").all())
+        options["refit"] = switch("After scoring, learn from all the records", key="refit", default=refit)
         st.caption("For log-mel models")
         with st.container(horizontal=True):
-            options["window_s"] = st.number_input("Window (s)", 0.25, 60.0, None, placeholder="2")
-            options["rate_hz"] = st.number_input("Sample rate (Hz)", 100, 400_000, None, placeholder="16000")
-            options["fft_size"] = st.number_input("FFT size", 128, 65_536, None, placeholder="1024")
-            options["low_hz"] = st.number_input("Lowest band (Hz)", 0.0, None, None, placeholder="20")
-            options["high_hz"] = st.number_input(
-                "Highest band (Hz)", 1.0, None, None, placeholder="Half the rate"
-            )
-    return options
+            return options | {
+                "window_s": choose_number("Window (s)", (0.25, 60.0), key="window", placeholder="2"),
+                "rate_hz": choose_count("Sample rate (Hz)", (100, 400_000), key="rate", placeholder="16000"),
+                "fft_size": choose_count("FFT size", (128, 65_536), key="fft", placeholder="1024"),
+                "low_hz": choose_number("Lowest band (Hz)", (0.0, _HIGHEST_HZ), key="low", placeholder="20"),
+                "high_hz": choose_number(
+                    "Highest band (Hz)", (1.0, _HIGHEST_HZ), key="high", placeholder="Half the rate"
+                ),
+            }
+
+
+def _optional(label: str, names: list[str], key: str, otherwise: str) -> str | None:
+    return choose(label, ["", *names], key=key, describe=lambda name: name or otherwise) or None

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import streamlit as st
 
+from diag_core.errors import MissingSettingError, check_range
+from diag_core.ui.links import NOTHING
 from diag_core.ui.page import SHOWN_RECORD, plain
 
 if TYPE_CHECKING:
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 T = TypeVar("T")
+N = TypeVar("N", int, float)
+_LARGEST = {int: 2**53, float: float("inf")}
+"""What a browser's number box can hold."""
 
 
 def answer(sentence: str, *, simulated: bool = False) -> None:
@@ -116,6 +121,7 @@ def choose(
             list(by_text),
             format_func=lambda t: plain(describe(by_text[t])),
             required=True,
+            wrap=True,
             **bound,
             **settings,
         )
@@ -133,16 +139,37 @@ def choose_several(
     key: str,
     default: Sequence[T] = (),
     describe: Callable[[T], str] = str,
+    required: bool = False,
     **settings: Any,
 ) -> list[T]:
-    """Any of ``options``, kept in the URL as ``key``. With none chosen, ``default`` is."""
-    by_text = {str(option): option for option in options}
-    wanted = [text for text in dict.fromkeys(st.query_params.get_all(key)) if text in by_text]
-    bound = _bind(key, (wanted or list(map(str, default)))[: settings.get("max_selections")])
+    """Any of ``options``, kept in the URL as ``key``. It starts as ``default``, and stays empty once emptied.
+
+    If it is ``required`` and empty, the view ends by asking for a choice.
+    """
+    by_text: dict[str, Any] = {str(option): option for option in options}
+    given = dict.fromkeys(st.query_params.get_all(key))
+    if settings.get("accept_new_options"):
+        by_text |= {text: text for text in given if text not in (*by_text, NOTHING)}
+    wanted = [text for text in given if text in by_text]
+    if not wanted and NOTHING not in given:
+        wanted = list(map(str, default))
+    bound = _bind(key, wanted[: settings.get("max_selections")])
     chosen = st.multiselect(
-        label, list(by_text), format_func=lambda t: describe(by_text[t]), **bound, **settings
+        label,
+        list(by_text),
+        format_func=lambda t: describe(by_text.get(t, t)),
+        wrap=True,
+        **bound,
+        **settings,
     )
-    return [by_text[text] for text in chosen]
+    if required and not chosen:
+        raise MissingSettingError(f"nothing is chosen under {label}", "Choose at least one")
+    return [by_text.get(text, text) for text in chosen]
+
+
+def choose_text(label: str, *, key: str, **settings: Any) -> str:
+    """A line of text, kept in the URL as ``key``."""
+    return st.text_input(label, **_bind(key, st.query_params.get(key, "")), **settings) or ""
 
 
 def choose_position(label: str, count: int, *, key: str, **settings: Any) -> int:
@@ -166,12 +193,32 @@ def choose_number(
     label: str, limits: tuple[float, float], *, key: str, default: float | None = None, **settings: Any
 ) -> float | None:
     """A number within ``limits``, kept in the URL as ``key``. With no default the box may be left empty."""
+    return _number(float, label, limits, key, default, settings)
+
+
+def choose_count(
+    label: str, limits: tuple[int, int], *, key: str, default: int | None = None, **settings: Any
+) -> int | None:
+    """Like `choose_number`, for a whole number."""
+    return _number(int, label, limits, key, default, {"step": 1, **settings})
+
+
+def _number(
+    kind: type[N], label: str, limits: tuple[N, N], key: str, default: N | None, settings: dict[str, Any]
+) -> N | None:
+    """The limits are checked here. A box that has them itself shows a number past them, but sends the last one."""
+    text = st.query_params.get(key, "")
     try:
-        wanted = float(st.query_params.get(key, ""))
+        wanted = None if text == NOTHING else kind(text)
     except ValueError:
-        wanted = float("nan")
-    bound = _bind(key, wanted if limits[0] <= wanted <= limits[1] else default)
-    return st.number_input(label, limits[0], limits[1], value=None, **bound, **settings)
+        wanted = default
+    if wanted is not None and not abs(wanted) < _LARGEST[kind]:
+        wanted = default
+    number = st.number_input(label, value=None, **_bind(key, wanted), **settings)
+    if number is None:
+        return None
+    check_range(label, number, *limits)
+    return kind(number)
 
 
 def switch(label: str, *, key: str, default: bool = False, **settings: Any) -> bool:
@@ -179,8 +226,18 @@ def switch(label: str, *, key: str, default: bool = False, **settings: Any) -> b
     return st.toggle(label, **_bind(key, st.query_params.get(key, str(default)) == "True"), **settings)
 
 
+def url_choices() -> dict[str, list[str]]:
+    """Every choice in the URL, for a link that keeps them."""
+    return {key: st.query_params.get_all(key) for key in st.query_params}
+
+
 def _bind(key: str, value: Any) -> dict[str, Any]:
     """Give a widget its value, and the arguments with which it writes a change to the URL."""
     state = f"url:{key}"
     st.session_state[state] = value
-    return {"key": state, "on_change": lambda: st.query_params.update({key: st.session_state[state]})}
+
+    def write() -> None:
+        chosen = st.session_state[state]
+        st.query_params[key] = NOTHING if chosen is None or chosen == [] else chosen
+
+    return {"key": state, "on_change": write}

@@ -10,6 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from diag_core.cache import cache_key
 from diag_core.errors import CrankscopeError
 from diag_core.files import replacing
@@ -62,9 +64,12 @@ def new_model_path(workspace: Workspace, name: str, tag: str = "") -> Path:
 
 
 def add_model(workspace: Workspace, path: Path, name: str) -> str:
-    """Check that a checkpoint loads, copy it into the workspace, and return its id."""
+    """Check that a checkpoint loads, copy it into the workspace, and return its id.
+
+    Adding the same file under the same name again makes no second model.
+    """
     load_model(path)
-    target = new_model_path(workspace, name)
+    target = new_model_path(workspace, name, xxhash.xxh3_64_hexdigest(path.read_bytes())[:6])
     with replacing(target) as partial:
         shutil.copyfile(path, partial)
     return target.stem

@@ -79,3 +79,15 @@ def test_records_side_by_side_share_only_what_they_have_in_common():
     assert shown == [("known", "y", 200), ("relative", "y2", 250), ("known", "y3", 300)]
     assert figure.layout.yaxis2.matches == "y"
     assert figure.layout.xaxis.title.text.startswith("Relative")
+
+
+def test_with_all_cylinders_no_two_event_labels_overlap():
+    figure = cycle_figure(diesel({"pressure": hump(365, 90)}, cylinder=6), [], None, None)
+    labels = figure.layout.annotations
+    assert len(labels) == 24 and figure.layout.margin.t > max(label.yshift for label in labels) + 14
+    for one in labels:
+        assert all(
+            abs(one.x - other.x) > 60 or abs(one.yshift - other.yshift) >= 14
+            for other in labels
+            if other != one
+        )

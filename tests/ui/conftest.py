@@ -32,7 +32,7 @@ def workspace(filled, own_workspace, monkeypatch):
 def visit(workspace):
     """Open a page in a new session, as a link or a refresh does."""
 
-    def run(name, **query):
+    def run(name, /, **query):
         page = AppTest.from_file(str(APP_FOLDER / "app.py"), default_timeout=120)
         page.switch_page(f"pages/{name}.py").query_params.update(query)
         return page.run()

@@ -41,8 +41,7 @@ def in_angle(view: Callable[[Selection, Cycles], None]) -> View:
         except CrankscopeError as error:
             _explain_refusal(selection, error)
             return
-        with selection.controls:
-            anchor_control(cycles, selection.record_id, selection.records)
+        anchor_control(cycles, selection.record_id, selection.records, selection.controls)
         with messages():
             view(selection, cycles)
         notes(cycles.notes)

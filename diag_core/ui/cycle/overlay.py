@@ -29,6 +29,7 @@ from diag_core.ui.widgets import (
     switch,
     table,
 )
+from diag_core.ui.zoom import stepped_chart
 
 SHOWN_CHANNELS = 3
 MAX_CHANNELS = 8
@@ -94,7 +95,10 @@ def _overlay(selection: Selection, cycles: Cycles, cycle: int | None, subject: s
     )
     shown = with_envelopes(cycles, band_hz) if band_hz else cycles
     figure = cycle_figure(shown, keys, cycle, cylinder, suffix="envelope" if band_hz else "")
-    chart_with_data(figure, "mean-cycle" if cycle is None else "one-cycle")
+    if cycle is None:
+        chart_with_data(figure, "mean-cycle")
+    else:
+        stepped_chart(figure, "one-cycle")
     notes(
         wording.overlay_notes(
             cycles, mean=cycle is None, ringing=bool(cycles.record.with_role(*RINGING)) and not band_hz
@@ -110,7 +114,13 @@ def _pick_keys(cycles: Cycles) -> list[str]:
     if len(keys) <= SHOWN_CHANNELS:
         return keys
     return choose_several(
-        "Channels", keys, key="sensors", default=keys[:SHOWN_CHANNELS], max_selections=MAX_CHANNELS, width=360
+        "Channels",
+        keys,
+        key="sensors",
+        default=keys[:SHOWN_CHANNELS],
+        max_selections=MAX_CHANNELS,
+        required=True,
+        width=360,
     )
 
 
@@ -139,5 +149,6 @@ def _pick_others(selection: Selection, names: dict[str, str]) -> list[str]:
             default=list(others.index[:1]),
             describe=names.__getitem__,
             max_selections=MAX_OTHERS,
-            width=330,
+            required=True,
+            width=420,
         )

@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 import streamlit as st
 
 from diag_core.errors import CrankscopeError
@@ -26,7 +25,6 @@ from diag_core.ui.cycle.stretches import stretch_control
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.widgets import (
     answer,
-    chart,
     chart_with_data,
     choose,
     choose_several,
@@ -35,17 +33,14 @@ from diag_core.ui.widgets import (
     switch,
     table,
 )
+from diag_core.ui.zoom import decimals, span_from_url, span_to_url, zoomable_chart
 
 SHOWN_CHANNELS = 4
 PLAYBACK_HZ = 44_100
 STEP = 4
 """How much one click zooms."""
-_NO_OWN_ZOOM = {
-    "modeBarButtons": [["toImage"]],
-    "doubleClick": False,
-    "scrollZoom": False,
-    "showAxisDragHandles": False,
-}
+SPAN = "span"
+"""The key of the zoom in the URL."""
 
 
 def time_trace(selection: Selection) -> None:
@@ -63,6 +58,7 @@ def time_trace(selection: Selection) -> None:
                 key="traces",
                 default=keys[:SHOWN_CHANNELS],
                 max_selections=MAX_ROWS,
+                required=True,
                 width=470,
             )
     shown = [record.channel(key) for key in keys]
@@ -76,7 +72,7 @@ def time_trace(selection: Selection) -> None:
     figure = trace_figure(
         record, shown, span, findings, row_px=max(110, 340 // len(shown)), stretches=stretches
     )
-    zoomable_chart(figure, "time-trace")
+    zoomable_chart(figure, "time-trace", SPAN)
     download_figure_data(figure, "time-trace")
     for finding in findings:
         st.caption(f":orange[:material/warning:] {plain(finding.message)}")
@@ -162,7 +158,7 @@ def _uneven(channel: Channel) -> list[str]:
 
 def pick_span(selection: Selection) -> Span:
     record = selection.record
-    start, stop = span = fit_span(record, _from_url())
+    start, stop = span = fit_span(record, span_from_url(SPAN))
     first, last = whole = whole_span(record)
     length, middle = stop - start, (start + stop) / 2
     moves = {
@@ -185,8 +181,8 @@ def pick_span(selection: Selection) -> Span:
                     key=icon,
                     help=label,
                     disabled=disabled,
-                    on_click=_to_url,
-                    args=[target],
+                    on_click=span_to_url,
+                    args=[SPAN, target],
                 )
     return span
 
@@ -194,44 +190,14 @@ def pick_span(selection: Selection) -> Span:
 def span_words(selection: Selection, span: Span) -> str:
     if not has_clock(selection.record):
         return f"samples {span[0]:,.0f} to {span[1]:,.0f}"
-    decimals = _decimals(span[1] - span[0])
-    return f"{span[0]:.{decimals}f} to {span[1]:.{decimals}f} s"
-
-
-def zoomable_chart(figure: go.Figure, name: str) -> None:
-    """A chart in which dragging across a stretch makes it the span."""
-
-    def zoom() -> None:
-        for box in st.session_state[f"chart:{name}"].selection.box:
-            _to_url((min(box["x"]), max(box["x"])))
-
-    figure.update_layout(dragmode="select", selectdirection="h")
-    chart(figure, name, config=_NO_OWN_ZOOM, on_select=zoom, selection_mode="box")
+    places = decimals(span[1] - span[0])
+    return f"{span[0]:.{places}f} to {span[1]:.{places}f} s"
 
 
 def _edge(label: str, value: float, length: float, moved: Callable[[float], Span]) -> None:
     key = f"span:{label}"
     st.session_state[key] = float(value)
     st.number_input(
-        label, key=key, format=f"%.{_decimals(length)}f", width=115,
-        on_change=lambda: _to_url(moved(st.session_state[key])),
+        label, key=key, format=f"%.{decimals(length)}f", width=115,
+        on_change=lambda: span_to_url(SPAN, moved(st.session_state[key])),
     )  # fmt: skip
-
-
-def _decimals(length: float) -> int:
-    return int(np.clip(3 - np.log10(length or 1), 0, 12))
-
-
-def _from_url() -> Span | None:
-    try:
-        start, stop = map(float, st.query_params.get_all("span"))
-    except ValueError:
-        return None
-    return start, stop
-
-
-def _to_url(span: Span | None) -> None:
-    if span is None:
-        st.query_params.pop("span", None)
-    else:
-        st.query_params["span"] = [f"{edge:.{_decimals(span[1] - span[0]) + 1}f}" for edge in span]

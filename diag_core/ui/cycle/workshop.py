@@ -100,6 +100,7 @@ def torsion(selection: Selection, cycles: Cycles) -> None:
                 found.order.tolist(),
                 key="torsion_orders",
                 default=found.main_orders(),
+                required=True,
                 describe="{:g}".format,
                 width=380,
             )
