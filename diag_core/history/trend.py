@@ -199,7 +199,8 @@ class History:
                 if indicator in keys
                 else suggest(indicator or "", dict.fromkeys(keys)),
             )
-        return max(fitting, key=lambda at: np.nan_to_num(self.severity[self.latest or 0, at], nan=-np.inf))
+        severity = np.nan_to_num(self.severity[self.latest or 0], nan=-np.inf)
+        return max(fitting, key=lambda at: (severity[at], all_indicators()[keys[at]].worse != "either"))
 
     def trend(self, indicator: str | None = None, cylinder: int | None = None) -> "pd.DataFrame":
         """One indicator over time.
@@ -246,8 +247,14 @@ class History:
 
     def _alarms_of(self, at: int) -> tuple[Alarm, ...]:
         conditions = self.records[at].entry.conditions
-        alarms = [Alarm(kind, conditions[key]) for kind, key in ARRIVAL_ALARMS.items() if conditions.get(key)]
-        return (*self._past_limits(at, self.alarmed[at]), *alarms)
+        alarms = [
+            Alarm(kind, conditions[key], severity=UNMISTAKABLE)
+            for kind, key in ARRIVAL_ALARMS.items()
+            if conditions.get(key)
+        ]
+        return tuple(
+            sorted([*alarms, *self._past_limits(at, self.alarmed[at])], key=lambda one: -one.severity)
+        )
 
     def _past_limits(self, at: int, columns: np.ndarray) -> tuple[Alarm, ...]:
         alarms = []
@@ -288,7 +295,7 @@ def _matrices(records: Sequence[MeasuredRecord]) -> tuple[tuple[Quantity, ...], 
 def _learn_limits(history: History, stated: np.ndarray) -> None:
     """Fill in the learnt limits, and which records they come from.
 
-    With no healthy period, each early record is judged by those before it, and joins them unless it alarms.
+    With no healthy period, each early record is judged by those before it, and joins them unless the engine is in alarm.
     """
     points, values, learnt = history.points, history.values, history.learnt_from
     indicators = [all_indicators()[key] for key, _ in history.quantities]
@@ -303,7 +310,7 @@ def _learn_limits(history: History, stated: np.ndarray) -> None:
         chosen = list(rows)
         return Baseline.learn(values[chosen], stated[chosen], points.load[chosen], any_load)
 
-    last_rise = np.zeros(len(indicators))
+    last_rise, in_alarm = np.zeros(len(indicators)), {}
     for at, value in enumerate(values):
         rows = tuple(np.flatnonzero(learnt & points.alike(at) & (eras == eras[at])).tolist())
         if rows:
@@ -321,9 +328,11 @@ def _learn_limits(history: History, stated: np.ndarray) -> None:
             needed = np.where(last_rise * np.sign(rise) > SUPPORTING, 1, UNMISTAKABLE)
             history.alarmed[at] = history.severity[at] > needed
             last_rise = np.where(np.isnan(rise), last_rise, rise)
+        if np.isfinite(history.severity[at]).any():
+            in_alarm[eras[at]] = history.alarmed[at].any()
         wanted = len(rows) < LEARNING_RECORDS or not baseline(rows).covers(points.load[at]).any()
         if wanted and eligible[at] and not in_period[eras == eras[at]].any():
-            learnt[at] = not history.alarmed[at].any()
+            learnt[at] = not in_alarm.get(eras[at])
 
 
 def _periods(history: History) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from diag_core.plots import theme
 
 def trend_figure(trend: pd.DataFrame, notes: Sequence[LogNote] = (), *, departure: bool = False) -> go.Figure:
     """Draw a `History.trend`. With ``departure``, each value is less the healthy one at its speed and load."""
+    departure = departure and trend["expected"].notna().any()
     indicator, cylinder = trend.iloc[0][["indicator", "cylinder"]]
     title = quantity_title(indicator, cylinder) + ("<br>from healthy" if departure else "")
     unit = title_and_unit(indicator)[1]

@@ -69,6 +69,7 @@ def test_one_stray_record_is_a_warning_and_a_second_is_an_alarm():
 
 def test_a_record_that_cannot_be_judged_ends_no_alarm():
     found = history([*map(record, range(10)), record(10, seating=205), record(11, seating=205, rpm=2000)])
+    assert not found.learnt_from[-1]
     assert found.state == "alarm" and "since 2026-01-11" in wording.describe_history(found)
 
 

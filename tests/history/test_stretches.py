@@ -75,6 +75,13 @@ def test_a_table_in_angle_loses_the_cycles_whose_rows_are_left_out():
     np.testing.assert_allclose(cycles.values("p"), np.delete(pressure, [1, 2], axis=0), atol=0.05)
 
 
+def test_a_stretch_that_ends_in_a_compression_stroke_leaves_no_false_mark():
+    record = cs.simulate(cs.Scenario(seconds=3, channels=("pressure",))).record
+    np.testing.assert_allclose(
+        cs.align(with_conditions(record, {"left_out_s": "1.1 to 2.3"})).rpm, 1200, atol=5
+    )
+
+
 def test_a_note_stays_text():
     stretches = [
         Stretch(0.00001, 2, 'said "stop"; 3 to 4'),

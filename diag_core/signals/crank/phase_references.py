@@ -331,7 +331,16 @@ def decode_pressure(channel: Channel, engine: Engine, progress: Progress) -> Dec
         flank_s = found.flank_s[found.main]
         bounds_s = sample_times_s(channel, np.array([start, min(start + CHUNK, len(channel) - 1)]))
         flanks.append(flank_s[slice(*np.searchsorted(flank_s, bounds_s))])
-    return follow_cycle_marks(channel, np.concatenate(flanks), engine, None)
+    return follow_cycle_marks(channel, _recorded(channel, np.concatenate(flanks)), engine, None)
+
+
+def _recorded(channel: Channel, flank_s: np.ndarray) -> np.ndarray:
+    """Without the flanks at the end of missing samples, where the trace only steps up from what stands in for them."""
+    reach = 2 * max(int(1 / resolution_s(channel) / PHASE.pressure_rate_hz), 1)
+    places = sample_positions(channel, flank_s).astype(int).tolist()
+    return flank_s[
+        np.array([np.isfinite(channel.read(max(at - reach, 0), at + reach)).all() for at in places], bool)
+    ]
 
 
 def _signature_shifts_deg(
