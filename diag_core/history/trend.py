@@ -295,7 +295,7 @@ def _matrices(records: Sequence[MeasuredRecord]) -> tuple[tuple[Quantity, ...], 
 def _learn_limits(history: History, stated: np.ndarray) -> None:
     """Fill in the learnt limits, and which records they come from.
 
-    With no healthy period, each early record is judged by those before it, and joins them unless the engine is in alarm.
+    With no healthy period, each early record is judged by those before it, and joins them unless an alarm is on.
     """
     points, values, learnt = history.points, history.values, history.learnt_from
     indicators = [all_indicators()[key] for key, _ in history.quantities]
