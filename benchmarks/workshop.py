@@ -13,7 +13,7 @@ from diag_core.signals import cam_phase, relative_compression
 ENGINES = [
     cs.PRESETS[name] for name in ("Four-cylinder petrol car", "Six-cylinder truck diesel", "V8 petrol")
 ]
-SEEDS = range(300, 340)
+SEEDS = range(400, 440)
 
 
 def _low(record: cs.Record) -> tuple[object, ...] | None:

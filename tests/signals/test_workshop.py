@@ -220,6 +220,7 @@ def test_a_real_engine_with_no_plugs_has_no_compression_to_compare(real_data):
 def test_a_wheel_is_counted_through_dips_that_halve_the_speed(seed):
     log, rig = cranking(seed, 0, "wheel")
     assert relative_compression(with_rig(log, rig)).percent.min() > 88
+    assert relative_compression(log).percent.min() > 88
     (spec,) = rig.channel
     for teeth, missing in ((spec.teeth + 1, spec.missing), (spec.teeth - 1, spec.missing)):
         with pytest.raises(cs.CrankscopeError):

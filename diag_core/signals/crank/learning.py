@@ -18,6 +18,7 @@ from diag_core.signals.crank.pattern import LEARNING, Pattern
 from diag_core.signals.crank.pulses import CHUNK, edges_between, resolution_s, turned_over
 from diag_core.signals.crank.teeth import WIDEST_HOLE, count_edges
 from diag_core.signals.crank.tooth_error import cubic
+from diag_core.signals.crank.unbroken import count_unbroken
 from diag_core.signals.crank.wheel import Wheel, pitch_steps
 
 
@@ -120,7 +121,20 @@ def find_pattern(time_s: np.ndarray, resolution_s: float) -> Pattern | None:
     best = next((p for p in found if best and _is_blemished(p, best)), best)
     if best and even and even.share > (1.5 if best.has_mark else 1.05) * best.share:
         return even
-    return best or even
+    return _counted_instead(time_s, best) or best or even
+
+
+def _counted_instead(time_s: np.ndarray, best: Pattern | None) -> Pattern | None:
+    """A production wheel that the edges follow without a fault, where deep dips in speed have misled the search."""
+    found = best.wheel(360) if best else None
+    for wheel in (named.wheel for named in production_wheels() if len(named.wheel) >= 10):
+        if found and (len(found), found.ends_gap.sum()) == (len(wheel), wheel.ends_gap.sum()):
+            continue  # the search found these teeth and gaps, and has measured the gaps' lengths
+        counted = count_unbroken(time_s, wheel)
+        if counted and (share := float(np.ptp(counted.edge) / len(time_s))) > LEARNING.counted_share:
+            stretch = time_s[counted.edge], wheel.angle_of(counted.tooth) / wheel.repeat_deg
+            return Pattern(wheel.pitches_deg / wheel.repeat_deg, [stretch], share)
+    return None
 
 
 def _is_blemished(short: Pattern, long: Pattern) -> bool:

@@ -27,6 +27,8 @@ class LearningSettings:
     """Sectors whose steps differ by less are copies of each other."""
     similar_sectors: float = 0.6
     """Sectors that correlate this well may be copies, with different speed ripple."""
+    counted_share: float = 0.8
+    """The part of the edges that must follow a production wheel without a fault, for it to overrule the search."""
     least_share: float = 0.5
     """Of the edges that a pattern must explain, and of the turns in which each of its teeth must come."""
     sure_turns: int = 6

@@ -15,8 +15,8 @@ LARGEST_KINK = 0.33
 """In the log of the speed, between a pitch and its two neighbours. A gap of two pitches for one of three is 0.41."""
 SWING_SHARE = 0.55
 """Of the swing in a turn. The sharp bottom of a deep dip kinks by up to this."""
-PLAIN_KINK = 0.6
-"""But away from the gaps it may never be more, since one missing tooth is 0.69."""
+DEEPEST_KINK = 0.6
+"""But it may never be more, since one missing tooth is 0.69."""
 
 
 def count_unbroken(time_s: np.ndarray, wheel: Wheel) -> MatchedTeeth | None:
@@ -30,10 +30,9 @@ def count_unbroken(time_s: np.ndarray, wheel: Wheel) -> MatchedTeeth | None:
     usual = np.median(kinks[: len(kinks) // teeth * teeth].reshape(-1, teeth), axis=0)
     first = int(np.argmin([np.abs(usual - np.roll(due, -n)).sum() for n in range(teeth)]))
     log_pace = log_s - np.log(np.resize(np.roll(wheel.pitches_deg, -first), len(log_s)))
-    turns = sliding_median(log_pace, 3)[: len(log_pace) // teeth * teeth].reshape(-1, teeth)
+    turns = sliding_median(log_s, 5)[: len(log_s) // teeth * teeth].reshape(-1, teeth)
     swing = np.median(np.ptp(turns, axis=1))
-    at_gap = np.resize(np.roll(np.abs(due) > 0.1, -first), len(kinks))
-    limit = np.clip(SWING_SHARE * swing, LARGEST_KINK, np.where(at_gap, np.inf, PLAIN_KINK))
+    limit = np.clip(SWING_SHARE * swing, LARGEST_KINK, DEEPEST_KINK)
     misfits = np.flatnonzero(np.abs(np.diff(log_pace, 2)) / 2 > limit)
     bounds = np.r_[-1, misfits, len(kinks)]
     longest = np.diff(bounds).argmax()
