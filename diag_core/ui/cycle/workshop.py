@@ -105,6 +105,6 @@ def torsion(selection: Selection, cycles: Cycles) -> None:
                 width=380,
             )
         chart_with_data(plots.torsion_speed_figure(found, orders, simulated), "torsion-by-speed")
-    chart(plots.torsion_order_figure(found, simulated), "torsion-by-order")
+    chart_with_data(plots.torsion_order_figure(found, simulated), "torsion-by-order")
     notes([wording.TORSION_NOTE])
     table(wording.torsion_table(found, simulated), "torsion", height=250)
