@@ -162,6 +162,11 @@ def test_real_misfires_are_found_with_no_rig(real_data, label, name, cylinders, 
     assert health.cylinders == cylinders and ("misfire" in kinds(health)) == (label == "misfire")
 
 
+def test_a_surge_that_was_followed_is_kept_when_the_cycle_is_found(real_data):
+    health = cs.health(surging(real_data / "misfire-cars" / "misfire" / "car3_1.flac", 5, 1.5))
+    assert kinds(health) == ["misfire", "unsteady"]
+
+
 @pytest.mark.parametrize(("name", "kind"), [("lifter-tick", "tick"), ("belt-squeal", "tone")])
 def test_real_noises_are_found(real_data, name, kind):
     assert kinds(cs.health(real_data / "fault-clips" / f"{name}.m4a")) == [kind]

@@ -223,7 +223,7 @@ def _rescaled(rough: Phase, reading: CycleReading, engine: Engine) -> Phase:
             again = rough
         speeds = [moving_mean(np.gradient(phase), int(streams.rate_hz)) for phase in (again.turns, turns)]
         same = np.abs(speeds[0] / speeds[1] - 1) < 0.05
-        if same[rough.heard].mean() > 0.5:
+        if same[rough.heard].mean() > 0.5 and (again.surging or not rough.surging):
             return again
     if rough.surging:
         return replace(rough, turns=refit_surge(streams, turns))
