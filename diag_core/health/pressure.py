@@ -32,7 +32,9 @@ def check_pressure(subject: Subject) -> Outcome:
             )
         work = result.by_cycle["imep_net_bar"] if in_bar else 100 * gain
         series.append(
-            Series(f"Cylinder {result.cylinder}", result.by_cycle["cycle"], work, "points", misfired.any())
+            Series(
+                f"Cylinder {result.cylinder}", result.by_cycle["cycle"], work, "points", bool(misfired.any())
+            )
         )
     for values in (dict(found.values) for found in combustion.findings if found.kind == "knock"):
         message = (
