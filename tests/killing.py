@@ -26,6 +26,7 @@ from diag_core.workspace import (
     restore_backup,
     restore_from_bin,
 )
+from diag_core.workspace.rig_choices import Choices
 from diag_core.workspace.uploads import open_path
 from tests.files import RIG, holdings, write_tree, write_wav
 
@@ -129,7 +130,7 @@ def kill_import_workers(folder, kills, random):
     (lasted_s, expected), early = write_batch(folder), 0
     for kill in range(kills):
         queue = import_queue(workspace := Workspace(folder / str(kill)))
-        submit_import(workspace, "Batch", open_path(workspace, str(folder / "batch")), None, "", "")
+        submit_import(workspace, "Batch", open_path(workspace, str(folder / "batch")), Choices())
         wait_for(queue, lambda job: job.message != "Starting" and job.state == "running")
         time.sleep(random.uniform(0, lasted_s))
         kill_worker(queue)

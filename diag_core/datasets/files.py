@@ -114,7 +114,7 @@ def unpack(path: Path, folder: Path, progress: Progress = silent, *, any_size: b
                     _write(archive, members, target, size_bytes, progress)
             except ZIP_DAMAGE as error:
                 raise CrankscopeError(
-                    f"{'this zip' if nesting == 1 else source.name} cannot be unpacked ({error})",
+                    f"{'this zip' if nesting == 1 else source.name} cannot be unpacked, as it is damaged or cut short",
                     "Zip the files again, or unpack it and give the folder",
                 ) from error
             if nesting > 1:

@@ -155,7 +155,7 @@ def _check_classes(model: ModelSpec, classes: Sequence[str], healthy: str | None
     if not is_healthy(classes[0], healthy):
         raise CrankscopeError(
             f"every usable record is '{classes[0]}', and one class alone trains only a healthy baseline",
-            "Add records of another class or, if these are healthy, name their label with --healthy",
+            "Add records of another class or, if these are healthy, name their label as the healthy one (--healthy)",
         )
     if not model.one_class:
         raise CrankscopeError(

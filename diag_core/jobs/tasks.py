@@ -5,15 +5,15 @@ A task is called as ``task(reporter, workspace_folder, **arguments)``, and retur
 
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from diag_core.datasets.files import check_shared
-from diag_core.engine import Rig, parse_rig, rig_to_toml
+from diag_core.engine import parse_rig
 from diag_core.errors import CrankscopeError
 from diag_core.jobs.job_queue import JobQueue, Reporter
-from diag_core.progress import part
+from diag_core.progress import Progress, part
 from diag_core.sharing import current_sharing
 from diag_core.workspace import (
     ImportResult,
@@ -27,6 +27,7 @@ from diag_core.workspace import (
 )
 from diag_core.workspace.backup import IncompleteBackupError
 from diag_core.workspace.model_store import new_model_path
+from diag_core.workspace.rig_choices import Choices
 from diag_core.workspace.uploads import Batch, shown_name
 
 
@@ -43,9 +44,7 @@ def submit(workspace: Workspace, title: str, task: Callable[..., dict[str, Any]]
     queue.submit(title, task, **arguments)
 
 
-def submit_import(
-    workspace: Workspace, title: str, batch: Batch, rig: Rig | None, rig_name: str, label: str
-) -> None:
+def submit_import(workspace: Workspace, title: str, batch: Batch, choices: Choices, label: str = "") -> None:
     """Queue the import of a batch, whose scratch folder the job removes."""
     submit(
         workspace,
@@ -53,8 +52,7 @@ def submit_import(
         import_task,
         scratch=str(batch.scratch),
         paths=[str(path) for path in batch.paths],
-        toml=rig and rig_to_toml(rig),
-        rig_name=rig_name,
+        choices=asdict(choices),
         label=label,
         confined=batch.confined,
         columns=batch.columns,
@@ -62,8 +60,15 @@ def submit_import(
 
 
 def import_task(
-    reporter: Reporter, folder: Path, scratch: str, paths: list[str], toml: str | None, **options: Any
+    reporter: Reporter,
+    folder: Path,
+    scratch: str,
+    paths: list[str],
+    toml: str | None = None,
+    choices: dict[str, Any] | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
+    """``toml`` is one rig for all the files, as a job that version 0.1.0 queued has it."""
     try:
         result = import_paths(
             Workspace(folder),
@@ -71,6 +76,7 @@ def import_task(
             parse_rig(toml) if toml else None,
             reporter,
             scratch=Path(scratch),
+            choices=Choices(**choices or {}),
             **options,
         )
     except CrankscopeError as error:
@@ -86,22 +92,27 @@ def demo_task(reporter: Reporter, folder: Path) -> dict[str, Any]:
     return {**_details(load_demo(Workspace(folder), reporter)), "demo": True}
 
 
-def rig_task(reporter: Reporter, folder: Path, toml: str, name: str, ids: list[str] | None) -> dict[str, Any]:
-    """Give the records ``ids`` a rig, or with None, replace the stored rig ``name``."""
-    workspace, rig = Workspace(folder), parse_rig(toml)
-    name = (
-        replace_rig(workspace, name, rig, reporter)
-        if ids is None
-        else set_rig(workspace, ids, rig, name, reporter)
-    )
-    return {"answer": f"Saved the rig '{name}', and checked its records again."}
+def rig_task(
+    report: Progress, folder: Path, toml: str, name: str, ids: list[str] | None, seen: str = ""
+) -> dict[str, Any]:
+    """Give the records ``ids`` a rig, or no rig if ``toml`` is empty.
+
+    With ``ids`` None, replace the stored rig ``name``, unless it is no longer as the user has ``seen`` it.
+    """
+    workspace = Workspace(folder)
+    if ids is None:
+        name = replace_rig(workspace, name, parse_rig(toml), report, seen=parse_rig(seen) if seen else None)
+    else:
+        name = set_rig(workspace, ids, parse_rig(toml) if toml else None, name, report)
+    done = f"Saved the rig '{name}'" if toml else "Took the rig away"
+    return {"answer": f"{done}{'' if ids == [] else ', and checked its records again'}.", "rig": name}
 
 
 def backup_task(reporter: Reporter, folder: Path, path: str) -> dict[str, Any]:
     try:
         contents = back_up(Workspace(folder), path, reporter)
     except IncompleteBackupError as error:
-        return {"answer": f"Incomplete: {error.cause}. {error.remedy}.", "backup": str(error.file)}
+        return {"warning": f"Incomplete: {error.cause}. {error.remedy}.", "backup": str(error.file)}
     return {"answer": f"Backed up {contents.describe()}.", "backup": path}
 
 
@@ -121,7 +132,12 @@ def restore_task(reporter: Reporter, folder: Path, path: str, scratch: str | Non
 
 def _details(result: ImportResult) -> dict[str, Any]:
     ids = [item.id for item in result.imported] + [item.id for item in result.skipped if item.id]
-    return {"answer": result.describe(), "first": ids[0], "shortcuts": [f.message for f in result.shortcuts]}
+    return {
+        "answer": replace(result, grouping=[]).describe(),
+        "grouping": result.grouping,
+        "first": ids[0],
+        "shortcuts": [finding.message for finding in result.shortcuts],
+    }
 
 
 def measure_queue(workspace: Workspace) -> JobQueue:

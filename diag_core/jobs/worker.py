@@ -43,7 +43,7 @@ def _run(queue: JobQueue, job: Job) -> None:
     except Exception as error:
         logging.exception("Job %s failed", job.id)
         job.state = "failed"
-        job.message = f"Crankscope itself failed ({error}). {queue.folder / 'worker.log'} has the details."
+        job.message = f"Crankscope itself failed ({type(error).__name__}). {queue.folder / 'worker.log'} has the details."
     queue.save(job)
     if job.state == "done":
         queue.drop_saves(job.id)

@@ -68,7 +68,9 @@ def plan_study(
     workspace = workspace or Workspace()
     models = [get_model(name) for name in study.models]
     if not (study.manifest or study.records):
-        raise CrankscopeError("the study names no records", "Give --manifest, or a manifest key in the file")
+        raise CrankscopeError(
+            "the study names no records", "Give a manifest (--manifest), or a manifest key in the file"
+        )
     inputs = {(model.input, sensor): model for model in models for sensor in study.sensors}
     datasets, keys = {}, {}
     with entries_of(study.manifest or workspace.entries(study.records)) as entries:

@@ -9,9 +9,11 @@ from typing import NoReturn
 import streamlit as st
 
 from diag_core.errors import CrankscopeError, MissingSettingError, about
+from diag_core.files import PARTIAL_PREFIX
 from diag_core.resources import LOOPBACK
 from diag_core.sharing import current_sharing
 from diag_core.workspace import Workspace
+from diag_core.workspace.catalog import default_folder
 
 _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16" fill="none" stroke="#2E8FCB" stroke-width="2">'
@@ -20,11 +22,23 @@ _ICON = (
 SHOWN_RECORD = "shown_record"
 """The key in the session's state of the name of the record that this run of the page shows."""
 _TIGHTER = "<style>[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem }</style>"
+_OPTION = re.compile(r' \(--[a-z](?:"[^"]*"|[^()"])*\)')
+_SCRATCH_FOLDER = rf"[\\/]scratch[\\/]{re.escape(PARTIAL_PREFIX)}\w+(?:[\\/][^\\/\s]+(?=[\\/]))?[\\/]?"
+
+
+def for_pages(message: str) -> str:
+    """A message without what only a command's user needs: its options, and the workspace's scratch folders.
+
+    Every message names an option in brackets, as in "Give a rough speed (--rpm)", so it reads well without.
+    """
+    if PARTIAL_PREFIX in message:
+        message = re.sub(re.escape(str(default_folder())) + _SCRATCH_FOLDER, "", message)
+    return _OPTION.sub("", message)
 
 
 def plain(text: object) -> str:
-    """A user's text as Streamlit's Markdown shows it literally. Labels, captions and alerts all need it."""
-    escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(text).split()))
+    """A user's text, or a message `for_pages`, as Markdown shows it literally. Labels, captions and alerts need it."""
+    escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(for_pages(str(text)).split()))
     # Links, emoji and arrows are found after escapes are undone; a word joiner parts them unseen.
     return re.sub(r"(\\:(?=\S)|\\@|(?<=www)\\\.|\\-(?=\\[->])|\\<(?=\\[-=]))", "\\1\u2060", escaped)
 
@@ -41,7 +55,11 @@ def messages() -> Iterator[None]:
         st.error(plain(error), icon=":material/error:")
     except Exception as error:
         logging.getLogger(__name__).exception("A page failed")
-        st.error(plain(f"Crankscope itself failed here ({error}). The server's log has the details."))
+        st.error(
+            plain(
+                f"Crankscope itself failed here ({type(error).__name__}). The server's log has the details."
+            )
+        )
 
 
 @contextmanager

@@ -25,7 +25,7 @@ def _load() -> None:
     try:
         while not runtime.exists() or runtime.get_instance().state is runtime.RuntimeState.INITIAL:
             time.sleep(0.02)
-        for name in ("record_list", "import_view", "bin_and_backup", "rig_list"):
+        for name in ("bulk_edits", "label_sheet", "bin_and_backup"):
             import_module(f"diag_core.ui.records.{name}")
     finally:
         _loading.release()

@@ -10,7 +10,7 @@ from diag_core.workspace.bin import (
     restore_from_bin,
 )
 from diag_core.workspace.catalog import Workspace
-from diag_core.workspace.editing import edit_records, replace_rig, set_rig
+from diag_core.workspace.editing import edit_records, rename_rig, replace_rig, set_rig
 from diag_core.workspace.importing import ImportResult, import_paths, load_demo
 from diag_core.workspace.quality_checks import shortcuts
 
@@ -26,6 +26,7 @@ __all__ = [
     "empty_bin",
     "import_paths",
     "load_demo",
+    "rename_rig",
     "replace_rig",
     "restore_backup",
     "restore_from_bin",

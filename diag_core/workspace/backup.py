@@ -156,6 +156,17 @@ def restore_backup(workspace: Workspace, path: str | Path, progress: Progress = 
             ) from error
 
 
+def refuse_backup(path: Path) -> None:
+    """Refuse to import a backup as though it were a zip of records."""
+    with suppress(*ZIP_DAMAGE, OSError), zipfile.ZipFile(path) as archive:
+        if INDEX in archive.namelist():
+            raise CrankscopeError(
+                "this is a backup of a workspace",
+                "Choose Backup on the Records page, and restore it there",
+                path,
+            )
+
+
 def _read_index(path: Path) -> _Index:
     text = path.read_bytes()
     if (version := json.loads(text)["format"]) > FORMAT_VERSION:

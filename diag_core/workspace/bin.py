@@ -56,7 +56,7 @@ def reinsert_records(db: sqlite3.Connection, records: Sequence[SavedRecord]) -> 
     """Add saved records to the catalog again, each with the rig that it had when it was saved."""
     acquisitions, speller = distinct_acquisitions(db, records), workspace_speller(db)
     rigs = {(saved.rig, saved.toml): None for saved in records}
-    names = {toml: store_rig(db, stored_rig(toml), name or "") for name, toml in rigs if toml}
+    names = {(name, toml): store_rig(db, stored_rig(toml), name or "") for name, toml in rigs if toml}
     for saved in records:
         db.execute("DELETE FROM records WHERE id = ?", (saved.id,))  # it may be listed as recovered
         db.execute(
@@ -67,7 +67,7 @@ def reinsert_records(db: sqlite3.Connection, records: Sequence[SavedRecord]) -> 
                 "acquisition": acquisitions.get(saved.acquisition, saved.acquisition),
                 "label": speller.label(saved.label),
                 "conditions": json.dumps(speller.conditions(saved.conditions)),
-                "rig": names.get(saved.toml or ""),
+                "rig": names.get((saved.rig, saved.toml or "")),
             },
         )
         save_checks(
@@ -108,7 +108,7 @@ def delete_rig(workspace: Workspace, name: str) -> None:
                 f"records use the rig '{name}'", "Give them another rig, or delete them first"
             )
         for (toml,) in db.execute("DELETE FROM rigs WHERE name = ? RETURNING toml", (name,)).fetchall():
-            _add(db, "rig", xxhash.xxh3_64_hexdigest(toml.encode()), name, toml)
+            _add(db, "rig", xxhash.xxh3_64_hexdigest(f"{name}\n{toml}".encode()), name, toml)
 
 
 def delete_model(workspace: Workspace, model_id: str) -> None:

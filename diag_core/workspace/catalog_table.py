@@ -1,7 +1,7 @@
 """The catalog as tables to filter and edit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import pandas as pd
@@ -31,14 +31,17 @@ class CatalogTable:
     def where(
         self, text: str, wanted: Mapping[str, Sequence[str]], *, flagged: bool = False
     ) -> "CatalogTable":
-        """The records with every word of ``text`` somewhere, and one of the values ``wanted`` of each name."""
+        """The records with every word of ``text`` somewhere, and one of the values ``wanted`` of each name.
+
+        A rig's name is not searched, since a rig is often named after one of its many records.
+        """
         facets = self._facets()
         keep = (self.records["checks"] != "") | (not flagged)
         for name, values in wanted.items():
             if values:
                 keep &= facets[name].isin(values)
         searched = [
-            *facets.values(),
+            *(column for name, column in facets.items() if name != "rig"),
             *(self.records[name] for name in ("name", "acquisition", "roles", "checks")),
         ]
         for word in text.split():
@@ -89,3 +92,34 @@ def changed_cells(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, dict[s
         name = conditions.get(heading, heading)
         changes.setdefault(record_id, {})[name] = str(after.at[record_id, heading])
     return changes
+
+
+@dataclass
+class LabelDraft:
+    """Cells that are typed and not yet saved. They are kept by id, so they outlast a change of rows."""
+
+    typed: dict[str, dict[str, str]] = field(default_factory=dict)
+    seen: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The same cells as they stood when the user first changed them."""
+
+    def __len__(self) -> int:
+        return sum(map(len, self.typed.values()))
+
+    def applied(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Some `CatalogTable.rows` with the typed cells in place."""
+        shown = rows.copy()
+        headings = {name: heading for heading, name in rows.attrs["conditions"].items()}
+        for record_id in self.typed.keys() & set(rows.index):
+            for name, cell in self.typed[record_id].items():
+                shown.loc[record_id, headings.get(name, name)] = cell
+        return shown
+
+    def take(self, stored: pd.DataFrame, edited: pd.DataFrame) -> None:
+        """Note how the ``edited`` rows differ from the ``stored`` ones. Other rows keep what was typed."""
+        typed = changed_cells(stored, edited)
+        seen = changed_cells(edited, stored)
+        self.typed = {key: cells for key, cells in self.typed.items() if key not in stored.index} | typed
+        self.seen = {
+            key: {name: (seen.get(key, {}) | self.seen.get(key, {}))[name] for name in cells}
+            for key, cells in self.typed.items()
+        }

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from diag_core.errors import DISK_FULL, CrankscopeError, about
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WAIT_S = 60.0
 """How long to wait for another process that is writing."""
 
@@ -24,7 +24,7 @@ _FAULTS = {
         (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN),
         (
             "the workspace is read-only",
-            "Get permission, or copy it and give the copy with --workspace",
+            "Get permission, or copy it and use the copy (--workspace)",
         ),
     ),
     sqlite3.SQLITE_BUSY: (
@@ -37,7 +37,7 @@ _FAULTS = {
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 BEGIN;
-CREATE TABLE rigs (name TEXT PRIMARY KEY, toml TEXT NOT NULL UNIQUE);
+CREATE TABLE rigs (name TEXT PRIMARY KEY, toml TEXT NOT NULL);
 CREATE TABLE records (
     position INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,
@@ -80,6 +80,17 @@ CREATE TABLE bin (
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_FROM_FORMAT_1 = """
+BEGIN IMMEDIATE;
+CREATE TABLE new_rigs (name TEXT PRIMARY KEY, toml TEXT NOT NULL);
+INSERT INTO new_rigs SELECT name, toml FROM rigs;
+DROP TABLE rigs;
+ALTER TABLE new_rigs RENAME TO rigs;
+PRAGMA user_version = 2;
+COMMIT;
+"""
+"""Format 1 refused two equal rigs. It reads alike, so it is migrated at the first write and opens on a full disk.
+Two processes may both run this, with the same result."""
 
 
 def prepare(path: Path) -> None:
@@ -89,7 +100,7 @@ def prepare(path: Path) -> None:
     if version > FORMAT_VERSION:
         raise CrankscopeError(
             f"the workspace has format {version}, and this version reads format {FORMAT_VERSION}",
-            "Upgrade Crankscope, or choose another folder with --workspace",
+            "Upgrade Crankscope, or choose another folder (--workspace)",
             path.parent,
         )
     if version == 0:
@@ -104,6 +115,8 @@ def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connecti
     try:
         with about(path.parent), closing(_connect(path)) as db:
             db.row_factory = sqlite3.Row
+            if write and _version(db) == 1:
+                db.executescript(_FROM_FORMAT_1)
             db.execute("PRAGMA foreign_keys = ON")
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             with db:

@@ -65,6 +65,17 @@ def edit_records(
     return earlier
 
 
+def current_cells(workspace: Workspace, wanted: Mapping[str, Iterable[str]]) -> dict[str, dict[str, str]]:
+    """What the ``wanted`` columns of each id hold now, in the form that `edit_records` takes."""
+    cells = {}
+    with workspace.transaction() as db:
+        for record_id, keys in wanted.items():
+            row = record_row(db, record_id)
+            held = json.loads(row["conditions"]) | {name: row[name] for name in EDITABLE}
+            cells[record_id] = {key: held.get(key.strip().casefold(), "") for key in keys}
+    return cells
+
+
 def workspace_speller(db: sqlite3.Connection, without: Container[str] = ()) -> Speller:
     """A speller that has met the stored records, but for those that are about to change."""
     speller = Speller()
@@ -105,26 +116,52 @@ def distinct_acquisitions(db: sqlite3.Connection, new: Iterable[InAcquisition]) 
     }
 
 
-def store_rig(db: sqlite3.Connection, rig: Rig, name: str) -> str:
-    """Store ``rig`` as ``name``, numbered if that is taken, and return the name. An equal rig is reused."""
-    toml = rig_to_toml(rig)
-    names = {row["toml"]: row["name"] for row in db.execute("SELECT name, toml FROM rigs")}
-    if toml not in names:
-        names[toml] = unused_name(name.strip() or "rig", list(names.values()))
-        db.execute("INSERT INTO rigs VALUES (?, ?)", (names[toml], toml))
-    return names[toml]
+def store_rig(db: sqlite3.Connection, rig: Rig, name: str, *, share: bool = False) -> str:
+    """Store ``rig`` as ``name``, numbered if a different rig has that name, and return the name.
+
+    With ``share``, or with no name, an equal rig that is stored under another name serves instead.
+    """
+    stored = {row["name"]: stored_rig(row["toml"]) for row in db.execute("SELECT name, toml FROM rigs")}
+    equal = [other for other in stored if stored[other] == rig]
+    own = unused_name(name.strip() or "rig", stored.keys() - equal)
+    if own not in equal and equal and (share or not name.strip()):
+        return equal[0]
+    db.execute("INSERT OR IGNORE INTO rigs VALUES (?, ?)", (own, rig_to_toml(rig)))
+    return own
+
+
+def name_before_tdc(name: str) -> str:
+    """The name under which a rig's earlier version is kept while its TDC can be undone."""
+    return f"{name} (before TDC)"
+
+
+def rename_rig(workspace: Workspace, name: str, new_name: str) -> None:
+    """Give a stored rig another name. Its records keep it, including those in the bin."""
+    new_name = new_name.strip()
+    with workspace.transaction(write=True) as db:
+        taken = {row["name"] for row in db.execute("SELECT name FROM rigs")}
+        if name not in taken:
+            raise CrankscopeError(f"there is no rig '{name}' any more", "Choose it again from the list")
+        if not new_name or new_name in taken:
+            raise CrankscopeError(f"a rig cannot be called '{new_name}'", "Give a name that no other rig has")
+        renamed = [(new_name, name), (name_before_tdc(new_name), name_before_tdc(name))]
+        db.executemany("UPDATE OR IGNORE rigs SET name = ? WHERE name = ?", renamed)
+        for row in db.execute("SELECT rowid, saved FROM bin WHERE kind = 'record'").fetchall():
+            if (saved := json.loads(row["saved"]))["rig"] == name:
+                text = json.dumps(saved | {"rig": new_name})
+                db.execute("UPDATE bin SET saved = ? WHERE rowid = ?", (text, row["rowid"]))
 
 
 def set_rig(
-    workspace: Workspace, ids: Sequence[str], rig: Rig, name: str, progress: Progress = silent
+    workspace: Workspace, ids: Sequence[str], rig: Rig | None, name: str, progress: Progress = silent
 ) -> str:
     """Store ``rig``, give it to the records ``ids`` and check them again. Returns its stored name.
 
-    If the rig does not fit one of them, nothing changes.
+    If the rig does not fit one of them, nothing changes. None takes their rig away.
     """
     checks = _check_with(workspace, ids, rig, progress)
     with workspace.transaction(write=True) as db:
-        return _assign(db, checks, store_rig(db, rig, name))
+        return _assign(db, checks, store_rig(db, rig, name) if rig else "")
 
 
 def replace_rig(
@@ -144,26 +181,25 @@ def replace_rig(
                 f"someone else has just changed or deleted the rig '{name}', so nothing was saved",
                 "Look at their change and make yours again, or save yours as a new rig",
             )
-        # Where another rig is now the same, this is ignored and the records move to that one.
-        db.execute("UPDATE OR IGNORE rigs SET toml = ? WHERE name = ?", (rig_to_toml(rig), name))
+        db.execute("UPDATE rigs SET toml = ? WHERE name = ?", (rig_to_toml(rig), name))
         return _assign(db, checks, store_rig(db, rig, name))
 
 
 def _check_with(
-    workspace: Workspace, ids: Sequence[str], rig: Rig, progress: Progress
+    workspace: Workspace, ids: Sequence[str], rig: Rig | None, progress: Progress
 ) -> dict[str, CheckedRecord]:
     checks = {}
     for n, (record_id, entry) in enumerate(zip(ids, workspace.entries(ids), strict=True)):
         progress(n / len(ids), f"Checking {entry.name}")
         step = part(progress, n / len(ids), (n + 1) / len(ids))
-        checks[record_id] = run_checks(open_stored(replace(entry, rig=rig)), step)
+        checks[record_id] = run_checks(open_stored(replace(entry, rig=rig)), step, wheel=True)
     return checks
 
 
 def _assign(db: sqlite3.Connection, checks: Mapping[str, CheckedRecord], name: str) -> str:
     for record_id, checked in checks.items():
         record_row(db, record_id)
-        db.execute("UPDATE records SET rig = ? WHERE id = ?", (name, record_id))
+        db.execute("UPDATE records SET rig = ? WHERE id = ?", (name or None, record_id))
         save_checks(db, record_id, checked)
     if checks:
         save_overlaps(db)

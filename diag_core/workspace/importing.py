@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -32,8 +32,11 @@ from diag_core.workspace.quality_checks import (
     shortcuts,
 )
 from diag_core.workspace.recovery import held_ids
+from diag_core.workspace.rig_choices import Choices, open_to_choice
 
 _HASH_CHUNK_BYTES = 2**20
+RigFor = Callable[[Entry, Record], tuple[Rig | None, str]]
+"""Gives a file its rig, with the name that the user gave it, if any."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Staged:
     """None where the catalog or the batch already has the same file, and this adds no new rig."""
     mends: bool = False
     """Whether the catalog lists it, and its stored samples are damaged."""
+    rig_name: str = ""
+    """The name that the user gave its rig. Without one, an equal stored rig serves."""
 
 
 def content_id(path: Path, progress: Progress) -> str:
@@ -65,7 +70,14 @@ def converted(path: Path, store: Path, progress: Progress) -> Record:
     return read_record(store) if store.exists() else write_store(path, store, progress)
 
 
-def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progress) -> list[Staged]:
+def stage(
+    workspace: Workspace,
+    listing: Listing,
+    scratch: Path,
+    progress: Progress,
+    rig_for: RigFor,
+    keep_rigs: bool,
+) -> list[Staged]:
     """Convert what is new to ``scratch/id`` and examine it. Files that fail join the listing's problems."""
     with workspace.transaction() as db:
         ids = list(held_ids(db))
@@ -74,7 +86,8 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
     seen: set[str] = set()
     sizes_bytes = [1 + (entry.path.stat().st_size if entry.path.exists() else 0) for entry in listing.entries]
     done_bytes, total_bytes = 0, sum(sizes_bytes)
-    for entry, size_bytes in zip(listing.entries, sizes_bytes, strict=True):
+    for listed, size_bytes in zip(listing.entries, sizes_bytes, strict=True):
+        entry, rig_name = listed, ""
         step = _with_file_name(
             entry.name, part(progress, done_bytes / total_bytes, (done_bytes + size_bytes) / total_bytes)
         )
@@ -89,11 +102,12 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
                 store = old.path if old and is_intact(old.path) else scratch / record_id
                 if mends := bool(old and store != old.path):
                     converted(entry.path, store, part(step, 0.1, 0.7))
-                if record_id not in seen and not (old and entry.rig in (None, old.rig)):
+                if record_id not in seen and not (keep_rigs and old and old.rig):
                     record = converted(entry.path, store, part(step, 0.1, 0.7))
-                    checked = run_checks(
-                        with_rig(record, entry.rig) if entry.rig else record, part(step, 0.7, 1)
-                    )
+                    rig, rig_name = rig_for(entry, record)
+                    entry = replace(entry, rig=rig)
+                    if not old or rig_name or rig not in (None, old.rig):
+                        checked = run_checks(with_rig(record, rig) if rig else record, part(step, 0.7, 1))
         except CrankscopeError as error:
             error.file = entry.name
             if isinstance(error, DiskFullError):
@@ -101,7 +115,7 @@ def stage(workspace: Workspace, listing: Listing, scratch: Path, progress: Progr
             listing.problems.append(error)
         else:
             seen.add(record_id)
-            staged.setdefault(entry.path, Staged(record_id, entry, checked, mends))
+            staged.setdefault(entry.path, Staged(record_id, entry, checked, mends, rig_name))
 
     def may_be_short(entry: Entry) -> bool:
         checked = staged[entry.path].checked
@@ -165,9 +179,10 @@ def import_paths(
     *,
     label: str = "",
     columns: Columns | None = None,
-    rig_name: str = "rig",
+    rig_name: str = "",
     confined: bool = False,
     scratch: Path | None = None,
+    choices: Choices | None = None,
 ) -> ImportResult:
     """Check records and store them in a workspace.
 
@@ -188,11 +203,14 @@ def import_paths(
     columns : mapping of str to str, or "proposed", optional
         What the columns of a test plan in Excel mean. See `measure`.
     rig_name : str
-        The name under which a `Rig` object is stored. A rig file is named after its path.
+        The name under which ``rig`` is stored. By default an equal stored rig serves, and a new one is named after
+        its file.
     confined : bool
         Treat the folders as uploads, whose manifests may name no file outside them.
     scratch : Path, optional
         The scratch folder of a previewed upload, so that the preview is not converted twice.
+    choices : Choices, optional
+        What the user settled in that preview: a rig for each layout of channels, and whether stored files keep theirs.
 
     Returns
     -------
@@ -211,8 +229,9 @@ def import_paths(
     >>> [(record.file, record.label) for record in result.imported]
     [('healthy.flac', 'healthy')]
     """
+    file_name, choices = "rig", choices or Choices(keep_rigs=False)
     if isinstance(rig, str | Path):
-        rig_name, rig = name_of_rig(Path(rig)), load_rig(rig)
+        file_name, rig = name_of_rig(Path(rig)), load_rig(rig)
     with nullcontext(scratch) if scratch else workspace.scratch() as scratch:
         listing = list_paths(
             map(Path, paths),
@@ -222,10 +241,22 @@ def import_paths(
             confined=confined,
             columns=columns,
         )
-        listing.entries = [replace(entry, label=entry.label or label.strip()) for entry in listing.entries]
+        chosen = {entry.path for entry in open_to_choice(listing) if choices.rigs}
+        passed_over = set(choices.passed_over)
+        listing.entries = [
+            replace(entry, label=entry.label or label.strip())
+            for entry in listing.entries
+            if entry.name not in passed_over
+        ]
         if rig:
-            listing.rig_names[rig] = rig_name
-        staged = stage(workspace, listing, scratch, part(progress, 0.05, 0.97))
+            listing.rig_names[rig] = file_name
+
+        def rig_for(entry: Entry, record: Record) -> tuple[Rig | None, str]:
+            if entry.path in chosen:
+                return choices.rig_for(entry, record)
+            return entry.rig, rig_name if rig and entry.rig == rig else ""
+
+        staged = stage(workspace, listing, scratch, part(progress, 0.05, 0.97), rig_for, choices.keep_rigs)
         problems = listing.problems + listing.left_out
         if not staged:
             raise nothing_imported(problems, paths)
@@ -268,19 +299,22 @@ def _commit(workspace: Workspace, staged: list[Staged], listing: Listing, scratc
     new: list[Staged] = []
     converted_stores = [store for item in staged if (store := scratch / item.id).exists()]
     with workspace.storing(converted_stores) as (db, moved_in):
-        rigs = dict.fromkeys(item.entry.rig for item in staged if item.checked)
-        names: dict[Rig | None, str] = {
-            rig: store_rig(db, rig, listing.rig_names[rig]) for rig in rigs if rig
+        rigs = dict.fromkeys((item.entry.rig, item.rig_name) for item in staged if item.checked)
+        names: dict[tuple[Rig | None, str], str] = {
+            (rig, name): store_rig(db, rig, name or listing.rig_names.get(rig, ""), share=not name)
+            for rig, name in rigs
+            if rig
         }
         held, spelt = held_ids(db), workspace_speller(db).entries(item.entry for item in staged)
         staged = [replace(item, entry=entry) for item, entry in zip(staged, spelt, strict=True)]
         renamed = distinct_acquisitions(db, [item.entry for item in staged if item.id not in held])
         for item in staged:
+            rig_name = names.get((item.entry.rig, item.rig_name))
             if item.id in held:
-                result.skipped.append(_update(db, record_row(db, item.id), item, names.get(item.entry.rig)))
+                result.skipped.append(_update(db, record_row(db, item.id), item, rig_name))
             elif item.checked and (scratch / item.id).exists():
                 acquisition = renamed.get(item.entry.acquisition, item.entry.acquisition)
-                _insert(db, item, acquisition, names.get(item.entry.rig))
+                _insert(db, item, acquisition, rig_name)
                 save_checks(db, item.id, item.checked)
                 held.add(item.id)
                 new.append(item)
@@ -317,7 +351,7 @@ def _insert(db: sqlite3.Connection, item: Staged, acquisition: str, rig_name: st
 
 
 def _update(db: sqlite3.Connection, row: sqlite3.Row, item: Staged, rig_name: str | None) -> Skipped:
-    """A file that is stored already takes the rig that it came with now, and any label it lacked."""
+    """A file that is stored already takes the rig that it was checked with now, and any label it lacked."""
     entry = item.entry
     reason = f"it is already stored as '{row['name']}'"
     if item.mends:
@@ -326,6 +360,8 @@ def _update(db: sqlite3.Connection, row: sqlite3.Row, item: Staged, rig_name: st
         db.execute("UPDATE records SET rig = ? WHERE id = ?", (rig_name, item.id))
         save_checks(db, item.id, item.checked)
         reason += f", which now has the rig '{rig_name}'"
+    elif row["rig"]:
+        reason += f", with the rig '{row['rig']}'"
     if entry.label and not row["label"]:
         reason += f", and is now labelled '{entry.label}'"
     elif entry.label and entry.label != row["label"]:

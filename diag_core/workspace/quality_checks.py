@@ -9,7 +9,15 @@ from typing import Any
 from diag_core.engine import ROLES
 from diag_core.errors import MissingSettingError
 from diag_core.progress import Progress, part
-from diag_core.quality import Finding, check_record, find_overlaps, find_shortcuts, fingerprint, summarise
+from diag_core.quality import (
+    Finding,
+    check_record,
+    check_wheel,
+    find_overlaps,
+    find_shortcuts,
+    fingerprint,
+    summarise,
+)
 from diag_core.records import Record
 from diag_core.records.stretches import unmasked
 from diag_core.workspace.catalog import Workspace
@@ -32,12 +40,15 @@ def require_sample_rate(record: Record, remedy: str) -> None:
         raise MissingSettingError("the file gives no sample rate", remedy, record.name)
 
 
-def run_checks(record: Record, progress: Progress) -> CheckedRecord:
+def run_checks(record: Record, progress: Progress, *, wheel: bool = False) -> CheckedRecord:
+    """With ``wheel`` the crank signal is decoded too, which takes too long for an import."""
     record = unmasked(record)  # the checks describe the file
     require_sample_rate(
         record, "Give rate_hz at the top of a rig file, or give a column the role 'time' or 'angle'"
     )
-    findings = check_record(record, part(progress, 0, 0.7))
+    findings = check_record(record, part(progress, 0, 0.6))
+    if wheel:
+        findings += check_wheel(record, part(progress, 0.6, 0.7))
     roles = {channel.role for channel in record.channels}
     columns = {
         "simulated": record.simulated,

@@ -6,7 +6,7 @@ from diag_core.progress import Progress, silent
 from diag_core.signals.combustion import Tdc
 from diag_core.signals.combustion.tdc_setting import TdcSetting, changed_setting
 from diag_core.workspace.catalog import Workspace
-from diag_core.workspace.editing import replace_rig
+from diag_core.workspace.editing import name_before_tdc, replace_rig
 
 _UNUSED = "name NOT IN (SELECT rig FROM records WHERE rig IS NOT NULL)"
 
@@ -16,12 +16,10 @@ def apply_tdc(workspace: Workspace, rig_name: str, tdc: Tdc, progress: Progress 
     earlier = workspace.rigs().get(rig_name)
     if earlier is None or earlier != tdc.given_rig:
         raise CrankscopeError("the rig has changed since TDC was found", "Find the TDC again")
-    _forget_earlier(workspace, rig_name)
-    name = replace_rig(workspace, rig_name, tdc.rig, progress)
+    name = replace_rig(workspace, rig_name, tdc.rig, progress, seen=earlier)
+    _forget_earlier(workspace, name)
     with workspace.transaction(write=True) as db:
-        kept = _earlier_name(name), rig_to_toml(earlier)
-        db.execute(f"DELETE FROM rigs WHERE (name = ? OR toml = ?) AND {_UNUSED}", kept)
-        db.execute("INSERT OR IGNORE INTO rigs VALUES (?, ?)", kept)
+        db.execute("INSERT OR IGNORE INTO rigs VALUES (?, ?)", (name_before_tdc(name), rig_to_toml(earlier)))
     return name
 
 
@@ -35,25 +33,16 @@ def revert_tdc(workspace: Workspace, rig_name: str, progress: Progress = silent)
     """Undo the last `apply_tdc` on a stored rig, if there is one. Other changes since then are kept."""
     if change := _change(workspace, rig_name):
         rig = change[0].applied(workspace.rigs()[rig_name], change[1].angle_deg)
-        name = replace_rig(workspace, rig_name, rig, progress)
-        if name != _earlier_name(rig_name):
-            _forget_earlier(workspace, rig_name)
-            return
-        with workspace.transaction(write=True) as db:  # the records moved to the kept rig, which is the same
-            db.execute(f"DELETE FROM rigs WHERE name = ? AND {_UNUSED}", (rig_name,))
-            db.execute("UPDATE OR IGNORE rigs SET name = ? WHERE name = ?", (rig_name, name))
+        replace_rig(workspace, rig_name, rig, progress)
+        _forget_earlier(workspace, rig_name)
 
 
 def _change(workspace: Workspace, rig_name: str) -> tuple[TdcSetting, TdcSetting] | None:
     rigs = workspace.rigs()
-    rig, earlier = rigs.get(rig_name), rigs.get(_earlier_name(rig_name))
+    rig, earlier = rigs.get(rig_name), rigs.get(name_before_tdc(rig_name))
     return changed_setting(rig, earlier) if rig and earlier else None
 
 
 def _forget_earlier(workspace: Workspace, rig_name: str) -> None:
     with workspace.transaction(write=True) as db:
-        db.execute(f"DELETE FROM rigs WHERE name = ? AND {_UNUSED}", (_earlier_name(rig_name),))
-
-
-def _earlier_name(rig_name: str) -> str:
-    return f"{rig_name} (before TDC)"
+        db.execute(f"DELETE FROM rigs WHERE name = ? AND {_UNUSED}", (name_before_tdc(rig_name),))

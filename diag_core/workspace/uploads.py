@@ -3,13 +3,12 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
-from diag_core.datasets.entry import Entry
 from diag_core.datasets.files import check_name, check_shared, unpack
 from diag_core.datasets.listing import Listing
 from diag_core.datasets.opening import is_manifest, list_paths
@@ -17,14 +16,13 @@ from diag_core.datasets.plan_columns import Columns
 from diag_core.datasets.plan_sheet import find_plans
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, about
-from diag_core.progress import Progress, part, silent
-from diag_core.records import Record
+from diag_core.progress import Progress, silent
+from diag_core.workspace.backup import refuse_backup
 from diag_core.workspace.catalog import Workspace
-from diag_core.workspace.importing import content_id, converted, nothing_imported
+from diag_core.workspace.importing import nothing_imported
+from diag_core.workspace.rig_choices import open_to_choice
 
 MAX_NAMED = 12
-MAX_PREVIEW_TRIES = 20
-"""Bad files to pass over in search of one to preview."""
 
 
 @dataclass(frozen=True)
@@ -39,35 +37,22 @@ class Batch:
     columns: Columns | None = None
     """What the columns of its test plan mean, once the user has said."""
 
-    @property
-    def entries_for_one_rig(self) -> list[Entry]:
-        """The entries that a single rig can be chosen for. Empty if subfolders bring different rigs."""
-        entries = [entry for entry in self.listing.entries if entry.path not in self.listing.own_rig]
-        return entries if len({entry.rig for entry in entries} - {None}) <= 1 else []
-
-    def describe(self) -> str:
-        entries = self.listing.entries
+    def describe(self, passed_over: Container[str] = ()) -> str:
+        """A sentence on its files, but for those whose names are ``passed_over``."""
+        entries = [entry for entry in self.listing.entries if entry.name not in passed_over]
+        chosen = {entry.path for entry in open_to_choice(self.listing)}
+        rigs = dict.fromkeys(entry.rig for entry in entries if entry.path not in chosen)
         labels = Counter(entry.label for entry in entries if entry.label)
         lists = {
             "Labels": [f"{label} ({count:,})" for label, count in labels.items()],
             "Conditions": list(dict.fromkeys(name for entry in entries for name in entry.conditions)),
-            "Rigs": [] if self.entries_for_one_rig else list(self.listing.rig_names.values()),
+            "Rigs": [self.listing.rig_names[rig] for rig in rigs if rig],
         }
         return f"{len(entries):,} file{'' if len(entries) == 1 else 's'} to import." + "".join(
             f" {what}: {', '.join(names[:MAX_NAMED])}{', and more' if names[MAX_NAMED:] else ''}."
             for what, names in lists.items()
             if names
         )
-
-    def preview(self, progress: Progress = silent) -> Record | None:
-        """The first readable record of the commonest file type, without any rig applied."""
-        paths = [entry.path for entry in self.entries_for_one_rig]
-        kinds = Counter(path.suffix.lower() for path in paths)
-        for path in sorted(paths, key=lambda path: -kinds[path.suffix.lower()])[:MAX_PREVIEW_TRIES]:
-            with suppress(CrankscopeError), about(path):  # the import lists it with its reason
-                store = self.scratch / content_id(path, part(progress, 0, 0.1))
-                return converted(path, store, part(progress, 0.1, 1))
-        return None
 
     def with_columns(self, columns: Columns) -> "Batch":
         """The batch as its test plan lists it."""
@@ -94,6 +79,7 @@ def open_uploads(
             manifest.rename(manifest.with_stem("manifest"))
         paths, has_list = [folder], bool(manifests or find_plans(saved))
         for n, path in enumerate(path for path in saved if path.suffix.lower() == ".zip"):
+            refuse_backup(path)
             aside = scratch / str(n) / path.name
             aside.parent.mkdir()
             path.rename(aside)
@@ -110,6 +96,8 @@ def open_path(workspace: Workspace, typed: str, progress: Progress = silent) -> 
     path = typed_path(typed)
     with _new_scratch(workspace) as scratch:
         is_zip = path.suffix.lower() == ".zip" and path.is_file()
+        if is_zip:
+            refuse_backup(path)
         return _batch(scratch, [_unpacked(path, scratch, progress) if is_zip else path], {}, confined=is_zip)
 
 

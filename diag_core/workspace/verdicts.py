@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any, BinaryIO
 
-from diag_core.datasets.spelling import label_key
+from diag_core.datasets.spelling import label_key, value_key
 from diag_core.diagnosis import UNKNOWN, Diagnosis
 from diag_core.diagnosis.diagnosis import day_in
 from diag_core.errors import CrankscopeError
@@ -16,6 +16,7 @@ from diag_core.workspace.catalog import Workspace
 from diag_core.workspace.editing import edit_records
 from diag_core.workspace.importing import import_paths
 from diag_core.workspace.model_store import records_used
+from diag_core.workspace.rig_choices import Choices
 from diag_core.workspace.uploads import open_uploads, shown_name
 
 VERDICT = "verdict"
@@ -30,17 +31,18 @@ def receive(
     day: date | None = None,
     progress: Progress = silent,
 ) -> tuple[list[str], list[str]]:
-    """Store uploads for diagnosis. Returns their ids, and a reason for each file that was left out.
+    """Store uploads for diagnosis. Returns their ids, and a reason for each file or setting that was left out.
 
     An uploaded rig file overrides ``rig_name``, and a date in a file's name overrides ``day``. A record that is
-    stored already keeps its conditions.
+    stored already keeps its rig and its conditions.
     """
     batch = open_uploads(workspace, files, progress)
     try:
         rig_name, rig = next(iter(batch.rigs.items()), (rig_name, workspace.rigs().get(rig_name)))
         result = import_paths(
-            workspace, batch.paths, rig, progress, rig_name=rig_name, confined=True, scratch=batch.scratch
-        )
+            workspace, batch.paths, rig, progress, rig_name="" if rig_name == "rig" else rig_name, confined=True,
+            scratch=batch.scratch, choices=Choices(keep_rigs=True),
+        )  # fmt: skip
     except CrankscopeError as error:
         error.file = shown_name(error.file, batch.scratch)
         raise
@@ -49,14 +51,20 @@ def receive(
     ids = list(
         dict.fromkeys([one.id for one in result.imported] + [one.id for one in result.skipped if one.id])
     )
-    changes = {}
+    left_out = [
+        f"{shown_name(one.file, batch.scratch)}: {one.reason}" for one in result.skipped if not one.id
+    ]
+    changes, new = {}, {one.id for one in result.imported}
     for record_id, entry in zip(ids, workspace.entries(ids), strict=True):
         taken = day_in(entry.name) or day
         changes[record_id] = {DATE: taken.isoformat() if taken else "", ENGINE: engine, **entry.conditions}
+        since = f"since {entry.name} is already stored with another. Change that on the Records page."
+        if record_id not in new and rig not in (None, entry.rig):
+            left_out.append(f"the rig '{rig_name}', {since}")
+        if engine.strip() and value_key(engine) != value_key(changes[record_id][ENGINE]):
+            left_out.append(f"the engine '{engine}', {since}")
     edit_records(workspace, changes)
-    return ids, [
-        f"{shown_name(one.file, batch.scratch)}: {one.reason}" for one in result.skipped if not one.id
-    ]
+    return ids, left_out
 
 
 def diagnose_stored(workspace: Workspace, model: Model, record_id: str) -> Diagnosis:

@@ -155,7 +155,7 @@ def watch(
         raise CrankscopeError(
             "there is no such folder", "Give the folder that the records are written to", folder
         )
-    rig_name, rig = (name_of_rig(Path(rig)), load_rig(rig)) if isinstance(rig, str | Path) else ("rig", rig)
+    rig_name, rig = (name_of_rig(Path(rig)), load_rig(rig)) if isinstance(rig, str | Path) else ("", rig)
     watcher = Watcher(
         Path(folder).resolve(), workspace or Workspace(), rig, rig_name, model, engine, settle_s
     )
@@ -180,7 +180,7 @@ class Watcher:
     folder: Path
     workspace: Workspace
     rig: Rig | None = None
-    rig_name: str = "rig"
+    rig_name: str = ""
     model: "Model | None" = None
     engine: str | None = None
     settle_s: float = SETTLE_S

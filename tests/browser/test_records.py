@@ -87,7 +87,7 @@ def test_uploaded_records_are_labelled_given_a_rig_and_deleted(tab, tmp_path):
     tab.click("Import").see("Imported 2 records")
     tab.open("?where_label=worn").click("Set label")
     fill(tab, "Value", "**loose** <b>")
-    tab.click("Set for 1 record").see("Set for 1 record.")
+    tab.click("Set for 1 record").see("Set the label of 1 record")
     assert list(Workspace().records()["label"]) == ["healthy", "**loose** <b>"]
 
     fill(tab.open("?edit_rig=True"), "Cylinders", 6)
@@ -119,11 +119,11 @@ def test_deleted_records_come_back_from_the_bin_and_from_a_backup(tab, tmp_path)
 
     delete_records(Workspace(), Workspace().records().index)
     tab.click("Bin", role="radio").see("The bin holds 2 items")
-    tab.click("Restore").see("The bin is empty")
+    tab.click("Restore all").see("The bin is empty")
     assert holdings(Workspace()) == before
 
     delete_records(Workspace(), Workspace().records().index)
-    tab.open("?show=Bin").click("Remove for good").click("Remove 2 items").see("The bin is empty")
+    tab.open("?show=Bin").click("Empty the bin").click("Remove 2 items").see("The bin is empty")
     tab.click("Backup", role="radio").page.locator("input[type=file]").last.set_input_files(
         tmp_path / "all.zip"
     )
@@ -143,7 +143,7 @@ def test_ticks_and_typing_outlast_another_users_changes(tab, tmp_path):
     delete_records(Workspace(), [a])
     tab.click("Set label")
     fill(tab, "Value", "ticked")
-    tab.click("Set for 1 record").see("Set for 1 record.")
+    tab.click("Set for 1 record").see("Set the label of 1 record")
 
     click_cell(tab.open("?show=Edit+labels"), 15, row=0)
     for key in ("ArrowRight", "Enter"):
@@ -151,9 +151,10 @@ def test_ticks_and_typing_outlast_another_users_changes(tab, tmp_path):
         tab.settle()
     tab.page.locator(".gdg-input").fill("typed")
     tab.settle().page.keyboard.press("Enter")
-    tab.see("1 changed")
+    tab.see("1 cell of 1 record changed")
+    tab.click("List", role="radio").see("not yet saved")
     edit_records(Workspace(), {b: {"load": "50"}})
-    tab.click("Save changes").see("0 changed")
+    tab.click("Save changes").see("Changed 1 cell")
     assert dict(Workspace().records()["label"]) == {b: "typed", c: "ticked"}
     assert Workspace().conditions().at[b, "load"] == "50"
 

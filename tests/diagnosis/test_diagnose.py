@@ -78,7 +78,7 @@ def test_healthy_records_alone_train_a_baseline(demo_manifest, remounted, tmp_pa
 @pytest.mark.parametrize(
     ("labels", "arguments", "told"),
     [
-        (["whine"], [], "name their label with --healthy"),
+        (["whine"], [], "name their label as the healthy one"),
         (["healthy"], ["--model", "knn"], "use the default model"),
         (["healthy", "Unknown"], [], "Give them their true label"),
     ],

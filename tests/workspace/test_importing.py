@@ -14,8 +14,10 @@ import soundfile
 from diag_core.engine import parse_rig
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Cancelled
-from diag_core.workspace import Workspace, delete_records, import_paths, importing
+from diag_core.workspace import Workspace, delete_records, edit_records, import_paths, importing, previews
+from diag_core.workspace.rig_choices import Choices, open_to_choice
 from diag_core.workspace.uploads import open_path, open_uploads
+from diag_core.workspace.verdicts import receive
 from tests.files import RATE_HZ, RIG, write_tree, write_wav, zip_folder
 
 
@@ -181,9 +183,32 @@ def test_uploads_lose_their_folders_and_a_manifest_still_finds_them(tmp_path):
     }
     batch = open_uploads(Workspace(), [(name, io.BytesIO(content)) for name, content in files.items()])
     (entry,) = batch.listing.entries
-    assert (entry.label, entry.rig.engine.cylinders, batch.entries_for_one_rig) == ("healthy", 6, [])
+    assert (entry.label, entry.rig.engine.cylinders, open_to_choice(batch.listing)) == ("healthy", 6, [])
     assert entry.path.is_relative_to(batch.scratch)
     assert [error.file for error in batch.listing.problems] == ["bad/b.wav"]
+
+
+def test_an_upload_for_diagnosis_leaves_a_stored_records_rig_and_engine_alone(workspace, tmp_path):
+    a = workspace.records().index[0]
+    edit_records(workspace, {a: {"engine": "van"}})
+    files = {"a.wav": (tmp_path / "bench/a.wav").read_bytes(), "six.toml": RIG.format(6).encode()}
+    ids, left_out = receive(
+        workspace, [(name, io.BytesIO(data)) for name, data in files.items()], engine="vna"
+    )
+    (entry,) = workspace.entries(ids)
+    assert (entry.rig.engine.cylinders, entry.conditions["engine"]) == (4, "van")
+    assert [reason.partition(",")[0] for reason in left_out] == ["the rig 'six'", "the engine 'vna'"]
+
+
+def test_a_file_that_was_not_previewed_gets_no_rig_of_another_layout(tmp_path, monkeypatch):
+    write_tree(tmp_path / "set", ["a.wav", "b.wav"])
+    write_wav(tmp_path / "set/c.wav", samples=np.random.default_rng(0).uniform(-0.5, 0.5, (2000, 2)))
+    monkeypatch.setattr(previews, "MAX_BYTES", 0)
+    batch = open_path(Workspace(), str(tmp_path / "set"))
+    (group,) = previews.preview_batch(Workspace(), batch).groups()
+    result = import_paths(Workspace(), batch.paths, choices=Choices({group.layout: (RIG.format(4), "van")}))
+    assert dict(Workspace().records().set_index("name")["rig"]) == {"a.wav": "van", "b.wav": "van"}
+    assert [(one.file, one.reason[:19]) for one in result.skipped] == [("c.wav", "its channels differ")]
 
 
 def test_a_bad_upload_is_called_by_its_own_name_and_leaves_nothing(tmp_path):

@@ -22,9 +22,18 @@ from diag_core.models.devices import pick_device
 from diag_core.studies import Study, load_study, study_file
 from diag_core.studies.report import study_report
 from diag_core.studies.run_store import RunStore
-from diag_core.workspace import Workspace, backup, bin_contents, database, restore_backup, restore_from_bin
+from diag_core.workspace import (
+    Workspace,
+    backup,
+    bin_contents,
+    database,
+    rename_rig,
+    restore_backup,
+    restore_from_bin,
+    set_rig,
+)
 from diag_core.workspace.model_store import stored_models
-from tests.files import write_wav
+from tests.files import holdings, write_wav
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -53,6 +62,16 @@ def test_a_stored_workspace_opens(example, own_workspace):
     assert_holds_the_kept_record(workspace := Workspace())
     restore_from_bin(workspace, [item.id for item in bin_contents(workspace)])
     assert list(workspace.records()["label"]) == ["healthy", "worn"]
+
+
+def test_a_catalog_of_format_1_takes_equal_rigs_from_its_first_write(own_workspace):
+    shutil.unpack_archive(EXAMPLES / "workspace-1.zip", own_workspace)
+    before = holdings(workspace := Workspace())
+    ((name, stored),) = workspace.rigs().items()
+    assert set_rig(workspace, [], stored, "twin") == "twin"
+    assert holdings(workspace) == (before[0], {name: stored, "twin": stored})
+    rename_rig(workspace, name, "renamed")
+    assert list(workspace.records()["rig"]) == ["renamed"]
 
 
 @each_version("backup-{}.zip", backup)

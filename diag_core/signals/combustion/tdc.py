@@ -185,9 +185,7 @@ def find_shared_tdc(records: Sequence[Readable], progress: Progress = silent) ->
             raise errors[0]
         raise FiredError(f"none of the {len(records)} records is of a motored cylinder", _RECORD_UNFIRED)
     if len({tdc.given_rig for tdc in found}) > 1:
-        raise CrankscopeError(
-            "the motored records have different rigs", "Choose one rig at a time, with --rig"
-        )
+        raise CrankscopeError("the motored records have different rigs", "Choose one rig at a time (--rig)")
     findings = [Finding("unusable_record", {"error": error}) for error in unusable]
     findings += [Finding("fired_records", {"records": fired})] if fired else []
     return _combined(found, findings)

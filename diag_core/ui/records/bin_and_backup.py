@@ -9,6 +9,7 @@ import streamlit as st
 from diag_core.jobs.tasks import backup_task, restore_task, submit
 from diag_core.sharing import current_sharing
 from diag_core.ui.page import messages, workspace
+from diag_core.ui.records.changes import counted
 from diag_core.ui.records.import_view import path_box
 from diag_core.ui.widgets import answer
 from diag_core.workspace import bin_contents, empty_bin, restore_from_bin
@@ -30,22 +31,30 @@ def bin_view() -> None:
     if rows.empty:
         st.info("The bin is empty. Deleted records, rigs and models wait here until you empty it.")
         return
-    answer(f"The bin holds {_items(len(rows))}, {rows['size_bytes'].sum() / 1e6:,.1f} MB.")
+    answer(f"The bin holds {counted(len(rows), 'item')}, {rows['size_bytes'].sum() / 1e6:,.1f} MB.")
     ticked = st.dataframe(
         rows.assign(deleted=pd.to_datetime(rows["deleted"]))[list(_HEADINGS)],
         key=f"bin:{hash(tuple(rows['id']))}", hide_index=True, column_config=_HEADINGS, on_select="rerun",
     ).selection.rows  # fmt: skip
-    ids = list(rows["id"].iloc[ticked] if ticked else rows["id"])
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(f"With the {_items(len(ids))} {'ticked' if ticked else 'listed'}:", width="content")
-        if st.button("Restore", type="primary", icon=":material/restore_from_trash:"):
+        # With nothing ticked these do nothing, so a second click does not go on to the rest of the bin.
+        ids, everything = list(rows["id"].iloc[ticked]), list(rows["id"])
+        if st.button(
+            "Restore ticked", type="primary", icon=":material/restore_from_trash:", disabled=not ids
+        ):
             restore_from_bin(workspace(), ids)
             st.rerun()
-        if st.button("Remove for good", icon=":material/delete_forever:"):
+        if st.button("Remove ticked for good", icon=":material/delete_forever:", disabled=not ids) and ids:
             _remove_dialog(ids)
+        if st.button("Restore all", type="tertiary"):
+            restore_from_bin(workspace(), everything)
+            st.rerun()
+        if st.button("Empty the bin", type="tertiary"):
+            _remove_dialog(everything)
 
 
-def backup_view(*, empty: bool) -> None:
+def backup_view(*, empty: bool, busy: bool) -> None:
+    """While the workspace is ``busy`` with a backup or a restore, no other can be started."""
     left, right = st.columns(2, border=True)
     with left, messages():
         st.markdown(
@@ -56,7 +65,7 @@ def backup_view(*, empty: bool) -> None:
             typed = st.text_input(
                 "Folder for the backup", placeholder="Best on another disk; else in the workspace"
             )
-        if st.button("Back up now", type="primary", disabled=empty):
+        if st.button("Back up now", type="primary", disabled=empty or busy) and not busy:
             path = new_backup_path(workspace(), typed_path(typed) if typed.strip() else None)
             submit(workspace(), "Backup", backup_task, path=str(path))
             st.rerun()
@@ -64,7 +73,7 @@ def backup_view(*, empty: bool) -> None:
         st.markdown("**Restore** adds what a backup holds and this workspace lacks. Nothing is overwritten.")
         upload = st.file_uploader("Upload a backup", "zip")
         typed = path_box("Or its path on this machine", "restore:path")
-        if st.button("Restore the backup", disabled=not (upload or typed)):
+        if st.button("Restore the backup", disabled=busy or not (upload or typed)) and not busy:
             if upload:
                 (path := workspace().new_scratch() / "backup.zip").write_bytes(upload.getbuffer())
                 submit(workspace(), upload.name, restore_task, path=str(path), scratch=str(path.parent))
@@ -74,13 +83,11 @@ def backup_view(*, empty: bool) -> None:
 
 
 @st.dialog("Remove for good")
-def _remove_dialog(ids: list[str]) -> None:
-    st.write(f"Remove {_items(len(ids))} for good? Only a backup can bring them back.")
-    if st.button(f"Remove {_items(len(ids))}", type="primary"):
+def _remove_dialog(wanted: list[str]) -> None:
+    if not (ids := [item.id for item in bin_contents(workspace()) if item.id in wanted]):
+        st.rerun()
+    st.write(f"Remove {counted(len(ids), 'item')} for good? Only a backup can bring them back.")
+    if st.button(f"Remove {counted(len(ids), 'item')}", type="primary"):
         with messages():
             empty_bin(workspace(), ids)
             st.rerun()
-
-
-def _items(count: int) -> str:
-    return f"{count:,} item{'' if count == 1 else 's'}"

@@ -1,40 +1,55 @@
-"""Importing on the Records page: an upload or a path, a preview with a proposed rig, and the outcome."""
+"""Importing on the Records page: an upload or a path, what it holds, and the buttons that store it."""
 
 import time
-from collections.abc import Sequence
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-import pandas as pd
 import streamlit as st
 
-from diag_core.engine import Rig
-from diag_core.jobs import Job
+from diag_core.engine import rig_to_toml
+from diag_core.errors import CrankscopeError
 from diag_core.jobs.job_queue import REPORT_EVERY_S
 from diag_core.jobs.tasks import demo_task, submit, submit_import
-from diag_core.plots.trace import MAX_ROWS, trace_figure
-from diag_core.quality import Finding
-from diag_core.records import Record
+from diag_core.progress import Progress
 from diag_core.sharing import current_sharing
-from diag_core.signals.spans import traceable, whole_span
-from diag_core.ui.page import plain, workspace
+from diag_core.ui.page import for_pages, plain, workspace
+from diag_core.ui.records.group_form import Answer, group_forms, title_of
 from diag_core.ui.records.plan_form import plan_form
-from diag_core.ui.records.rig_form import Filled, download_rig, rig_form
-from diag_core.ui.widgets import answer, chart, table
+from diag_core.ui.widgets import answer
 from diag_core.workspace import set_rig
+from diag_core.workspace.previews import Preview, preview_batch
+from diag_core.workspace.rig_choices import Choices
 from diag_core.workspace.uploads import Batch, open_path, open_uploads
 
 MAX_LISTED = 200
-_PROPOSED = "Proposed from the file"
-_ZOOMS = {"All": 1, "×10": 10, "×100": 100, "×1000": 1000}
-MAX_DOWNLOAD_BYTES = 10**9
-"""Streamlit holds a download in memory."""
 _FEW = 3
 
 
-class Opened(NamedTuple):
-    batch: Batch
-    preview: Record | None
+@dataclass
+class Pending:
+    """A session's import. A click can stop a script at any use of Streamlit, but not while this is changed."""
+
+    turn: int = 0
+    """Part of every widget's key, since Streamlit empties a widget only when its key is new."""
+    source: object = None
+    batch: Batch | None = None
+    previewed: tuple[Batch, Preview] | None = None
+    sent: set[str] = field(default_factory=set)
+    """The names of the files that have been imported, while others of the batch wait."""
+
+    def discard(self) -> None:
+        if self.batch:
+            self.batch.discard()
+        self.source, self.batch, self.previewed, self.sent = None, None, None, set()
+
+    def start_over(self) -> None:
+        self.discard()
+        self.turn += 1
+
+
+def _pending() -> Pending:
+    return st.session_state.setdefault("import", Pending())
 
 
 def welcome() -> None:
@@ -55,28 +70,34 @@ def demo_button(*, prominent: bool) -> None:
     )
 
 
-def pending_batch() -> Opened | None:
+def pending_batch() -> Batch | None:
     """Draw the upload box and the path box, and open what they hold."""
-    turn = st.session_state.get("import:turn", 0)
+    pending = _pending()
     left, right = st.columns([3, 2])
     uploads = left.file_uploader(
         "Upload records or a zip, with a rig file and a manifest.csv or Excel test plan if you have one",
         accept_multiple_files=True,
-        key=f"import:uploads:{turn}",
+        key=f"import:uploads:{pending.turn}",
     )
     with right:
         typed = path_box(
             "Or a folder or file on this machine",
-            f"import:path:{turn}",
-            "A subfolder a label, or a manifest.csv, labels the records.",
+            f"import:path:{pending.turn}",
+            "A subfolder for each label, or a manifest.csv, labels the records.",
         )
     source = [upload.file_id for upload in uploads] or typed
-    if st.session_state.get("import:source") != source:
-        _discard()
-        if source:
-            st.session_state["import:opened"] = _open([(upload.name, upload) for upload in uploads], typed)
-        st.session_state["import:source"] = source
-    return st.session_state.get("import:opened")
+    if pending.source != source:
+        pending.discard()
+        pending.source = source
+    if source and pending.batch is None:
+        files = [(upload.name, upload) for upload in uploads]
+        with _opening() as progress:
+            pending.batch = (
+                open_uploads(workspace(), files, progress)
+                if files
+                else open_path(workspace(), typed, progress)
+            )
+    return pending.batch
 
 
 def path_box(label: str, key: str, help: str = "") -> str:
@@ -93,13 +114,13 @@ def path_box(label: str, key: str, help: str = "") -> str:
     ).strip()
 
 
-def _open(files: Sequence[tuple[str, BinaryIO]], typed: str) -> Opened:
+@contextmanager
+def _opening() -> Iterator[Progress]:
     """Any click stops the script at the next step of progress, so the button only has to empty the boxes."""
-    place = st.empty()
+    place, drawn_at = st.empty(), time.monotonic()
     with place.container(horizontal=True, vertical_alignment="center"):
         bar = st.progress(0.0, "Opening")
-        st.button("Cancel", on_click=_start_over)
-    drawn_at = 0.0
+        st.button("Cancel", key=f"import:cancel:{drawn_at}", on_click=_pending().start_over)
 
     def progress(fraction: float, message: str) -> None:
         nonlocal drawn_at
@@ -108,168 +129,112 @@ def _open(files: Sequence[tuple[str, BinaryIO]], typed: str) -> Opened:
             bar.progress(min(fraction, 1.0), plain(message))
 
     try:
-        batch = (
-            open_uploads(workspace(), files, progress) if files else open_path(workspace(), typed, progress)
-        )
-        st.session_state["import:opened"] = Opened(batch, None)  # for `_discard`, if the preview is stopped
-        return Opened(batch, batch.preview(progress))
+        yield progress
     finally:
         place.empty()
 
 
-def confirm_batch(opened: Batch, record: Record | None) -> None:
-    if (batch := plan_form(opened)) is None:
-        st.button("Discard", on_click=_start_over)
+def confirm_batch(opened: Batch) -> None:
+    """Show what a batch holds, ask for what it lacks, and offer to import it."""
+    pending = _pending()
+    key = f"import:{pending.turn}"
+    if (batch := plan_form(opened, key)) is None:
+        st.button("Discard", on_click=pending.start_over)
         return
-    record = record or batch.preview()
     if not batch.listing.entries:
         _offer_rigs(batch)
         return
-    answer(batch.describe())
-    problems = batch.listing.problems + batch.listing.left_out
-    if problems:
-        with st.expander(f"{len(problems):,} will be skipped", icon=":material/warning:"):
-            st.text("\n".join(map(str, problems[:MAX_LISTED])))
-    filled, rig_name = _choose_rig(batch, record) if record else (Filled(), "")
-    filled.show_error()
-    _buttons(batch, filled, rig_name)
+    with st.container():
+        if not (pending.previewed and pending.previewed[0] is batch):
+            with _opening() as progress:
+                pending.previewed = batch, preview_batch(workspace(), batch, pending.sent, progress)
+    preview = pending.previewed[1]
+    names = [entry.name for entry in batch.listing.entries if entry.name not in pending.sent]
+    with st.container():
+        if readable := len(names) > len(preview.unreadable):
+            answer(batch.describe({*pending.sent, *preview.unreadable}))
+        problems = [] if pending.sent else batch.listing.problems + batch.listing.left_out
+        _list_problems([*preview.unreadable.values(), *problems], fatal=not readable)
+        keep_rigs = _ask_about_stored(preview, key)
+    if not readable:
+        st.button("Discard", on_click=pending.start_over)
+        return
+    with st.container():
+        answers = group_forms(batch, preview, key, keep_rigs=keep_rigs)
+    kept = preview.stored_rigs if keep_rigs and answers else {}
+    new = [name for name in names if name not in preview.unreadable and name not in kept]
+    _buttons(batch, new, answers, keep_rigs=keep_rigs)
 
 
-def _choose_rig(batch: Batch, record: Record) -> tuple[Filled, str]:
-    """The preview, and the form for the batch's rig; with the name to store that under."""
-    key = f"import:{batch.scratch.name}"
-    names = batch.listing.rig_names
-    brought = {entry.rig for entry in batch.entries_for_one_rig if entry.rig} - set(batch.rigs.values())
-    starts: dict[str, tuple[str, Rig | None]] = {
-        **{f"{name}.toml, uploaded": (name, rig) for name, rig in batch.rigs.items()},
-        **{f"{names[rig]}/rig.toml": (names[rig], rig) for rig in brought},
-        _PROPOSED: ("", None),
-        **{f"{name}, stored": (name, rig) for name, rig in workspace().rigs().items()},
-    }
-    picture = st.container()
-    with st.container(horizontal=True):
-        count = len(batch.entries_for_one_rig)
-        chosen = st.selectbox(
-            f"Rig for {f'all {count:,} files' if count > 1 else 'this file'}", starts, key=key, width=300
-        )
-        name, start = starts[chosen]
-        if name in ("", "rig"):
-            name = f"{record.name.rpartition('.')[0]} rig"
-        name = st.text_input("Store the rig as", name, key=f"{key}:{chosen}:name", width=300)
-    with st.expander("Engine and channels", expanded=start is None):
-        filled = rig_form(start, record, key)
-    with picture:
-        preview(filled.wired or record, key, row_px=70)
-    return filled, name or "rig"
+def _list_problems(problems: Sequence[CrankscopeError], *, fatal: bool) -> None:
+    if len(problems) > _FEW:
+        with st.expander(f"{len(problems):,} cannot be imported", fatal, icon=":material/warning:"):
+            st.text(for_pages("\n".join(map(str, problems[:MAX_LISTED]))))
+        return
+    for problem in problems:
+        (st.error if fatal else st.warning)(plain(problem), icon=":material/warning:")
 
 
-def _buttons(batch: Batch, filled: Filled, rig_name: str) -> None:
-    entries = batch.listing.entries
-    title = entries[0].name + (f" and {len(entries) - 1:,} more" if len(entries) > 1 else "")
+def _ask_about_stored(preview: Preview, key: str) -> bool:
+    """Whether the files that are stored already keep their rigs."""
+    if not (stored := preview.stored_rigs):
+        return True
+    rigs = ", ".join(f"'{name}'" for name in dict.fromkeys(stored.values()))
+    told = f"{title_of(list(stored))}: already stored, with the rig {rigs}."
+    st.info(plain(told), icon=":material/inventory:")
+    return not st.checkbox(
+        f"Give {'it' if len(stored) == 1 else 'them'} the rig of this import instead",
+        key=f"{key}:replace",
+        help="The stored rig may hold a calibrated TDC or scale, so it stays unless you tick this.",
+    )
+
+
+def _buttons(batch: Batch, names: list[str], answers: list[Answer], *, keep_rigs: bool) -> None:
+    """``names`` are the files that are left to import. Those whose group is not ready stay on the page."""
+    pending, entries = _pending(), batch.listing.entries
+    key = f"import:{pending.turn}:{len(pending.sent)}"  # so that a second click finds its button gone
+    waiting = [one for one in answers if not one.ready]
+    ready = len(names) - sum(len(one.group.entries) for one in waiting)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         label = ""
         if not all(entry.label for entry in entries):
             some = " for those without" if any(entry.label for entry in entries) else ""
-            label = st.text_input(f"Label{some}", placeholder="optional, such as healthy", width=220)
-        confirmed = st.button("Import", type="primary", disabled=filled.error is not None)
-        optional = rig_name and not any(entry.rig for entry in batch.entries_for_one_rig)
-        if confirmed or (optional and st.button("Store without a rig", help="A rig can be given later.")):
-            del st.session_state["import:opened"]  # the job owns its files now
-            submit_import(workspace(), title, batch, filled.rig if confirmed else None, rig_name, label)
-            _start_over()
-            st.rerun()
-        st.button("Discard", on_click=_start_over)
-        if rig_name:
-            download_rig(filled.rig, "import")
+            label = st.text_input(
+                f"Label{some}", placeholder="optional, such as healthy", width=220,
+                key=f"import:{pending.turn}:label", persist_state="page",
+            )  # fmt: skip
+        which = f" the {ready:,} that {'is' if ready == 1 else 'are'} ready" if ready and waiting else ""
+        confirmed = st.button(f"Import{which}", key=f"{key}:go", type="primary", disabled=not ready)
+        if any(one.rig_optional for one in waiting) and st.button(
+            "Import, the others without a rig" if ready else "Store without a rig",
+            key=f"{key}:bare",
+            help="A rig can be given later.",
+        ):
+            confirmed, waiting = True, [one for one in waiting if not one.rig_optional]
+        st.button("Discard", on_click=pending.start_over)
+    if not confirmed:
+        return
+    held = {entry.name for one in waiting for entry in one.group.entries}
+    rigs = {
+        one.group.layout: (rig_to_toml(one.rig), one.name) if one.rig else ("", "")
+        for one in answers
+        if one not in waiting
+    }
+    title = title_of([name for name in names if name not in held])
+    submit_import(workspace(), title, batch, Choices(rigs, keep_rigs, sorted(held | pending.sent)), label)
+    pending.batch = None  # the job owns its files now, and those that wait are opened again
+    pending.sent = {entry.name for entry in entries} - held
+    if not held:
+        pending.start_over()
+    st.rerun()
 
 
 def _offer_rigs(batch: Batch) -> None:
     answer("There is a rig file but no record. Add records to the upload, or store the rig for later.")
-    if st.button("Store the rig", type="primary"):
-        for name, rig in batch.rigs.items():
-            st.query_params.update(show="Rigs", rig=set_rig(workspace(), [], rig, name))
-        _start_over()
-        st.rerun()
-
-
-def _discard() -> None:
-    st.session_state.pop("import:source", None)
-    if opened := st.session_state.pop("import:opened", None):
-        opened.batch.discard()
-
-
-def _start_over() -> None:
-    """Empty both boxes. Streamlit does that only for a widget with a new key."""
-    _discard()
-    st.session_state["import:turn"] = st.session_state.get("import:turn", 0) + 1
-
-
-def preview(record: Record, key: str, findings: Sequence[Finding] = (), row_px: int = 90) -> None:
-    channels = {channel.key: channel for channel in traceable(record)}
-    if not channels:
-        return
-    flagged = {finding.channel for finding in findings}
-    shown = sorted(channels, key=lambda name: (name not in flagged, channels[name].role is None))[:MAX_ROWS]
-    if len(channels) > MAX_ROWS:
-        shown = (
-            st.multiselect("Channels shown", channels, shown, key=f"{key}:shown", max_selections=MAX_ROWS)
-            or shown
-        )
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(plain(_describe(record)))
-        zoom = st.segmented_control(
-            "Zoom", _ZOOMS, default="All", required=True, key=f"{key}:zoom", label_visibility="collapsed"
-        )
-    first, last = whole_span(record)
-    middle = next(
-        (finding.start_s for finding in findings if finding.start_s is not None), (first + last) / 2
-    )
-    half = (last - first) / _ZOOMS[zoom] / 2
-    rows = [channel for name, channel in channels.items() if name in shown]
-    span = middle - half, middle + half
-    chart(trace_figure(record, rows, span, findings, row_px=max(row_px, 140 // len(rows))), "preview")
-
-
-def _describe(record: Record) -> str:
-    channels = traceable(record)
-    rates_hz = sorted({channel.rate_hz for channel in channels if channel.rate_hz})
-    rates = f" at {', '.join(f'{rate_hz:,.10g}' for rate_hz in rates_hz[-3:])} Hz" if rates_hz else ""
-    length = f"{record.duration_s:.4g} s" if record.duration_s else f"{max(map(len, channels)):,} samples"
-    return f"{record.name}: {len(channels)} channel{'s' * (len(channels) > 1)}, {length}{rates}"
-
-
-def job_outcome(job: Job) -> None:
-    if job.state != "done":
-        return
-    details = job.details
-    answer(details["answer"], simulated="demo" in details)
     with st.container(horizontal=True):
-        if "demo" in details:
-            explain_link()
-        if "first" in details:
-            cycle_link(details["first"])
-            st.page_link("pages/Campaign.py", label="See all results in one table", icon=":material/table:")
-        if "backup" in details:
-            _offer_backup(Path(details["backup"]), job.id)
-    for message in details.get("shortcuts", ()):
-        st.warning(plain(message), icon=":material/warning:")
-    skipped = sorted(details.get("skipped", ()), key=lambda item: item["id"] is not None)
-    if len(skipped) > _FEW:
-        table(pd.DataFrame(skipped)[["file", "reason"]].rename(columns=str.capitalize), f"skipped-{job.id}")
-    else:
-        for item in skipped:
-            (st.info if item["id"] else st.warning)(plain(f"{item['file']}: {item['reason']}"))
-
-
-def _offer_backup(path: Path, key: str) -> None:
-    st.text(str(path))
-    if path.exists() and path.stat().st_size <= MAX_DOWNLOAD_BYTES:
-        st.download_button("Download it", path.read_bytes, path.name, key=f"backup:{key}", on_click="ignore")
-
-
-def explain_link() -> None:
-    st.page_link("pages/Explain.py", label="**See what a model listened to**", icon=":material/hearing:")
-
-
-def cycle_link(record_id: str, label: str = "See it in crank angle") -> None:
-    st.page_link("pages/Cycle.py", label=label, icon=":material/cycle:", query_params={"record": record_id})
+        if st.button("Store the rig", type="primary"):
+            for name, rig in batch.rigs.items():
+                st.query_params.update(show="Rigs", rig=set_rig(workspace(), [], rig, name))
+            _pending().start_over()
+            st.rerun()
+        st.button("Discard", on_click=_pending().start_over)

@@ -18,11 +18,11 @@ TITLES = {
 EXAMPLES = 3
 
 
-def plan_form(batch: Batch) -> Batch | None:
+def plan_form(batch: Batch, key: str) -> Batch | None:
     """``batch`` as its test plan lists it, or as it is if it has none. None while the meanings cannot be used."""
     if not batch.listing.plans:
         return batch
-    plan, key = batch.listing.plans[0], f"plan:{batch.scratch.name}"
+    plan, key = batch.listing.plans[0], f"{key}:plan"
     answer(f"{plan.path.name} is a test plan of {len(plan.rows):,} rows. Check what its columns mean.")
     proposed = proposed_columns(plan)
     with st.container(horizontal=True):
@@ -52,6 +52,7 @@ def _pick_meaning(plan: Plan, heading: str, meaning: str, key: str) -> str:
             list(TITLES).index(meaning),
             TITLES.__getitem__,
             key=f"{key}:{heading}",
+            persist_state="page",
         )
         st.caption(plain(examples or "empty"))
     return chosen

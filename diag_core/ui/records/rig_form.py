@@ -1,7 +1,7 @@
 """The form that writes a rig file: its engine, its valves and a row for each channel."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -10,9 +10,10 @@ import streamlit as st
 
 from diag_core.engine import PRESETS, ROLES, VALVES, Engine, Rig, Valve, rig_to_toml, valve_timing_deg
 from diag_core.errors import CrankscopeError, MissingSettingError
-from diag_core.quality import Suggestion, suggest_channels
+from diag_core.quality import Finding, Suggestion, suggest_channels
 from diag_core.records import Channel, Record, read_lift_table, with_rig
 from diag_core.ui.page import messages, plain, workspace
+from diag_core.ui.records.trace_preview import wheel_findings
 from diag_core.ui.widgets import notes
 from diag_core.workspace.quality_checks import require_sample_rate
 
@@ -44,7 +45,7 @@ def given(values: dict[str, Any], fields: dict[str, Field]) -> dict[str, Any]:
 
 
 def _input(field: Field, value: Any, key: str) -> Any:
-    shared: dict[str, Any] = {"key": key, "help": field.help, "width": field.width}
+    shared: dict[str, Any] = {"key": key, "help": field.help, "width": field.width, "persist_state": "page"}
     if field.kind == "flag":
         return st.checkbox(field.label, bool(value), **shared)
     shared["placeholder"] = field.placeholder
@@ -119,7 +120,7 @@ def engine_form(start: dict[str, Any], key: str) -> Callable[[], dict[str, Any]]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         preset = st.selectbox(
             "Engine preset", PRESETS, None, key=f"{key}:preset", placeholder="None", width=250,
-            help="Typical figures to start from. Correct them to your engine's.",
+            help="Typical figures to start from. Correct them to your engine's.", persist_state="page",
         )  # fmt: skip
         if preset:
             start, key = PRESETS[preset].model_dump(exclude_defaults=True), f"{key}:{preset}"
@@ -337,18 +338,26 @@ class Filled:
     rig: Rig | None = None
     wired: Record | None = None
     error: CrankscopeError | None = None
+    findings: Sequence[Finding] = ()
+    """Where the record's signals contradict the rig's wheel."""
 
-    def show_error(self) -> None:
+    def show_problems(self) -> None:
+        for finding in self.findings:
+            st.warning(plain(finding.message), icon=":material/warning:")
         if self.error:
             with messages():
                 raise self.error
 
 
-def rig_form(start: Rig | None, record: Record | None, key: str) -> Filled:
-    """A form filled from ``start``, else with what ``record`` proposes. The rig must fit ``record``."""
+def rig_form(start: Rig | None, record: Record | None, key: str, known: Engine | None = None) -> Filled:
+    """A form filled from ``start``, else with what ``record`` proposes. The rig must fit ``record``.
+
+    It does not ask about an engine that is ``known``.
+    """
     key = f"{key}:{hash(start)}"
     values = start.model_dump(exclude_defaults=True) if start else {}
-    engine = engine_form(values.get("engine", {}), f"{key}:engine")
+    with st.container():
+        engine = (lambda: known) if known else engine_form(values.get("engine", {}), f"{key}:engine")
     rows, chosen_rpm = _rows(start, record, key)
     channels = channel_form(rows, f"{key}:channel" + (f":{chosen_rpm}" if chosen_rpm else ""))
     with st.container(horizontal=True):
@@ -364,7 +373,7 @@ def rig_form(start: Rig | None, record: Record | None, key: str) -> Filled:
         )
     except CrankscopeError as error:
         return Filled(error=error)
-    return Filled(rig, wired)
+    return Filled(rig, wired, findings=wheel_findings(wired, key))
 
 
 def download_rig(rig: Rig | None, key: str) -> None:
@@ -398,5 +407,7 @@ def _rows(start: Rig | None, record: Record | None, key: str) -> tuple[list[Chan
             r.rpm: f"{r.rpm:,.0f} rpm: {r.wheel}" if record.duration_s else r.wheel for r in found.readings
         }
         question = plain(f"'{found.key}' fits more than one speed. Which is it?")
-        rpm = st.radio(question, list(labels), None, labels.__getitem__, key=f"{key}:reading")
+        rpm = st.radio(
+            question, list(labels), None, labels.__getitem__, key=f"{key}:reading", persist_state="page"
+        )
     return proposed_rows(record, proposed(rpm)), rpm
