@@ -118,7 +118,7 @@ def columns_wanted(plan: Plan) -> CrankscopeError:
     options = " ".join(f'--column "{heading}={key}"' for heading, key in proposed_columns(plan).items())
     return CrankscopeError(
         "this is a test plan, and its columns have yet to be given their meanings",
-        f"Accept what its headings suggest (--column proposed) or correct that ({options}), as the Records page lets you",
+        f"Accept what its headings suggest (--column proposed) or correct that ({options}), as on the Records page",
         plan.path,
     )
 

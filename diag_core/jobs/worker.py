@@ -43,7 +43,8 @@ def _run(queue: JobQueue, job: Job) -> None:
     except Exception as error:
         logging.exception("Job %s failed", job.id)
         job.state = "failed"
-        job.message = f"Crankscope itself failed ({type(error).__name__}). {queue.folder / 'worker.log'} has the details."
+        log_path = queue.folder / "worker.log"
+        job.message = f"Crankscope itself failed ({type(error).__name__}). {log_path} has the details."
     queue.save(job)
     if job.state == "done":
         queue.drop_saves(job.id)

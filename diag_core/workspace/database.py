@@ -113,7 +113,7 @@ def prepare(path: Path) -> None:
 def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
     """One view of the catalog. Changes take effect together, and only if the block ends without an error."""
     try:
-        with about(path.parent), closing(_connect(path)) as db:
+        with about(), closing(_connect(path)) as db:
             db.row_factory = sqlite3.Row
             if write and _version(db) == 1:
                 db.executescript(_FROM_FORMAT_1)

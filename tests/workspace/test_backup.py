@@ -85,7 +85,7 @@ def flip_a_sample(path):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (flip_a_sample, "Bad CRC"),
+        (flip_a_sample, "damaged or cut short"),
         (lambda path: path.write_bytes(path.read_bytes()[:-100]), "damaged"),
         (lambda path: zip_folder(path.parent / "bench", path), "imported instead"),
         (lambda path: with_index(path, lambda index: index.update(format=2, records=None)), "format 2"),

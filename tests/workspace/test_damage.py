@@ -135,7 +135,7 @@ def test_the_later_of_two_edits_is_told_and_an_edit_can_be_undone(stored):
 
     rigs = [Rig(engine=engine) for engine in list(PRESETS.values())[:3]]
     replace_rig(workspace, set_rig(workspace, [], rigs[0], "bench"), rigs[1], seen=rigs[0])
-    with pytest.raises(CrankscopeError, match="someone else"):
+    with pytest.raises(CrankscopeError, match="Someone else"):
         replace_rig(workspace, "bench", rigs[2], seen=rigs[0])
     assert workspace.rigs() == {"bench": rigs[1]}
 
