@@ -4,7 +4,8 @@ from diag_core.signals.crank.decoding import decode_cam, decode_crank
 from diag_core.signals.crank.flywheel import with_flywheel
 from diag_core.signals.crank.learning import learn_pattern
 from diag_core.signals.crank.pattern import Pattern
-from diag_core.signals.crank.phase_references import decode_pressure, resolve_phase
+from diag_core.signals.crank.phase_references import resolve_phase
+from diag_core.signals.crank.pressure_marks import decode_pressure
 from diag_core.signals.crank.wheel import Wheel
 
 __all__ = [

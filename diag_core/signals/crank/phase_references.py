@@ -16,18 +16,9 @@ from diag_core.progress import Progress, silent
 from diag_core.records.record import Channel, Record
 from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap
 from diag_core.signals.crank.cam import find_repeat, marks_by_angles, marks_by_gap
-from diag_core.signals.crank.decoding import DecodedCrank, follow_cycle_marks, spec_of
-from diag_core.signals.crank.pulses import (
-    CHUNK,
-    MARGIN,
-    Edges,
-    crossings,
-    find_edges,
-    read_finite,
-    resolution_s,
-    sample_times_s,
-    sliding_max,
-)
+from diag_core.signals.crank.decoding import DecodedCrank, spec_of
+from diag_core.signals.crank.pressure_marks import find_compressions
+from diag_core.signals.crank.pulses import CHUNK, Edges, find_edges
 from diag_core.signals.crank.runs import Run
 from diag_core.signals.resample import sample_positions
 
@@ -48,16 +39,6 @@ class PhaseSettings:
     """The same for a cam mark, which a phaser may move."""
     pressure_cycles: int = 40
     """Read from the middle of each run, so that the cost does not grow with the record."""
-    pressure_rate_hz: int = 8000
-    """Pressure is averaged down to about this rate, which removes knock and noise."""
-    flank_level: float = 0.18
-    """The part of the usual peak at which compression is timed, low enough to come before ignition."""
-    flank_hysteresis: float = 0.06
-    """Around that level, also as a part of the usual peak."""
-    lesser_peak: float = 0.6
-    """A peak below this part of its neighbours may be gas exchange, which shows at light load."""
-    drift_s: float = 1.0
-    """A piezoelectric sensor drifts, so its zero is taken again this often."""
     signature_bin_deg: float = 10.0
     """The resolution of a signature. It need only tell one stroke from another."""
     signature_cycles: int = 24
@@ -99,7 +80,9 @@ def resolve_phase(record: Record, crank: DecodedCrank, progress: Progress = sile
     candidates = [pressure_reference(channel, runs, engine) for channel in record.with_role("pressure")]
     if crank.reference != AngleReference.CAM:
         candidates += [cam_reference(channel, crank, engine, progress) for channel in record.with_role("cam")]
-    references = sorted((w for w in candidates if w.shifts_deg[main] is not None), key=lambda w: not w.placed)
+    references = sorted(
+        (one for one in candidates if one.shifts_deg[main] is not None), key=lambda one: not one.placed
+    )
     base_deg, why_relative = _base_shift(engine, crank, references, main)
     shifts = _shifts(record, crank, references, main, base_deg)
     placed = [reference for reference in references if reference.placed]
@@ -108,15 +91,17 @@ def resolve_phase(record: Record, crank: DecodedCrank, progress: Progress = sile
             f"TDC is known only to {crank.repeat_deg:g}°, as nothing shows which revolution fires. "
             "A pressure channel would, or a cam channel with tdc_after_mark_deg."
         )
-    disagreements = [] if why_relative else [w.disagreement(main, shifts[main] or 0, engine) for w in placed]
+    disagreements = (
+        [] if why_relative else [one.disagreement(main, shifts[main] or 0, engine) for one in placed]
+    )
     why_relative = why_relative or "".join(disagreements[:1])
     notes = [
         *disagreements[1:],
         *crank.notes,
         *(
-            f"The {w.channel.role} channel '{w.channel.key}' shows nothing that comes once a cycle."
-            for w in candidates
-            if w not in references
+            f"The {one.channel.role} channel '{one.channel.key}' shows nothing that comes once a cycle."
+            for one in candidates
+            if one not in references
         ),
     ]
     time_s, angle_deg, gaps = _join_runs(record, runs, shifts)
@@ -161,7 +146,7 @@ def _shifts(
     runs, repeat_deg = crank.runs, crank.repeat_deg
     if repeat_deg >= record.engine.cycle_deg:
         return [base_deg] * len(runs)
-    if repeat_deg < PHASE.finest_mark_deg and not any(w.channel.role == "cam" for w in references):
+    if repeat_deg < PHASE.finest_mark_deg and not any(one.channel.role == "cam" for one in references):
         found: list[float | None] = [None] * len(runs)
         found[main] = references[0].shifts_deg[main] if references else base_deg
     elif references:
@@ -178,8 +163,11 @@ def _combined(references: list[PhaseReference], main: int) -> list[float | None]
     """The first reference's shifts, with another's filled in where it has none, matched on the main run."""
     leading_deg = references[0].shifts_deg[main] or 0
     tied = [
-        [None if shift is None else shift - (w.shifts_deg[main] or 0) + leading_deg for shift in w.shifts_deg]
-        for w in references
+        [
+            None if shift is None else shift - (one.shifts_deg[main] or 0) + leading_deg
+            for shift in one.shifts_deg
+        ]
+        for one in references
     ]
     return [next((shift for shift in run if shift is not None), None) for run in zip(*tied, strict=True)]
 
@@ -278,71 +266,6 @@ def _cam_mark_deg(
     return _common_deg(marks_deg, cycle_deg) if enough else None
 
 
-@dataclass(frozen=True, eq=False)
-class Compressions:
-    flank_s: np.ndarray
-    peak_s: np.ndarray
-    main: np.ndarray
-    """False for lesser peaks that alternate with the others, as gas exchange makes at light load."""
-
-
-def find_compressions(channel: Channel, start: int, stop: int) -> Compressions:
-    """The compression strokes between two samples. There are none unless the trace is tall peaks on a low floor."""
-    group = max(int(1 / resolution_s(channel) / PHASE.pressure_rate_hz), 1)
-    samples = read_finite(channel, start, stop)
-    trace = samples[: len(samples) // group * group].reshape(-1, group).mean(axis=1)
-    none = Compressions(np.empty(0), np.empty(0), np.empty(0, bool))
-    if len(trace) < 16:
-        return none
-    parts = np.array_split(trace, max(int(len(samples) * resolution_s(channel) / PHASE.drift_s), 1))
-    centres = (np.arange(len(parts)) + 0.5) * len(trace) / len(parts)
-    trace = trace - np.interp(np.arange(len(trace)), centres, [np.median(some) for some in parts])
-    low, high = np.quantile(trace, [0.02, 0.99])
-    if high <= -3 * low:
-        return none
-    position, rising = crossings(
-        trace[None], np.array([PHASE.flank_level * high]), np.array([PHASE.flank_hysteresis * high])
-    )
-    position = position[int(rising[:1].sum() == 0) :]
-    rises, falls = position[:-1:2], position[1::2]
-    peaks = [
-        int(rise) + trace[int(rise) : int(fall) + 2].argmax() for rise, fall in zip(rises, falls, strict=True)
-    ]
-    flank_s, peak_s = (
-        sample_times_s(channel, start + (np.asarray(at) + 0.5) * group - 0.5) for at in (rises, peaks)
-    )
-    lesser = (
-        trace[peaks] < PHASE.lesser_peak * sliding_max(trace[peaks], 3)
-        if len(peaks) > 1
-        else np.zeros(len(peaks), bool)
-    )
-    alternate = np.count_nonzero(lesser) > 0.3 * len(peaks) and np.all(
-        trace[peaks][lesser] < PHASE.lesser_peak * high
-    )
-    return Compressions(flank_s, peak_s, ~(lesser & alternate))
-
-
-def decode_pressure(channel: Channel, engine: Engine, progress: Progress) -> DecodedCrank:
-    """Follow the compression stroke, once a cycle."""
-    flanks = []
-    for start in range(0, len(channel), CHUNK):
-        progress(start / len(channel), f"Finding the compression strokes of '{channel.key}'")
-        found = find_compressions(channel, max(start - MARGIN, 0), start + CHUNK + MARGIN)
-        flank_s = found.flank_s[found.main]
-        bounds_s = sample_times_s(channel, np.array([start, min(start + CHUNK, len(channel) - 1)]))
-        flanks.append(flank_s[slice(*np.searchsorted(flank_s, bounds_s))])
-    return follow_cycle_marks(channel, _recorded(channel, np.concatenate(flanks)), engine, None)
-
-
-def _recorded(channel: Channel, flank_s: np.ndarray) -> np.ndarray:
-    """Without the flanks at the end of missing samples, where the trace only steps up from what stands in for them."""
-    reach = 2 * max(int(1 / resolution_s(channel) / PHASE.pressure_rate_hz), 1)
-    places = sample_positions(channel, flank_s).astype(int).tolist()
-    return flank_s[
-        np.array([np.isfinite(channel.read(max(at - reach, 0), at + reach)).all() for at in places], bool)
-    ]
-
-
 def _signature_shifts_deg(
     record: Record, runs: list[Run], main: int, base_deg: float, repeat_deg: float
 ) -> Iterator[float]:
@@ -411,7 +334,7 @@ def _join_runs(
         lost_cycles = (lost.stop_s - lost.start_s) / _cycle_s(run, cycle_deg)
         own_deg = angle_deg[filled : filled + len(run.angle_deg)]
         ahead_deg = (own_deg[0] + shift - (last_deg or 0)) % cycle_deg
-        if last_deg is not None and lost_cycles < 10:  # After a longer break it may not have been crank.
+        if last_deg is not None and lost_cycles < 10:  # After a longer break the cycles cannot be counted.
             ahead_deg += cycle_deg * max(round(lost_cycles - ahead_deg / cycle_deg), 0)
         own_deg += (last_deg or 0) + (ahead_deg or cycle_deg * bool(filled)) - own_deg[0]
         if filled or lost_cycles > 1.5:
