@@ -7,7 +7,17 @@ from pathlib import PurePath
 
 def count(number: int, noun: str) -> str:
     """``1 sample``, ``1,200 samples``, ``2 classes``."""
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('s', 'ch')) else 's'}"
+
+
+def listed(parts: Sequence[str]) -> str:
+    """``a``, ``a and b``, ``a, b and c``."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def some_names(names: Sequence[str], most: int = 3) -> str:
+    """The first few of ``names``, for a message: ``a, b, c and 4 more``."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def short_names(files: Sequence[str]) -> list[str]:

@@ -15,6 +15,7 @@ from diag_core.campaign.settings import groups_of, other_settings_varied, requir
 from diag_core.campaign.table import ERROR_SUFFIX, record_keys
 from diag_core.errors import CrankscopeError, suggest
 from diag_core.indicators import all_indicators
+from diag_core.words import count
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -135,8 +136,8 @@ def fit_sweep(table: pd.DataFrame, x: str, y: str = "imep_net_bar", goal: Goal |
     if goal not in (None, "max", "min"):
         raise CrankscopeError(f"there is no goal '{goal}'", suggest(str(goal), ("max", "min")))
     rows = table[table[x].notna() & table[y].notna()]
-    if (count := rows[x].groupby(record_keys(rows)).mean().nunique()) < 3:
-        cause = f"the records have {y} at {count} value{'s' * (count != 1)} of {x}"
+    if (settings := rows[x].groupby(record_keys(rows)).mean().nunique()) < 3:
+        cause = f"the records have {y} at {count(settings, 'value')} of {x}"
         raise CrankscopeError(cause, "A sweep needs at least three")
     at, values, errors = _points(rows, x, y)
     means = pd.Series(values).groupby(at).mean()

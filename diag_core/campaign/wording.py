@@ -11,8 +11,8 @@ from diag_core.campaign.differences import Difference
 from diag_core.campaign.operating_map import OperatingMap
 from diag_core.campaign.sweep import Sweep
 from diag_core.campaign.table import NOTE_SEPARATOR, indicator_columns, record_keys
-from diag_core.datasets.sources import some_names
 from diag_core.indicators import all_indicators
+from diag_core.words import count, some_names
 
 TOLD = 3
 """How many differences or records a sentence names before it only counts them."""
@@ -56,15 +56,11 @@ def amount(column: str, value: float, margin: float | None = None, sign: str = "
     return f"{value:{sign}.{places}f} ± {margin:.{places}f}{unit}"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def describe_table(table: pd.DataFrame) -> str:
     records = table["reason"].groupby(record_keys(table)).first()
     failed = int(records.notna().sum())
     text = (
-        f"{_count(len(records) - failed, 'record')} with {_count(len(indicator_columns(table)), 'indicator')}"
+        f"{count(len(records) - failed, 'record')} with {count(len(indicator_columns(table)), 'indicator')}"
     )
     return text + (f"; {failed:,} could not be measured." if failed else ".")
 
@@ -184,19 +180,19 @@ def _disagreements(findings: Sequence[Finding], side: str) -> Iterator[str]:
     for record, (first, *more) in list(by_record.items())[:TOLD]:
         size = amount(first["quantity"][0], float(f"{abs(first['departure']):.2g}"))
         others = "the others" if first["outvoted"] else some_names(first["others"])
-        rest = f" and in {_count(len(more), 'more indicator')}" * bool(more)
+        rest = f" and in {count(len(more), 'more indicator')}" * bool(more)
         outcome = "so it is left out there" if first["left_out"] else "which widens the interval"
         what = _quantity_name(*first["quantity"])
         yield f"{who} disagree: {record} is {size} from {others} in {what}{rest}, {outcome}."
     if len(by_record) > TOLD:
-        yield f"{_count(len(by_record) - TOLD, 'more record')} of that side disagree."
+        yield f"{count(len(by_record) - TOLD, 'more record')} of that side disagree."
 
 
 def comparison_notes(comparison: Comparison) -> Iterator[str]:
     findings = comparison.findings
     paired = f", paired by {', '.join(comparison.matched_by)}" * bool(comparison.matched_by)
     yield (
-        f"{_count(len(comparison.before), 'record')} before and {len(comparison.after):,} after{paired}. A difference "
+        f"{count(len(comparison.before), 'record')} before and {len(comparison.after):,} after{paired}. A difference "
         "is after less before. The intervals allow for remounted sensors, and hold all together at 95%."
     )
     yield from _disagreements(findings, "after")

@@ -9,6 +9,7 @@ import typer
 
 from diag_core.commands.common import JsonOption, RigOption, WorkspaceOption, print_line, progress_bar, show
 from diag_core.errors import CrankscopeError, suggest
+from diag_core.words import count
 
 if TYPE_CHECKING:
     from diag_core.history import Logbook
@@ -178,5 +179,5 @@ def stretch(
     elif note or leave_out:
         raise CrankscopeError("no stretch is given", "Add --span FROM TO")
     rows = list(map(asdict, stored_stretches(store, ids[0])))
-    answer = f"{names[ids[0]]} has {len(rows) or 'no'} marked stretch{'' if len(rows) == 1 else 'es'}."
+    answer = f"{names[ids[0]]} has {count(len(rows), 'marked stretch') if rows else 'no marked stretches'}."
     show({"id": ids[0], "stretches": rows}, as_json, answer=answer, tables=[rows])

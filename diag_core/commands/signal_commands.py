@@ -21,6 +21,7 @@ from diag_core.commands.common import (
 )
 from diag_core.errors import CrankscopeError
 from diag_core.progress import Progress, part
+from diag_core.words import count
 
 if TYPE_CHECKING:
     from diag_core.signals import Anchor
@@ -120,13 +121,13 @@ def align(
             "out": out,
         },
         as_json,
-        answer=f"{file.name}{' (simulated)' * record.simulated} has {len(cycles)} whole "
-        f"cycle{'s' * (len(cycles) > 1)}{speed}, aligned by its {cycles.reference}: "
+        answer=f"{file.name}{' (simulated)' * record.simulated} has "
+        f"{count(len(cycles), 'whole cycle')}{speed}, aligned by its {cycles.reference}: "
         f"{firing if cycles.absolute else 'angles are relative'}.{f' Wrote {out}.' if out else ''}",
         tables=[
             [
-                {"dropped": count, "first at (s)": first_s[reason], "because": reason}
-                for reason, count in Counter(dropped.reason for dropped in cycles.dropped).items()
+                {"dropped": dropped, "first at (s)": first_s[reason], "because": reason}
+                for reason, dropped in Counter(one.reason for one in cycles.dropped).items()
             ]
         ],
         notes=(*record.notes, *cycles.notes),

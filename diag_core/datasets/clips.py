@@ -12,6 +12,7 @@ import numpy as np
 from diag_core.datasets.entry import Entry
 from diag_core.errors import CrankscopeError
 from diag_core.records import read_record
+from diag_core.words import count
 
 MAX_CLIP_S = 2.0
 MAX_CLIP_BYTES = 64 * 2**20
@@ -62,10 +63,10 @@ def grouping_note(entries: Sequence[Entry]) -> list[str]:
     """A sentence on the clips that were joined, if any were."""
     if not (joined := Counter(entry.acquisition for entry in entries if entry.clip is not None)):
         return []
-    listed = ", ".join(f"{name} ({count})" for name, count in joined.most_common(4))
+    listed = ", ".join(f"{name} ({clips})" for name, clips in joined.most_common(4))
     return [
-        f"{joined.total():,} numbered clips sound alike, and count as {len(joined):,} "
-        f"recording{'s' * (len(joined) > 1)}: {listed}{' and more' * (len(joined) > 4)}. Set their acquisition to "
+        f"{joined.total():,} numbered clips sound alike, and count as "
+        f"{count(len(joined), 'recording')}: {listed}{' and more' * (len(joined) > 4)}. Set their acquisition to "
         "group them otherwise."
     ]
 

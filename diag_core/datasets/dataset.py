@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from diag_core.datasets.sources import Source, check_rates, may_fix_tdc, plan_input, sensor_notes, some_names
+from diag_core.datasets.sources import Source, check_rates, may_fix_tdc, plan_input, sensor_notes
 from diag_core.errors import CrankscopeError
 from diag_core.features import InputSpec, OperatingPoint, cut_windows, features_in_chunks, operating_point
 from diag_core.features.extractors import USABLE_BANDWIDTH
@@ -20,6 +20,7 @@ from diag_core.progress import Progress, silent
 from diag_core.quality import find_shortcuts, overlap_groups, summarise
 from diag_core.quality.fingerprints import find_known, fingerprint_pair
 from diag_core.signals.mel import MelSettings
+from diag_core.words import some_names
 
 
 class Origin(BaseModel):

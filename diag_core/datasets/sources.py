@@ -17,6 +17,7 @@ from diag_core.features.windows import usual_cycle_hz
 from diag_core.progress import Progress, silent
 from diag_core.records import Record
 from diag_core.signals.mel import MelSettings
+from diag_core.words import some_names
 
 SPEED_SAMPLE = 9
 """How many records the usual speed is estimated on. It only chooses between two lengths of window."""
@@ -222,8 +223,3 @@ def _usual_cycle_hz(sources: Sequence[Source], spec: InputSpec) -> float:
 def may_fix_tdc(record: Record) -> bool:
     """Whether it has a channel that could make its angles absolute."""
     return record.rig is not None and bool(record.with_role("crank", "cam", "angle", "pressure"))
-
-
-def some_names(names: Sequence[str], most: int = 3) -> str:
-    """The first few of ``names``, for a message."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

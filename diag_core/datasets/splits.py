@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from diag_core.datasets.dataset import Dataset, Origin, linked
-from diag_core.datasets.sources import some_names
 from diag_core.errors import CrankscopeError, suggest
+from diag_core.words import some_names
 
 TEST_SHARE = 0.3
 """Of each class's acquisitions, or of a lone recording's windows. The BiGRUT paper holds out as much."""

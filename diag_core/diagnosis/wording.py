@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from diag_core.datasets.sources import some_names
 from diag_core.datasets.spelling import label_key
 from diag_core.diagnosis.evidence import Change
 from diag_core.engine import EVENT_NAMES
@@ -13,6 +12,7 @@ from diag_core.models.calibration import UNCALIBRATED, percent
 from diag_core.models.prediction import Caution
 from diag_core.scoring.scorecard import UNKNOWN
 from diag_core.scoring.statistics import luck_sentence
+from diag_core.words import count, some_names
 
 if TYPE_CHECKING:
     from diag_core.diagnosis.diagnosis import Anomaly, Diagnosis
@@ -24,7 +24,7 @@ _CAUTIONS: dict[str, Callable[..., str]] = {
     "lost-sensor": "Channel '{channel}' is missing or hears no engine, and was left out.".format,
     "other-engine": lambda engines: (
         f"It sounds like another engine or microphone than the training records. The model learnt this class from "
-        f"{engines} engine{'s' * (engines > 1)}, which limits its confidence."
+        f"{count(engines, 'engine')}, which limits its confidence."
     ),
     "no-novelty-detector": (
         "This model cannot tell when a record is like none of its classes. The default model can."
@@ -84,7 +84,7 @@ def verdict_sentence(found: "Diagnosis") -> str:
 def _pooled(found: "Diagnosis") -> str:
     if found.refusal:
         return f"No verdict: {found.refusal}"
-    extent = f"{found.cycles} cycle{'s' * (found.cycles > 1)}" if found.cycles else f"{found.seconds:.3g} s"
+    extent = count(found.cycles, "cycle") if found.cycles else f"{found.seconds:.3g} s"
     basis = f"{percent(found.confidence)} confidence, from {extent}"
     if found.margin is not None and found.verdict == UNKNOWN:
         return f"Unknown: it departs from the healthy records ({1 - found.margin:.1f} times the limit, from {extent})."
@@ -116,7 +116,9 @@ def correction_sentences(found: "Diagnosis") -> list[str]:
 
 def batch_sentence(diagnoses: Sequence["Diagnosis"]) -> str:
     counts = Counter(map(verdict_in_brief, diagnoses))
-    return f"Of {len(diagnoses)} records: {', '.join(f'{count} {verdict}' for verdict, count in counts.most_common())}."
+    return (
+        f"Of {len(diagnoses)} records: {', '.join(f'{n} {verdict}' for verdict, n in counts.most_common())}."
+    )
 
 
 def evidence_sentences(found: "Diagnosis") -> list[str]:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from diag_core.errors import CrankscopeError, suggest
+from diag_core.words import count
 
 _KINDS_OF_VALUE = {
     "int": "Give a whole number",
@@ -81,7 +82,7 @@ def _allowed(error: ErrorDetails) -> str:
     if kind in ("too", "string") and error["type"].endswith(("short", "long")):
         limit = error["ctx"].get("min_length") or error["ctx"]["max_length"]
         items = "value" if kind == "too" else "letter"
-        return f"Give at {'least' if error['type'].endswith('short') else 'most'} {limit} {items}{'s' * (limit != 1)}"
+        return f"Give at {'least' if error['type'].endswith('short') else 'most'} {count(limit, items)}"
     return _KINDS_OF_VALUE.get(kind) or re.sub(r"^(Input|Value) should be", "It must be", error["msg"])
 
 

@@ -9,6 +9,7 @@ from diag_core.indicators import Subject
 from diag_core.indicators.workshop import contributions_of
 from diag_core.signals.instantaneous_speed import Contributions
 from diag_core.signals.synchronous import spread_evenly
+from diag_core.words import listed
 
 STEADY_SHARE = 0.9
 """A cylinder that misfires in fewer of its cycles does so intermittently."""
@@ -67,9 +68,9 @@ def count_sentence(found: Contributions) -> str:
 def balance_sentence(found: Contributions) -> str:
     if not found.weak.any():
         return "No cylinder usually contributes less than the others, beyond their scatter."
-    *others, last = sorted(np.array(found.cylinders)[found.weak].tolist())
+    names = list(map(str, sorted(np.array(found.cylinders)[found.weak].tolist())))
     weakest = np.where(found.weak, found.mean_rpm, np.inf).argmin()
-    subject = f"Cylinder {last} contributes least: its power stroke adds"
-    if others:
-        subject = f"Cylinders {', '.join(map(str, others))} and {last} contribute least: they add up to"
+    subject = f"Cylinder {names[0]} contributes least: its power stroke adds"
+    if len(names) > 1:
+        subject = f"Cylinders {listed(names)} contribute least: they add up to"
     return f"{subject} {-found.mean_rpm[weakest]:.1f} ± {found.error_rpm[weakest]:.1f} rpm less than the average."

@@ -9,6 +9,7 @@ from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.health.registry import Kind
 from diag_core.health.result import Health
 from diag_core.indicators import all_indicators
+from diag_core.words import count, listed
 
 NAMES: dict[Kind, str] = {
     "misfire": "a misfire",
@@ -44,9 +45,9 @@ def headline(checked: Checked) -> str:
     if checked.health is None:
         return f"Nothing can be said: {_reason(checked.refusal)}"
     if kinds := dict.fromkeys(finding.kind for finding in checked.health.findings):
-        return f"Found {_listed([NAMES[kind] for kind in kinds])}."
-    count = len(checked.health.outcomes)
-    return f"Nothing was found by {count} check{'s' * (count > 1)}." if count else "No check could be made."
+        return f"Found {listed([NAMES[kind] for kind in kinds])}."
+    made = len(checked.health.outcomes)
+    return f"Nothing was found by {count(made, 'check')}." if made else "No check could be made."
 
 
 def batch_headline(batch: Sequence[Checked]) -> str:
@@ -54,16 +55,15 @@ def batch_headline(batch: Sequence[Checked]) -> str:
         "refused" if not one.health else "with findings" if one.health.findings else "with nothing found"
         for one in batch
     )
-    return (
-        f"Of {len(batch)} records: {_listed([f'{count} {what}' for what, count in sorted(counts.items())])}."
-    )
+    return f"Of {len(batch)} records: {listed([f'{n} {what}' for what, n in sorted(counts.items())])}."
 
 
 def engine_sentence(health: Health) -> str:
     """The speed and the cylinder count, and where in the record they come from."""
     counted = "" if health.record.rig else ", as counted in the record"
-    engine = f"The engine has {health.cylinders} cylinder{'s' * (health.cylinders != 1)}{counted}."
-    sentences = [engine] if health.cylinders else []
+    sentences = (
+        [f"The engine has {count(health.cylinders, 'cylinder')}{counted}."] if health.cylinders else []
+    )
     if stretches := health.stretches:
         seconds = sum(stretch["stop_s"] - stretch["start_s"] for stretch in stretches)
         where = f"{seconds:.1f} s" + f" in {len(stretches)} stretches" * (len(stretches) > 1)
@@ -170,7 +170,3 @@ def summary(checked: Checked) -> dict[str, Any]:
 
 def _reason(error: CrankscopeError | None) -> str:
     return f"{error.cause}. {error.remedy}." if error else ""
-
-
-def _listed(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

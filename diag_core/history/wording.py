@@ -11,9 +11,7 @@ from diag_core.campaign.wording import amount, quantity_title, title_and_unit
 from diag_core.history.control_limits import FEWEST_RECORDS
 from diag_core.history.logbook import Limit
 from diag_core.history.trend import LEARNING_RECORDS, Alarm, History
-
-TOLD = 3
-"""Records that a note names."""
+from diag_core.words import count, some_names
 
 
 def when(moment: datetime) -> str:
@@ -91,13 +89,12 @@ def history_notes(history: History) -> Iterator[str]:
     }
     for words, records in groups.items():
         if names := [one.entry.name for one in records]:
-            more = f" and {len(names) - TOLD} more" if len(names) > TOLD else ""
-            yield f"{words}: {', '.join(names[:TOLD])}{more}."
+            yield f"{words}: {some_names(names)}."
 
 
 def describe_engines(histories: Sequence[History]) -> str:
-    count, alarmed = len(histories), [one.engine for one in histories if one.state == "alarm"]
-    engines = f"{count:,} engine{'s' * (count != 1)}"
+    alarmed = [one.engine for one in histories if one.state == "alarm"]
+    engines = count(len(histories), "engine")
     if not alarmed:
         return f"No alarm is on, among {engines}."
     return f"{len(alarmed):,} of {engines} {'is' if len(alarmed) == 1 else 'are'} in alarm. The worst is {alarmed[0]}."

@@ -11,6 +11,7 @@ from diag_core.engine import ChannelSpec, Engine, Rig, Role
 from diag_core.engine.conditions import engine_under
 from diag_core.errors import CrankscopeError, MissingSettingError, about, suggest
 from diag_core.records.notes import Note
+from diag_core.words import some_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,7 +146,7 @@ class Record:
 
     def __repr__(self) -> str:
         keys = [channel.key for channel in self.channels]
-        listed = ", ".join(keys[:5]) + (f" and {len(keys) - 5:,} more" if len(keys) > 5 else "")
+        listed = some_names(keys, 5)
         facts = [listed, self.duration_s and f"{self.duration_s:.4g} s", self.simulated and "simulated"]
         return f"<Record '{self.name}': {'; '.join(str(fact) for fact in facts if fact)}>"
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from diag_core.words import some_names
+
 _GIVE_RATE = "give rate_hz at the top of the rig file"
 _SENTENCES = {
     "cut_short": "The file is cut short: it holds {held}.",
@@ -54,7 +56,7 @@ def describe_note(kind: str, channel: str | None, values: Mapping[str, Any]) -> 
     words = {**values, "channel": channel}
     if "names" in values:
         names = values["names"]
-        words["names"] = ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+        words["names"] = some_names(names, 5)
     if "reason" in values:
         words["reason"] = _REASONS[values["reason"]]
     if kind == "cut_short":

@@ -15,7 +15,7 @@ from diag_core.diagnosis.wording import (
 from diag_core.models.model import ModelCard
 from diag_core.plots.diagnosis import profile_figure, timeline_figure, trend_figure
 from diag_core.reports.html import Block, Sections, about_engine
-from diag_core.words import short_names
+from diag_core.words import count, short_names
 
 MOST_FIGURED = 20
 """Records of a batch that get their figures, those that are not healthy first."""
@@ -63,10 +63,10 @@ def has_trend(diagnoses: Sequence[Diagnosis]) -> bool:
 def model_sentences(card: ModelCard, name: str) -> list[str]:
     """What the verdicts rest on."""
     scorecard = card.scorecard
-    count = len(card.trained_on)
+    records = count(len(card.trained_on), "simulated record" if card.simulated else "record")
     sentences = [
-        f"The model {name}, of the kind '{card.model}', learnt {', '.join(card.classes)} from {count} "
-        f"{'simulated ' * card.simulated}record{'s' * (count > 1)}, on {card.created[:10]}."
+        f"The model {name}, of the kind '{card.model}', learnt {', '.join(card.classes)} from {records}, "
+        f"on {card.created[:10]}."
     ]
     if len(card.classes) > 1:
         sentences += [scorecard.headline, scorecard.held_out]

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from diag_core.errors import CrankscopeError, suggest
 from diag_core.scoring import Scorecard
 from diag_core.studies.study_file import Study
+from diag_core.words import count
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +48,7 @@ class StudyResult(BaseModel):
         best = self.best.scorecard
         marks = ", within-recording" * best.within_recording + ", simulated" * self.simulated
         return (
-            f"<StudyResult {self.study.title!r}: {len(self.cells)} cell{'s' * (len(self.cells) > 1)}, "
+            f"<StudyResult {self.study.title!r}: {count(len(self.cells), 'cell')}, "
             f"best {best.scores['accuracy']:.1%} ({self.name(self.best)}{marks})>"
         )
 

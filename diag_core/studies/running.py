@@ -29,6 +29,7 @@ from diag_core.studies.executors import (
 from diag_core.studies.planning import PlannedCell, StudyPlan, plan_study
 from diag_core.studies.results import Cell, StudyResult
 from diag_core.studies.study_file import Study, load_study
+from diag_core.words import count
 from diag_core.workspace import Workspace
 
 TRIAL_WINDOWS, TRIAL_STACK = 32, 8
@@ -51,7 +52,7 @@ class Estimate:
         value, unit = next(
             (self.seconds / size, unit) for size, unit in _UNITS if self.seconds < 120 * size or size == 3600
         )
-        runs = "1 run" if self.runs == 1 else f"{self.runs} runs"
+        runs = count(self.runs, "run")
         if self.kept == self.runs:
             return f"{runs}, done already."
         took = "a few seconds" if self.seconds < 10 else f"about {value:.0f} {unit}"

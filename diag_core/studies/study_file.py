@@ -11,6 +11,7 @@ from diag_core.evaluation import TrainOptions
 from diag_core.evaluation.options import HOLD_OUT, split_options
 from diag_core.features.noise import Snr
 from diag_core.files import read_text
+from diag_core.words import count
 
 FORMAT_VERSION = 1
 READY_FOLDER = Path(__file__).parent / "ready"
@@ -117,7 +118,7 @@ class Study(Table):
         return self
 
     def __repr__(self) -> str:
-        seeds = f"{self.seeds} seed{'s' * (self.seeds > 1)}"
+        seeds = count(self.seeds, "seed")
         return f"<Study {self.title!r}: models {', '.join(self.models)}; splits {', '.join(self.splits)}; {seeds}>"
 
     __str__ = __repr__

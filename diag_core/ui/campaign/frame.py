@@ -20,6 +20,7 @@ from diag_core.reports.tables import TABLE_FORMATS
 from diag_core.ui.job_panel import job_panel
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.widgets import chart, choose, choose_number, choose_several, download
+from diag_core.words import count
 
 FORMATS = {".xlsx": "Excel", ".csv": "CSV", ".parquet": "Parquet"}
 MAX_CHOICES = 40
@@ -72,13 +73,13 @@ def _keep_measuring(waiting: Sequence[str]) -> None:
     jobs = queue.jobs()
     stopped = [job for job in jobs if job.state in ("failed", "cancelled")]
     if waiting and not any(job.active for job in jobs):
-        count = f"{len(waiting):,} record{'s' * (len(waiting) > 1)}"
+        remaining = count(len(waiting), "record")
         untried = not (stopped or set(waiting) <= st.session_state.get("campaign:tried", set()))
-        if untried or st.button(f"Measure the remaining {count}", type="primary"):
+        if untried or st.button(f"Measure the remaining {remaining}", type="primary"):
             st.session_state["campaign:tried"] = set(waiting)
             for job in jobs:
                 queue.dismiss(job.id)
-            queue.submit(f"Measuring {count}", measure_task)
+            queue.submit(f"Measuring {remaining}", measure_task)
             st.rerun()
     with st.container():
         job_panel(queue, lambda job: None, ended=1 if stopped and waiting else 0)
