@@ -8,11 +8,12 @@ from diag_core.progress import Progress, part, silent
 from diag_core.quality.findings import MAX_PLACES, Finding, Place, finding_at, gather, merge
 from diag_core.quality.roles import likely_role
 from diag_core.quality.sample_faults import sample_faults
-from diag_core.quality.scanning import channels_in_use, runs_of, slices
+from diag_core.quality.scanning import channels_in_use, slices
 from diag_core.quality.settings import SETTINGS
 from diag_core.quality.wheels import pattern_of
 from diag_core.records import Channel, Record
 from diag_core.records.record import Samples
+from diag_core.signals.arrays import true_runs
 from diag_core.signals.crank import Wheel, decode_crank, resolve_phase
 from diag_core.signals.crank.decoding import spec_of
 from diag_core.signals.hum import detect_hum
@@ -81,7 +82,7 @@ def _uneven(channel: Channel, time_s: Samples) -> list[Finding]:
     for start, stop in slices(len(channel) - 1):
         steps_s = np.diff(time_s[start : stop + 1])
         shortest_s, longest_s = min(shortest_s, steps_s.min()), max(longest_s, steps_s.max())
-        starts, stops = runs_of(np.abs(steps_s - usual_s) > SETTINGS.step_tolerance * usual_s)
+        starts, stops = true_runs(np.abs(steps_s - usual_s) > SETTINGS.step_tolerance * usual_s).T
         places += gather(starts + start, stops + start)
     steps = {"shortest_s": float(shortest_s), "longest_s": float(longest_s), "usual_s": usual_s}
     return [

@@ -7,10 +7,11 @@ import numpy as np
 from diag_core.engine import Role
 from diag_core.progress import Progress
 from diag_core.quality.findings import Finding, Place, finding_at, gather, merge
-from diag_core.quality.scanning import runs_of, slices
+from diag_core.quality.scanning import slices
 from diag_core.quality.settings import SETTINGS
 from diag_core.records import Channel
 from diag_core.records.samples import LARGEST
+from diag_core.signals.arrays import true_runs
 
 MAX_FLATS_A_SLICE = 100
 
@@ -42,7 +43,7 @@ def _scan(channel: Channel, role: Role | None, progress: Progress) -> _Scan:
         low, high = float(raw.min()), float(raw.max())
         if not -LARGEST < low <= high < LARGEST:
             finite = np.abs(raw) < LARGEST
-            starts, stops = runs_of(~finite[start - first :])
+            starts, stops = true_runs(~finite[start - first :]).T
             scan.missing += gather(starts + start, stops + start)
             raw = np.where(finite, raw, np.nan)
             low, high = float(np.fmin.reduce(raw)), float(np.fmax.reduce(raw))
@@ -57,7 +58,7 @@ def _scan(channel: Channel, role: Role | None, progress: Progress) -> _Scan:
             on_rail = ((raw <= below) | (raw >= above))[start - first :]
             for flat in flats:
                 on_rail[max(flat.start - start, 0) : max(flat.stop - start, 0)] = False
-            starts, stops = runs_of(on_rail)
+            starts, stops = true_runs(on_rail).T
             scan.clipped += gather(starts + start, stops + start, _one_second(channel))
     return scan
 
@@ -155,7 +156,7 @@ def _flat_runs(raw: np.ndarray, first: int, since: int, last: bool) -> tuple[lis
     words = same[: len(same) // 8 * 8].view(np.uint64)
     if since == first and not (words == 0x0101010101010101).any() and not same[-1:].any():
         return [], end
-    starts, stops = runs_of(same)
+    starts, stops = true_runs(same).T
     starts, stops = starts + first, stops + first + 1
     if same[:1].any():
         starts[0] = since

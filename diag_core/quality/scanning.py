@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from diag_core.records import Channel, Record
 
 SLICE = 2**19
@@ -24,9 +22,3 @@ def channels_in_use(record: Record) -> list[Channel]:
         for channel in record.channels
         if len(channel) and channel.role not in ("time", "angle") and (channel.spec or not listed)
     ]
-
-
-def runs_of(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The starts and stops of the runs of True."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return edges[::2], edges[1::2]

@@ -10,13 +10,13 @@ from diag_core.engine import wrap_deg
 from diag_core.errors import CrankscopeError, MissingSettingError, about
 from diag_core.progress import silent
 from diag_core.records.record import Channel
+from diag_core.signals.arrays import robust_sd
 from diag_core.signals.crank import decode_crank
 from diag_core.signals.crank.cam import marks_by_angles, marks_by_gap
 from diag_core.signals.crank.decoding import spec_of
 from diag_core.signals.crank.pulses import DENSE_PITCH_DEG, Edges, find_edges, sliding_median
 from diag_core.signals.crank.runs import Run
 from diag_core.signals.cycles import Cycles
-from diag_core.signals.misfires import MAD_TO_SD
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,7 @@ class CamPhase:
     @property
     def error_deg(self) -> float:
         """The standard error of `phase_deg`."""
-        scatter_deg = MAD_TO_SD * np.median(np.abs(self.angle_deg - self.phase_deg))
+        scatter_deg = robust_sd(self.angle_deg - self.phase_deg)
         return float(scatter_deg * np.sqrt(np.pi / 2 / len(self.angle_deg)))
 
     @property

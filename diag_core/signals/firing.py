@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from diag_core.signals.arrays import block_means
+
 FIRING_HARMONICS = 3
 """Higher orders come from the mechanism, in which the cylinder nearest to the sensor is always the loudest."""
 FLOOR_DB = -40.0
@@ -170,7 +172,7 @@ def remove_clicks(samples: np.ndarray, rate_hz: float) -> np.ndarray:
 def _infrasound(samples: np.ndarray, rate_hz: float) -> np.ndarray:
     """The spectrum over `INFRASOUND_HZ`, from the means of short blocks."""
     block = max(int(rate_hz / 500), 1)
-    means = samples[: len(samples) // block * block].reshape(-1, block).mean(axis=1)
+    means = block_means(samples, block)
     hz = np.fft.rfftfreq(len(means), block / rate_hz)
     spectrum = np.fft.rfft((means - means.mean()) * np.hanning(len(means)))
     return spectrum[(hz > INFRASOUND_HZ[0]) & (hz < INFRASOUND_HZ[1])]

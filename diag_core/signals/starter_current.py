@@ -4,6 +4,7 @@ import numpy as np
 
 from diag_core.errors import CrankscopeError
 from diag_core.records.record import Channel, Record
+from diag_core.signals.arrays import block_means, true_runs
 from diag_core.signals.spans import require_signal
 from diag_core.signals.streams import read_evenly
 
@@ -35,7 +36,7 @@ def follow_strokes(channel: Channel) -> tuple[np.ndarray, np.ndarray, np.ndarray
     stop_s = channel.start_s + min(channel.duration_s or 0, LONGEST_S)
     samples, start_s, rate_hz = read_evenly(channel, channel.start_s, stop_s)
     group = max(int(rate_hz / RATE_HZ), 1)
-    current = samples[: len(samples) // group * group].reshape(-1, group).mean(axis=1, dtype=float)
+    current = block_means(samples, group, float)
     time_s = start_s - channel.delay_s + (np.arange(len(current)) + 0.5) * group / rate_hz
     rate_hz /= group
 
@@ -92,5 +93,5 @@ def stroke_line(amplitude: np.ndarray) -> int:
 
 def longest_run(mask: np.ndarray) -> slice:
     """The longest run of True."""
-    bounds = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+    bounds = true_runs(mask)
     return slice(*bounds[np.diff(bounds).argmax()].tolist()) if len(bounds) else slice(0, 0)

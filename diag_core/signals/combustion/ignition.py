@@ -9,6 +9,7 @@ from diag_core.engine import Role
 from diag_core.engine.conditions import condition_number
 from diag_core.errors import check_range
 from diag_core.records.record import Channel
+from diag_core.signals.arrays import robust_sd
 from diag_core.signals.combustion.pressure import Sensor
 from diag_core.signals.combustion.settings import IGNITION
 from diag_core.signals.cycles import Cycles
@@ -99,7 +100,7 @@ def _spark(samples: np.ndarray, searched: slice, rate_hz: float) -> tuple[float,
     span = max(round(IGNITION.edge_s * rate_hz), 1)
     change = np.abs(samples[span:] - samples[:-span])
     steepest = change[searched].max()
-    if steepest <= max(IGNITION.over_noise * _noise(change), IGNITION.of_largest * change.max()):
+    if steepest <= max(IGNITION.over_noise * robust_sd(change), IGNITION.of_largest * change.max()):
         return None
     steep = searched.start + np.flatnonzero(change[searched] >= steepest / 2)
     edges = steep[np.r_[True, np.diff(steep) > max(IGNITION.ringing_s * rate_hz, 1)]]
@@ -116,7 +117,7 @@ def _injection(samples: np.ndarray, searched: slice, rate_hz: float) -> tuple[fl
     """The longest departure from rest, which is the main injection, of a current, a voltage or a needle's lift."""
     departure = np.abs(samples - np.median(samples))
     level = IGNITION.open_fraction * departure.max()
-    level = max(level, IGNITION.over_noise * _noise(departure))
+    level = max(level, IGNITION.over_noise * robust_sd(departure))
     opened = np.flatnonzero(departure[: searched.stop] > level)
     if len(opened) < 2:
         return None
@@ -124,8 +125,3 @@ def _injection(samples: np.ndarray, searched: slice, rate_hz: float) -> tuple[fl
     starts, ends = opened[np.r_[0, breaks + 1]], opened[np.r_[breaks, -1]]
     main = np.argmax(ends - starts)
     return float(starts[main] - 0.5), float(ends[main] + 0.5)
-
-
-def _noise(magnitudes: np.ndarray) -> float:
-    """The standard deviation of the Gaussian noise whose magnitudes have this median."""
-    return 1.4826 * float(np.median(magnitudes))

@@ -7,6 +7,7 @@ import numpy as np
 from diag_core.engine import Engine
 from diag_core.progress import Progress
 from diag_core.records.record import Channel
+from diag_core.signals.arrays import block_means
 from diag_core.signals.crank.decoding import DecodedCrank, follow_cycle_marks
 from diag_core.signals.crank.pulses import (
     CHUNK,
@@ -51,7 +52,7 @@ def find_compressions(channel: Channel, start: int, stop: int) -> Compressions:
     """The compression strokes between two samples. There are none unless the trace is tall peaks on a low floor."""
     group = _group_size(channel)
     samples = read_finite(channel, start, stop)
-    trace = samples[: len(samples) // group * group].reshape(-1, group).mean(axis=1)
+    trace = block_means(samples, group)
     none = Compressions(np.empty(0), np.empty(0), np.empty(0, bool))
     if len(trace) < 16:
         return none

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from diag_core.engine import Engine
+from diag_core.signals.arrays import robust_sd
 from diag_core.signals.streams import moving_mean
 from diag_core.signals.tacholess.harmonics import PADDING, OrderSpectrum
 
@@ -137,7 +138,7 @@ class _Lines:
 
 def _spread(values: np.ndarray) -> float:
     """A standard deviation that outliers do not raise, from the median absolute deviation."""
-    return float(1.4826 * np.median(np.abs(values - np.median(values))) + 1e-3)
+    return robust_sd(values - np.median(values)) + 1e-3
 
 
 def read_cycle(

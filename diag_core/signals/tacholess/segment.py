@@ -13,6 +13,7 @@ import numpy as np
 from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, NoEngineError
 from diag_core.records.record import Channel
+from diag_core.signals.arrays import true_runs
 from diag_core.signals.hum import mains_frequency_hz
 from diag_core.signals.speed_estimation import DEFAULT_RPM, cycle_range_hz
 from diag_core.signals.streams import Streams, moving_mean, whitened_streams
@@ -249,7 +250,7 @@ def _locked(rough: Phase) -> tuple[Phase, bool]:
 
     delay_s = echo_delay_s(streams, turns, heard)
     echoing = delay_s > ECHO.least_delay_s
-    if echoing and np.count_nonzero(np.diff(heard, prepend=False, append=False)) == 2:
+    if echoing and len(true_runs(heard)) == 1:
         # Echoes would pull a lock off the direct sound, and with no break in the run there is no slip to mend.
         turns = phase_lock.refine_within_cycles(streams, advanced(streams, turns, delay_s), heard)
         turns = advanced(streams, turns, echo_delay_s(streams, turns, heard))
