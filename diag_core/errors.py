@@ -52,6 +52,11 @@ class CrankscopeError(Exception):
         cause = f"{self.file}: {self.cause}" if self.file else self.cause[:1].upper() + self.cause[1:]
         return f"{cause}. {self.remedy}."
 
+    @property
+    def reason(self) -> str:
+        """The cause and the remedy without the file, for a row or a sentence that names it already."""
+        return f"{self.cause}. {self.remedy}."
+
 
 class MissingSettingError(CrankscopeError):
     """A result needs something that the rig file does not give. Other results may still be possible."""

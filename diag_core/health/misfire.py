@@ -10,6 +10,7 @@ from diag_core.indicators import Subject
 from diag_core.indicators.balance import HALF_ORDER, LIMIT_DB, Balance, firing_balance
 from diag_core.indicators.steady_running import acoustic_channels, require_firing, steady_running
 from diag_core.indicators.wobble import CLEAR_LIKENESS, WOBBLE, dead_wobble_deg, idle_wobble, weak_cylinder
+from diag_core.signals import Cycles
 from diag_core.signals.firing import FIRING_HARMONICS, FLOOR_DB, crank_order_level
 from diag_core.signals.steady_stretches import span_s
 
@@ -87,7 +88,7 @@ def check_vibration(subject: Subject) -> Outcome:
     cycle_deg = idle.engine.cycle_deg
     angle_deg = np.arange(0, cycle_deg + 1, 10)
     ahead_deg = cycle_deg * (wobble.turns * np.exp(2j * np.pi * angle_deg / cycle_deg)).real
-    size_deg, limit_deg = cycle_deg * abs(wobble.turns), max(dead_wobble_deg(idle) / 2, LEAST_WOBBLE_DEG)
+    size_deg, limit_deg = cycle_deg * abs(wobble.turns), _wobble_limit_deg(idle)
     cylinder = weak_cylinder(wobble, idle)
     message = f"{_named(cylinder)} misfires: the crank slows once in every cycle. {ADVICE}"
     series = Series("Once a cycle", angle_deg, ahead_deg, stands_out=wobbles)
@@ -99,16 +100,20 @@ def check_vibration(subject: Subject) -> Outcome:
     )
 
 
+def _wobble_limit_deg(idle: Cycles) -> float:
+    """Half the wobble that a dead cylinder gives."""
+    return max(dead_wobble_deg(idle) / 2, LEAST_WOBBLE_DEG)
+
+
 def _wobbles(subject: Subject) -> bool | None:
-    """Whether the crank wobbles by half as much as with a dead cylinder. None if that cannot be told."""
+    """Whether the crank's wobble is beyond its limit. None if that cannot be told."""
     try:
         wobble = subject.analysis(idle_wobble)
     except CrankscopeError:
         return None
     idle = subject.analysis(steady_running).idle
     size_deg, error_deg = idle.engine.cycle_deg * np.array([abs(wobble.turns), wobble.error_turns])
-    dead_deg = dead_wobble_deg(idle)
-    limit_deg = max(dead_deg / 2, LEAST_WOBBLE_DEG)
+    dead_deg, limit_deg = dead_wobble_deg(idle), _wobble_limit_deg(idle)
     if wobble.likeness >= CLEAR_LIKENESS and size_deg > max(limit_deg, 2 * error_deg):
         return True
     # Of the wobbles tried, chance picks one so near zero once in thirty times, so that needs no other proof.

@@ -97,9 +97,8 @@ def _place(cycles: Cycles, angle_deg: float, kind: str) -> tuple[str, int | None
         and (angle_deg - event.angle_deg + AT_EVENT_DEG) % cycle_deg < 2 * AT_EVENT_DEG
     ]
     near = " or ".join(f"cylinder {event.cylinder}'s {EVENT_NAMES[event.name]}" for event in seatings)
-    return f"at {angle_deg:.0f}°" + f", near {near}" * bool(near), seatings[0].cylinder if len(
-        seatings
-    ) == 1 else None
+    cylinder = seatings[0].cylinder if len(seatings) == 1 else None
+    return f"at {angle_deg:.0f}°" + f", near {near}" * bool(near), cylinder
 
 
 @checks("Tones that are no engine order", "tone")

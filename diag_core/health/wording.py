@@ -169,4 +169,4 @@ def summary(checked: Checked) -> dict[str, Any]:
 
 
 def _reason(error: CrankscopeError | None) -> str:
-    return f"{error.cause}. {error.remedy}." if error else ""
+    return error.reason if error else ""

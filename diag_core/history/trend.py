@@ -181,7 +181,7 @@ class History:
 
     def warnings_of(self, at: int) -> tuple[Alarm, ...]:
         """The readings of this record that are a little past a learnt limit, and that no earlier one supports."""
-        return self._past_limits(at, (self.severity[at] > 1) & ~self.alarmed[at])
+        return self._past_limits(at, self._warned[at])
 
     def column(self, indicator: str | None = None, cylinder: int | None = None) -> int:
         """The place in `quantities` that fits, and of several, the one that is nearest to an alarm."""
@@ -230,7 +230,7 @@ class History:
             "value": self.values[:, at],
             **{name: getattr(self, name)[:, at] for name in ("expected", "low", "high")},
             "alarm": self.alarmed[:, at],
-            "warning": (self.severity[:, at] > 1) & ~self.alarmed[:, at],
+            "warning": self._warned[:, at],
             "learnt_from": self.learnt_from,
             "simulated": [one.simulated for one in self.records],
         }
@@ -241,6 +241,11 @@ class History:
         from diag_core.plots.history import trend_figure
 
         return trend_figure(self.trend(indicator, cylinder), self.logbook.notes)
+
+    @cached_property
+    def _warned(self) -> np.ndarray:
+        """(record, quantity): the readings that are past a limit, but are no alarm."""
+        return (self.severity > 1) & ~self.alarmed
 
     def _judged(self, at: int) -> bool:
         return bool(self.alarms[at] or np.isfinite(self.severity[at]).any())

@@ -54,7 +54,7 @@ INDICATORS = {
 
 def combustion_of(subject: Subject) -> Combustion:
     """The subject's combustion analysis. Call it through `Subject.analysis`, which keeps the result."""
-    pressure_channels(subject.record if subject.record.rig else subject.cycles.record)
+    pressure_channels(subject.wired)
     return analyse_combustion(subject.cycles)
 
 

@@ -9,15 +9,16 @@ from diag_core.errors import MissingSettingError
 from diag_core.indicators.registry import Indicator, Reading, Subject, measures
 from diag_core.signals import cylinder_contributions, sample_cycles, speed_ripple
 
+MEAN_SPEED = Indicator("mean_rpm", "Mean speed", "rpm", "operating", repeatability_pct=2.0)
+"""Its repeatability is that of an idle."""
 
-@measures(
-    Indicator("mean_rpm", "Mean speed", "rpm", "operating", repeatability_pct=2.0)
-)  # as an idle repeats
+
+@measures(MEAN_SPEED)
 def _speed(subject: Subject) -> Iterator[Reading]:
     cycles = subject.cycles
     if not cycles.track.clocked:
         raise MissingSettingError("the record has no clock, so no speed", "Add rpm under [engine]")
-    each = Reading.of_cycles("mean_rpm", cycles.rpm.round(6))  # so that a stated speed has no scatter
+    each = Reading.of_cycles(MEAN_SPEED.key, cycles.rpm.round(6))  # so that a stated speed has no scatter
     yield replace(each, value=round(cycles.mean_rpm, 6))
 
 

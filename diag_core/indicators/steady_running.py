@@ -80,8 +80,7 @@ def excerpts(subject: Subject) -> list[Cycles]:
 
 def acoustic_channels(subject: Subject) -> list[Channel]:
     """The sound and then the vibration channels that are alive. A record with none is refused before it is aligned."""
-    record = subject.record if subject.record.rig else subject.cycles.record
-    channels = [c for c in record.with_role("sound", "vibration") if c.rate_hz and loudness(c)]
+    channels = [c for c in subject.wired.with_role("sound", "vibration") if c.rate_hz and loudness(c)]
     if not channels:
         raise MissingSettingError(
             "the record has no sound or vibration", "Add a microphone or an accelerometer"

@@ -112,7 +112,7 @@ def backup_task(reporter: Reporter, folder: Path, path: str) -> dict[str, Any]:
     try:
         contents = back_up(Workspace(folder), path, reporter)
     except IncompleteBackupError as error:
-        return {"warning": f"Incomplete: {error.cause}. {error.remedy}.", "backup": str(error.file)}
+        return {"warning": f"Incomplete: {error.reason}", "backup": str(error.file)}
     return {"answer": f"Backed up {contents.describe()}.", "backup": path}
 
 

@@ -262,7 +262,7 @@ def import_paths(
             raise nothing_imported(problems, paths)
         progress(0.97, "Looking for duplicates and shortcuts")
         result = _commit(workspace, staged, listing, scratch)
-    result.skipped += [Skipped(str(error.file), f"{error.cause}. {error.remedy}.") for error in problems]
+    result.skipped += [Skipped(str(error.file), error.reason) for error in problems]
     result.grouping = grouping_note([item.entry for item in staged if item.checked])
     result.shortcuts = shortcuts(workspace, [item.id for item in staged])
     return result

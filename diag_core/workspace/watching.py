@@ -76,7 +76,7 @@ class Arrival:
             "alarms": [],
             "warnings": [],
         }
-        line["refusal"] = self.refusal and f"{self.refusal.cause}. {self.refusal.remedy}."
+        line["refusal"] = self.refusal and self.refusal.reason
         for at, record in enumerate(self.history.records if self.history else ()):
             if self.history and record.entry.path.name == self.id:
                 line |= record_summary(self.history, at)

@@ -150,7 +150,7 @@ def event_notes(analysis: EventAnalysis) -> Iterator[str]:
 
 
 def _left_out(impacts: RecordImpacts) -> list[str]:
-    return [f"Left out: {error.cause}. {error.remedy}." for error in impacts.left_out]
+    return [f"Left out: {error.reason}" for error in impacts.left_out]
 
 
 def _baseline_notes(analysis: EventAnalysis) -> Iterator[str]:
