@@ -1,194 +1,21 @@
-"""The form that writes a rig file: its engine, its valves and a row for each channel."""
+"""The form that writes a rig file: a row for each channel, below the engine's form."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import streamlit as st
 
-from diag_core.engine import PRESETS, ROLES, VALVES, Engine, Rig, Valve, rig_to_toml, valve_timing_deg
-from diag_core.errors import CrankscopeError, MissingSettingError
+from diag_core.engine import ROLES, VALVES, Engine, Rig, rig_to_toml
+from diag_core.errors import CrankscopeError
 from diag_core.quality import Finding, Suggestion, suggest_channels
-from diag_core.records import Channel, Record, read_lift_table, with_rig
-from diag_core.ui.page import messages, plain, workspace
+from diag_core.records import Channel, Record, with_rig
+from diag_core.ui.page import messages, plain
+from diag_core.ui.records.engine_form import engine_form
+from diag_core.ui.records.fields import Field, given, inputs
 from diag_core.ui.records.trace_preview import wheel_findings
 from diag_core.ui.widgets import notes
 from diag_core.workspace.quality_checks import require_sample_rate
-
-_LISTS = ("integers", "numbers")
-
-
-@dataclass(frozen=True)
-class Field:
-    label: str
-    kind: Literal["integer", "number", "integers", "numbers", "text", "flag"] | tuple[Any, ...]
-    """What is typed, or the options to choose from."""
-    help: str | None = None
-    placeholder: str = ""
-    width: int = 130
-
-
-def inputs(fields: dict[str, Field], start: dict[str, Any], key: str) -> dict[str, Any]:
-    """Draw ``fields`` filled from ``start``, and return what each holds. `given` makes that a table."""
-    return {name: _input(field, start.get(name), f"{key}:{name}") for name, field in fields.items()}
-
-
-def given(values: dict[str, Any], fields: dict[str, Field]) -> dict[str, Any]:
-    """The values that are not empty, with typed lists read. Call it once all is drawn, since it may raise."""
-    return {
-        name: _list(value, fields[name]) if name in fields and fields[name].kind in _LISTS else value
-        for name, value in values.items()
-        if value not in (None, "")
-    }
-
-
-def _input(field: Field, value: Any, key: str) -> Any:
-    shared: dict[str, Any] = {"key": key, "help": field.help, "width": field.width, "persist_state": "page"}
-    if field.kind == "flag":
-        return st.checkbox(field.label, bool(value), **shared)
-    shared["placeholder"] = field.placeholder
-    if field.kind in _LISTS:
-        shared["placeholder"] = f"e.g. {field.placeholder}"
-    if isinstance(field.kind, tuple):
-        index = field.kind.index(value) if value in field.kind else None
-        return st.selectbox(field.label, field.kind, index, **shared)
-    if field.kind in ("integer", "number"):
-        # Only a number input that starts at None can be emptied, so its value goes in through the state.
-        whole = field.kind == "integer"
-        st.session_state.setdefault(key, None if value is None else int(value) if whole else float(value))
-        return st.number_input(
-            field.label, value=None, step=1 if whole else 1.0, format="%d" if whole else "%g", **shared
-        )
-    text = value or "" if field.kind == "text" else ", ".join(f"{number:.10g}" for number in value or ())
-    return (st.text_input(field.label, text, **shared) or "").strip()
-
-
-def _list(text: str, field: Field) -> list[float]:
-    """Numbers parted by commas, spaces or dashes, as in the firing order 1-3-4-2."""
-    try:
-        cells = re.split(r"[\s,;]+|(?<=\d)\s*[-–]", text.strip("[] "))
-        return [int(cell) if field.kind == "integers" else float(cell) for cell in cells if cell]
-    except ValueError as error:
-        raise CrankscopeError(
-            f"'{field.label}' is '{text}'", f"Give numbers, such as {field.placeholder}"
-        ) from error
-
-
-_ENGINE = {
-    "cylinders": Field("Cylinders", "integer", "The only figure that every rig needs.", "required", 110),
-    "strokes": Field("Strokes", (4, 2), None, "4", 85),
-    "firing_order": Field("Firing order", "integers", None, "1, 3, 4, 2", 170),
-    "reference_cylinder": Field(
-        "Reference cylinder", "integer", "Its firing TDC is drawn at 360°.", "1", 150
-    ),
-    "bore_mm": Field("Bore (mm)", "number", width=100),
-    "stroke_mm": Field("Stroke (mm)", "number", width=100),
-    "rod_mm": Field("Rod (mm)", "number", "From centre to centre.", width=100),
-    "pin_offset_mm": Field("Pin offset (mm)", "number", "Positive if the downstroke lasts longer.", "0"),
-    "compression_ratio": Field("Compression ratio", "number"),
-    "rpm_range": Field(
-        "Speed range (rpm)", "numbers", "Guides records with no crank signal.", "600, 2200", 150
-    ),
-    "rpm": Field("Speed (rpm)", "number", "Only for samples in crank angle, which have no clock."),
-    "fuel_mj_kg": Field("Fuel (MJ/kg)", "number", "Its lower heating value, for efficiency."),
-    "firing_angles_deg": Field(
-        "Uneven firing (°)",
-        "numbers",
-        "When each cylinder fires, in firing order, from the first.",
-        "0, 315",
-        150,
-    ),
-}
-_TIMING = {
-    f"{valve}_{end}_deg": Field(f"{valve.capitalize()} {end}s (°)", "number")
-    for valve in VALVES
-    for end in ("open", "close")
-}
-_STROKE_START_DEG = {"intake": 0, "exhaust": 540}
-_TABLE = {
-    "firing_tdc_deg": Field(
-        "Firing TDC in the file (°)", "number", "The file's angle at firing TDC.", "mid-cycle", 190
-    ),
-    "unit": Field("Lift unit in the file", ("mm", "m", "in"), None, "from the file", 150),
-}
-
-
-def engine_form(start: dict[str, Any], key: str) -> Callable[[], dict[str, Any]]:
-    """Draw the inputs. The function returned gives the ``[engine]`` table, or raises for what is wrong."""
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        preset = st.selectbox(
-            "Engine preset", PRESETS, None, key=f"{key}:preset", placeholder="None", width=250,
-            help="Typical figures to start from. Correct them to your engine's.", persist_state="page",
-        )  # fmt: skip
-        if preset:
-            start, key = PRESETS[preset].model_dump(exclude_defaults=True), f"{key}:{preset}"
-        figures = inputs(_ENGINE, start, key)
-    valves = start.get("valves", {})
-    with st.expander("Valve timing and lift tables"):
-        st.caption("In each cylinder's own angle, with firing TDC at 360° (180° for a two-stroke).")
-        with st.container(horizontal=True):
-            timing = inputs(_TIMING, valves, key)
-        tables = {}
-        for valve, column in zip(VALVES, st.columns(2), strict=True):
-            with column:
-                tables[f"{valve}_lift_mm"] = _lift_table(
-                    valve, valves.get(f"{valve}_lift_mm"), figures["strokes"] or 4, f"{key}:{valve}"
-                )
-
-    def table() -> dict[str, Any]:
-        for lift in tables.values():
-            if isinstance(lift, CrankscopeError):
-                raise lift
-        if figures["cylinders"] is None:
-            raise MissingSettingError(
-                "the engine has no number of cylinders yet", "Give it, or choose a preset"
-            )
-        return given({**start, **figures, "valves": given({**valves, **timing, **tables}, {})}, _ENGINE)
-
-    return table
-
-
-def _lift_table(valve: Valve, kept: Any, strokes: int, key: str) -> Any:
-    """A valve's [angle, lift] pairs from an upload, else those it had; or the error that the upload gave."""
-    upload = st.file_uploader(f"{valve.capitalize()} lift table: angle and lift", key=f"{key}:file")
-    if upload is None:
-        keep = kept and st.checkbox(
-            f"Keep its {valve} lift table of {len(kept):,} points", True, key=f"{key}:keep"
-        )
-        return _with_timing(valve, kept, strokes) if keep else None
-    with st.container(horizontal=True):
-        options = given(inputs(_TABLE, {}, key), _TABLE)
-    with workspace().scratch() as scratch:
-        path = scratch / f"lift{Path(upload.name).suffix}"
-        path.write_bytes(upload.getvalue())
-        try:
-            table = read_lift_table(path, valve=valve, cycle_deg=180.0 * strokes, **options)
-        except CrankscopeError as error:
-            error.file = upload.name
-            return error
-    angle_deg, lift_mm = max(table, key=lambda point: point[1])
-    st.caption(plain(f"{len(table):,} points. The lift peaks at {lift_mm:.3g} mm, at {angle_deg:.1f}°."))
-    if strokes == 4 and not 0 <= angle_deg - _STROKE_START_DEG[valve] <= 180:
-        st.warning(
-            f"That is outside the {valve} stroke. Check where the file has its firing TDC: often at 0°."
-        )
-    return _with_timing(valve, table, strokes)
-
-
-def _with_timing(valve: Valve, table: Any, strokes: int) -> Any:
-    """Say where a lift table has the valve open and close, and return the table."""
-    engine = Engine.parse({"cylinders": 1, "strokes": strokes, "valves": {f"{valve}_lift_mm": table}})
-    opens_deg, closes_deg = valve_timing_deg(engine, valve)
-    if opens_deg is None or closes_deg is None:
-        st.warning("By this table the valve never shuts. Give its angles above.")
-    else:
-        st.caption(
-            f"It opens at {opens_deg:.1f}° and seats at {closes_deg:.1f}°, unless you give angles above."
-        )
-    return table
-
 
 MAX_UNUSED_ROWS = 12
 """Of a file's channels that have no role. Any other can be added by its name or column."""
