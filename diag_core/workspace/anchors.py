@@ -30,7 +30,7 @@ def save_file_anchor(path: Path, rig: Path | None, anchored: Cycles) -> None:
     """`save_anchor` for a file, in the default workspace. The file is imported if it is not there yet."""
     workspace = Workspace()
     result = import_paths(workspace, [path], rig)
-    ids = [one.id for one in result.imported] + [one.id for one in result.skipped if one.id]
+    ids = result.ids
     if not ids:
         raise CrankscopeError(result.skipped[0].reason, "Import the file, and anchor it again", path)
     save_anchor(workspace, ids[0], anchored)

@@ -7,6 +7,7 @@ from typing import Self
 import pandas as pd
 
 from diag_core.datasets.files import natural_key
+from diag_core.words import count
 from diag_core.workspace.catalog import Workspace
 
 _CONDITION_SUFFIX = " (condition)"
@@ -58,9 +59,9 @@ class CatalogTable:
             "without a label": (records["label"] == "").sum(),
             "without a rig": (records["rig"] == "").sum(),
         }
-        rest = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        rest = ", ".join(f"{n:,} {what}" for what, n in counts.items() if n)
         some = f"{len(records):,} of " if len(records) != of else ""
-        return f"{some}{of:,} record{'' if of == 1 else 's'}{f': {rest}' if rest else ''}."
+        return f"{some}{count(of, 'record')}{f': {rest}' if rest else ''}."
 
     def rows(self, columns: Sequence[str]) -> pd.DataFrame:
         """Name, label, the conditions, and then ``columns``.

@@ -22,6 +22,7 @@ from diag_core.progress import Progress, part, silent
 from diag_core.quality import Finding
 from diag_core.records import Record, limits, read_record, with_rig, write_store
 from diag_core.records.store import is_intact
+from diag_core.words import count
 from diag_core.workspace.catalog import ID_DIGITS, Workspace, record_row, stored_findings
 from diag_core.workspace.editing import distinct_acquisitions, store_rig, workspace_speller
 from diag_core.workspace.quality_checks import (
@@ -157,6 +158,11 @@ class ImportResult:
     def __repr__(self) -> str:
         return f"<ImportResult: {len(self.imported)} imported, {len(self.skipped)} skipped>"
 
+    @property
+    def ids(self) -> list[str]:
+        """The ids of the records that were imported, and then of those that were stored already."""
+        return [one.id for one in self.imported] + [one.id for one in self.skipped if one.id]
+
     def describe(self) -> str:
         repeats = sum(item.id is not None for item in self.skipped)
         counts = {
@@ -164,11 +170,8 @@ class ImportResult:
             "already stored": repeats,
             "could not be imported": len(self.skipped) - repeats,
         }
-        rest = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
-        return (
-            f"Imported {len(self.imported):,} record{'' if len(self.imported) == 1 else 's'}{rest}."
-            + "".join(f" {note}" for note in self.grouping)
-        )
+        rest = "".join(f"; {n:,} {what}" for what, n in counts.items() if n)
+        return " ".join([f"Imported {count(len(self.imported), 'record')}{rest}.", *self.grouping])
 
 
 def import_paths(

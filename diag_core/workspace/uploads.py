@@ -17,6 +17,7 @@ from diag_core.datasets.plan_sheet import find_plans
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, about
 from diag_core.progress import Progress, silent
+from diag_core.words import count
 from diag_core.workspace.backup import refuse_backup
 from diag_core.workspace.catalog import Workspace
 from diag_core.workspace.importing import nothing_imported
@@ -44,11 +45,11 @@ class Batch:
         rigs = dict.fromkeys(entry.rig for entry in entries if entry.path not in chosen)
         labels = Counter(entry.label for entry in entries if entry.label)
         lists = {
-            "Labels": [f"{label} ({count:,})" for label, count in labels.items()],
+            "Labels": [f"{label} ({n:,})" for label, n in labels.items()],
             "Conditions": list(dict.fromkeys(name for entry in entries for name in entry.conditions)),
             "Rigs": [self.listing.rig_names[rig] for rig in rigs if rig],
         }
-        return f"{len(entries):,} file{'' if len(entries) == 1 else 's'} to import." + "".join(
+        return f"{count(len(entries), 'file')} to import." + "".join(
             f" {what}: {', '.join(names[:MAX_NAMED])}{', and more' if names[MAX_NAMED:] else ''}."
             for what, names in lists.items()
             if names

@@ -48,9 +48,7 @@ def receive(
         raise
     finally:
         batch.discard()
-    ids = list(
-        dict.fromkeys([one.id for one in result.imported] + [one.id for one in result.skipped if one.id])
-    )
+    ids = list(dict.fromkeys(result.ids))
     left_out = [
         f"{shown_name(one.file, batch.scratch)}: {one.reason}" for one in result.skipped if not one.id
     ]

@@ -255,7 +255,7 @@ class Watcher:
         result = import_paths(
             self.workspace, [entry.path], entry.rig, label=entry.label, rig_name=self.rig_name
         )
-        ids = [one.id for one in result.imported] + [one.id for one in result.skipped if one.id]
+        ids = result.ids
         if len(ids) != 1:
             raise CrankscopeError("this is not one record", "Import it with crankscope import")
         (stored,) = self.workspace.entries(ids)

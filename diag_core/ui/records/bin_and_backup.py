@@ -9,9 +9,9 @@ import streamlit as st
 from diag_core.jobs.tasks import backup_task, restore_task, submit
 from diag_core.sharing import current_sharing
 from diag_core.ui.page import messages, workspace
-from diag_core.ui.records.changes import counted
 from diag_core.ui.records.import_view import path_box
 from diag_core.ui.widgets import answer
+from diag_core.words import count
 from diag_core.workspace import bin_contents, empty_bin, restore_from_bin
 from diag_core.workspace.backup import new_backup_path
 from diag_core.workspace.uploads import typed_path
@@ -31,7 +31,7 @@ def bin_view() -> None:
     if rows.empty:
         st.info("The bin is empty. Deleted records, rigs and models wait here until you empty it.")
         return
-    answer(f"The bin holds {counted(len(rows), 'item')}, {rows['size_bytes'].sum() / 1e6:,.1f} MB.")
+    answer(f"The bin holds {count(len(rows), 'item')}, {rows['size_bytes'].sum() / 1e6:,.1f} MB.")
     ticked = st.dataframe(
         rows.assign(deleted=pd.to_datetime(rows["deleted"]))[list(_HEADINGS)],
         key=f"bin:{hash(tuple(rows['id']))}", hide_index=True, column_config=_HEADINGS, on_select="rerun",
@@ -86,8 +86,8 @@ def backup_view(*, empty: bool, busy: bool) -> None:
 def _remove_dialog(wanted: list[str]) -> None:
     if not (ids := [item.id for item in bin_contents(workspace()) if item.id in wanted]):
         st.rerun()
-    st.write(f"Remove {counted(len(ids), 'item')} for good? Only a backup can bring them back.")
-    if st.button(f"Remove {counted(len(ids), 'item')}", type="primary"):
+    st.write(f"Remove {count(len(ids), 'item')} for good? Only a backup can bring them back.")
+    if st.button(f"Remove {count(len(ids), 'item')}", type="primary"):
         with messages():
             empty_bin(workspace(), ids)
             st.rerun()

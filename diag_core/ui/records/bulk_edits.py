@@ -8,10 +8,11 @@ from collections import Counter
 import streamlit as st
 
 from diag_core.ui.page import messages, plain, workspace
-from diag_core.ui.records.changes import Change, counted, list_state
+from diag_core.ui.records.changes import Change, list_state
 from diag_core.ui.records.record_list import COLUMNS
 from diag_core.ui.records.rig_list import apply_rig
 from diag_core.ui.widgets import download
+from diag_core.words import count
 from diag_core.workspace import delete_records, restore_from_bin, shortcuts
 from diag_core.workspace.catalog_table import CatalogTable
 from diag_core.workspace.editing import current_cells
@@ -26,7 +27,7 @@ def actions(listed: CatalogTable, everything: CatalogTable) -> None:
     ticked = [record_id for record_id in state.ticked if record_id in everything.records.index]
     ids = ticked or list(listed.records.index)
     hidden = sum(record_id not in listed.records.index for record_id in ticked)
-    which = f"the {counted(len(ids))} {'ticked' if ticked else 'listed'}"
+    which = f"the {count(len(ids), 'record')} {'ticked' if ticked else 'listed'}"
     which += f" ({hidden:,} hidden by the filters)" if hidden else ""
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(f"With {which}:", width="content")
@@ -56,7 +57,7 @@ def actions(listed: CatalogTable, everything: CatalogTable) -> None:
 def _say_replaced(which: str, name: str, earlier: list[str]) -> None:
     """``earlier`` has the value of each record that would change."""
     counts = Counter(earlier).most_common()
-    values = ", ".join(f"{value or 'none'} ({count:,})" for value, count in counts[:MAX_NAMED])
+    values = ", ".join(f"{value or 'none'} ({n:,})" for value, n in counts[:MAX_NAMED])
     more = " and more" if counts[MAX_NAMED:] else ""
     told = (
         f"this changes {len(earlier):,}. Their {name} is now: {values}{more}"
@@ -81,11 +82,13 @@ def _label_dialog(ids: list[str], which: str, choices: dict[str, list[str]]) -> 
         seen = {record_id: now for record_id, now in cells.items() if now[name] != value}
         if cells:
             _say_replaced(which, name, [now[name] for now in seen.values()])
-        count = counted(len(seen if cells else ids))
+        records = count(len(seen if cells else ids), "record")
         if st.button(
-            f"{'Clear' if clear else 'Set'} for {count}", key="set", type="primary", disabled=not seen
+            f"{'Clear' if clear else 'Set'} for {records}", key="set", type="primary", disabled=not seen
         ):
-            done = f"Cleared the {name} of {count}." if clear else f"Set the {name} of {count} to '{value}'."
+            done = (
+                f"Cleared the {name} of {records}." if clear else f"Set the {name} of {records} to '{value}'."
+            )
             if seen:
                 state.edit({record_id: {name: value} for record_id in seen}, seen, done)
             st.rerun()
@@ -100,24 +103,24 @@ def _rig_dialog(ids: list[str], which: str) -> None:
         st.info("No rig is stored yet. Write or load one under Rigs.")
     elif name:
         _say_replaced(which, "rig", list(earlier))
-    count = counted(len(earlier))
+    records = count(len(earlier), "record")
 
     def undo() -> None:
         for old, group in earlier.groupby(earlier):
             apply_rig(rigs.get(str(old)), str(old), list(group.index))
 
-    if st.button(f"Use for {count}", key="use", type="primary", disabled=not name or earlier.empty):
+    if st.button(f"Use for {records}", key="use", type="primary", disabled=not name or earlier.empty):
         with st.spinner("Checking the records"), messages():
             if name and not earlier.empty:
                 verb = "Gave" if apply_rig(rigs[name], name, list(earlier.index)) else "Started to give"
-                state.last = Change(f"{verb} {count} the rig '{name}'.", undo)
+                state.last = Change(f"{verb} {records} the rig '{name}'.", undo)
             st.rerun()
 
 
 @st.dialog("Delete")
 def _delete_dialog(wanted: list[str], which: str) -> None:
     state, names = list_state(), workspace().records()["name"].loc[lambda name: name.index.isin(wanted)]
-    ids, count = list(names.index), counted(len(names))
+    ids, records = list(names.index), count(len(names), "record")
     if not ids:
         st.rerun()
     st.write(f"Move {which} to the bin? The files that they came from are not touched.")
@@ -125,10 +128,10 @@ def _delete_dialog(wanted: list[str], which: str) -> None:
     if users := models_using(workspace(), ids):
         models = ", ".join(dict.fromkeys(model for used_by in users.values() for model in used_by))
         st.warning(plain(f"These models used {len(users):,} of them, and will go on working: {models}."))
-    if st.button(f"Delete {count}", type="primary"):
+    if st.button(f"Delete {records}", type="primary"):
         with messages():
             delete_records(workspace(), ids)
-            state.last = Change(f"Moved {count} to the bin.", lambda: restore_from_bin(workspace(), ids))
+            state.last = Change(f"Moved {records} to the bin.", lambda: restore_from_bin(workspace(), ids))
             state.untick()
             if st.query_params.get("record") in ids:
                 del st.query_params["record"]

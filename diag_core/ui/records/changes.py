@@ -41,10 +41,6 @@ def list_state() -> ListState:
     return st.session_state.setdefault("records", ListState())
 
 
-def counted(count: int, noun: str = "record") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def last_change() -> None:
     """Say what was last changed, and offer to undo it."""
     state = list_state()

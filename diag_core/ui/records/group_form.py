@@ -14,6 +14,7 @@ from diag_core.records import Record, with_rig
 from diag_core.ui.page import plain, workspace
 from diag_core.ui.records.rig_form import Filled, download_rig, rig_form
 from diag_core.ui.records.trace_preview import preview
+from diag_core.words import some_names
 from diag_core.workspace.previews import Group, Preview
 from diag_core.workspace.uploads import Batch
 
@@ -42,7 +43,7 @@ class Answer:
 
 
 def title_of(names: Sequence[str]) -> str:
-    return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
+    return some_names(names, 1)
 
 
 def group_forms(batch: Batch, found: Preview, key: str, *, keep_rigs: bool) -> list[Answer]:

@@ -5,8 +5,9 @@ from uuid import uuid4
 import streamlit as st
 
 from diag_core.ui.page import messages
-from diag_core.ui.records.changes import counted, list_state
+from diag_core.ui.records.changes import list_state
 from diag_core.ui.records.record_list import HEADINGS
+from diag_core.words import count
 from diag_core.workspace.catalog_table import CatalogTable, LabelDraft
 
 _SHEET = "labels:sheet"
@@ -42,8 +43,8 @@ def unsaved_labels(everything: CatalogTable, *, editing: bool) -> None:
     typed = {key: cells for key, cells in state.draft.typed.items() if key in everything.records.index}
     if not (typed or editing):
         return
-    count = sum(map(len, typed.values()))
-    what = f"{counted(count, 'cell')} of {counted(len(typed))}"
+    cells = sum(map(len, typed.values()))
+    what = f"{count(cells, 'cell')} of {count(len(typed), 'record')}"
     with st.container(horizontal=True, vertical_alignment="center"):
         save = st.button("Save changes", type="primary", disabled=not typed)
         discard = st.button("Discard", key="labels:discard", disabled=not typed)

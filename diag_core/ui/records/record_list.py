@@ -12,6 +12,7 @@ from diag_core.ui.records.outcomes import cycle_link
 from diag_core.ui.records.rig_list import rig_editor
 from diag_core.ui.records.trace_preview import preview, wheel_findings
 from diag_core.ui.widgets import answer, choose, choose_several, switch
+from diag_core.words import count
 from diag_core.workspace.catalog_table import CatalogTable
 
 MAX_FILTERS = 5
@@ -91,7 +92,7 @@ def record_detail(listed: pd.DataFrame, everything: pd.DataFrame) -> None:
         rig_editor(record.rig, rig_name, users, record.without_rig or record, record_id)
     if not any(finding.kind == "wheel" for finding in findings):  # an import does not decode the wheel
         findings = wheel_findings(record, record_id) + findings
-    verdict = f"{len(findings)} thing{'s' * (len(findings) > 1)} to know" if findings else "nothing wrong"
+    verdict = f"{count(len(findings), 'thing')} to know" if findings else "nothing wrong"
     answer(f"The quality checks found {verdict}.", simulated=record.simulated)
     for finding in findings[:MAX_FINDINGS]:
         st.markdown(f":orange[:material/warning:] {plain(finding.message)}")

@@ -12,6 +12,7 @@ from diag_core.signals.spans import traceable, whole_span
 from diag_core.ui.job_panel import progress_bar
 from diag_core.ui.page import plain
 from diag_core.ui.widgets import chart
+from diag_core.words import count
 
 _ZOOMS = {"All": 1, "×10": 10, "×100": 100, "×1000": 1000}
 
@@ -62,4 +63,4 @@ def _describe(record: Record) -> str:
     rates_hz = sorted({channel.rate_hz for channel in channels if channel.rate_hz})
     rates = f" at {', '.join(f'{rate_hz:,.10g}' for rate_hz in rates_hz[-3:])} Hz" if rates_hz else ""
     length = f"{record.duration_s:.4g} s" if record.duration_s else f"{max(map(len, channels)):,} samples"
-    return f"{record.name}: {len(channels)} channel{'s' * (len(channels) > 1)}, {length}{rates}"
+    return f"{record.name}: {count(len(channels), 'channel')}, {length}{rates}"
