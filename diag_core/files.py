@@ -23,6 +23,8 @@ ABANDONED_AFTER_S = 24 * 3600
 _THIS_MACHINE = f"{PARTIAL_PREFIX}{zlib.crc32(socket.gethostname().encode()):08x}-"
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 """What reading a damaged zip raises."""
+_TIME_HEADINGS = {"cp1251": ("Время", "время", "ВРЕМЯ"), "gbk": ("时间",), "cp932": ("時間",), "cp949": ("시간",)}
+"""Windows' other code pages. A table has too few words to guess them from, except by its word for time."""
 
 
 def decode(data: bytes) -> tuple[str, str]:
@@ -31,6 +33,10 @@ def decode(data: bytes) -> tuple[str, str]:
 
     matches = from_bytes(data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"])
     match = next((m for m in matches if m.encoding == "utf_8" and b"\0" not in data), matches.best())
+    if match is None or match.encoding == "cp1252":
+        for encoding, words in _TIME_HEADINGS.items():
+            if any(word.encode(encoding) in data for word in words):
+                return data.decode(encoding, "replace"), encoding
     if match is None:
         raise CrankscopeError("this is not text", "Save it as UTF-8")
     return str(match), match.encoding

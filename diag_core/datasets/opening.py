@@ -18,7 +18,7 @@ from diag_core.datasets.listing import (
     read_manifest,
 )
 from diag_core.datasets.plan_columns import Columns, columns_wanted, manifest_rows, needs_columns
-from diag_core.datasets.plan_sheet import Plan, find_plans, read_plan
+from diag_core.datasets.plan_sheet import Plan, find_plans, read_plan, read_text_plan
 from diag_core.datasets.spelling import Speller
 from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, DiskFullError, about
@@ -27,6 +27,8 @@ from diag_core.progress import Progress, silent
 from diag_core.records import SUFFIXES
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_MANIFEST_REACH = 3
+"""In how many folders, from its own upwards, a lone record's manifest is looked for."""
 _PADDING = b' "\xef\xbb\xbf\xff\xfe'
 """Around a heading: spaces, quotes and byte-order marks."""
 
@@ -83,6 +85,8 @@ def list_paths(
                 elif path.suffix.lower() == ".zip":
                     found = _list_zip(path, rig, scratch / str(n), progress, columns)
                     parts.append((path.with_suffix(""), found))
+                elif plan := _text_plan(path, columns):
+                    parts.append((path.absolute().parent, _list_plan(plan, columns, rig)))
                 elif is_manifest(path):
                     parts.append((path.absolute().parent, read_manifest(path, rig)))
                 elif plan := read_plan(path):
@@ -147,9 +151,11 @@ def list_folder(
 
 
 def describe_file(path: Path, rig: Rig | None = None) -> Entry:
-    """A record that is given alone, as the manifest beside it lists it, or else with the rig file beside it."""
+    """A record that is given alone, as a manifest beside or above it lists it, or else with the rig beside it."""
+    folders = path.absolute().parents[:_MANIFEST_REACH]
+    manifests = (found for folder in folders for found in folder.glob("[Mm]anifest.*"))
     with suppress(CrankscopeError, OSError):  # the manifest was not asked for, so its faults are not reported
-        for manifest in filter(_named_manifest, path.parent.glob("[Mm]anifest.*")):
+        for manifest in filter(_named_manifest, manifests):
             for entry in read_manifest(manifest, rig).entries:
                 if entry.path.samefile(path):
                     return replace(entry, path=path, name=path.name, rig=rig or entry.rig)
@@ -158,19 +164,31 @@ def describe_file(path: Path, rig: Rig | None = None) -> Entry:
 
 def is_manifest(path: Path) -> bool:
     """Whether a file is called manifest, or is a text table with a column ``file`` of records or beside ``label``."""
-    if path.suffix.lower() not in _TABLE_SUFFIXES:
-        return False
-    with path.open("rb") as file:
-        lines = file.read(4096).replace(b"\0", b"").lower().splitlines()
-    rows = [{cell.strip(_PADDING).decode("latin-1") for cell in re.split(b"[,;\t|]", line)} for line in lines]
-
-    def names_record(row: set[str]) -> bool:
-        return any(cell.endswith(SUFFIXES) for cell in row)
-
+    rows = _first_rows(path)
     return _named_manifest(path) or any(
-        "file" in row and ("label" in row or (not names_record(row) and any(map(names_record, rows[at:]))))
+        "file" in row and ("label" in row or (not _names_record(row) and any(map(_names_record, rows[at:]))))
         for at, row in enumerate(rows)
     )
+
+
+def _first_rows(path: Path) -> list[set[str]]:
+    """The cells of a text table's first rows, in lower case. Any other file has none."""
+    if path.suffix.lower() not in _TABLE_SUFFIXES:
+        return []
+    with path.open("rb") as file:
+        lines = file.read(4096).replace(b"\0", b"").lower().splitlines()
+    return [{cell.strip(_PADDING).decode("latin-1") for cell in re.split(b"[,;\t|]", line)} for line in lines]
+
+
+def _names_record(row: set[str]) -> bool:
+    return any(cell.endswith(SUFFIXES) for cell in row)
+
+
+def _text_plan(path: Path, columns: Columns | None) -> Plan | None:
+    """A text table of files under a lab's own headings. A manifest is one too, once its columns are given."""
+    rows = _first_rows(path)
+    lists_files = len(rows) > 2 and all(map(_names_record, rows[-3:-1]))  # the last row may be cut
+    return read_text_plan(path) if lists_files and (columns or not is_manifest(path)) else None
 
 
 def _named_manifest(path: Path) -> bool:

@@ -23,17 +23,17 @@ class Meaning:
     """The factor to the key's own unit, by each unit in lower case and without spaces or dots."""
 
 
-_SPARK = r"(spark|ignition|ign)( (timing|angle|advance|time))?( [ab]tdc)?|sa|zzp"
-_INJECTION = r"(start of injection|injection (timing|angle|advance)|soi)( [ab]tdc)?"
+_SPARK = r"(spark|ignition|ign)( (timing|angle|advance|time))?( [ab]tdc)?|sa|zzp|zw|zünd(winkel|zeitpunkt)"
+_INJECTION = r"(start of injection|injection (timing|angle|advance)|soi)( [ab]tdc)?|(ein)?spritzbeginn"
 MEANINGS = {
     "file": Meaning("The record's file", ""),
     "label": Meaning("Label", "label|class|fault"),
     "rig": Meaning("Rig file", "rig"),
     "acquisition": Meaning("Acquisition", "acquisition"),
     "split": Meaning("Train or test", "split"),
-    "compression_ratio": Meaning("Compression ratio", "cr|rc|comp(ression)? ratio|epsilon|ε"),
+    "compression_ratio": Meaning("Compression ratio", "cr|rc|comp(ression)? ratio|epsilon|ε|verdichtung(sverhältnis)?"),
     "rpm": Meaning(
-        "Speed (rpm)", "(engine )?(speed|rpm)|n", {"rpm": 1, "1/min": 1, "min-1": 1, "rev/min": 1, "hz": 60}
+        "Speed (rpm)", "(engine )?(speed|rpm)|n|(motor)?drehzahl", {"rpm": 1, "1/min": 1, "min-1": 1, "u/min": 1, "rev/min": 1, "hz": 60}
     ),
     "spark_deg": Meaning("Spark angle, ° after TDC", _SPARK),
     "spark_btdc_deg": Meaning("Spark angle, ° before TDC", _SPARK),
@@ -41,7 +41,8 @@ MEANINGS = {
     "injection_btdc_deg": Meaning("Injection angle, ° before TDC", _INJECTION),
     "intake_bar": Meaning(
         "Intake pressure, absolute",
-        "p ?(man|manifold|in|int|intake|inlet)|map|(intake|manifold|inlet)( manifold)? pressure|intake",
+        "p ?(man|manifold|in|int|intake|inlet)|map|(intake|manifold|inlet)( manifold)? pressure|intake"
+        "|saugrohrdruck|p ?saug",
         {
             "bar": 1,
             "bara": 1,
@@ -56,12 +57,12 @@ MEANINGS = {
     ),
     "torque_nm": Meaning(
         "Brake torque",
-        "(brake |engine |dyno )?torque",
+        "(brake |engine |dyno )?torque|(dreh)?moment|md",
         {"nm": 1, "knm": 1000, "lbft": 1.35582, "ftlb": 1.35582, "lbfft": 1.35582},
     ),
     "fuel_g_s": Meaning(
         "Fuel mass flow",
-        "fuel( mass)? (flow|rate|consumption)( rate)?|m ?(dot )?fuel",
+        "fuel( mass)? (flow|rate|consumption)( rate)?|m ?(dot )?fuel|fuel|kraftstoff(verbrauch|massenstrom)?",
         {
             "g/s": 1,
             "mg/s": 1e-3,
@@ -76,6 +77,8 @@ MEANINGS = {
     "load": Meaning("Load", "load"),
 }
 _MEANINGFUL = {*RESERVED_COLUMNS, *ANALYSED_CONDITIONS}
+_NEED_UNITS = ("fuel", "kraftstoff", "moment", "md")
+"""With no unit, these headings may as well mean something else, such as the kind of fuel."""
 _BEFORE_TDC = re.compile(r"btdc|before|advance|v\.? ?ot", re.IGNORECASE)
 _UNIT = re.compile(r"\s*[\[(]([^\])]*)[\])]")
 _NO_UNIT = re.compile(r"-*|1/0|0/1|y/n|v/v|[ymd/.-]{6,}")
@@ -146,7 +149,7 @@ def _split(heading: str) -> tuple[str, str]:
 
 def _suggests(heading: str, key: str) -> bool:
     (words, unit), meaning = _split(heading), MEANINGS[key]
-    fits_unit = not (unit and meaning.units) or unit in meaning.units
+    fits_unit = unit in meaning.units if meaning.units and (unit or words in _NEED_UNITS) else True
     return (
         key != "file"
         and fits_unit

@@ -15,6 +15,7 @@ from diag_core.datasets.files import files_under
 from diag_core.datasets.listing import may_hold_record
 from diag_core.errors import CrankscopeError
 from diag_core.files import ZIP_DAMAGE, open_zip
+from diag_core.records.text_table import read_grid
 from diag_core.records.units import is_unit
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -94,7 +95,16 @@ def read_plan(path: Path, files: Sequence[Path] | None = None) -> Plan | None:
     """
     if path.suffix.lower() not in SUFFIXES or not path.is_file() or _size(path) > MAX_BYTES:
         return None
-    if not (grids := dict(_grids(path))):
+    return _plan_in(dict(_grids(path)), path, files)
+
+
+def read_text_plan(path: Path) -> Plan | None:
+    """`read_plan` for a plan that was saved as CSV."""
+    return _plan_in({"": read_grid(path)}, path, None) if _size(path) <= MAX_BYTES else None
+
+
+def _plan_in(grids: dict[str, Grid], path: Path, files: Sequence[Path] | None) -> Plan | None:
+    if not grids:
         return None
     files = _files_near(path) if files is None else files
     index = FileIndex(path.parent, [file for file in files if file != path])

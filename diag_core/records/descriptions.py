@@ -1,5 +1,6 @@
 """What the settings around an array say of its columns: their names, units, scales and axis."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,11 @@ TESTLAB_VALUES = ("y_values", "values")
 """Where Simcenter Testlab keeps the samples, in a struct that also has ``x_values`` and ``function_record``."""
 _UNITS = ("unit", "units", "unitstring", "yunit", "yunits", "signalunit")
 _NAMES = ("names", "channelnames", "channels", "columns", "labels", "label")
-_OTHER_SCALES = {"scale": 1, "gain": 1, "slope": 1, "scalingfactor": 1, "calibrationfactor": 1, "offset": 0}
+_OTHER_SCALES = {
+    **dict.fromkeys(["scale", "gain", "slope", "scalingfactor", "calibrationfactor", "yinc", "yincrement"], 1),
+    **dict.fromkeys(["offset", "yorg", "yorigin"], 0),
+}
+_WRITTEN_NUMBER = re.compile(r"\s*[+-]?\d+\.?\d*([eE][+-]?\d+)?\s*")
 """Settings that no convention defines, each with the value at which it would change nothing."""
 
 
@@ -75,6 +80,8 @@ class Description:
 
     def _numbers(self, key: str) -> list[float]:
         value = self.settings.get(key)
+        if isinstance(value, str) and _WRITTEN_NUMBER.fullmatch(value):
+            return [float(value)]
         return [
             item for item in (value if isinstance(value, list) else [value]) if isinstance(item, int | float)
         ]

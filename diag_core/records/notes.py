@@ -23,6 +23,8 @@ NoteKind = Literal[
     "rate_replaced",
     "unit_conflict",
     "unit_replaced",
+    "unit_not_converted",
+    "changed_setting",
     "already_scaled",
     "unscaled",
     "unread_calibration",

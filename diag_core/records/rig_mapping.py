@@ -138,6 +138,8 @@ def _scaled(channel: Channel, spec: ChannelSpec, notes: list[Note]) -> Channel:
         unit, offset = own, offset * rig_to_own
     else:
         unit = spec.unit or own
+        if abs(gain) == 1 and _is_other_unit(channel.unit, unit, spec.role):
+            notes.append(Note("unit_not_converted", {"unit": own, "rig_unit": unit}, spec.key))
     scale, offset = channel.scale * gain, channel.offset * gain + offset
     if standard and spec.role != "time" and (to_standard := factor(unit, standard)):
         unit, scale, offset = standard, scale * to_standard, offset * to_standard
@@ -148,6 +150,12 @@ def _is_calibrated(unit: str, role: Role) -> bool:
     if role == "speed":  # A frequency may be that of the teeth, which still needs a scale.
         return factor(unit, "rpm") == 1
     return role in _SENSOR_UNITS and factor(unit, _SENSOR_UNITS[role]) is not None
+
+
+def _is_other_unit(file_unit: str, rig_unit: str, role: Role) -> bool:
+    """Whether a sensor's unit in the file is neither the rig's, nor one that can be converted to it."""
+    differs = file_unit.strip("-").casefold() not in ("", rig_unit.casefold())
+    return role in _SENSOR_UNITS and differs and not _is_calibrated(file_unit, role)
 
 
 def _ratio(rig_unit: str, file_unit: str, role: Role) -> float:

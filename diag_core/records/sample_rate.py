@@ -174,11 +174,14 @@ def header_rate_hz(settings: Iterable[tuple[str, object]]) -> float | None:
     rates, steps = set(), set()
     settings = list(settings)
     units = {normalise_name(name): value for name, value in settings if "unit" in name.casefold()}
+    time_unit = units.get("timeunit") or units.get("timeunits")
     for name, value in settings:
         if units and (
             unit := units.get(f"{normalise_name(name)}unit") or units.get(f"{normalise_name(name)}units")
         ):
             name = f"{name} [{unit}]"
+        elif time_unit and _STEP.fullmatch(normalise_name(name)):
+            name = f"{name} [{time_unit}]"
         if (found := _quantity(name, value, _RATE, "Hz")) is not None:
             rates.add(found[0])
         elif (found := _quantity(name, value, _STEP, "s")) is not None:

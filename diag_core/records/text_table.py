@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_BYTES = 2**27
+_NUMBER = r"[+\-−]?\d+(,\d+)?|\D*"
+"""A number with no point, or a cell such as n/a that stands for none."""
+_DECIMAL_COMMA = r"[+\-−]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)"
+"""A number whose comma cannot mark thousands."""
 _Rows = list[tuple[int, list[str]]]
 
 
@@ -22,8 +26,8 @@ def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataF
     """A table of stripped strings, indexed by line number, with "" for an empty cell.
 
     Its heading is the first row that has every ``required`` name, and a row of units below that is passed
-    over. Column names are in lower case. A column of numbers gets decimal points, unless its commas may mark
-    thousands.
+    over. Column names are in lower case. Columns of numbers get decimal points, unless all their commas may
+    mark thousands.
     """
     import pandas as pd
 
@@ -53,10 +57,20 @@ def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataF
     cells = [row + [""] * (len(names) - len(row)) for _, row in rows]
     table = pd.DataFrame(cells, index=[line for line, _ in rows], columns=names, dtype=str)
     table = table.loc[:, [bool(name) for name in names]]
-    for name in set(table) - set(required):
-        if table[name].str.fullmatch(r"([+-]?\d+(,\d{1,2}|,\d{4,})?|[+-]?0,\d+)?").all():
-            table[name] = table[name].str.replace(",", ".")
+    numeric = [name for name in set(table) - set(required) if table[name].str.fullmatch(_NUMBER).all()]
+    if any(table[name].str.fullmatch(_DECIMAL_COMMA).any() for name in numeric):
+        for name in numeric:
+            table[name] = table[name].str.replace(r"(\d),(\d)", r"\1.\2", regex=True)
     return table
+
+
+def read_grid(path: Path) -> list[list[str]]:
+    """Every row that is not empty, all equally long, with the separator that most rows have."""
+    text = normalize("NFC", read_text(path))
+    tables = ([row for _, row in _rows(text, delimiter)] for delimiter in ";\t|,")
+    rows = max(tables, key=lambda rows: sum(len(row) > 1 for row in rows))
+    width = max(map(len, rows), default=0)
+    return [row + [""] * (width - len(row)) for row in rows]
 
 
 def _is_units(row: dict[str, str], required: Sequence[str]) -> bool:

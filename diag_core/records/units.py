@@ -13,8 +13,8 @@ _FACTORS: dict[str, dict[str, float]] = {
         ),
         **dict.fromkeys(["ms", "msec", "millis", "millisecond", "milliseconds"], 1e-3),
         **dict.fromkeys(["us", "μs", "usec", "μsec", "micros", "microsecond", "microseconds"], 1e-6),
-        **dict.fromkeys(["msecs", "msek", "мс", "мсек", "毫秒", "ミリ秒"], 1e-3),
-        **dict.fromkeys(["мкс", "微秒"], 1e-6),
+        **dict.fromkeys(["msecs", "msek", "millisec", "millisekunden", "мс", "мсек", "毫秒", "ミリ秒"], 1e-3),
+        **dict.fromkeys(["microsec", "mikrosekunden", "мкс", "微秒"], 1e-6),
         **dict.fromkeys(["ns", "nsec", "нс", "nanosecond", "nanoseconds"], 1e-9),
         **dict.fromkeys(["min", "minute", "minutes", "мин"], 60.0),
         **dict.fromkeys(["h", "hr", "hour", "hours"], 3600.0),
@@ -24,6 +24,7 @@ _FACTORS: dict[str, dict[str, float]] = {
     "deg": {
         **dict.fromkeys(["deg", "degree", "degrees", "°", "°ca", "degca", "ca", "cad", "°kw"], 1.0),
         **dict.fromkeys(["grad", "gradkw", "degkw", "crankdeg", "degatdc", "°atdc", "град"], 1.0),
+        **dict.fromkeys(["°caatdc", "degcaatdc", "cadatdc", "°kwn.ot", "°kwnot"], 1.0),
         **dict.fromkeys(["rad", "radian", "radians"], 180 / math.pi),
     },
     "bar": {
@@ -67,7 +68,8 @@ _FACTORS: dict[str, dict[str, float]] = {
     "m/s^2": {
         **dict.fromkeys(["m/s^2", "m/s2", "m/s/s", "mps2"], 1.0),
         **dict.fromkeys(["mm/s^2", "mm/s2"], 1e-3),
-        "g": 9.80665,
+        **dict.fromkeys(["g", "gn", "g's"], 9.80665),
+        "mg": 9.80665e-3,
     },
 }
 _MILLI = {("mPa", "bar"): 1e-8, ("mHz", "Hz"): 1e-3}

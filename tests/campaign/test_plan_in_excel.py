@@ -122,3 +122,19 @@ def test_the_real_plan_says_what_its_manifest_says(real_data):
         assert row["file"] == entry.name
         for key in entry.conditions.keys() - {"spark_sweep"}:
             assert float(row[key]) == pytest.approx(float(entry.conditions[key]), abs=1e-3)
+
+
+@pytest.mark.parametrize("file_heading", ["Datei", "file"])
+def test_a_german_plan_saved_as_csv_is_converted_like_a_workbook(file_heading, bench):
+    heading = f"Drehmoment [Nm];ZZP [°KW v. OT];{file_heading};Verdichtung;Saugrohrdruck [mbar];Kraftstoff"
+    rows = "".join(f"27,308;12,5;data\\Test00{n}.txt;10;950;Methan\n" for n in (1, 2))
+    (bench / "plan.csv").write_text(f"{heading}\n{rows}", "cp1252")
+    table = cs.measure(bench / "plan.csv", columns="proposed")
+    given = table[["torque_nm", "spark_deg", "compression_ratio", "intake_bar", "kraftstoff"]]
+    assert given.to_numpy().tolist() == [[27.308, -12.5, 10, 0.95, "Methan"]] * 2
+
+
+def test_a_lone_record_takes_its_conditions_from_a_manifest_above_its_folder(bench):
+    (bench / "manifest.csv").write_text("file,compression_ratio\ndata/Test001.txt,9\n")
+    table = cs.measure(bench / "data/Test001.txt")
+    assert (table["compression_ratio"].item(), table["reason"].isna().item()) == (9, True)

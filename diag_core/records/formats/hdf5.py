@@ -64,6 +64,9 @@ def _add(dataset: h5py.Dataset, place: Place, variables: Variables, seen: set[An
     elif kind == "char":
         variables.note(place[:-1], place[-1], _lines(dataset))
     elif not kind:
+        # HDF5 gives this value for all that was never written. Its default, 0, is also a measurement.
+        if dataset.dtype.kind in "iuf" and dataset.fillvalue and "_FillValue" not in dataset.attrs:
+            variables.note(place, "_FillValue", dataset.fillvalue)
         variables.add(place, dataset)
     elif kind.startswith(_MATLAB_NUMBERS):
         is_complex = dataset.dtype.names == ("real", "imag")

@@ -23,6 +23,8 @@ _TIME_SYNC = 1
 _SYNC_UNITS = {2: "rad", 3: "m", 4: "index"}
 """The unit of an MDF 4 master that is no time, unless it states another."""
 _ALL_INVALID = 1
+_RESERVED_FROM = 0xFB / 0x100
+"""A bus keeps the top of a measurement's range for states such as "error", as SAE J1939 lays down."""
 _NO_VALUE = re.compile(
     rb"(?i)not.?(available|valid)|unavailable|invalid|undefined"
     rb"|no.?(value|data)|\b(s?na|n/a|n\.a)\b"
@@ -116,7 +118,7 @@ def _values(signal: Any, channel: Any) -> np.ndarray:
     values, invalid = signal.samples, signal.invalidation_bits
     is_plain = values.ndim == 1 and values.dtype.kind in "biuf"
     if signal.conversion and is_plain and getattr(signal.conversion, "referenced_blocks", None):
-        values = _from_table(values, signal.conversion)
+        values = _from_table(values, signal.conversion, channel)
     elif signal.conversion:
         values = signal.conversion.convert(values, ignore_value2text_conversions=True)
     if not is_plain or values.dtype.kind not in "biuf":
@@ -126,7 +128,7 @@ def _values(signal: Any, channel: Any) -> np.ndarray:
     return values if invalid is None else np.where(invalid, np.nan, values)
 
 
-def _from_table(raw: np.ndarray, conversion: Any) -> np.ndarray:
+def _from_table(raw: np.ndarray, conversion: Any, channel: Any) -> np.ndarray:
     """Values whose conversion has texts. States keep their codes, but a text amid measurements is no value."""
     codes, places = np.unique(raw, return_inverse=True)
     numbers = conversion.convert(codes, ignore_value2text_conversions=True)
@@ -136,8 +138,10 @@ def _from_table(raw: np.ndarray, conversion: Any) -> np.ndarray:
         b"{X}" in entry if isinstance(entry, bytes) else entry is not None
         for entry in conversion.referenced_blocks.values()
     )
+    has_reserved = bool(_unit(channel)) and channel.bit_count >= 8
+    reserved = has_reserved & (codes >= _RESERVED_FROM * 2.0**channel.bit_count)
     missing = [
-        isinstance(text, bytes) and bool(text) and (measures or bool(_NO_VALUE.search(text)))
-        for text in conversion.convert(codes, as_object=True).tolist()
+        isinstance(text, bytes) and bool(text) and (measures or is_reserved or bool(_NO_VALUE.search(text)))
+        for text, is_reserved in zip(conversion.convert(codes, as_object=True).tolist(), reserved, strict=True)
     ]
     return (np.where(missing, np.nan, numbers) if any(missing) else numbers)[places]

@@ -1,6 +1,7 @@
 """National Instruments TDMS, through npTDMS, which also applies the file's scaling."""
 
 import logging
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ log_manager.set_level(logging.ERROR)
 _PIECE = 2**18
 _TAG = b"TDSm"
 _SCALE_TYPE = re.compile(r"NI_Scale\[\d+\]_Scale_Type")
+_SETTING = re.compile(r"wf_increment|unit_string|NI_Scale\[.*")
+"""The properties that say what a channel's samples mean. npTDMS applies their last values to all of them."""
 _JITTER_S, _DRIFT = 2e-3, 1e-3
 _TICKS = 2**64
 """Of a time stamp, in a second."""
@@ -51,6 +54,9 @@ class _File(TdmsFile):
 
     def _read_file(self, reader: Any, *args: Any) -> None:
         self.starts: dict[str, list[_Start]] = defaultdict(list)
+        self.changes: dict[str, tuple[int, str]] = {}
+        """For a channel, the first sample at which a `_SETTING` took another value, and that setting."""
+        self._settings: dict[tuple[str, str], Any] = {}
         read_segment = reader._read_segment_metadata
 
         def read_and_watch(stream: Any, position: int, *more: Any) -> Any:
@@ -62,7 +68,9 @@ class _File(TdmsFile):
                     raise EOFError from None
                 raise
             for path, pairs in (properties or {}).items():
-                self._watch(path, dict(pairs), getattr(reader.object_metadata.get(path), "num_values", 0))
+                sample = getattr(reader.object_metadata.get(path), "num_values", 0)
+                self._watch_start(path, dict(pairs), sample)
+                self._watch_settings(path, dict(pairs), sample)
             return segment, properties
 
         reader._read_segment_metadata = read_and_watch
@@ -71,7 +79,15 @@ class _File(TdmsFile):
         finally:
             del reader._read_segment_metadata
 
-    def _watch(self, path: str, properties: dict[str, Any], sample: int) -> None:
+    def _watch_settings(self, path: str, properties: dict[str, Any], sample: int) -> None:
+        for name in filter(_SETTING.fullmatch, properties):
+            old, new = self._settings.get((path, name), properties[name]), properties[name]
+            self._settings[path, name] = new
+            are_floats = isinstance(old, float) and isinstance(new, float)
+            if sample and old != new and not (are_floats and math.isclose(old, new, rel_tol=_DRIFT)):
+                self.changes.setdefault(path, (sample, name))
+
+    def _watch_start(self, path: str, properties: dict[str, Any], sample: int) -> None:
         if "wf_start_time" not in properties and "wf_start_offset" not in properties:
             return
         starts = self.starts[path]
@@ -131,7 +147,7 @@ def _axis(channel: TdmsChannel) -> Axis:
     return replace(axis, step=step, start=float(start))
 
 
-def _track(channel: TdmsChannel, file: TdmsFile, out: Builder) -> Track:
+def _track(channel: TdmsChannel, file: _File, out: Builder) -> Track:
     own = channel.properties
     unit = next(
         (str(own[key]) for key in ("unit_string", "NI_UnitDescription", "unit", "Unit") if own.get(key)), ""
@@ -140,6 +156,9 @@ def _track(channel: TdmsChannel, file: TdmsFile, out: Builder) -> Track:
     if scales := _unsupported_scales(levels):
         out.note("unscaled", channel.name, scaling=f"NI's {' and '.join(scales)} scale")
         unit = ""
+    sample, setting = file.changes.get(channel.path, (len(channel), ""))
+    if sample < len(channel):
+        out.note("changed_setting", channel.name, setting=setting, sample=sample)
     axis, step = _axis(channel), own.get("wf_increment")
     stated = [header_rate_hz(item for item in level.items() if item[0] != "wf_increment") for level in levels]
     steps = [header_rate_hz([(f"dt [{axis.unit or 's'}]", level.get("wf_increment"))]) for level in levels]

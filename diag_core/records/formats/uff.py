@@ -12,7 +12,7 @@ import pyuff
 from diag_core.errors import CrankscopeError
 from diag_core.files import temporary_folder
 from diag_core.records import limits
-from diag_core.records.axis import Axis, spectrum_error
+from diag_core.records.axis import ANGLE_NAMES, Axis, spectrum_error
 from diag_core.records.builder import Builder, Track
 
 DataSet = dict[str, Any]
@@ -95,7 +95,8 @@ def _is_time_record(found: DataSet) -> bool:
 def _abscissa(found: DataSet) -> tuple[str, str]:
     """The unit and name of the axis."""
     unit, name = _text(found, "abscissa_axis_units_lab"), _text(found, "abscissa_axis_lab")
-    name = "time" if found["abscissa_spec_data_type"] == _TIME_AXIS else name
+    if found["abscissa_spec_data_type"] == _TIME_AXIS and not ANGLE_NAMES.fullmatch(name.casefold()):
+        name = "time"  # The format has no type for an angle, so writers give that the type of a time.
     # pyuff cannot decode the degree sign of Windows-1252.
     return unit.replace("\ufffds", "µs").replace("\ufffd", "°"), name
 
