@@ -23,7 +23,12 @@ ABANDONED_AFTER_S = 24 * 3600
 _THIS_MACHINE = f"{PARTIAL_PREFIX}{zlib.crc32(socket.gethostname().encode()):08x}-"
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 """What reading a damaged zip raises."""
-_TIME_HEADINGS = {"cp1251": ("Время", "время", "ВРЕМЯ"), "gbk": ("时间",), "cp932": ("時間",), "cp949": ("시간",)}
+_TIME_HEADINGS = {
+    "cp1251": ("Время", "время", "ВРЕМЯ"),
+    "gbk": ("时间",),
+    "cp932": ("時間",),
+    "cp949": ("시간",),
+}
 """Windows' other code pages. A table has too few words to guess them from, except by its word for time."""
 
 

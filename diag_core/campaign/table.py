@@ -1,5 +1,6 @@
 """The campaign table: a row for each record and cylinder, or for each cycle."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, get_args
@@ -172,10 +173,15 @@ def _described(
 
 
 def _as_numbers(column: "pd.Series") -> "pd.Series":
-    """A condition as numbers, if all its cells are. Codes such as 007 stay text, and a dash is an empty cell."""
+    """A condition as numbers, if all its cells are. They may end in % or °, or in the unit that ends its name.
+
+    Codes such as 007 stay text, and a dash is an empty cell.
+    """
     import pandas as pd
 
     cells = column.mask(column.str.fullmatch(r"(?i)[-–—]*|n/?a|nan|#n/a"))
-    numbers = pd.to_numeric(cells.str.replace("−", "-"), errors="coerce")
+    unit = re.escape(str(column.name).rpartition("_")[2])
+    bare = cells.str.replace(rf"(?i)\s*(%|°|{unit})$", "", regex=True).str.replace("−", "-")
+    numbers = pd.to_numeric(bare, errors="coerce")
     is_numeric = np.isfinite(numbers).sum() == cells.notna().sum() and not cells.str.match(r"0\d").any()
     return numbers if is_numeric else column

@@ -187,7 +187,7 @@ def _names_record(row: set[str]) -> bool:
 def _text_plan(path: Path, columns: Columns | None) -> Plan | None:
     """A text table of files under a lab's own headings. A manifest is one too, once its columns are given."""
     rows = _first_rows(path)
-    lists_files = len(rows) > 2 and all(map(_names_record, rows[-3:-1]))  # the last row may be cut
+    lists_files = sum(map(_names_record, rows)) > max(len(rows) / 2, 1)
     return read_text_plan(path) if lists_files and (columns or not is_manifest(path)) else None
 
 

@@ -31,9 +31,13 @@ MEANINGS = {
     "rig": Meaning("Rig file", "rig"),
     "acquisition": Meaning("Acquisition", "acquisition"),
     "split": Meaning("Train or test", "split"),
-    "compression_ratio": Meaning("Compression ratio", "cr|rc|comp(ression)? ratio|epsilon|ε|verdichtung(sverhältnis)?"),
+    "compression_ratio": Meaning(
+        "Compression ratio", "cr|rc|comp(ression)? ratio|epsilon|ε|verdichtung(sverhältnis)?"
+    ),
     "rpm": Meaning(
-        "Speed (rpm)", "(engine )?(speed|rpm)|n|(motor)?drehzahl", {"rpm": 1, "1/min": 1, "min-1": 1, "u/min": 1, "rev/min": 1, "hz": 60}
+        "Speed (rpm)",
+        "(engine )?(speed|rpm)|n|(motor)?drehzahl",
+        {"rpm": 1, "1/min": 1, "min-1": 1, "u/min": 1, "rev/min": 1, "hz": 60},
     ),
     "spark_deg": Meaning("Spark angle, ° after TDC", _SPARK),
     "spark_btdc_deg": Meaning("Spark angle, ° before TDC", _SPARK),

@@ -11,14 +11,17 @@ if TYPE_CHECKING:
     from diag_core.datasets.entry import Entry
 
 HEALTHY_LABELS = ("healthy", "normal", "no")
-_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?")
-"""With a decimal point or comma. ``1,500`` could be either of two numbers, so it stays text."""
+_NUMBER = re.compile(
+    r"([+-]?[0-9]+(?:\.[0-9]*|,(?![0-9]{3}(?![0-9]))[0-9]+)?(?:e[+-][0-9]{1,2})?) ?%?([a-z°/]*)"
+)
+"""With a decimal point or comma, and any unit. ``1,500`` could be either of two numbers, so it stays text."""
 
 
 def value_key(text: str) -> str:
     """Equal for texts that differ only in letter case, spacing, or the way that a number is written."""
     key = " ".join(normalize("NFKC", text).casefold().split())
-    return format(Decimal(key.replace(",", ".")).normalize() + 0, "f") if _NUMBER.fullmatch(key) else key
+    match = _NUMBER.fullmatch(key)
+    return format(Decimal(match[1].replace(",", ".")).normalize() + 0, "f") + match[2] if match else key
 
 
 def label_key(label: str) -> str:

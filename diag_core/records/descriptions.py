@@ -20,7 +20,9 @@ TESTLAB_VALUES = ("y_values", "values")
 _UNITS = ("unit", "units", "unitstring", "yunit", "yunits", "signalunit")
 _NAMES = ("names", "channelnames", "channels", "columns", "labels", "label")
 _OTHER_SCALES = {
-    **dict.fromkeys(["scale", "gain", "slope", "scalingfactor", "calibrationfactor", "yinc", "yincrement"], 1),
+    **dict.fromkeys(
+        ["scale", "gain", "slope", "scalingfactor", "calibrationfactor", "yinc", "yincrement"], 1
+    ),
     **dict.fromkeys(["offset", "yorg", "yorigin"], 0),
 }
 _WRITTEN_NUMBER = re.compile(r"\s*[+-]?\d+\.?\d*([eE][+-]?\d+)?\s*")

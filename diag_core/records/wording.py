@@ -27,6 +27,10 @@ _SENTENCES = {
     "unit_conflict": "Channel '{channel}' is labelled {unit}, which is used, but the file's system of units is "
     "'{system}'. Check its level.",
     "unit_replaced": "The file gives '{channel}' in {unit}, so the rig's {rig_unit} is not used.",
+    "unit_not_converted": "The file gives '{channel}' in {unit}, which cannot be converted, so its numbers are "
+    "taken as {rig_unit}. If that is wrong, give its scale in the rig file.",
+    "changed_setting": "The file changes {setting} of '{channel}' after sample {sample:,}, but its last value is "
+    "used throughout, so the samples before that are wrong. Leave them out, or save one part a file.",
     "already_scaled": "The file gives '{channel}' in {unit} already, so the rig's scale and offset are not applied.",
     "unscaled": "Channel '{channel}' holds raw values with no unit, because its scaling ({scaling}) cannot be "
     "applied. Export it scaled, or give its scale and unit in the rig file.",

@@ -138,3 +138,11 @@ def test_a_lone_record_takes_its_conditions_from_a_manifest_above_its_folder(ben
     (bench / "manifest.csv").write_text("file,compression_ratio\ndata/Test001.txt,9\n")
     table = cs.measure(bench / "data/Test001.txt")
     assert (table["compression_ratio"].item(), table["reason"].isna().item()) == (9, True)
+
+
+def test_conditions_that_are_written_with_their_unit_can_be_plotted(bench):
+    rows = "data/Test001.txt,27.3 Nm,50 %,1500rpm\ndata/Test002.txt,30,50,1500.0 RPM\n"
+    (bench / "manifest.csv").write_text(f"file,torque_nm,load,step\n{rows}")
+    table = cs.measure(bench / "manifest.csv")
+    assert table[["torque_nm", "load"]].to_numpy().tolist() == [[27.3, 50], [30, 50]]
+    assert list(table["step"]) == ["1500rpm"] * 2

@@ -64,7 +64,9 @@ def test_a_rig_never_relabels_a_unit_in_silence(unit, role, rig_unit, scale, res
         ({"unit_string": "bar"}, False, False),
     ],
 )
-def test_a_tdms_setting_that_changes_between_samples_is_reported(later, samples_follow, is_reported, tmp_path):
+def test_a_tdms_setting_that_changes_between_samples_is_reported(
+    later, samples_follow, is_reported, tmp_path
+):
     with TdmsWriter(tmp_path / "a.tdms") as file:
         file.write_segment([ChannelObject("g", "p", WAVE, {"wf_increment": 1e-4, "unit_string": "V"})])
         file.write_segment([ChannelObject("g", "p", WAVE if samples_follow else WAVE[:0], later)])

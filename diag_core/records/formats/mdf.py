@@ -142,6 +142,8 @@ def _from_table(raw: np.ndarray, conversion: Any, channel: Any) -> np.ndarray:
     reserved = has_reserved & (codes >= _RESERVED_FROM * 2.0**channel.bit_count)
     missing = [
         isinstance(text, bytes) and bool(text) and (measures or is_reserved or bool(_NO_VALUE.search(text)))
-        for text, is_reserved in zip(conversion.convert(codes, as_object=True).tolist(), reserved, strict=True)
+        for text, is_reserved in zip(
+            conversion.convert(codes, as_object=True).tolist(), reserved, strict=True
+        )
     ]
     return (np.where(missing, np.nan, numbers) if any(missing) else numbers)[places]
