@@ -161,8 +161,9 @@ def diagnose(
     check_output(report, checkpoint, *files, rig, out)
     loaded = load_model(checkpoint)
     with progress_bar() as progress:
-        records = [anchored_or_path(file, rig) for file in files]
-        found = diagnosis.diagnose(loaded, records, rig=rig, device=device, progress=progress)
+        found = diagnosis.diagnose(
+            loaded, files, rig=rig, device=device, progress=progress, prepare=anchored_or_path
+        )
     simulated = any(one.simulated for one in found)
     if out:
         from diag_core.files import replacing

@@ -1,7 +1,7 @@
 """A model's prediction on a record, with the evidence for it. The verdict itself is `Model.predict`'s."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -242,9 +242,11 @@ def diagnose(
     rig: Rig | str | Path | None = None,
     device: str = "auto",
     progress: Progress = silent,
+    prepare: Callable[[Path, Rig | None], Record | Path] = lambda path, _: path,
 ) -> list[Diagnosis]:
     """A diagnosis for each record, in order. ``rig`` serves those given as files.
 
+    ``prepare`` may read a file, to add what is known about it, such as a saved anchor.
     One that cannot be judged is unknown, with its `Diagnosis.refusal`. It is an error only if none can be.
     """
     model = as_model(checkpoint)
@@ -254,7 +256,8 @@ def diagnose(
         name = given.name if isinstance(given, Record) else str(given)
         progress(done / len(records), f"Diagnosing {Path(name).name}")
         try:
-            one = model.diagnose(given, rig=rig, device=device)
+            record = given if isinstance(given, Record) else prepare(Path(given), rig)
+            one = model.diagnose(record, rig=rig, device=device)
             day = None if isinstance(given, Record) else _day_of(Path(given))
             found.append(replace(one, file=name, day=day))
         except CrankscopeError as error:

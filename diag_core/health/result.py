@@ -72,7 +72,7 @@ class Health:
 
     @property
     def cylinders(self) -> int | None:
-        """From the rig, or else as counted in the sound or vibration."""
+        """From the rig, or else as counted in the sound, the vibration or the crank speed."""
         if self.record.rig:
             return self.record.engine.cylinders
         return self.cycles.track.cylinders if self.cycles else None

@@ -64,14 +64,31 @@ def compression_of(subject: Subject) -> RelativeCompression:
 
 
 def contributions_of(subject: Subject) -> Contributions:
-    """For a running engine whose cylinders can be compared."""
+    """For a running engine whose cylinders can be compared.
+
+    A wrong number of cylinders looks like a shortfall that every cycle repeats. So with no rig, one such cylinder
+    is believed only if the speed ripple has counted them, and several never are.
+    """
     require_role(subject, "crank")
+    guessed, counted = not subject.record.rig, subject.cycles.track.cylinders
+    if guessed and counted == 1:
+        raise _ask_for_cylinders()
     require_even_firing(subject.cycles.engine)
     require_firing(subject)
     found = cylinder_contributions(subject.cycles)
     if found.misfires.cycles < MISFIRE.fewest:
         raise MissingSettingError("the engine runs for too few cycles", "Record 10 s of it running")
+    if guessed and found.misfires.persistent.sum() > (1 if counted else 0):
+        raise _ask_for_cylinders()
     return found
+
+
+def _ask_for_cylinders() -> MissingSettingError:
+    return MissingSettingError(
+        "the speed swings unevenly through every cycle, as it does with a dead cylinder, but also on a healthy "
+        "engine with few cylinders",
+        "Give the number of cylinders in a rig file, which 'crankscope inspect --out RIG --cylinders N' writes",
+    )
 
 
 @measures(COMPRESSION, LOWEST_COMPRESSION)

@@ -117,9 +117,10 @@ def rig_of(
     if lead and len(lead.readings) > 1:
         if record.duration_s is None:
             record.channel(lead.key).require_rate_hz()
+        unlisted = ", which may be one that is not listed" * (len(lead.readings) == SETTINGS.most_readings)
         raise AmbiguousSpeedError(
             f"'{lead.key}' fits more than one speed: {_choices(lead.readings, True)}",
-            "Say which with a rough speed (--rpm), or give the wheel's teeth in a rig file",
+            f"Say which with a rough speed (--rpm){unlisted}, or give the wheel's teeth in a rig file",
             record.name,
             rpm=tuple(reading.rpm for reading in lead.readings),
         )
@@ -280,7 +281,7 @@ def _from_pulses(guesses: dict[Channel, Guess], rpm: float | None) -> dict[Chann
             if pattern and (swings or (pattern.has_mark and pattern.wheel(360).is_regular)):
                 patterns[channel] = pattern
     pressures = [c for c, guess in guesses.items() if guess.role == "pressure" and c not in patterns]
-    readings = read_pulses(patterns, pressures)
+    readings = read_pulses(patterns, pressures, rpm)
     if rpm is not None and readings:
         readings = [_nearest(readings, rpm)]
     named = {channel: _unread(channel) for channel in patterns} | (readings[0].channels if readings else {})
@@ -303,7 +304,7 @@ def _unread(channel: Channel) -> Pulses:
 
 
 def _nearest(readings: list[Reading], rpm: float) -> Reading:
-    nearest = min(readings, key=lambda reading: abs(np.log(reading.rpm / rpm)))
+    nearest = readings[0]
     if len(readings) > 1 and not 1 / SAME_SPEED < rpm / nearest.rpm < SAME_SPEED:
         raise CrankscopeError(
             f"the pulses fit {_choices(readings, True)}, and none of these is near {rpm:g} rpm",

@@ -65,6 +65,15 @@ class CheckSettings:
     """The part of a cycle by which a cam's edge may wander."""
     firing_ripple: float = 0.02
     """The part by which the speed must swing for its ripple to count the compressions."""
+    firing_torque: float = 0.7
+    """The firing order's torque is at least this part of the largest, which may be one of its harmonics."""
+    tooth_error_deg: float = 0.08
+    runout_deg: float = 0.5
+    """A wheel's own errors can mimic a swing of this much at any whole order, and of this much at order 1."""
+    jitter_deg: float = 0.04
+    """A smaller swing at any order may be noise."""
+    max_sector_teeth: int = 30
+    """A production wheel has at most 60 teeth, so a longer pattern is no half or third of one."""
 
     # Shortcuts to the label
     folds: int = 10

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from diag_core.engine import Role
+from diag_core.quality.ripple import may_be_sector, measure_ripple
 from diag_core.quality.roles import words_of
 from diag_core.quality.settings import SETTINGS
 from diag_core.records import Channel
@@ -24,29 +25,8 @@ NOMINAL_RATE_HZ = 20_000.0
 """Stands in for a missing rate: a pattern of teeth is the same at any."""
 MIN_SECONDS = 0.02
 USUAL_TEETH = (
-    1,
-    2,
-    4,
-    3,
-    24,
-    60,
-    360,
-    12,
-    36,
-    6,
-    120,
-    720,
-    180,
-    1024,
-    1000,
-    500,
-    512,
-    600,
-    1440,
-    1800,
-    2048,
-    3600,
-)
+    1, 2, 4, 3, 24, 60, 360, 12, 36, 6, 8, 120, 720, 180, 1024, 1000, 500, 512, 600, 1440, 1800, 2048, 3600,
+)  # fmt: skip
 """Even pulses a revolution, the commonest first."""
 
 Hint = Literal["crank", "cam", "index", ""]
@@ -77,7 +57,7 @@ class Reading:
     """The leading train comes first."""
     strokes: Literal[2, 4]
     cylinders: int | None
-    """The number that the speed ripple shows, where it is strong."""
+    """The number that the speed ripple shows, if it shows one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +96,11 @@ def _clocked(channel: Channel) -> Channel:
     return replace(channel, rate_hz=NOMINAL_RATE_HZ) if channel.duration_s is None else channel
 
 
-def read_pulses(patterns: dict[Channel, Pattern | None], pressures: list[Channel]) -> list[Reading]:
+def read_pulses(
+    patterns: dict[Channel, Pattern | None], pressures: list[Channel], rpm: float | None = None
+) -> list[Reading]:
     """The readings that fit some pulse trains, the likeliest first: one if they settle the speed, none if
-    no train has a pattern."""
+    no train has a pattern. With a rough ``rpm``, those nearest to it come first."""
     found = {channel: pattern for channel, pattern in patterns.items() if pattern}
     if not found:
         return []
@@ -137,6 +119,8 @@ def read_pulses(patterns: dict[Channel, Pattern | None], pressures: list[Channel
     possible = [turn for turn in turns if low_rpm < 60 * pattern.repeat_hz / turn < high_rpm]
     if len(possible) > 1:
         turns = possible
+    if rpm is not None:
+        turns.sort(key=lambda turn: abs(np.log(60 * pattern.repeat_hz / turn / rpm)))
     return [_reading(lead, pattern, turn, patterns, marks, cycle) for turn in turns[: SETTINGS.most_readings]]
 
 
@@ -239,25 +223,8 @@ def _repeats_alone(pattern: Pattern, hint: Hint, known: list[float]) -> list[flo
         return [*known, 1, 2, 0.5]
     doubts = [turn for turn in known if turn != 1]
     doubts += [0.5] * (pattern.sectors > 1 or (teeth <= SETTINGS.max_cam_teeth and hint != "crank"))
-    if not known and _firing_order(pattern, 1) == 1:
-        doubts += [2, 3]  # one compression in each repeat, as on a wheel with a sector for each firing
+    doubts += [2, 3] * may_be_sector(pattern)
     return [*(turn for turn in known if turn > 1), 1, *doubts]
-
-
-def _firing_order(pattern: Pattern, turn: float) -> float | None:
-    """The strongest order of the speed's ripple, where the wheel's spacing is known and the ripple is strong."""
-    time_s, place = max(pattern.stretches, key=lambda stretch: len(stretch[0]))
-    teeth, turns = len(pattern.pitches) * turn, (place - place[0]) / turn
-    known = pattern.width_coded or pattern.named or pattern.wheel(360).positions
-    if not known or teeth < SETTINGS.max_cam_teeth or turns[-1] < 4:
-        return None
-    grid = np.arange(int(turns[-1] // 2) * 96 + 1) / 48
-    pace = np.log(np.diff(np.interp(grid, turns, time_s))).reshape(-1, 96)
-    pace -= np.outer(np.polyfit(np.arange(96), pace.T, 1)[0], np.arange(96))
-    sizes = np.median(np.abs(np.fft.rfft(pace)), axis=0)[1 : min(13, int(teeth))] / 48
-    strongest = int(sizes.argmax())
-    clear = sizes[strongest] > max(SETTINGS.firing_ripple, 2 * sizes[:strongest].max(initial=0))
-    return (strongest + 1) / 2 if clear else None
 
 
 def _reading(
@@ -288,7 +255,8 @@ def _reading(
     channels = {lead: Pulses("cam" if on_cam else "crank", keys, f"it is {words}{edge}{speed}")}
     for channel in (channel for channel in patterns if channel is not lead):
         channels[channel] = _follower(channel, patterns[channel], marks.get(channel), pattern, turn)
-    order = _firing_order(pattern, turn)
+    ripple = measure_ripple(pattern, turn)
+    order = ripple and ripple.firing_order
     strokes: Literal[2, 4] = 2 if cycle == turn else 4
     return Reading(rpm, words, channels, strokes, max(round(order * strokes / 2), 1) if order else None)
 

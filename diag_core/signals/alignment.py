@@ -106,7 +106,7 @@ def align(
         notes: list[str] = []
         proposed = record.rig is None
         if proposed:
-            record, notes = _with_proposed_rig(record, rpm)
+            record, notes, counted = _with_proposed_rig(record, rpm)
         given = record
         if record.in_angle:
             record, track = clock_table(record)
@@ -124,22 +124,25 @@ def align(
         track = replace(track, gaps=(*_left_out(given, record), *track.gaps))
         if proposed and record.rig:
             engine = record.engine.changed(cylinders=track.cylinders or record.engine.cylinders)
+            track = replace(track, cylinders=track.cylinders or counted)
             record = replace(record, rig=record.rig.changed(engine=engine))
+            basis = "as its signals suggest" if track.cylinders else "which is only a guess"
             notes.append(
-                f"With no rig, the engine is taken as a {engine.cylinders}-cylinder {engine.strokes}-stroke."
+                f"With no rig, the engine is taken as a {engine.cylinders}-cylinder {engine.strokes}-stroke, {basis}."
             )
         cycles = cut_cycles(record, _from_first_tooth(track, record.engine.cycle_deg), points)
         cycles = anchor_as_saved(cycles) if anchor is None else anchor_cycles(cycles, anchor)
         return replace(cycles, track=cycles.track.with_notes(*notes, *_warnings(cycles)))
 
 
-def _with_proposed_rig(record: Record, rpm: float | None) -> tuple[Record, list[str]]:
-    """The record with the rig that its signals suggest, and notes that say what was assumed."""
+def _with_proposed_rig(record: Record, rpm: float | None) -> tuple[Record, list[str], int | None]:
+    """The record with the rig that its signals suggest, notes on that, and the cylinders that its speed shows."""
     from diag_core.quality.propose import rig_of, suggest_channels
 
     suggestions = suggest_channels(record, rpm)
     notes = [f"'{s.key}' is taken as the {s.role} signal. {s.reason}" for s in suggestions if s.readings]
-    return with_rig(record, rig_of(record, suggestions, rpm=rpm)), notes
+    counted = next((s.readings[0].cylinders for s in suggestions if s.readings), None)
+    return with_rig(record, rig_of(record, suggestions, rpm=rpm)), notes, counted
 
 
 def _from_first_tooth(track: AngleTrack, cycle_deg: float) -> AngleTrack:

@@ -60,7 +60,7 @@ class AngleTrack:
     """Why the record's own signals do not fix TDC. Empty where they do."""
     ripple: Ripple = "measured"
     cylinders: int | None = None
-    """The number of cylinders that sound or vibration suggests, where the angle comes from those."""
+    """The number of cylinders that sound or vibration suggests, or with no rig the ripple in crank speed."""
 
     def __repr__(self) -> str:
         return f"<AngleTrack from the {self.reference}: {len(self.time_s)} knots, {len(self.gaps)} gaps>"

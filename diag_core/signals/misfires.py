@@ -35,6 +35,7 @@ class MisfireSettings:
     """Standard errors by which a cylinder's usual stroke must fall short."""
     weak_share: float = 0.5
     """Of a misfire's limit. A cylinder that usually lacks this much is weak."""
+    persistent_rate: float = 0.9
     fewest: int = 3
     least_rate: float = 0.01
     """A cylinder misfires if that many of its strokes fail, and that share. Fewer may be jolts or the throttle."""
@@ -70,6 +71,11 @@ class Misfires:
     def cycles(self) -> int:
         """How many cycles were checked."""
         return int(self.checked.sum())
+
+    @property
+    def persistent(self) -> np.ndarray:
+        """(cylinder,): which lack work in nearly every cycle."""
+        return np.mean(self.shortfall[self.checked] > MISFIRE.weak_share, axis=0) >= MISFIRE.persistent_rate
 
     @property
     def misfiring(self) -> np.ndarray:

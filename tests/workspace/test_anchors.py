@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -90,3 +91,14 @@ def test_commands_use_the_saved_anchor_of_a_record_and_of_its_baseline(
     assert crankscope("measure", healthy, *rig, "--json").json["rows"][0][TDC_AT]
     assert not crankscope("align", faulty, *rig, "--json").json["absolute"]
     assert crankscope("align", faulty, *rig, "--anchor-to", healthy, "--json").json["absolute"]
+
+
+def test_an_anchored_file_keeps_its_date_in_a_diagnosis(
+    crankscope, examples, relative_rig, own_workspace, tmp_path
+):
+    file, rig = shutil.copy(examples / "faulty.flac", tmp_path / "2026-03-14.flac"), ("--rig", relative_rig)
+    known = ("--anchor-to", file, "--anchor-rig", examples / "rig.toml")
+    assert crankscope("align", file, *rig, *known, "--save-anchor").code == 0
+    crankscope("diagnose", examples / "demo.ckpt", file, *rig, "--out", tmp_path / "found.csv")
+    row = (tmp_path / "found.csv").read_text().splitlines()[1]
+    assert ",2026-03-14," in row and ",I19," in row
