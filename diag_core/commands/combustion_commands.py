@@ -1,5 +1,6 @@
 """The commands on cylinder pressure: ``combustion`` and ``tdc``."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -117,7 +118,8 @@ def _conditions(given: list[str]) -> dict[str, str]:
 
 def tdc(
     file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="A motored record, or a manifest that lists some.")
+        Path | None,
+        typer.Argument(metavar="FILE", help="A record, best a motored one, or a manifest that lists some."),
     ] = None,
     rig: RigOption = None,
     write: Annotated[bool, typer.Option("--write", help="Put the result in the rig file.")] = False,
@@ -125,7 +127,7 @@ def tdc(
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Find TDC from the pressure of unfired cylinders. A positive offset is later than the rig says."""
+    """Find TDC from cylinder pressure. A positive offset is later than the rig says."""
     from diag_core.signals.combustion import describe_tdc, tdc_rows, undo_tdc, write_tdc
     from diag_core.signals.combustion.wording import describe_setting
 
@@ -137,12 +139,16 @@ def tdc(
         show({"key": back.key, "new_deg": back.angle_deg, "written": True}, as_json, answer=answer)
         return
     assert file is not None
+    if rig and not write and _is_unmarked(file, rig):
+        _show_unmarked_tdc(file, rig, as_json)
+        return
     with progress_bar() as progress:
         found, rig = _find_tdc(file, rig, progress)
     outcome = "Only --write changes the rig file."
     if write:
         write_tdc(found, rig)
         outcome = f"{rig} now has {found.key} = {found.new_deg:g}. --undo takes that back."
+        outcome = outcome if found.changes_rig else f"{rig} keeps {found.key} = {found.new_deg:g}."
     show(
         {
             "offset_deg": found.offset_deg,
@@ -153,6 +159,7 @@ def tdc(
             "old_deg": found.old_deg,
             "new_deg": found.new_deg,
             "written": write,
+            "fired": found.fired,
             "cylinders": [peak.summary() for peak in found.peaks],
             "simulated": found.simulated,
         },
@@ -160,6 +167,38 @@ def tdc(
         answer=f"{'Simulated. ' if found.simulated else ''}{describe_tdc(found)} {outcome}",
         tables=[tdc_rows(found)],
         notes=found.notes,
+    )
+
+
+def _is_unmarked(file: Path, rig: Path) -> bool:
+    """Whether it is one record, whose rig has no key that could hold TDC."""
+    from diag_core.datasets.opening import is_manifest
+    from diag_core.engine import load_rig
+    from diag_core.signals.combustion.tdc_setting import tdc_settings
+
+    with about(file):
+        return not is_manifest(file) and not tdc_settings(load_rig(rig))
+
+
+def _show_unmarked_tdc(file: Path, rig: Path, as_json: bool) -> None:
+    from diag_core.signals.combustion.tdc import find_unmarked_tdc
+    from diag_core.signals.combustion.wording import describe_unmarked_tdc
+    from diag_core.workspace.anchors import read_anchored
+
+    with progress_bar() as progress:
+        record = read_anchored(file, rig, part(progress, 0, 0.3))
+        found = find_unmarked_tdc(record, part(progress, 0.3, 1))
+    show(
+        {
+            "offset_deg": None,
+            "uncertainty_deg": max(one.uncertainty_deg for one in found),
+            "rig": rig,
+            "written": False,
+            "cylinders": [asdict(one) for one in found],
+            "simulated": record.simulated,
+        },
+        as_json,
+        answer="Simulated. " * record.simulated + describe_unmarked_tdc(found),
     )
 
 

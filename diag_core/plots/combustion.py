@@ -128,7 +128,7 @@ def by_cycle_figure(combustion: Combustion, others: Sequence[Combustion] = ()) -
 
 
 def tdc_figure(tdc: Tdc) -> go.Figure:
-    """The top of each motored trace, with the TDC that it shows and that TDC's uncertainty."""
+    """The top of each trace, with the TDC that it shows and that TDC's uncertainty."""
     true_deg = float(np.mean([peak.offset_deg for peak in tdc.peaks]))
     traces, several = [], len({peak.record for peak in tdc.peaks}) > 1
     for index, peak in enumerate(tdc.peaks):

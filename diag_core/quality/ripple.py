@@ -76,7 +76,7 @@ def measure_ripple(pattern: Pattern, turn: float, block_turns: int = 2) -> Rippl
     blocks = slowness.reshape(-1, points) - np.outer(slopes, np.arange(points) / points)
     size = np.median(np.abs(np.fft.rfft(blocks)), axis=0) * 2 / points
     order = np.arange(len(size)) / block_turns
-    kept = (order >= 0.25) & (order <= HIGHEST_ORDER) & (order < teeth / 2)
+    kept = (order > 0) & (order <= HIGHEST_ORDER) & (order < teeth / 2)
     return Ripple(order[kept], size[kept], float(turns[-1]))
 
 

@@ -35,7 +35,7 @@ def show_tdc(record_id: str, rig_name: str, records: pd.DataFrame) -> None:
             st.rerun()
     tdc = _found(users if source == "rig" else [record_id])
     if isinstance(tdc, CrankscopeError):
-        st.caption("TDC is found from the pressure in a cylinder that does not fire.")
+        st.caption("TDC is best found from the pressure in a cylinder that does not fire.")
         st.warning(plain(tdc))
         return
     answer(describe_tdc(tdc), simulated=tdc.simulated)

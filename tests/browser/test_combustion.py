@@ -26,7 +26,7 @@ def test_the_demo_shows_its_burn_its_loops_and_its_cycles(demo_tab):
     tab.click("p-V", role="radio").select("Overlay", "I19")
     tab.page.keyboard.press("Escape")
     assert len(tab.trace_names()) == 2 and not tab.errors()
-    tab.open("Combustion?view=tdc&from=record").see("that of a fired cylinder")
+    tab.open("Combustion?view=tdc&from=record").see("estimated from its compression")
 
 
 def test_a_bare_rig_is_asked_for_its_geometry_and_gets_its_tdc_only_when_applied(

@@ -5,7 +5,7 @@ Traces are (..., point), with the peak near the middle, and angles are counted f
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -15,7 +15,7 @@ from diag_core.engine.geometry import relative_volume
 from diag_core.errors import MissingSettingError
 from diag_core.signals.combustion.findings import Finding
 from diag_core.signals.combustion.fired_tdc import tdc_from_compression
-from diag_core.signals.combustion.pressure import Sensor
+from diag_core.signals.combustion.pressure import Sensor, compression_tdc
 from diag_core.signals.combustion.settings import TDC
 from diag_core.signals.combustion.thermodynamics import after_tdc_deg, fit_compression, swing
 
@@ -27,7 +27,7 @@ SKEW_DEG = (-1.0 - 4.0 * (1 - HEIGHTS), 0.4 + 0.8 * (1 - HEIGHTS))
 
 @dataclass(frozen=True, eq=False)
 class MotoredPeak:
-    """One unfired cylinder. Angles are from the TDC that the rig gives it, and later is positive."""
+    """One cylinder's peak, and the TDC that it shows. Angles are from the TDC that the rig gives it, and later is positive."""
 
     record: str
     """The name of its record."""
@@ -35,12 +35,15 @@ class MotoredPeak:
     cycles: int
     peak_deg: float
     loss_angle_deg: float
+    """From the peak to TDC. It is negative for a cylinder that is ``fired``."""
     uncertainty_deg: float
     angle_deg: np.ndarray
     pressure: np.ndarray
     """The mean cycle at ``angle_deg``, from its lowest value up, in ``unit``."""
     unit: str
     findings: tuple[Finding, ...]
+    fired: bool = False
+    """Whether the cylinder fires, so that TDC comes from its compression and not from a loss angle."""
 
     @property
     def offset_deg(self) -> float:
@@ -56,7 +59,7 @@ class MotoredPeak:
             "offset_deg",
             "uncertainty_deg",
         )
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names if not (self.fired and name == "loss_angle_deg")}
 
 
 def motored_peak(sensor: Sensor) -> MotoredPeak | None:
@@ -68,15 +71,32 @@ def motored_peak(sensor: Sensor) -> MotoredPeak | None:
     angle_deg = after_tdc_deg(engine, len(mean))
     loss_deg, within_deg, findings = _loss(sensor, np.interp(angle_deg + peaks_deg.mean(), angle_deg, mean))
     scatter_deg = 2 * peaks_deg.std() / np.sqrt(len(peaks_deg) - 1) if len(peaks_deg) > 1 else 0.1
+    uncertainty_deg = math.hypot(scatter_deg, within_deg, sensor.ripple_deg)
+    return _peak(sensor, peaks_deg.mean(), loss_deg, uncertainty_deg, findings)
+
+
+def fired_peak(sensor: Sensor) -> MotoredPeak | None:
+    """The same for a cylinder that fires, from its compression. None if that does not fix TDC."""
+    if (found := compression_tdc(sensor)) is None:
+        return None
+    finding = Finding("tdc_of_fired_cylinder", {"cylinder": sensor.cylinder})
+    return replace(_peak(sensor, 0.0, found.after_middle_deg, found.uncertainty_deg, (finding,)), fired=True)
+
+
+def _peak(
+    sensor: Sensor, peak_deg: float, to_tdc_deg: float, uncertainty_deg: float, findings: tuple[Finding, ...]
+) -> MotoredPeak:
+    """A peak that lies ``peak_deg`` after the middle of the sensor's cycles."""
+    engine, mean = sensor.own.engine, sensor.mean
     middle_deg = wrap_deg(sensor.shift_deg - engine.offset_deg(sensor.cylinder), engine.cycle_deg)
     return MotoredPeak(
         sensor.own.record.name,
         sensor.cylinder,
-        len(pressure),
-        float(middle_deg + peaks_deg.mean()),
-        loss_deg,
-        math.hypot(scatter_deg, within_deg, sensor.ripple_deg),
-        middle_deg + angle_deg,
+        len(sensor.typical()),
+        float(middle_deg + peak_deg),
+        to_tdc_deg,
+        uncertainty_deg,
+        middle_deg + after_tdc_deg(engine, len(mean)),
         mean - np.nanmin(mean),
         sensor.channel.unit,
         findings,

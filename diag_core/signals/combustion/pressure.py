@@ -10,7 +10,7 @@ from diag_core.engine import wrap_deg
 from diag_core.errors import CrankscopeError, MissingSettingError
 from diag_core.records.record import Channel, Record
 from diag_core.signals.angle_track import AngleReference
-from diag_core.signals.combustion.fired_tdc import tdc_from_compression
+from diag_core.signals.combustion.fired_tdc import CompressionTdc, tdc_from_compression
 from diag_core.signals.combustion.knock import without_ringing
 from diag_core.signals.combustion.settings import FIRED_TDC, PRESSURE, TDC
 from diag_core.signals.combustion.thermodynamics import rough_imep, window
@@ -158,15 +158,27 @@ def place_sensor(cycles: Cycles, channel: Channel, *, on_peak: bool = False) -> 
 
 def place_on_compression(cycles: Cycles, sensor: Sensor) -> Sensor:
     """Give a sensor of a record in relative angle the TDC that its own compression shows, if it shows one."""
-    found = None if cycles.absolute else tdc_from_compression(cycles.engine, sensor.mean)
+    found = None if cycles.absolute else compression_tdc(sensor)
     if found is None:
-        return sensor
-    uncertainty_deg = hypot(found.uncertainty_deg, _fired_ripple_deg(sensor, found.after_middle_deg))
-    if uncertainty_deg > FIRED_TDC.most_error_deg:
         return sensor
     shift_deg, channel = sensor.shift_deg + found.after_middle_deg, cycles.record.channel(sensor.channel.key)
     own = _shifted(replace(cycles, points=sensor.own.points), channel, shift_deg)
-    return Sensor(own.record.channel(channel.key), sensor.cylinder, own, shift_deg, None, uncertainty_deg)
+    return Sensor(
+        own.record.channel(channel.key), sensor.cylinder, own, shift_deg, None, found.uncertainty_deg
+    )
+
+
+def compression_tdc(sensor: Sensor) -> CompressionTdc | None:
+    """TDC of a sensor that lies on its peak, with speed ripple in the uncertainty. None if that is too large."""
+    found = tdc_from_compression(sensor.own.engine, sensor.mean)
+    if found is None:
+        return None
+    uncertainty_deg = hypot(found.uncertainty_deg, _fired_ripple_deg(sensor, found.after_middle_deg))
+    return (
+        replace(found, uncertainty_deg=uncertainty_deg)
+        if uncertainty_deg <= FIRED_TDC.most_error_deg
+        else None
+    )
 
 
 def _fired_ripple_deg(sensor: Sensor, tdc_after_middle_deg: float) -> float:

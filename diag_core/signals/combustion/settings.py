@@ -206,6 +206,8 @@ class FiredTdcSettings:
     tdcs_deg: tuple[float, float, float] = (-50.0, 12.0, 0.25)
     exponents: tuple[float, float, float] = (1.1, 1.5, 0.01)
     """What is tried: first, last and step. The exponent also absorbs a wrong compression ratio."""
+    converged_deg: float = 0.6
+    """Realigning moves the estimate by up to two steps of those that are tried."""
     least_error_deg: float = 1.0
     """The uncertainty is what the residual allows, joined with this: the spread of loss angles, and what a
     compression ratio that is 5% off does."""

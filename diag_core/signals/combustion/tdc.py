@@ -1,4 +1,4 @@
-"""The TDC that a rig should have, from one motored record or from all those of a campaign."""
+"""The TDC that a rig should have, from one record or from all the motored ones of a campaign."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +13,20 @@ from diag_core.records import Record, with_rig
 from diag_core.signals.alignment import align
 from diag_core.signals.combustion import wording
 from diag_core.signals.combustion.findings import Finding
-from diag_core.signals.combustion.motored import MotoredPeak, motored_peak
-from diag_core.signals.combustion.pressure import place_sensor, pressure_channels
-from diag_core.signals.combustion.settings import TDC
+from diag_core.signals.combustion.motored import MotoredPeak, fired_peak, motored_peak
+from diag_core.signals.combustion.pressure import Sensor, compression_tdc, place_sensor, pressure_channels
+from diag_core.signals.combustion.settings import FIRED_TDC, TDC
 from diag_core.signals.combustion.tdc_setting import TdcSetting, tdc_settings
 
 _RECORD_UNFIRED = "Record the engine motored, coasting, or with that cylinder's fuel or spark cut"
+_FIRED_NEEDS = (
+    f"{_RECORD_UNFIRED}. A fired trace serves only with stroke_mm, rod_mm and compression_ratio, a late enough "
+    "burn and a smooth enough speed"
+)
 
 
 class FiredError(CrankscopeError):
-    """Every measured cylinder of the record fires, so it cannot give TDC."""
+    """Every measured cylinder of the record fires, and its compression is not used or does not fix TDC."""
 
 
 class Readable(Protocol):
@@ -48,7 +52,7 @@ class Tdc:
     given_rig : Rig
         The rig as it is now. `rig` is that with the correction.
     peaks : tuple of MotoredPeak
-        The measurement of each unfired cylinder.
+        The measurement of each unfired cylinder, or of each fired one if there is none.
     findings : tuple of Finding
         What was left out or assumed.
     alignment_notes : tuple of str
@@ -89,7 +93,15 @@ class Tdc:
         return self.setting.angle_deg
 
     @property
+    def fired(self) -> bool:
+        """Whether it is estimated from the compression of fired cylinders."""
+        return self.peaks[0].fired
+
+    @property
     def new_deg(self) -> float:
+        """The key's corrected value. An estimate from a fired trace never replaces a value that it confirms."""
+        if self.old_deg is not None and self.fired and self.confirms_rig:
+            return self.old_deg
         return round((self.old_deg or 0) + self.offset_deg, 2)
 
     @property
@@ -108,16 +120,31 @@ class Tdc:
         return self.old_deg is not None and abs(self.offset_deg) <= self.uncertainty_deg
 
 
-def find_tdc(record: Record, progress: Progress = silent) -> Tdc:
+@dataclass(frozen=True)
+class UnmarkedTdc:
+    """One cylinder's TDC in a record with no mark, from `find_unmarked_tdc`."""
+
+    cylinder: int
+    time_s: float
+    """Of its firing TDC in the first whole cycle."""
+    before_peak_deg: float
+    """How far it comes before the peak of the mean cycle."""
+    uncertainty_deg: float
+    """Half the width of an interval of about 95%."""
+
+
+def find_tdc(record: Record, progress: Progress = silent, *, use_fired: bool = True) -> Tdc:
     """Find TDC from each pressure channel that is unfired. The correction is checked by realigning the record.
 
     Parameters
     ----------
     record : Record
-        With its rig: a pressure channel on a motored or cut-out cylinder, and a crank or cam mark, an
+        With its rig: a pressure channel, best on a motored or cut-out cylinder, and a crank or cam mark, an
         angle column or ``step_deg``.
     progress : callable, optional
         Called with the fraction done and a message.
+    use_fired : bool
+        If every measured cylinder fires, estimate TDC from its compression, to a degree at best.
 
     Returns
     -------
@@ -126,7 +153,7 @@ def find_tdc(record: Record, progress: Progress = silent) -> Tdc:
     Raises
     ------
     CrankscopeError
-        If every measured cylinder fires, or no mark fixes the crank's angle.
+        If every measured cylinder fires and gives no estimate, or no mark fixes the crank's angle.
 
     Examples
     --------
@@ -141,7 +168,7 @@ def find_tdc(record: Record, progress: Progress = silent) -> Tdc:
         rig = record.rig or Rig(engine=record.engine)
         pressure_channels(record)
         for setting in tdc_settings(rig):
-            if found := _correct(record, rig, setting, progress):
+            if found := _correct(record, rig, setting, use_fired, progress):
                 return found
         raise CrankscopeError(
             "no mark that the rig file lists fixes the crank's angle, so TDC cannot be placed against one",
@@ -149,8 +176,25 @@ def find_tdc(record: Record, progress: Progress = silent) -> Tdc:
         )
 
 
+def find_unmarked_tdc(record: Record, progress: Progress = silent) -> list[UnmarkedTdc]:
+    """Each measured cylinder's TDC from its compression, as `analyse_combustion` places it where nothing marks it."""
+    with about(record.name):
+        found = []
+        for sensor in _on_peaks(record, progress)[0]:
+            if tdc := compression_tdc(sensor):
+                angle_deg = (sensor.own.numbers[0] + 0.5) * sensor.own.engine.cycle_deg + tdc.after_middle_deg
+                time_s = float(sensor.own.track.time_at(angle_deg))
+                found.append(UnmarkedTdc(sensor.cylinder, time_s, -tdc.after_middle_deg, tdc.uncertainty_deg))
+        if not found:
+            raise CrankscopeError(
+                "no mark fixes the crank's angle, and the compression alone does not fix TDC",
+                "Give stroke_mm, rod_mm and compression_ratio, or record a crank or cam pulse",
+            )
+        return found
+
+
 def find_shared_tdc(records: Sequence[Readable], progress: Progress = silent) -> Tdc:
-    """Find TDC from all the motored records among those of one rig. Fired ones are passed over.
+    """Find TDC from all the motored records among those of one rig. Fired ones are passed over, unless one is alone.
 
     Parameters
     ----------
@@ -175,7 +219,7 @@ def find_shared_tdc(records: Sequence[Readable], progress: Progress = silent) ->
     for done, entry in enumerate(records):
         progress(done / len(records), f"Finding TDC in {entry.name}")
         try:
-            found.append(find_tdc(entry.read()))
+            found.append(find_tdc(entry.read(), use_fired=len(records) == 1))
         except CrankscopeError as error:
             errors.append(error.with_traceback(None))
     unusable = [error for error in errors if not isinstance(error, FiredError)]
@@ -223,16 +267,18 @@ def _combined(found: list[Tdc], findings: list[Finding]) -> Tdc:
     )
 
 
-def _correct(record: Record, rig: Rig, setting: TdcSetting, progress: Progress) -> Tdc | None:
+def _correct(
+    record: Record, rig: Rig, setting: TdcSetting, use_fired: bool, progress: Progress
+) -> Tdc | None:
     """Correct one setting until no offset is left. None if the angle does not follow that setting."""
     given_deg, offset_deg, period_deg = setting.angle_deg, 0.0, _period_deg(rig, setting)
     for attempt in range(TDC.attempts):
         trial = setting.applied(rig, (given_deg or 0) + offset_deg)
         step = part(progress, attempt / TDC.attempts, (attempt + 1) / TDC.attempts)
-        peaks, findings, notes = _motored_peaks(with_rig(record, trial), step)
+        peaks, findings, notes = _peaks(with_rig(record, trial), use_fired, step)
         left_deg = float(np.mean([peak.offset_deg for peak in peaks]))
         offset_deg += left_deg
-        if abs(left_deg) < TDC.converged_deg:
+        if abs(left_deg) < (FIRED_TDC if peaks[0].fired else TDC).converged_deg:
             break
     else:
         return None
@@ -253,24 +299,32 @@ def _moved(peak: MotoredPeak, by_deg: float) -> MotoredPeak:
     return replace(peak, peak_deg=peak.peak_deg + by_deg, angle_deg=peak.angle_deg + by_deg)
 
 
-def _motored_peaks(
-    record: Record, progress: Progress
+def _on_peaks(record: Record, progress: Progress) -> tuple[list[Sensor], tuple[str, ...]]:
+    """Each pressure sensor with its peak in the middle of its cycles, and the alignment's notes."""
+    # The flywheel model would absorb an error in TDC.
+    cycles = align(record, flywheel=False, progress=progress)
+    return [
+        place_sensor(cycles, channel, on_peak=True) for channel in pressure_channels(cycles.record)
+    ], cycles.notes
+
+
+def _peaks(
+    record: Record, use_fired: bool, progress: Progress
 ) -> tuple[tuple[MotoredPeak, ...], tuple[Finding, ...], tuple[str, ...]]:
-    cycles = align(
-        record, flywheel=False, progress=progress
-    )  # the flywheel model would absorb an error in TDC
-    sensors = [place_sensor(cycles, channel, on_peak=True) for channel in pressure_channels(cycles.record)]
+    sensors, notes = _on_peaks(record, progress)
     found = [motored_peak(sensor) for sensor in sensors]
+    if use_fired and not any(found):
+        found = [fired_peak(sensor) for sensor in sensors]
     peaks = tuple(filter(None, found))
     if not peaks:
         raise FiredError(
             "the pressure is that of a fired cylinder: it is not symmetric about its peak, or differs from "
             "cycle to cycle",
-            _RECORD_UNFIRED,
+            _FIRED_NEEDS,
         )
     fired = [
         Finding("fired_cylinder", {"cylinder": s.cylinder})
         for s, p in zip(sensors, found, strict=True)
         if not p
     ]
-    return peaks, (*fired, *(finding for peak in peaks for finding in peak.findings)), cycles.notes
+    return peaks, (*fired, *(finding for peak in peaks for finding in peak.findings)), notes

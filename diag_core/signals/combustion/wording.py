@@ -13,7 +13,7 @@ from diag_core.signals.combustion.findings import Finding
 
 if TYPE_CHECKING:
     from diag_core.signals.combustion.results import Combustion, CylinderCombustion
-    from diag_core.signals.combustion.tdc import Tdc
+    from diag_core.signals.combustion.tdc import Tdc, UnmarkedTdc
     from diag_core.signals.combustion.tdc_setting import TdcSetting
 
 NOTES = {
@@ -79,6 +79,10 @@ NOTES = {
     "impossible_exponent": (
         "Cylinder {cylinder}'s compression fits a polytropic exponent of {fitted:.2f}, which air cannot have, "
         "so {used:g} is used. Check the TDC, the geometry and the sensor."
+    ),
+    "tdc_of_fired_cylinder": (
+        "Cylinder {cylinder} fires, so TDC is estimated from its compression, which rests on the rig's geometry. "
+        "A motored record does better."
     ),
     "fired_cylinder": "Cylinder {cylinder} fires, so it is not used.",
 }
@@ -298,6 +302,17 @@ def describe_tdc(tdc: Tdc) -> str:
     if tdc.confirms_rig:
         return f"{found}, so the two agree."
     return f"{found}: {name} should be {tdc.new_deg:g}, not {tdc.old_deg:g}."
+
+
+def describe_unmarked_tdc(found: Sequence[UnmarkedTdc]) -> str:
+    each = [
+        f"Cylinder {tdc.cylinder}'s TDC comes {abs(tdc.before_peak_deg):.1f} ± {tdc.uncertainty_deg:.1f}° "
+        f"{'before' if tdc.before_peak_deg >= 0 else 'after'} its pressure peak, first at {tdc.time_s:.5f} s."
+        for tdc in found
+    ]
+    return " ".join(
+        [*each, "It comes from the compression alone. The rig has no mark, so there is no key to correct."]
+    )
 
 
 def describe_setting(setting: TdcSetting) -> str:

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from diag_core.engine import PRESETS, Engine
+from diag_core.engine import PRESETS, Engine, wrap_deg
 from diag_core.errors import CrankscopeError
 from diag_core.records import with_rig
 from diag_core.signals.combustion import find_shared_tdc, find_tdc
+from diag_core.signals.combustion.tdc import find_unmarked_tdc
 from diag_core.simulation import Faults, Scenario, simulate
 
 CAR = PRESETS["Four-cylinder petrol car"]
@@ -68,9 +69,21 @@ def test_one_cut_cylinder_serves_while_the_others_fire():
         {"engine": CAR, "rpm": 3000, "faults": Faults(misfiring=(2,), misfire_rate=0.85)},
     ],
 )
-def test_a_fired_trace_is_refused_even_where_it_peaks_at_the_rigs_tdc(settings):
+def test_a_fired_trace_is_known_as_such_even_where_it_peaks_at_the_rigs_tdc(settings):
+    record = recorded(motored=False, **settings)
     with pytest.raises(CrankscopeError, match="fired cylinder"):
-        find_tdc(recorded(motored=False, **settings))
+        find_tdc(record, use_fired=False)
+    found = find_tdc(record)
+    assert found.fired and 1 <= found.uncertainty_deg <= 5
+    assert abs(found.offset_deg - settings.get("tdc_error_deg", 0)) < found.uncertainty_deg
+    assert found.changes_rig == ("tdc_error_deg" in settings)
+
+
+def test_a_fired_record_with_no_mark_gives_the_time_of_tdc():
+    run = simulate(Scenario(seconds=1, channels=("pressure", "encoder")))
+    (found,) = find_unmarked_tdc(run.record)
+    late_deg = run.truth.angle_at(found.time_s) - 360 - run.record.engine.offset_deg(found.cylinder)
+    assert abs(wrap_deg(late_deg, 720)) < found.uncertainty_deg < 2
 
 
 def test_a_record_with_no_mark_is_refused():
@@ -103,10 +116,18 @@ def test_only_write_changes_the_rig_and_only_that_value(
     assert abs(crankscope(*arguments).json["offset_deg"]) < 0.02
 
 
-@pytest.mark.parametrize("file", ["yanmar-diesel/fired.txt", "gx200/no-load.txt", "gx200/full-load.txt"])
-def test_real_fired_traces_are_refused(real_data, crankscope, file):
-    outcome = crankscope("tdc", real_data / file, "--rig", (real_data / file).with_name("rig.toml"))
-    assert outcome.code == 2 and "fired cylinder" in outcome.err
+@pytest.mark.parametrize(
+    ("file", "motored_deg"),
+    [("yanmar-diesel/fired.txt", -1.75), ("gx200/no-load.txt", 0), ("gx200/full-load.txt", 0)],
+)
+def test_real_fired_traces_agree_with_motored_ones_and_leave_the_rig_alone(
+    real_data, crankscope, tmp_path, file, motored_deg
+):
+    before = (real_data / file).with_name("rig.toml").read_text()
+    (rig := tmp_path / "rig.toml").write_text(before)
+    found = crankscope("tdc", real_data / file, "--rig", rig, "--write", "--json").json
+    assert found["fired"] and abs(found["offset_deg"] - motored_deg) < found["uncertainty_deg"] < 1.5
+    assert rig.read_text() == before
 
 
 def test_a_campaigns_motored_records_give_one_tdc_which_can_be_undone(real_data, crankscope, tmp_path):
