@@ -43,7 +43,7 @@ def cycle_windows(cycles: Cycles, spec: InputSpec) -> Windows:
         if spec.absolute and not cycles.absolute:
             raise CrankscopeError(
                 "the model learnt where events lie from TDC, and this record's angles are relative",
-                "Give its rig a crank channel with tdc_after_mark_deg and a pressure or cam channel",
+                "Anchor it, or give its rig a crank channel with tdc_after_mark_deg and a pressure or cam channel",
             )
         channels = sensor_channels(cycles.record, spec)
         alive = np.zeros(len(channels), bool)

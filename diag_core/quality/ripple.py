@@ -84,7 +84,8 @@ def may_be_sector(pattern: Pattern) -> bool:
     """Whether the ripple says that a repeat may be a half or a third of a wheel.
 
     A four-stroke's ripple lies at multiples of order ½, so any other order shows that. An unknown wheel with one
-    compression in each repeat may have a sector for each firing, and what looks like a single may be a part of a usual wheel.
+    compression in each repeat may have a sector for each firing, and what looks like a single may be a part
+    of a usual wheel.
     """
     by_cycle = measure_ripple(pattern, 1)
     order = by_cycle.firing_order if by_cycle and not pattern.named else None
@@ -93,4 +94,5 @@ def may_be_sector(pattern: Pattern) -> bool:
     if len(pattern.pitches) > SETTINGS.max_sector_teeth:
         return False
     finer = measure_ripple(pattern, 1, block_turns=12)
-    return bool(finer and (finer.strongest_order or 0) % 0.5)
+    order = finer.strongest_order if finer else None
+    return bool(order and order >= 0.25 and order % 0.5)  # a slower swing is a start or a stall

@@ -117,9 +117,8 @@ class Cycles:
     def notes(self) -> tuple[str, ...]:
         """What to know before trusting the angles, as sentences."""
         track = self.track
-        relative = (
-            track.why_relative and ("" if track.absolute else "Angles are relative. ") + track.why_relative
-        )
+        lead = "The anchor supplies TDC. " if track.absolute else "Angles are relative. "
+        relative = track.why_relative and lead + track.why_relative
         return tuple(filter(None, (relative, RIPPLE_NOTES.get(track.ripple), *track.notes)))
 
     @cached_property

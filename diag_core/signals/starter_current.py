@@ -6,7 +6,6 @@ from diag_core.errors import CrankscopeError
 from diag_core.records.record import Channel, Record
 from diag_core.signals.arrays import block_means, true_runs
 from diag_core.signals.spans import require_signal
-from diag_core.signals.streams import read_evenly
 
 RATE_HZ = 500.0
 """The current is averaged down to this rate, which also removes the commutator's ripple."""
@@ -31,6 +30,8 @@ def starter_currents(record: Record) -> list[Channel]:
 def follow_strokes(channel: Channel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Times during steady cranking, the count of strokes at each, and the current. It peaks at whole counts."""
     from scipy.ndimage import gaussian_filter1d
+
+    from diag_core.signals.streams import read_evenly
 
     require_signal(channel)
     stop_s = channel.start_s + min(channel.duration_s or 0, LONGEST_S)

@@ -197,3 +197,11 @@ def test_inspect_writes_the_rig_that_align_would_use(crankscope, tmp_path):
         crankscope("align", file, *more, "--json").json for more in (("--rig", rig), ("--rpm", as_cam))
     )
     assert with_it["mean_rpm"] == pytest.approx(without["mean_rpm"], rel=1e-3)
+
+
+def test_a_rig_that_gives_one_sector_as_the_wheel_is_told_of_the_whole_wheel():
+    record = log_of(CRANK_WHEELS["36-2-2-2 (Nissan)"], cam=None).record
+    notes = align(rigged(record, {"role": "crank", "teeth": 12, "missing": 2})).notes
+    assert any("Nissan" in note and "1/3" in note and "teeth = 36" in note for note in notes)
+    with pytest.raises(WheelMismatchError, match=r"If the wheel is .*Nissan.*teeth = 36, missing_at"):
+        align(rigged(record, {"role": "crank", "teeth": 36, "missing": 2}))

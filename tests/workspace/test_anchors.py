@@ -5,9 +5,10 @@ import pytest
 
 from diag_core.engine import PRESETS, load_rig, save_rig, wrap_deg
 from diag_core.errors import CrankscopeError
-from diag_core.records import with_conditions, with_rig
+from diag_core.records import read_record, with_conditions, with_rig
 from diag_core.signals import Mark, align, anchor_cycles
 from diag_core.signals.anchor import TDC_AT, tdc_time_s
+from diag_core.signals.combustion import analyse_combustion
 from diag_core.simulation import Scenario, simulate
 from diag_core.workspace import (
     Workspace,
@@ -102,3 +103,12 @@ def test_an_anchored_file_keeps_its_date_in_a_diagnosis(
     crankscope("diagnose", examples / "demo.ckpt", file, *rig, "--out", tmp_path / "found.csv")
     row = (tmp_path / "found.csv").read_text().splitlines()[1]
     assert ",2026-03-14," in row and ",I19," in row
+
+
+def test_an_anchor_that_is_off_shows_in_the_uncertainty_of_imep(examples, relative_rig):
+    known = align(read_record(examples / "healthy.flac", examples / "rig.toml"))
+    late_s = tdc_time_s(known) + 2 / (6 * known.mean_rpm)
+    anchored = align(with_conditions(read_record(examples / "healthy.flac", relative_rig), {TDC_AT: late_s}))
+    true, found = (analyse_combustion(cycles).cylinders[0].summary() for cycles in (known, anchored))
+    assert 2 < found["tdc_uncertainty_deg"] < 4
+    assert 0.5 < abs(found["imep_net_bar"] - true["imep_net_bar"]) < found["imep_uncertainty_bar"]

@@ -202,7 +202,7 @@ def _doubts(
         yield Finding("coarse_angle")
     elif sensor.tdc_uncertainty_deg:
         values = {"cylinder": sensor.cylinder, "uncertainty_deg": sensor.tdc_uncertainty_deg}
-        yield Finding("tdc_from_pressure", values)
+        yield Finding("tdc_from_anchor" if sensor.own.track.anchored else "tdc_from_pressure", values)
     elif "imep_gross_bar" in found and not sensor.sees_ripple:
         yield Finding("approximate_angle")
     if incomplete := len(sensor.own) - len(found["complete"]):

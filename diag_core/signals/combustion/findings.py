@@ -19,6 +19,8 @@ SEVERITIES: dict[str, Severity] = {
     "unusable_record": "warning",
     "outlying_record": "warning",
     "tdc_from_pressure": "warning",
+    "tdc_from_anchor": "warning",
+    "tdc_of_fired_cylinder": "warning",
     "drifting_angle": "warning",
     "no_pulse": "warning",
     "burn_before_spark": "warning",

@@ -27,7 +27,7 @@ SKEW_DEG = (-1.0 - 4.0 * (1 - HEIGHTS), 0.4 + 0.8 * (1 - HEIGHTS))
 
 @dataclass(frozen=True, eq=False)
 class MotoredPeak:
-    """One cylinder's peak, and the TDC that it shows. Angles are from the TDC that the rig gives it, and later is positive."""
+    """One cylinder's peak and TDC. Angles are from the TDC that the rig gives it, and later is positive."""
 
     record: str
     """The name of its record."""

@@ -31,7 +31,7 @@ class Sensor:
     unplaced: MissingSettingError | None
     """Why this cylinder's TDC is not known, if it is not."""
     tdc_uncertainty_deg: float | None = None
-    """Only where TDC was found from this sensor's compression: half the width of an interval of about 95%."""
+    """Only where TDC was found or checked by this sensor's compression: half the width of a 95% interval."""
 
     @cached_property
     def smooth(self) -> Channel:
@@ -157,7 +157,12 @@ def place_sensor(cycles: Cycles, channel: Channel, *, on_peak: bool = False) -> 
 
 
 def place_on_compression(cycles: Cycles, sensor: Sensor) -> Sensor:
-    """Give a sensor of a record in relative angle the TDC that its own compression shows, if it shows one."""
+    """Give a sensor of a record in relative angle the TDC that its own compression shows, if it shows one.
+
+    An anchor's TDC is kept, and is as uncertain as it may be far from the compression's.
+    """
+    if cycles.track.anchored and not sensor.unplaced and (check := compression_tdc(sensor)):
+        return replace(sensor, tdc_uncertainty_deg=abs(check.after_middle_deg) + check.uncertainty_deg)
     found = None if cycles.absolute else compression_tdc(sensor)
     if found is None:
         return sensor
@@ -169,7 +174,7 @@ def place_on_compression(cycles: Cycles, sensor: Sensor) -> Sensor:
 
 
 def compression_tdc(sensor: Sensor) -> CompressionTdc | None:
-    """TDC of a sensor that lies on its peak, with speed ripple in the uncertainty. None if that is too large."""
+    """TDC of a sensor cut around its peak, with speed ripple in the uncertainty. None if that is too large."""
     found = tdc_from_compression(sensor.own.engine, sensor.mean)
     if found is None:
         return None

@@ -39,6 +39,10 @@ NOTES = {
         "Nothing marks TDC, so cylinder {cylinder}'s is found from its compression, to ± {uncertainty_deg:.1f}°. "
         "Its angles and its IMEP are uncertain accordingly. A motored record and 'crankscope tdc' do better."
     ),
+    "tdc_from_anchor": (
+        "By cylinder {cylinder}'s compression, the anchor may be up to {uncertainty_deg:.1f}° from TDC. "
+        "Its angles and its IMEP are uncertain accordingly."
+    ),
     "unusable_record": "Not used: {error}",
     "outlying_record": "{record} puts TDC {late_deg:+.1f}° from the other records, so it is not used.",
     "fired_records": "Fired records, which are not used: {records}.",

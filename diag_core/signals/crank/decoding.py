@@ -16,7 +16,7 @@ from diag_core.records.record import Channel
 from diag_core.signals.angle_track import AngleReference, Gap, Ripple
 from diag_core.signals.crank.cam import marks_by_gap
 from diag_core.signals.crank.pulses import DENSE_PITCH_DEG, edge_chunks, find_edges, resolution_s
-from diag_core.signals.crank.rig_check import CHECK_WIRING, check_count
+from diag_core.signals.crank.rig_check import CHECK_WIRING, check_count, sector_notes
 from diag_core.signals.crank.runs import Run, ToothCounter
 from diag_core.signals.crank.teeth import index_spans
 from diag_core.signals.crank.wheel import Wheel
@@ -87,6 +87,7 @@ def decode_crank(channels: list[Channel], engine: Engine, progress: Progress) ->
         return replace(
             crank, notes=(*notes, *crank.notes), why_no_tdc=NO_MARK * (spec.tdc_after_mark_deg is not None)
         )
+    notes += [] if indexed else sector_notes(wheel, channel.key)
     if indexed and not wheel.is_even:
         runs = [_from_index(run, index_s) for run in runs]
     if counter.stride > 1:

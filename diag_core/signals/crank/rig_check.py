@@ -6,6 +6,7 @@ import numpy as np
 
 from diag_core.engine import ChannelSpec
 from diag_core.errors import CrankscopeError, WheelMismatchError
+from diag_core.signals.crank.catalog import wheels_like
 from diag_core.signals.crank.learning import learn_pattern
 from diag_core.signals.crank.pattern import Pattern
 from diag_core.signals.crank.pulses import SLOWEST_RPM, edge_chunks, resolution_s
@@ -74,6 +75,18 @@ def check_count(
     )
 
 
+def sector_notes(wheel: Wheel, key: str) -> list[str]:
+    """A warning if the rig's whole wheel is one sector of a production wheel, which the signal cannot rule out."""
+    like = wheels_like(wheel.pitches_deg) if wheel.repeat_deg == 360 and not wheel.is_even else []
+    if not like or any(named.wheel.repeat_deg >= 360 for named in like):
+        return []
+    name, sector = like[0].name, like[0].wheel
+    return [
+        f"The rig's wheel on '{key}' is also one sector of {name}. On that wheel the speed is "
+        f"1/{360 / sector.repeat_deg:.0f} of this: give {as_toml(sector.rig_keys())}."
+    ]
+
+
 def _uneven_wheel(pattern: Pattern, teeth: int) -> Wheel | None:
     """The learned wheel, if it has no gaps and its teeth, with or without an extra one, number ``teeth``."""
     sectors, over = divmod(teeth, len(pattern.pitches))
@@ -95,10 +108,16 @@ def _has_runts(pattern: Pattern, wheel: Wheel) -> bool:
 def _remedy(pattern: Pattern) -> str:
     if not pattern.has_mark:
         return CORRECT_RIG
-    keys = pattern.wheel(360).rig_keys() | ({"scale": -1} if pattern.falling else {})
-    return (
-        f"If that pattern comes once a revolution, give {as_toml(keys)}. Without a rig, the wheel is learned"
+    edge = {"scale": -1} if pattern.falling else {}
+    choices = [
+        f"If the wheel is {named.name}, give {as_toml(named.wheel.rig_keys() | edge)}"
+        for named in pattern.named
+        if named.wheel.repeat_deg < 360
+    ]
+    choices.append(
+        f"If that pattern comes once a revolution, give {as_toml(pattern.wheel(360).rig_keys() | edge)}"
     )
+    return ". ".join([*choices, "Without a rig, the wheel is learned"])
 
 
 def _refuse_short_record(counter: ToothCounter, pattern: Pattern | None, name: str, stated: str) -> None:
