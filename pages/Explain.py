@@ -15,13 +15,13 @@ from diag_core.ui.widgets import choose, notes
 
 with page("Explain"):
     records, models = stored_records(), available_models()
-    first, second, third = st.columns([3, 4, 4])
-    with first:
-        model = pick_model(models)
-    with second:
-        record_id = pick_record(records, default=first_record(records, model.card))
-    with third, st.container(horizontal=True):
-        label, against = pick_classes(model.card)
+    with st.container(horizontal=True):
+        with st.container(width=360):
+            model = pick_model(models)
+        with st.container(width=360):
+            record_id = pick_record(records, default=first_record(records, model.card))
+        with st.container(horizontal=True, width=340):
+            label, against = pick_classes(model.card)
 
     found = explained(model, record_id, label, against)
     views.lead_with_answer(found)

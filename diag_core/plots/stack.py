@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 Trace = dict[str, Any]
 ROW_GAP_PX = 22
 LABEL_LINE_PX = 14
+NARROW_PX = 780
+"""The width of a figure's axes in a window of 960 px."""
 BAND_POINTS = 1280
 
 
@@ -158,8 +160,7 @@ def stack(
                 beside = {"y": sum(domain) / 2, "len": row.height_px / total, "ypad": 0}
                 traces[-1]["colorbar"] = trace["colorbar"] | beside
         top -= row.height_px + ROW_GAP_PX
-    above_px = 64 if any(trace.get("showlegend") for trace in traces) else 34
-    above_px += (label_lines - 1) * LABEL_LINE_PX
+    above_px = 34 + _legend_px(traces) + (label_lines - 1) * LABEL_LINE_PX
     return theme.figure(
         traces,
         height=above_px + total + 76,
@@ -170,6 +171,15 @@ def stack(
         hoversubplots="axis",
         **layout,
     )
+
+
+def _legend_px(traces: Sequence[Trace]) -> int:
+    """About how tall the legend is in a narrow window, where it wraps onto several lines."""
+    widths_px = [45 + 6 * len(trace["name"]) for trace in traces if trace.get("showlegend")]
+    if sum(widths_px) <= NARROW_PX:
+        return 30 if widths_px else 0
+    columns = max(NARROW_PX // max(widths_px), 1)
+    return 10 + 20 * -(-len(widths_px) // columns)
 
 
 def angle_stack(

@@ -24,7 +24,8 @@ def choose_options(records: pd.DataFrame, conditions: pd.DataFrame) -> dict[str,
     models = {spec.name: f"{spec.title}: {spec.summary}" for spec in all_models()}
     splits = split_titles(records, conditions)
     advice = f"For a network that holds on new recordings, choose **{get_model(RECOMMENDED_NETWORK).title}**."
-    first, second, third = st.columns([3, 2, 2])
+    first = st.container()
+    second, third = st.columns(2)
     with first:
         model = choose("Model", list(models), key="architecture", describe=models.__getitem__)
         if get_model(model).input == "cycles":
