@@ -17,11 +17,11 @@ from diag_core.ui.widgets import choose, url_choices
 VIEWS = {"new": "New study", "results": "Results"}
 
 
-def offer_start(label: str, title: str, job: Job, queue: JobQueue) -> None:
-    """A button that runs ``job``'s study in its place, and goes to where the results will be."""
+def offer_start(label: str, title: str, job: Job) -> None:
+    """A button that runs ``job``'s study, and goes to where the results will be."""
     if st.button(label, key=f"start:{job.id}", type="primary"):
         studies.submit(title, study_task, **job.arguments)
-        queue.dismiss(job.id)
+        studies.dismiss(job.id)  # a study that is resumed, not a plan
         st.query_params["view"] = "results"
         st.rerun()
 
@@ -29,7 +29,7 @@ def offer_start(label: str, title: str, job: Job, queue: JobQueue) -> None:
 def show_plan(job: Job) -> None:
     if job.state == "done":
         st.markdown(plain(job.details["estimate"]))
-        offer_start("Start the study", job.arguments["study"].get("title", "Study"), job, plans)
+        offer_start("Start the study", job.arguments["study"].get("title", "Study"), job)
 
 
 def show_study(job: Job) -> None:
@@ -41,7 +41,7 @@ def show_study(job: Job) -> None:
     elif job.active:
         st.caption(plain(job.details.get("estimate", "")))
     else:
-        offer_start("Resume", job.title, job, studies)
+        offer_start("Resume", job.title, job)
 
 
 with page("Studies"):

@@ -80,8 +80,21 @@ def upload_or_record(source: str, card: ModelCard | None) -> None:
     files: Sequence[tuple[str, BinaryIO]]
     with st.container(horizontal=True):
         rig_name = _pick_rig(card, source)
-        engine = st.text_input("Engine", placeholder="Optional, for a trend", width=240)
-        day = st.date_input("Recorded on", date.today(), format="YYYY-MM-DD", width=160)
+        engine = st.text_input(
+            "Engine",
+            placeholder="Optional, for a trend",
+            width=240,
+            key="diagnose:engine",
+            persist_state="page",
+        )
+        day = st.date_input(
+            "Recorded on",
+            date.today(),
+            format="YYYY-MM-DD",
+            width=160,
+            key="diagnose:day",
+            persist_state="page",
+        )
     if source == UPLOAD:
         label = "One record or a batch, with a rig file if the rig is not stored yet"
         files = [(upload.name, upload) for upload in st.file_uploader(label, accept_multiple_files=True)]

@@ -21,7 +21,20 @@ _ICON = (
 )
 SHOWN_RECORD = "shown_record"
 """The key in the session's state of the name of the record that this run of the page shows."""
-_TIGHTER = "<style>[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem }</style>"
+_TIGHTER = """<style>
+[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem }
+:has(> .st-key-unseen) { display: none }
+</style>"""
+REPEATABLE = "repeatable"
+"""The key of a container whose buttons are meant to be clicked in quick succession."""
+# A double click's second half would land on whatever button the first half moved under the pointer.
+_ONE_CLICK = """<script>
+window.ignoreSecondClick ??= event => {
+  const button = event.target.closest?.("[data-testid=stButton], [data-testid=stFormSubmitButton]");
+  if (event.detail > 1 && button && !button.closest(".st-key-repeatable")) event.stopPropagation();
+};
+document.addEventListener("click", window.ignoreSecondClick, true);
+</script>"""
 _OPTION = re.compile(r' \(--[a-z](?:"[^"]*"|[^()"])*\)')
 _SCRATCH_FOLDER = rf"[\\/]scratch[\\/]{re.escape(PARTIAL_PREFIX)}\w+(?:[\\/][^\\/\s]+(?=[\\/]))?[\\/]?"
 
@@ -69,6 +82,8 @@ def page(title: str, *, stop_at_dead_link: bool = True) -> Iterator[None]:
 
     st.set_page_config(page_title=f"{title} · Crankscope", page_icon=_ICON, layout="wide")
     st.html(_TIGHTER)
+    with st.container(key="unseen"):
+        st.html(_ONE_CLICK, unsafe_allow_javascript=True)
     st.session_state.pop(SHOWN_RECORD, None)
     st.header(title, anchor=False)
     require_user()

@@ -123,7 +123,7 @@ def select_records(purpose: str) -> tuple[pd.DataFrame, pd.DataFrame]:
                 )  # fmt: skip
                 kept &= column.isin(values or column)
     records = records[kept]
-    with st.expander(_summary(records)):
+    with st.expander(_summary(records), key="chosen-records"):
         shown = pd.concat([records[["name", "label", "acquisition", "duration_s"]], conditions[kept]], axis=1)
         st.caption("Tick records to use only those.")
         ticked = _ticked(shown, purpose)

@@ -1,6 +1,7 @@
 import re
 
 from diag_core.evaluation import train
+from diag_core.jobs import Job, JobQueue
 from diag_core.workspace import Workspace, import_paths
 from tests.tasks import tone_manifest
 
@@ -21,7 +22,7 @@ def test_a_training_goes_on_through_a_refresh_and_is_scored_and_explained(tab, o
 
     tab.click("See its scores", role="link").see(re.compile(r"Each day \(0, 1\) was held out in turn"))
     assert tab.page.get_by_test_id("stMetricValue").all_inner_texts() == ["100.0%"] * 4 + ["1.000"] * 2
-    tab.page.locator(".scatterlayer .point").last.click(force=True)
+    tab.page.locator(".nsewdrag").click(position={"x": 5, "y": 5}, delay=100, force=True)  # a cell's corner
     tab.see("Open window 1 of")
     for detail in ("Recordings", "Mistakes", "Conditions", "Training", "Embedding"):
         assert tab.click(detail, role="radio").errors() == []
@@ -71,3 +72,24 @@ def test_a_within_recording_score_is_added_beside_the_held_out_one(tab, own_work
     tab.click("See its scores", role="link").see("Windows drawn at random")
     tab.see("On the same records")
     assert tab.errors() == []
+
+    tab.page.set_viewport_size({"width": 960, "height": 900})
+    cut = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.innerText)"
+    assert (
+        tab.settle().page.locator("[data-testid=stMetric] :is(div, p):not(:has(svg))").evaluate_all(cut) == []
+    )
+
+
+def test_a_double_click_does_not_reach_the_button_that_comes_next(tab, own_workspace):
+    queue = JobQueue(Workspace(own_workspace).folder, "study")
+    for number in "12":
+        queue.save(Job(id=number, title=f"Study {number}", task="", arguments={}, state="cancelled"))
+    tab.open("Studies?view=results").click("Dismiss").see("Study 1")
+    tab.page.mouse.down(click_count=2)
+    tab.page.mouse.up(click_count=2)
+    tab.settle()
+    assert [job.id for job in queue.jobs()] == ["1"]
+    tab.page.mouse.down()
+    tab.page.mouse.up()
+    tab.settle()
+    assert queue.jobs() == []

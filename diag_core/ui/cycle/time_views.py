@@ -22,7 +22,7 @@ from diag_core.signals.spans import Span, excerpt, fit_span, has_clock, sample_r
 from diag_core.signals.spectra import LINES, spectrum
 from diag_core.ui.cycle.frame import Selection, pick_channel
 from diag_core.ui.cycle.stretches import stretch_control
-from diag_core.ui.page import plain, workspace
+from diag_core.ui.page import REPEATABLE, plain, workspace
 from diag_core.ui.widgets import (
     answer,
     chart_with_data,
@@ -174,7 +174,7 @@ def pick_span(selection: Selection) -> Span:
             f"From ({unit})", start, length, lambda typed: (typed, stop if typed < stop else typed + length)
         )
         _edge(f"To ({unit})", stop, length, lambda typed: (start if typed > start else typed - length, typed))
-        with st.container(horizontal=True, gap=None, width="content"):
+        with st.container(horizontal=True, gap=None, width="content", key=REPEATABLE):
             for label, (icon, target, disabled) in moves.items():
                 st.button(
                     f":material/{icon}:",
