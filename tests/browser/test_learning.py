@@ -40,7 +40,7 @@ def test_a_training_shows_its_loss_and_time_left_and_cancels(tab, own_workspace,
     tab.open("Train?architecture=bigrut").page.get_by_text("Expert settings").click()
     tab.page.get_by_label("Epochs").fill("5000")
     tab.click("Start training").see(re.compile(r"about \d+ (s|min) left"))
-    assert tab.trace_names() == ["held out"]
+    assert tab.trace_names() == ["Training for the test: held out"]
     tab.click("Cancel").see("Cancelled.")
     assert not list(own_workspace.glob("models/*"))
 
