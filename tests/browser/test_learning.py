@@ -29,7 +29,7 @@ def test_a_training_goes_on_through_a_refresh_and_is_scored_and_explained(tab, o
     assert tab.trace_names() == ["healthy", "*whine*"]
 
     tab.click("On new records", role="radio").click("Score these records")
-    tab.see("8 of these 8 records were used to train this model")
+    tab.see("8 of these 8 records are of recordings used to train this model")
 
     tab.open("Explain").see(re.compile(r"evidence for \*whine\*"))
     assert "LayerCAM" in tab.trace_names() and tab.errors() == []
