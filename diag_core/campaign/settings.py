@@ -1,13 +1,18 @@
 """Which conditions an engineer sets, which records form a sweep, and choosing rows by their conditions."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from diag_core.campaign.table import condition_columns, indicator_columns
 from diag_core.errors import CrankscopeError, suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SETTINGS = ("spark_deg", "injection_deg", "lambda", "compression_ratio", "intake_bar", "load", "rpm")
 """The conditions that are set on a test bench. Most others, such as temperatures, follow from them."""
@@ -35,6 +40,8 @@ def is_setting(name: str) -> bool:
 
 def numeric_columns(table: pd.DataFrame) -> list[str]:
     """The conditions and indicators that hold numbers."""
+    import pandas as pd
+
     conditions = [name for name in condition_columns(table) if pd.api.types.is_numeric_dtype(table[name])]
     return [name for name in conditions if table[name].notna().any()] + indicator_columns(table)
 
@@ -46,6 +53,8 @@ def require_column(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def require_numbers(table: pd.DataFrame, *names: str) -> None:
+    import pandas as pd
+
     for name in names:
         if not pd.api.types.is_numeric_dtype(require_column(table, name)):
             raise CrankscopeError(f"the column '{name}' holds text", "Choose one of numbers")
@@ -58,6 +67,8 @@ def first_of(names: Sequence[str], available: Sequence[str]) -> str:
 
 def where(table: pd.DataFrame, wanted: Mapping[str, Sequence[object]]) -> pd.DataFrame:
     """The rows that have one of the wanted values in each column. Numbers may be given as text."""
+    import pandas as pd
+
     keep = np.ones(len(table), bool)
     for name, values in wanted.items():
         column = require_column(table, name)
@@ -70,6 +81,8 @@ def where(table: pd.DataFrame, wanted: Mapping[str, Sequence[object]]) -> pd.Dat
 
 def groups_of(table: pd.DataFrame, column: str | None) -> dict[str, pd.DataFrame]:
     """The rows by their value of ``column`` in words, or all under "" for None. Many numbers are put in ranges."""
+    import pandas as pd
+
     if column is None or table.empty:
         return {"": table}
     values = table[column]
@@ -84,6 +97,8 @@ def groups_of(table: pd.DataFrame, column: str | None) -> dict[str, pd.DataFrame
 
 
 def value_text(value: object) -> str:
+    import pandas as pd
+
     if isinstance(value, pd.Interval):
         return f"{value.left:.4g} to {value.right:.4g}"
     return "(none)" if pd.isna(value) else f"{value:.12g}" if isinstance(value, float) else str(value)
