@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from diag_core.ui.preloading import wait_for_preload
+from diag_core.ui.preloading import TURNS
 
 PAGES = (
     "Records",
@@ -23,7 +23,7 @@ def start() -> None:
     st.switch_page(pages[0], query_params=st.query_params.to_dict())
 
 
-wait_for_preload()
 # No Material icons: the browser would fetch each from Google for the tab.
 pages = [st.Page(f"pages/{name}.py", url_path=name) for name in PAGES]
-st.navigation([*pages, st.Page(start, default=True, visibility="hidden")], position="top").run()
+with TURNS.page():
+    st.navigation([*pages, st.Page(start, default=True, visibility="hidden")], position="top").run()

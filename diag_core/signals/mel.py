@@ -3,6 +3,7 @@
 librosa takes half a second to load, so it is imported at first use.
 """
 
+import threading
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -14,6 +15,7 @@ from diag_core.numba_cache import tolerate_cache_faults
 RANGE_DB = 80.0
 """How far below its loudest cell a spectrogram is floored."""
 _FRAMES_AT_ONCE = 1024
+_IMPORTING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,12 @@ class MelSettings:
     @property
     def band_hz(self) -> np.ndarray:
         """(band,): the centre of each band."""
-        return _librosa().mel_frequencies(self.bands + 2, fmin=self.low_hz, fmax=self.high_hz)[1:-1]
+        return load_librosa().mel_frequencies(self.bands + 2, fmin=self.low_hz, fmax=self.high_hz)[1:-1]
 
     @property
     def filters(self) -> np.ndarray:
         """(band, FFT bin): triangles of equal area on Slaney's mel scale."""
-        return _librosa().filters.mel(
+        return load_librosa().filters.mel(
             sr=self.rate_hz, n_fft=self.fft_size, n_mels=self.bands, fmin=self.low_hz, fmax=self.high_hz
         )
 
@@ -81,12 +83,14 @@ def log_mel(samples: np.ndarray, settings: MelSettings) -> np.ndarray:
             block = slice(first, first + _FRAMES_AT_ONCE)
             spectrum = fft.rfft(frames[block] * taper)
             out[block] = (spectrum.real**2 + spectrum.imag**2) @ filters
-        out[:] = _librosa().power_to_db(out, top_db=RANGE_DB)
+        out[:] = load_librosa().power_to_db(out, top_db=RANGE_DB)
     return level_db.swapaxes(1, 2).reshape(*samples.shape[:-1], settings.bands, -1)
 
 
-def _librosa() -> ModuleType:
-    tolerate_cache_faults()
-    import librosa
+def load_librosa() -> ModuleType:
+    """librosa, with the parts that are used here loaded by one thread, since they import each other."""
+    with _IMPORTING:
+        tolerate_cache_faults()
+        import librosa.core.spectrum
 
     return librosa
