@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 
 import typer
@@ -64,14 +65,12 @@ app.command("restore")(record_commands.restore)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    atexit.register(
-        gc.freeze
-    )  # collecting the libraries' objects would delay the exit by a tenth of a second
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # read as NumPy loads; `diag_core.blas` says why
+    # Collecting the libraries' objects would add a tenth of a second to the imports, and another to the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot carry every label and unit
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(
-        100_000
-    )  # at the default, collecting during the imports takes a tenth of a short command
     try:
         with about():
             app(arguments, prog_name="crankscope")

@@ -19,7 +19,9 @@ def worker_count(each_bytes: int) -> int:
 
 
 @contextmanager
-def process_pool(workers: int, remedy: str, prepare: Callable[[], object]) -> Iterator[Executor]:
+def process_pool(
+    workers: int, remedy: str, prepare: Callable[[], object] = lambda: None
+) -> Iterator[Executor]:
     """Workers that each call ``prepare`` first, and that end with the block or with this process.
 
     ``remedy`` tells the user what to do if one of them is killed.

@@ -200,7 +200,7 @@ def _in_parallel(entries: Mapping[int, Entry]) -> Generator[tuple[int, MeasuredR
         yield from _completed(executor, while_quick(), threads)
     if rest := list(waiting):
         workers = min(worker_count(WORKER_BYTES), len(rest))
-        with process_pool(workers, "Measure again: the finished records are kept", _one_thread) as pool:
+        with process_pool(workers, "Measure again: the finished records are kept") as pool:
             yield from _completed(pool, iter(rest), 2 * workers)
 
 
@@ -216,9 +216,3 @@ def _completed(
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             yield running.pop(future), future.result()
-
-
-def _one_thread() -> None:
-    from threadpoolctl import threadpool_limits
-
-    threadpool_limits(1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from diag_core.blas import one_blas_thread
 from diag_core.datasets.entry import Entry
 from diag_core.errors import NO_MEMORY, CrankscopeError, MissingSettingError, about
 from diag_core.indicators import Reading, Subject, all_indicators, measure_record
@@ -37,6 +38,7 @@ class MeasuredRecord:
         return CrankscopeError(cause, remedy, self.entry.name)
 
 
+@one_blas_thread()
 def measure_entry(entry: Entry) -> MeasuredRecord:
     """Read a record and measure it. This never raises, so that one record cannot stop a campaign."""
     try:

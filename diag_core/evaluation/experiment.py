@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from diag_core.blas import one_blas_thread
 from diag_core.datasets import open_entries
 from diag_core.datasets.clips import grouping_note
 from diag_core.datasets.dataset import Dataset, training_dataset
@@ -47,6 +48,7 @@ def entries_of(records: Records, rig: Rig | str | Path | None = None) -> Iterato
         yield Speller().entries(records)
 
 
+@one_blas_thread()
 def train(
     records: Records,
     *,

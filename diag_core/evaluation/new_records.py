@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from diag_core.blas import one_blas_thread
 from diag_core.datasets.dataset import build_dataset, seen_in_training
 from diag_core.datasets.entry import Entry
 from diag_core.datasets.sources import open_sources
@@ -22,6 +23,7 @@ from diag_core.progress import Progress, part, silent
 from diag_core.scoring.scorecard import UNKNOWN, Run, Scorecard
 
 
+@one_blas_thread()
 def evaluate(
     checkpoint: Model | str | Path,
     records: Records,

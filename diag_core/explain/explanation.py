@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
+from diag_core.blas import one_blas_thread
 from diag_core.engine import EVENT_NAMES, Rig, event_schedule
 from diag_core.errors import CrankscopeError, MissingSettingError, suggest
 from diag_core.explain import maps, shortcuts
@@ -285,6 +286,7 @@ class Explanation:
         return self._computed[key]
 
 
+@one_blas_thread()
 def explain_record(
     checkpoint: Model | str | Path,
     record: Record | Cycles | str | Path,

@@ -17,6 +17,7 @@ from typing import IO, Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from diag_core.blas import one_blas_thread
 from diag_core.cache import cache_folder
 from diag_core.errors import about
 
@@ -144,6 +145,7 @@ def even_sample(rows: Rows) -> np.ndarray:
 
 def map_on_cores(work: Callable[[T], R], items: list[T]) -> Iterator[R]:
     """As `map`, on a thread for each core. Only a few results wait at a time, so memory stays bounded."""
+    work = one_blas_thread()(work)
     threads = min(os.cpu_count() or 1, MOST_THREADS, len(items))
     if threads <= 1:
         yield from map(work, items)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
+from diag_core.blas import one_blas_thread
 from diag_core.datasets.dataset import Dataset, Origin
 from diag_core.datasets.entry import is_healthy
 from diag_core.datasets.spelling import label_key
@@ -149,6 +150,7 @@ class Model:
         """Its scores on what was held out in training."""
         return self.card.scorecard
 
+    @one_blas_thread()
     def predict(
         self,
         record: Record | Cycles | str | Path,

@@ -13,6 +13,7 @@ import platformdirs
 from filelock import BaseFileLock, FileLock
 from pydantic import BaseModel
 
+from diag_core.blas import one_blas_thread
 from diag_core.cache import cache_key
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.splits import Fold
@@ -110,7 +111,7 @@ def one_thread() -> Iterator[None]:
 
     from diag_core.models.threads import single_threaded
 
-    with _ONE_AT_A_TIME, threadpool_limits(1), single_threaded():
+    with _ONE_AT_A_TIME, one_blas_thread(), threadpool_limits(1), single_threaded():
         yield
 
 
