@@ -117,9 +117,11 @@ class DualBranch(Network):
         return self.head
 
 
-def register_dual_branch(name: str, title: str, summary: str, fusion: Fusion | None, head: Head) -> None:
+def register_dual_branch(
+    name: str, title: str, summary: str, fusion: Fusion | None, head: Head, **recipe_changes: Any
+) -> None:
     """Register a model on these branches, with the CDCFN paper's recipe."""
-    build = partial(DualBranch, fusion=fusion, head=head)
+    build, space = partial(DualBranch, fusion=fusion, head=head), {"peak_learning_rate": (0.01, 0.2)}
     register(
-        ModelSpec(name, title, summary, "cycles", build, "cdcfn", space={"peak_learning_rate": (0.01, 0.2)})
+        ModelSpec(name, title, summary, "cycles", build, "cdcfn", space=space, recipe_changes=recipe_changes)
     )

@@ -25,6 +25,8 @@ class Recipe:
     """Whether the rate rises for `WARM_UP_STEPS`, and falls to zero along half a cosine."""
     steps: int | None = None
     """If given, `recipe_for` sets the epochs to make about this many steps, however much data there is."""
+    max_gradient_norm: float | None = None
+    """If given, a longer gradient of all the parameters together is scaled down to this length."""
 
     def rate_at(self, step: int, steps: float = math.inf) -> float:
         """The learning rate at one ``step`` of a fit that takes ``steps``."""

@@ -23,6 +23,11 @@ from diag_core.training.recipes import Recipe
 
 MICRO_BATCH = 16
 """Windows of a log-mel batch that one CPU thread takes at a time: few enough to stay in its cache."""
+KEPT_BYTES = 31 << 20
+"""Freeing one block of this size makes glibc keep twice as much for reuse, which is the most that it will.
+
+Otherwise it returns each micro-batch's memory to the system, and a fifth of a step goes to getting that back.
+"""
 
 
 class Trainer:
@@ -158,6 +163,8 @@ class Optimiser:
         """Update the parameters that have a gradient, and clear it. ``rate`` is float32 of shape (1,)."""
         recipe = self.recipe
         updated: list[Any] = [weights for weights in self.states if weights.grad is not None]
+        if recipe.max_gradient_norm:
+            torch.nn.utils.clip_grad_norm_(updated, recipe.max_gradient_norm)
         gradients = [weights.grad for weights in updated]
         state = [list(kind) for kind in zip(*map(self.states.get, updated), strict=True)]
         common: dict[str, Any] = {
@@ -201,6 +208,7 @@ def backward_in_micro_batches(
 
     A log-mel network treats windows independently, so the micro-batches' gradients sum to the whole batch's.
     """
+    torch.empty(KEPT_BYTES, dtype=torch.uint8)
     layers: Any = model.classifier
     dropout, dense = layers
     mask, parameters = dropout(torch.ones(len(features), dense.in_features)), list(model.parameters())

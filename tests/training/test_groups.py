@@ -37,12 +37,12 @@ def assert_same(one, other):
     torch.testing.assert_close(one.model.state_dict(), other.model.state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", ["cdcfn-av", "bigrut"])
+@pytest.mark.parametrize("name", ["cdcfn-av", "bigrut", "visiont"])
 def test_a_fit_is_a_plain_loop_with_pytorchs_optimiser(name):
     given = job(name, settings={"dropout": 0.0} if name == "bigrut" else {})
     trainer = Trainer(given, recipe := given.recipe, CPU)
     model = copy.deepcopy(trainer.model)
-    kind, extra = (torch.optim.SGD, {"momentum": 0.9}) if name == "cdcfn-av" else (torch.optim.AdamW, {})
+    kind, extra = (torch.optim.SGD, {"momentum": 0.9}) if name != "bigrut" else (torch.optim.AdamW, {})
     optimiser, step = kind(model.parameters(), weight_decay=recipe.weight_decay, **extra), 0
     with plain_layers():
         for _ in range(recipe.epochs):
@@ -54,6 +54,8 @@ def test_a_fit_is_a_plain_loop_with_pytorchs_optimiser(name):
                 optimiser.zero_grad()
                 loss = torch.nn.functional.nll_loss(model(trainer.inputs[batch]), trainer.targets[batch])
                 loss.backward()
+                if name == "visiont":
+                    assert torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0) > 1
                 optimiser.step()
                 total, step = total + loss.item() * len(batch) / 10, step + 1
             trainer.losses.append(total)
@@ -64,7 +66,7 @@ def test_a_fit_is_a_plain_loop_with_pytorchs_optimiser(name):
 
 
 def test_graphs_in_a_group_give_each_job_its_lone_fit_even_beside_one_that_fails(monkeypatch):
-    jobs = [job("cdcfn-av"), job("bigrut", 1, windows=7), job("dcfn", 2, windows=8), job("bigrut", 3)]
+    jobs = [job("cdcfn-av"), job("bigrut", 1, windows=7), job("visiont", 2, windows=8), job("bigrut", 3)]
     broken, order = replace(jobs[0], features=jobs[0].features * np.nan), []
     with plain_layers():
         alone = [fit(one, CPU) for one in jobs]

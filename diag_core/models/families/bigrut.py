@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from diag_core.models.fused import kernels_for, unobserved
+from diag_core.models.fused.dense import dense
 from diag_core.models.network import MelNetwork
 from diag_core.models.registry import ModelSpec, Shape, register
 
@@ -34,9 +35,9 @@ class FrameEncoder(nn.Module):
 
     def forward(self, spectrogram: torch.Tensor) -> torch.Tensor:
         frames = spectrogram.mT.contiguous()
-        projected = self.projection(frames) + self.positions
         if not (frames.is_cpu and unobserved(frames, self)):
-            return self.transformer(projected)
+            return self.transformer(self.projection(frames) + self.positions)
+        projected = _linear(self.projection, frames) + self.positions
         return self.transformer[1:](self._first_layer(self.transformer[0], frames, projected))
 
     def _first_layer(self, layer: Any, frames: torch.Tensor, projected: torch.Tensor) -> torch.Tensor:
@@ -47,15 +48,16 @@ class FrameEncoder(nn.Module):
             self.projection.bias + self.positions, attention.in_proj_weight, attention.in_proj_bias
         )
         query, key, value = (
-            functional.linear(frames, part)
-            .add_(offset)
-            .unflatten(2, (attention.num_heads, -1))
-            .transpose(1, 2)
+            (dense(frames, part) + offset).unflatten(2, (attention.num_heads, -1)).transpose(1, 2)
             for part, offset in zip(weights.chunk(3), offsets.chunk(3, dim=1), strict=True)
         )
         attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        maps = layer.norm1(projected + attention.out_proj(attended))
-        return layer.norm2(maps + layer.linear2(layer.linear1(maps).relu()))
+        maps = layer.norm1(projected + _linear(attention.out_proj, attended))
+        return layer.norm2(maps + _linear(layer.linear2, _linear(layer.linear1, maps).relu()))
+
+
+def _linear(layer: nn.Linear, frames: torch.Tensor) -> torch.Tensor:
+    return dense(frames, layer.weight, layer.bias)
 
 
 def last_states(recurrent: Any, frames: torch.Tensor) -> torch.Tensor:

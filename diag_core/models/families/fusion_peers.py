@@ -100,6 +100,11 @@ register_dual_branch("smja-net", "SMJA-Net", "Fused by squeeze and excitation", 
 register_dual_branch("emja-net", "EMJA-Net", "Fused by external attention", ExternalAttention, DenseHead)
 register_dual_branch("nlnn", "NLNN", "Fused by a non-local block", None, NonLocalHead)
 register_dual_branch(
-    "visiont", "VisionT", "A transformer over patches of the fused maps", CBAM, PatchTransformerHead
+    "visiont",
+    "VisionT",
+    "A transformer over patches of the fused maps",
+    CBAM,
+    PatchTransformerHead,
+    max_gradient_norm=1.0,  # as ViT is trained; without it, training breaks down as the rate nears 0.1
 )
 register_dual_branch("cmcnn", "CMCNN", "Cross-modal convolutions, with no attention", CrossMixing, DenseHead)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torch.nn import functional
 
 from diag_core.models.fused.cpu.simd import LANES, add_products, kernel, load, splat, store
+from diag_core.models.fused.dense import dense, weight_gradient
 
 
 @kernel
@@ -127,7 +127,7 @@ def last_states(gru: nn.GRU, frames: torch.Tensor) -> torch.Tensor:
     return torch.cat(
         [
             _Recurrence.apply(
-                functional.linear(frames, grad_input, input_bias),
+                dense(frames, grad_input, input_bias),
                 grad_state,
                 state_bias,
                 order[::step].copy(),
@@ -177,5 +177,4 @@ class _Recurrence(torch.autograd.Function):
         )
         if not any(context.needs_input_grad[1:]):
             return grad_given, None, None, None
-        grad_hidden = grad_hidden.flatten(0, 1)
-        return grad_given, grad_hidden.T @ states.flatten(0, 1), grad_hidden.sum(dim=0), None
+        return grad_given, weight_gradient(states, grad_hidden), grad_hidden.sum(dim=(0, 1)), None
