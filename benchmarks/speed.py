@@ -1,9 +1,9 @@
 """The tables of docs/validation.md: Crankscope against a plain PyTorch loop, side by side on one device.
 
-python -m benchmarks.speed [--device cuda] [--only checks accuracy run grid inference layercam sounds gru]
+python -m benchmarks.speed [--device cuda] [--only checks accuracy run grid rival inference layercam sounds gru]
 
 Each training runs in a new process, timed from just after PyTorch's import. The first of its repeats starts with
-no compiled kernels. It exits 1 if a check fails.
+no compiled kernels. On a card, ``rival`` times a warm step against `compiled_rival`. It exits 1 if a check fails.
 """
 
 import argparse
@@ -23,7 +23,7 @@ import torch
 from benchmarks import plain, speed_work
 from benchmarks.timing import print_table, side_by_side
 
-PARTS = ("checks", "accuracy", "run", "grid", "inference", "layercam", "sounds", "gru")
+PARTS = ("checks", "accuracy", "run", "grid", "rival", "inference", "layercam", "sounds", "gru")
 NEEDS = {"layercam": ("captum",), "sounds": ("librosa", "soundfile"), "gru": ("librosa", "soundfile")}
 
 
@@ -88,6 +88,12 @@ def timings(parts: Sequence[str], folder: Path, device: torch.device, repeats: i
         yield _row(work, *side_by_side(*both, repeats=repeats))
 
 
+def against_rival(device: torch.device) -> Iterator[list[str]]:
+    for runs in (1, 8, speed_work.SEEDS * speed_work.LOADS):
+        rival_s, ours_s = speed_work.rival_step_s(runs, device), speed_work.our_step_s(runs, device)
+        yield [str(runs), f"{1000 * rival_s:.2f}", f"{1000 * ours_s:.2f}", f"{rival_s / ours_s:.1f}"]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
@@ -116,6 +122,10 @@ def main() -> int:
     with TemporaryDirectory() as folder:
         header = ["Work", "Plain", "Crankscope", "Ratio", "Ratio with nothing compiled yet"]
         print_table(header, timings(parts, Path(folder), device, given.repeats))
+    if "rival" in parts and device.type == "cuda":
+        print()
+        header = ["CDCFN runs at once", "Compiled rival (ms a step)", "Crankscope (ms a step)", "Ratio"]
+        print_table(header, against_rival(device))
     return int(any(row[-1] != "passed" for row in rows))
 
 

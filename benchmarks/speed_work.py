@@ -4,6 +4,8 @@ Crankscope is imported inside each work, so that its imports count. The networks
 """
 
 import csv
+import math
+import time
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -16,6 +18,8 @@ from benchmarks import plain
 CLASSES, POINTS, CYCLES = 10, 5120, 500
 EPOCHS = {"cpu": 15, "cuda": 100}
 SEEDS, LOADS = 10, 4
+TIMED_EPOCHS = 3, 23
+"""A warm step is timed between the ends of these epochs, when all is compiled and captured."""
 
 Cycles = tuple[np.ndarray, np.ndarray]
 
@@ -101,3 +105,41 @@ def our_layer_cam(model: Any, features: np.ndarray, target: int, device: torch.d
     from diag_core.explain.networks import NetworkProbe
 
     return NetworkProbe(model, str(device)).layer_cam("block-3", features, target)
+
+
+def rival_step_s(runs: int, device: torch.device) -> float:
+    """The compiled rival's seconds for a warm step of one run, when ``runs`` train together."""
+    from benchmarks import compiled_rival
+
+    clock = _WarmClock(runs)
+    compiled_rival.train([cycles(CYCLES)] * runs, TIMED_EPOCHS[1], device, on_epoch=clock.mark)
+    return clock.step_s
+
+
+def our_step_s(runs: int, device: torch.device) -> float:
+    from diag_core.training import fit_many
+
+    def on_step(index: int, fraction: float, losses: list[float]) -> None:
+        if index == runs - 1:
+            clock.mark(len(losses))
+
+    clock, data = _WarmClock(runs), cycles(CYCLES)
+    list(fit_many([job(data, TIMED_EPOCHS[1], seed) for seed in range(runs)], device, on_step))
+    return clock.step_s
+
+
+class _WarmClock:
+    """The time between the ends of the two `TIMED_EPOCHS`, for each step of each run."""
+
+    def __init__(self, runs: int) -> None:
+        self.steps = runs * (TIMED_EPOCHS[1] - TIMED_EPOCHS[0]) * math.ceil(CYCLES / 16)
+        self.times: dict[int, float] = {}
+
+    def mark(self, epochs_done: int) -> None:
+        if epochs_done in TIMED_EPOCHS and epochs_done not in self.times:
+            torch.cuda.synchronize()
+            self.times[epochs_done] = time.perf_counter()
+
+    @property
+    def step_s(self) -> float:
+        return (self.times[TIMED_EPOCHS[1]] - self.times[TIMED_EPOCHS[0]]) / self.steps

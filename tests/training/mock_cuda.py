@@ -53,7 +53,8 @@ def mock_cuda(monkeypatch):
         @torch.no_grad()
         def replay(self):
             assert now.stream is self.stream
-            torch.default_generator.manual_seed(self.generator.initial_seed())
+            if self.generator:
+                torch.default_generator.manual_seed(self.generator.initial_seed())
             for operation, args, kwargs, outputs in self.recorder.calls:
                 for output, fresh in zip(outputs, tensors(operation(*args, **kwargs)), strict=True):
                     if output.data_ptr() != fresh.data_ptr():
