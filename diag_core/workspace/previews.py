@@ -27,9 +27,23 @@ class Group:
     """Files that one rig describes."""
 
     layout: str
-    record: Record
-    """The first of them, without any rig."""
-    entries: list[Entry]
+    entries: list[Entry] = field(default_factory=list)
+    records: dict[str, Record] = field(default_factory=dict)
+    """Those that were read, without any rig, by their entries' names."""
+
+    @property
+    def record(self) -> Record:
+        """The one to show: the first of those with the fewest flaws."""
+        return min(self.records.values(), key=lambda record: len(record.reader_notes))
+
+    def notes(self, wired: Record | None = None) -> list[str]:
+        """What was noticed in reading each file. ``wired`` is `record` with a rig, which may settle or add some."""
+        shown = self.record
+        return [
+            f"{name}: {note}"
+            for name, record in self.records.items()
+            for note in (wired if wired and record is shown else record).notes
+        ]
 
 
 @dataclass
@@ -52,7 +66,8 @@ class Preview:
                 continue
             if record := self.records.get(entry.name):
                 layout = layout_of(record, by_channels=by_channels)
-                group = groups.setdefault(layout, Group(layout, record, []))
+                group = groups.setdefault(layout, Group(layout))
+                group.records[entry.name] = record
                 by_ending.setdefault(_ending(entry), group)
                 group.entries.append(entry)
             elif _ending(entry) in by_ending:

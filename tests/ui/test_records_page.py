@@ -130,6 +130,9 @@ def test_ticks_and_unsaved_labels_outlast_filters_and_views(visit, workspace):
     )
     find(page.multiselect, "Label")[0].select("whine").run()
     assert "1 record ticked (1 hidden by the filters)" in said(page.caption)
+    edit_records(workspace, {first: {"label": "worn"}})
+    assert "nothing was saved" in said(click(page, "Save changes").error)
+    find(page.checkbox, "Save mine over theirs")[0].check()
     click(page, "Save changes")
     assert workspace.records().at[first, "label"] == "x"
     edit_records(workspace, {first: {"label": "theirs"}})

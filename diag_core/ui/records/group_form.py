@@ -31,6 +31,8 @@ class Answer:
     group: Group
     rig: Rig | None = None
     name: str = ""
+    lacks: str = "it is not shown yet"
+    """Why there is no rig."""
 
     @property
     def ready(self) -> bool:
@@ -61,13 +63,11 @@ def group_forms(batch: Batch, found: Preview, key: str, *, keep_rigs: bool) -> l
     with st.container():
         places = st.tabs(list(map(plain, titles[:MAX_GROUPS]))) if several else [st.container()]
     answers: list[Answer] = []
-    for group, title, place in zip(groups, titles, places, strict=False):
+    for group, place in zip(groups, places, strict=False):
         first = answers[0].rig if answers else None
         with place:
             filled, name = _form(batch, group, f"{key}:{cache_key([group.layout])}", first, several=several)
-        answers.append(Answer(group, filled.rig, name))
-        if several and filled.error:
-            st.caption(f":orange[:material/pending:] {plain(f'{title} is not ready: {filled.error.cause}.')}")
+        answers.append(Answer(group, filled.rig, name, filled.error.cause if filled.error else ""))
     if later := groups[MAX_GROUPS:]:
         st.caption(f"{len(later):,} more layouts are shown once these are imported.")
     return answers + [Answer(group) for group in later]
@@ -85,7 +85,7 @@ def _form(batch: Batch, group: Group, key: str, first: Rig | None, *, several: b
     picture, count = st.container(), len(group.entries)
     with (row := st.container(horizontal=True, vertical_alignment="bottom")):
         chosen = st.selectbox(
-            f"Rig for {f'all {count:,} files' if count > 1 else 'this file'}", starts, width=270,
+            f"Rig for {f'these {count:,} files' if count > 1 else 'this file'}", starts, width=270,
             key=f"{key}:{list(brought)}", persist_state="page",
         )  # fmt: skip
         name_box = st.container(width=270)
@@ -103,8 +103,11 @@ def _form(batch: Batch, group: Group, key: str, first: Rig | None, *, several: b
         download_rig(filled.rig, key)
     with picture:
         preview(filled.wired or record, key, row_px=70, name=f"preview-{key[-6:]}")
-        for note in (filled.wired or record).notes[:MAX_NOTES]:
+        notes = group.notes(filled.wired)
+        for note in notes[:MAX_NOTES]:
             st.markdown(f":orange[:material/warning:] {plain(note)}")
+        if notes[MAX_NOTES:]:
+            st.caption(f"And {len(notes) - MAX_NOTES:,} more, which each record lists once it is stored.")
     filled.show_problems()
     return filled, typed.strip() or name
 

@@ -84,6 +84,7 @@ def pending_batch() -> Batch | None:
             "Or a folder or file on this machine",
             f"import:path:{pending.turn}",
             "A subfolder for each label, or a manifest.csv, labels the records.",
+            disabled=bool(uploads),
         )
     source = [upload.file_id for upload in uploads] or typed
     if pending.source != source:
@@ -100,7 +101,7 @@ def pending_batch() -> Batch | None:
     return pending.batch
 
 
-def path_box(label: str, key: str, help: str = "") -> str:
+def path_box(label: str, key: str, help: str = "", *, disabled: bool = False) -> str:
     """A box for a path. On a shared server it names the folders that may be used."""
     sharing = current_sharing()
     folders = " or ".join(map(str, sharing.import_folders)) if sharing else ""
@@ -110,7 +111,7 @@ def path_box(label: str, key: str, help: str = "") -> str:
         key=key,
         placeholder=hint if sharing else "Its path, then Enter",
         help=f"For files too large to upload. {help}",
-        disabled=bool(sharing and not folders),
+        disabled=disabled or bool(sharing and not folders),
     ).strip()
 
 
@@ -163,7 +164,8 @@ def confirm_batch(opened: Batch) -> None:
         answers = group_forms(batch, preview, key, keep_rigs=keep_rigs)
     kept = preview.stored_rigs if keep_rigs and answers else {}
     new = [name for name in names if name not in preview.unreadable and name not in kept]
-    _buttons(batch, new, answers, keep_rigs=keep_rigs)
+    with st.bottom:
+        _buttons(batch, new, answers, keep_rigs=keep_rigs)
 
 
 def _list_problems(problems: Sequence[CrankscopeError], *, fatal: bool) -> None:
@@ -212,6 +214,15 @@ def _buttons(batch: Batch, names: list[str], answers: list[Answer], *, keep_rigs
         ):
             confirmed, waiting = True, [one for one in waiting if not one.rig_optional]
         st.button("Discard", on_click=pending.start_over)
+        if waiting:
+            files = title_of([entry.name for one in waiting for entry in one.group.entries])
+            st.caption(
+                plain(
+                    f"Not ready: {files}. For the first, {waiting[0].lacks}."
+                    if answers[1:]
+                    else f"Not ready: {waiting[0].lacks}."
+                )
+            )
     if not confirmed:
         return
     held = {entry.name for one in waiting for entry in one.group.entries}

@@ -4,12 +4,14 @@ from uuid import uuid4
 
 import streamlit as st
 
-from diag_core.ui.page import messages
+from diag_core.ui.page import messages, plain, workspace
 from diag_core.ui.records.changes import list_state
 from diag_core.ui.records.record_list import HEADINGS
 from diag_core.words import count
 from diag_core.workspace.catalog_table import CatalogTable, LabelDraft
+from diag_core.workspace.editing import Cells, current_cells
 
+MAX_NAMED = 5
 _SHEET = "labels:sheet"
 
 
@@ -45,6 +47,7 @@ def unsaved_labels(everything: CatalogTable, *, editing: bool) -> None:
         return
     cells = sum(map(len, typed.values()))
     what = f"{count(cells, 'cell')} of {count(len(typed), 'record')}"
+    seen = _agreed_cells(typed, everything)
     with st.container(horizontal=True, vertical_alignment="center"):
         save = st.button("Save changes", type="primary", disabled=not typed)
         discard = st.button("Discard", key="labels:discard", disabled=not typed)
@@ -52,7 +55,23 @@ def unsaved_labels(everything: CatalogTable, *, editing: bool) -> None:
     if typed and (save or discard):
         with messages():
             if save:
-                state.edit(typed, state.draft.seen, f"Changed {what}.")
+                state.edit(typed, seen, f"Changed {what}.")
             state.draft = LabelDraft()
             st.session_state.pop(_SHEET, None)
             st.rerun()
+
+
+def _agreed_cells(typed: Cells, everything: CatalogTable) -> Cells:
+    """What the typed cells may replace: what the user first saw, or by consent, what another has put there since."""
+    seen, now = list_state().draft.seen, current_cells(workspace(), typed)
+    theirs = [
+        f"the {name} of {everything.records.at[key, 'name']} to '{cell}'"
+        for key, cells in now.items()
+        for name, cell in cells.items()
+        if cell not in (seen[key][name], typed[key][name])
+    ]
+    if not theirs:
+        return seen
+    more = ", and more" if theirs[MAX_NAMED:] else ""
+    st.warning(plain(f"Since you typed, someone else has changed {', '.join(theirs[:MAX_NAMED])}{more}."))
+    return now if st.checkbox("Save mine over theirs", key=f"labels:over:{hash(tuple(theirs))}") else seen

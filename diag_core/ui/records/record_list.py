@@ -20,11 +20,11 @@ MAX_FILTER_VALUES = 200
 HEADINGS: dict[str, Any] = {
     "name": st.column_config.TextColumn("Record", pinned=True),
     "label": "Label",
-    "rig": st.column_config.TextColumn("Rig", width=120),
+    "rig": st.column_config.TextColumn("Rig", width=110),
     "roles": "Signals",
     "duration_s": st.column_config.NumberColumn("Length (s)", format="%.4g"),
     "rate_hz": st.column_config.NumberColumn("Rate (Hz)", format="localized"),
-    "checks": "Findings",
+    "checks": st.column_config.TextColumn("Findings", width=170),
     "simulated": "Simulated",
     "acquisition": st.column_config.TextColumn(
         "Acquisition", help="Records that share one stay on one side of a split."
@@ -49,7 +49,7 @@ def filtered(catalog: CatalogTable) -> CatalogTable:
         wanted = {
             name: choose_several(
                 plain(name.capitalize()), values, key=f"where_{name}", describe=lambda value: value or "(none)",
-                placeholder="Any", width=170,
+                placeholder="Any", width=150,
             )
             for at, (name, values) in enumerate(choices)
             if at < MAX_FILTERS or name == "rig"
@@ -63,6 +63,8 @@ def filtered(catalog: CatalogTable) -> CatalogTable:
 def record_table(catalog: CatalogTable) -> None:
     """Draw the table. Its ticks go into the session's `list_state`."""
     ids, rows, state = catalog.records.index, catalog.rows(COLUMNS), list_state()
+    if not rows["simulated"].any():
+        rows = rows.drop(columns="simulated")
     # Streamlit remembers ticks by position. A filter or another user changes the rows, so they are kept by id.
     key = f"records:{hash(tuple(ids))}:{state.tick_turn}"
     kept = [at for at in ids.get_indexer(state.ticked).tolist() if at >= 0]
