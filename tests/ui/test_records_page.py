@@ -130,6 +130,10 @@ def test_ticks_and_unsaved_labels_outlast_filters_and_views(visit, workspace):
     )
     find(page.multiselect, "Label")[0].select("whine").run()
     assert "1 record ticked (1 hidden by the filters)" in said(page.caption)
+    page.query_params.update(show="Edit labels")
+    assert set(page.run().data_editor[0].value["label"]) == {"whine"}
+    find(page.multiselect, "Label")[0].set_value(["healthy"]).run()
+    assert list(page.data_editor[0].value["label"]) == ["x", "healthy", "healthy", "healthy"]
     edit_records(workspace, {first: {"label": "worn"}})
     assert "nothing was saved" in said(click(page, "Save changes").error)
     find(page.checkbox, "Save mine over theirs")[0].check()

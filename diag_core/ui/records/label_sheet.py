@@ -19,7 +19,7 @@ def label_sheet(catalog: CatalogTable) -> None:
     """The sheet of the listed records. What is typed goes into the session's draft."""
     draft, rows = list_state().draft, catalog.rows(["acquisition", "split"])
     # Streamlit keeps edits by position, so a sheet keeps its rows while it is typed in, and other rows get a new one.
-    key, stored, shown = st.session_state.get(_SHEET, ("", rows, rows))
+    key, stored, shown = st.session_state.get(_SHEET, ("no sheet yet", rows, rows))
     if key not in st.session_state or not (
         rows.equals(stored) or (draft and rows.index.equals(stored.index))
     ):
