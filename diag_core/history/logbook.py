@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from diag_core.errors import CrankscopeError, suggest
+from diag_core.history.operating_points import read_date
 from diag_core.indicators import all_indicators
 
 FORMAT_VERSION = 1
@@ -119,7 +120,6 @@ class Logbook(BaseModel):
 
 
 def _day(day: date | str) -> date:
-    try:
-        return date.fromisoformat(str(day)[:10])
-    except ValueError:
-        raise CrankscopeError(f"'{day}' is not a date", "Write it as 2026-03-14") from None
+    if (found := read_date(str(day))) is None:
+        raise CrankscopeError(f"'{day}' is not a date", "Write it as 2026-03-14")
+    return found.date()

@@ -23,16 +23,20 @@ SAME_LOAD = 0.05
 """Loads within this fraction of the highest count as one."""
 HELD = ("spark_deg", "injection_deg", "compression_ratio")
 """Settings that must be equal in records that are compared."""
+_DAY_FIRST = re.compile(r"(?<![\d.])(\d\d?)\.(\d\d?)\.(\d{4})(?!\d)")
 
 
 def taken_at(entry: Entry) -> datetime | None:
     """From the condition `DATE`, or else the file's name. 03/04/2026 could be either month, so it is not read."""
-    cell = entry.conditions.get(DATE, "").strip()
+    return read_date(entry.conditions.get(DATE, "")) or read_date(entry.name)
+
+
+def read_date(text: str) -> datetime | None:
+    """A date such as 2026-03-14 or 14.03.2026, with any time of day, or else the first such day within ``text``."""
+    iso = _DAY_FIRST.sub(lambda day: f"{day[3]}-{day[2]:0>2}-{day[1]:0>2}", text.strip())
     with suppress(ValueError):
-        return datetime.fromisoformat(cell.replace("/", "-")).replace(tzinfo=None)
-    with suppress(ValueError):
-        return datetime.strptime(cell, "%d.%m.%Y")
-    day = day_in(cell) or day_in(entry.name)
+        return datetime.fromisoformat(iso.replace("/", "-")).replace(tzinfo=None)
+    day = day_in(iso)
     return datetime.combine(day, time()) if day else None
 
 

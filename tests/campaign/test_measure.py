@@ -124,3 +124,13 @@ def test_the_real_campaign_agrees_with_an_independent_integral(real_data):
     table = cs.measure(folder / "manifest.csv").set_index("file")
     expected = pd.read_csv(folder / "answers.csv").set_index("file")["imep_net_bar"]
     assert (table["imep_net_bar"] - expected).abs().max(skipna=False) < 0.05
+
+
+@pytest.mark.parametrize("error_deg", [-6, -1, 0, 1, 6])
+def test_a_start_angle_that_the_compression_contradicts_gets_a_warning(error_deg, bench):
+    rig = (bench / "rig.toml").read_text().replace("start_deg = 360", f"start_deg = {360 + error_deg}")
+    (bench / "rig.toml").write_text(rig)
+    record = cs.read(bench / "data/Test004.txt", rig=bench / "rig.toml")
+    findings = cs.analyse_combustion(cs.align(record)).findings
+    offsets_deg = [finding.values["offset_deg"] for finding in findings if finding.kind == "doubtful_tdc"]
+    assert offsets_deg == pytest.approx([-error_deg] if abs(error_deg) > 1 else [], abs=1.5)

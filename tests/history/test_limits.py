@@ -121,9 +121,11 @@ def test_engines_are_listed_worst_first_whatever_order_their_records_came_in():
     ("cell", "expected"),
     [
         *((cell, datetime(2026, 3, 14)) for cell in ("2026-03-14", "20260314", "14.03.2026", "2026/03/14")),
-        ("2026-03-14 08:30", datetime(2026, 3, 14, 8, 30)),
+        *((cell, datetime(2026, 3, 14, 8, 30)) for cell in ("2026-03-14 08:30", "14.3.2026 08:30:00")),
+        ("run_14.03.2026.wav", datetime(2026, 3, 14)),
         ("03/04/2026", None),
     ],
 )
 def test_dates(cell, expected):
     assert taken_at(record(0, date=cell).entry) == expected
+    assert not expected or Logbook(engine="a").with_note(cell, "oil changed").notes[0].day == expected.date()

@@ -12,6 +12,7 @@ from diag_core.engine.geometry import volume_m3
 from diag_core.errors import CrankscopeError, MissingSettingError, check_range
 from diag_core.signals.angle_track import AngleReference
 from diag_core.signals.combustion.findings import Finding
+from diag_core.signals.combustion.fired_tdc import contradicting_tdc
 from diag_core.signals.combustion.knock import Ringing, measure_ringing, resonance_hz
 from diag_core.signals.combustion.pressure import Sensor
 from diag_core.signals.combustion.settings import (
@@ -118,7 +119,7 @@ def calibrate(sensor: Sensor, settings: CombustionSettings) -> Calibration:
             engine.require(*GEOMETRY, to=f"get {imep}p-V diagrams and heat release")
         if engine.compression_ratio and not imep:
             compression = fit_compression(engine, mean, spark_deg)
-            findings += _assumptions(sensor, mean, compression)
+            findings += [*_doubt_tdc(sensor, spark_deg), *_assumptions(sensor, mean, compression)]
     if compression and sensor.in_bar and engine.bore_mm:
         heat = heat_model(engine, mean, settings.gamma or compression.exponent, spark_deg)
     with _noting_missing(findings):
@@ -162,6 +163,13 @@ def _assumptions(sensor: Sensor, mean: np.ndarray, compression: Compression) -> 
     if abs(compression.fitted_exponent - compression.exponent) > THERMO.doubtful_exponent:
         exponents = {"fitted": compression.fitted_exponent, "used": compression.exponent}
         yield Finding("impossible_exponent", {"cylinder": sensor.cylinder, **exponents})
+
+
+def _doubt_tdc(sensor: Sensor, spark_deg: float) -> Iterator[Finding]:
+    """Check a stated TDC against the compression, where the angles are exact enough for that."""
+    is_checkable = sensor.sees_ripple and not sensor.tdc_uncertainty_deg
+    if is_checkable and (found := contradicting_tdc(sensor.own.engine, sensor.mean, spark_deg)):
+        yield Finding("doubtful_tdc", {"cylinder": sensor.cylinder, "offset_deg": found.after_middle_deg})
 
 
 def _choose_pegging(

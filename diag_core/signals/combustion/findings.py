@@ -21,6 +21,7 @@ SEVERITIES: dict[str, Severity] = {
     "tdc_from_pressure": "warning",
     "tdc_from_anchor": "warning",
     "tdc_of_fired_cylinder": "warning",
+    "doubtful_tdc": "warning",
     "drifting_angle": "warning",
     "no_pulse": "warning",
     "burn_before_spark": "warning",

@@ -25,8 +25,7 @@ class CompressionTdc:
 
 def tdc_from_compression(engine: Engine, pressure: np.ndarray) -> CompressionTdc | None:
     """TDC of one unpegged cycle (point,) with its peak in the middle. None with no geometry, or no fit."""
-    start_deg = FIRED_TDC.start_four_stroke_deg if engine.strokes == 4 else FIRED_TDC.start_two_stroke_deg
-    angle_deg, rise = _by_degree(after_tdc_deg(engine, len(pressure)), pressure, start_deg)
+    angle_deg, rise = _by_degree(engine, pressure)
     if len(rise) <= FIRED_TDC.least_deg or not (
         engine.stroke_mm and engine.rod_mm and engine.compression_ratio
     ):
@@ -49,10 +48,33 @@ def tdc_from_compression(engine: Engine, pressure: np.ndarray) -> CompressionTdc
     return CompressionTdc(apparent_deg + TDC.usual_loss_deg, uncertainty_deg)
 
 
-def _by_degree(
-    angle_deg: np.ndarray, pressure: np.ndarray, start_deg: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The means of angle and pressure over each degree from ``start_deg`` to the middle, as far as recorded."""
+def contradicting_tdc(engine: Engine, pressure: np.ndarray, spark_deg: float) -> CompressionTdc | None:
+    """`tdc_from_compression` of a cycle with its stated TDC in the middle, if the two clearly differ.
+
+    The search takes several times as long as a whole analysis, so it runs only if a linear fit raises a doubt.
+    """
+    angle_deg, rise = _by_degree(engine, pressure)
+    unburnt = angle_deg < FIRED_TDC.unburnt_until_deg
+    if unburnt.sum() <= FIRED_TDC.least_deg or spark_deg <= FIRED_TDC.earliest_spark_deg:
+        return None
+    log_volume = np.log(relative_volume(engine, engine.tdc_deg + angle_deg))
+    shape = np.exp(-FIRED_TDC.usual_exponent * log_volume)
+    terms = np.c_[shape, np.gradient(shape), shape * log_volume, np.ones(len(shape))]
+    gain, by_slope, *_ = np.linalg.lstsq(terms[unburnt], rise[unburnt])[0]
+    if abs(TDC.usual_loss_deg * gain - by_slope) < FIRED_TDC.doubted_deg * gain:
+        return None
+    found = tdc_from_compression(engine, pressure)
+    return (
+        found
+        if found and abs(found.after_middle_deg) > found.uncertainty_deg + FIRED_TDC.doubted_deg
+        else None
+    )
+
+
+def _by_degree(engine: Engine, pressure: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means of angle and pressure over each degree of the compression up to the middle, as far as recorded."""
+    start_deg = FIRED_TDC.start_four_stroke_deg if engine.strokes == 4 else FIRED_TDC.start_two_stroke_deg
+    angle_deg = after_tdc_deg(engine, len(pressure))
     kept = (angle_deg >= start_deg) & (angle_deg < 0) & np.isfinite(pressure)
     _, degree, counts = np.unique(np.floor(angle_deg[kept]), return_inverse=True, return_counts=True)
     return np.bincount(degree, angle_deg[kept]) / counts, np.bincount(degree, pressure[kept]) / counts

@@ -215,6 +215,14 @@ class FiredTdcSettings:
     """Each such step of IMEP adds as much speed ripple as compression alone makes, on the simulator's flywheels."""
     full_load_bar: float = 10.0
     """The IMEP assumed for that where the pressure has no unit."""
+    doubted_deg: float = 2.0
+    """A stated TDC is doubted if the compression's interval misses it by this, or a fifth of a diesel's IMEP."""
+    unburnt_until_deg: float = -20.0
+    usual_exponent: float = 1.3
+    """Where the quick check of a stated TDC ends, so that it sees no burn even if that TDC is 10° late, and
+    the exponent that it starts from."""
+    earliest_spark_deg: float = -30.0
+    """An earlier burn hides too much of the compression to check a TDC by."""
     most_error_deg: float = 5.0
     """With more doubt than this IMEP could be a third off, and TDC is taken as unknown."""
 

@@ -36,8 +36,13 @@ NOTES = {
         "credible: check the sensor and the geometry."
     ),
     "tdc_from_pressure": (
-        "Nothing marks TDC, so cylinder {cylinder}'s is found from its compression, to ± {uncertainty_deg:.1f}°. "
+        "No usable TDC is given, so cylinder {cylinder}'s is found from its compression, to ± {uncertainty_deg:.1f}°. "
         "Its angles and its IMEP are uncertain accordingly. A motored record and 'crankscope tdc' do better."
+    ),
+    "doubtful_tdc": (
+        "Cylinder {cylinder}'s compression puts TDC {offset_deg:+.0f}° from the rig's, so its IMEP and burn angles "
+        "may be far off. Unless the cylinder leaks, correct the rig's TDC: 'crankscope tdc' finds it from a "
+        "motored record."
     ),
     "tdc_from_anchor": (
         "By cylinder {cylinder}'s compression, the anchor may be up to {uncertainty_deg:.1f}° from TDC. "
