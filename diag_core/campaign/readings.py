@@ -54,7 +54,7 @@ def measure_entry(entry: Entry) -> MeasuredRecord:
 
 
 def refused(entry: Entry, error: CrankscopeError) -> MeasuredRecord:
-    return MeasuredRecord(entry, reason=f"{error.cause}. {error.remedy}.", retry=error.cause == NO_MEMORY[0])
+    return MeasuredRecord(entry, reason=error.reason, retry=error.cause == NO_MEMORY[0])
 
 
 def _measure(entry: Entry, subject: Subject) -> MeasuredRecord:

@@ -186,7 +186,7 @@ class Diagnosis:
 
     @classmethod
     def refused(cls, file: str, error: CrankscopeError) -> "Diagnosis":
-        return cls(file, refusal=f"{error.cause}. {error.remedy}.")
+        return cls(file, refusal=error.reason)
 
     def __repr__(self) -> str:
         return f"<Diagnosis of {self.file}: {wording.verdict_sentence(self)}>"

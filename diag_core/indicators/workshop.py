@@ -41,8 +41,7 @@ TORSION_ABOVE = Indicator(
 
 def require_role(subject: Subject, *roles: Role) -> None:
     """Refuse a record that has none of ``roles``. One with a rig is refused before it is aligned."""
-    record = subject.record if subject.record.rig else subject.cycles.record
-    if not record.with_role(*roles):
+    if not subject.wired.with_role(*roles):
         raise MissingSettingError(
             f"the record has no {' or '.join(roles)} signal", f"Record one, and give it the role '{roles[0]}'"
         )

@@ -18,8 +18,9 @@ from diag_core.records import Channel
 from diag_core.signals.crank import Pattern, Wheel, learn_pattern
 from diag_core.signals.crank.cam import find_repeat
 from diag_core.signals.crank.learning import averaged_sectors
-from diag_core.signals.crank.phase_references import find_compressions
+from diag_core.signals.crank.pressure_marks import find_compressions
 from diag_core.signals.crank.pulses import CHUNK, edges_between, turned_over
+from diag_core.words import count
 
 NOMINAL_RATE_HZ = 20_000.0
 """Stands in for a missing rate: a pattern of teeth is the same at any."""
@@ -243,7 +244,7 @@ def _reading(
     if on_cam and wheel.is_even:
         teeth = keys.pop("teeth")
         keys = {"tooth_angles_deg": tuple(n * 720 / teeth for n in range(teeth))} if teeth > 1 else {}
-        words = f"a cam with {teeth} pulse{'s' * (teeth > 1)} a cycle"
+        words = f"a cam with {count(teeth, 'pulse')} a cycle"
     elif on_cam:
         words = f"a cam with {len(keys['tooth_angles_deg'])} teeth"
     else:

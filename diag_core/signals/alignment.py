@@ -18,6 +18,7 @@ from diag_core.records.stretches import left_out_ranges
 from diag_core.signals.anchor import Anchor, anchor_as_saved, anchor_cycles
 from diag_core.signals.angle_table import clock_table
 from diag_core.signals.angle_track import AngleReference, AngleTrack, Gap, gaps_where
+from diag_core.signals.arrays import block_means
 from diag_core.signals.crank import (
     decode_cam,
     decode_crank,
@@ -234,7 +235,7 @@ def _integrate_speed(channel: Channel, progress: Progress) -> AngleTrack:
     for start in range(0, len(channel), group * CHUNK_KNOTS):
         progress(start / len(channel), f"Integrating '{channel.key}'")
         samples = channel.read(start, start + group * CHUNK_KNOTS)
-        speeds.append(samples[: len(samples) // group * group].reshape(-1, group).mean(axis=1, dtype=float))
+        speeds.append(block_means(samples, group, float))
         times.append(sample_times_s(channel, start + (np.arange(len(speeds[-1])) + 0.5) * group - 0.5))
     time_s, rpm = np.concatenate(times), np.concatenate(speeds)
     running = (rpm >= SLOWEST_RPM) & (rpm <= MAX_RPM)

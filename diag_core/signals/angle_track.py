@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from diag_core.signals.arrays import true_runs
+
 Ripple = Literal["measured", "modelled", "ignored"]
 """How a track treats the speed's variation within a cycle: it follows it, works it out from the cylinder
 pressure, or leaves it in the angle as an error."""
@@ -79,6 +81,6 @@ class AngleTrack:
 
 def gaps_where(bad: np.ndarray, time_s: np.ndarray, reason: str) -> list[Gap]:
     """A gap for each run of True in ``bad``, from the good time before it to the good time after."""
-    bounds = np.flatnonzero(np.diff(bad, prepend=False, append=False)).reshape(-1, 2)
+    bounds = true_runs(bad)
     spans_s = time_s[(bounds - [1, 0]).clip(0, len(time_s) - 1)]
     return [Gap(start_s, stop_s, reason) for start_s, stop_s in spans_s.tolist()]

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from diag_core.signals.arrays import robust_sd
 from diag_core.signals.steady_stretches import CRANKING_RPM
-
-MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ def find_misfires(rpm: np.ndarray, *, swing: float, wheel_error: float, strokes:
     usual = np.median(lack, axis=0)
     lack -= np.median(usual[usual <= np.median(usual)])
     usual = np.median(lack, axis=0)
-    scatter = MAD_TO_SD * np.median(np.abs(lack - usual))
+    scatter = robust_sd(lack - usual)
     bounds = np.array([MISFIRE.least_rpm2, MISFIRE.most_rpm2]) / cylinders
     least = np.clip(MISFIRE.swing_share * swing * speed.mean(), *bounds)
     limit = max(least, MISFIRE.scatters * scatter)
