@@ -107,6 +107,10 @@ class DiskFullError(CrankscopeError):
     """The disk is full. A batch stops at this, where it would skip a bad file."""
 
 
+class NoMemoryError(CrankscopeError):
+    """Memory ran out. That says nothing about the file, so another attempt may succeed."""
+
+
 @contextmanager
 def about(file: str | Path | None = None) -> Iterator[None]:
     """Name ``file`` in any error inside that names none, and turn system errors and lack of memory into ours."""
@@ -118,13 +122,12 @@ def about(file: str | Path | None = None) -> Iterator[None]:
     except OSError as error:
         other = (error.strerror or str(error)).lower(), "Check the path, its permissions and the free space"
         words = MACHINE_FAULTS.get(error.errno or 0, other)
-        raise (DiskFullError if words == DISK_FULL else CrankscopeError)(
-            *words, file or error.filename
-        ) from error
+        kind = {DISK_FULL: DiskFullError, NO_MEMORY: NoMemoryError}.get(words, CrankscopeError)
+        raise kind(*words, file or error.filename) from error
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
-        raise CrankscopeError(*NO_MEMORY, file) from error
+        raise NoMemoryError(*NO_MEMORY, file) from error
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from diag_core.blas import one_blas_thread
 from diag_core.datasets.entry import Entry
-from diag_core.errors import NO_MEMORY, CrankscopeError, MissingSettingError, about
+from diag_core.errors import CrankscopeError, MissingSettingError, NoMemoryError, about
 from diag_core.indicators import Reading, Subject, all_indicators, measure_record
 from diag_core.indicators.combustion import combustion_of
 from diag_core.signals.combustion.wording import describe_tdc_source
@@ -54,7 +54,7 @@ def measure_entry(entry: Entry) -> MeasuredRecord:
 
 
 def refused(entry: Entry, error: CrankscopeError) -> MeasuredRecord:
-    return MeasuredRecord(entry, reason=error.reason, retry=error.cause == NO_MEMORY[0])
+    return MeasuredRecord(entry, reason=error.reason, retry=isinstance(error, NoMemoryError))
 
 
 def _measure(entry: Entry, subject: Subject) -> MeasuredRecord:
