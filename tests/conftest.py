@@ -80,12 +80,18 @@ def examples(demo_manifest, tmp_path_factory):
 
 @pytest.fixture
 def in_examples(examples, tmp_path, monkeypatch):
-    """Work in a copy of `examples`, and forget any model that an example registers."""
+    """Work in a copy of `examples`, and forget whatever an example registers."""
+    from diag_core.health import registry as health
+    from diag_core.indicators import registry as indicators
     from diag_core.models import registry
 
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "examples"))
     registry.all_models()
     monkeypatch.setattr(registry, "_MODELS", dict(registry._MODELS))
+    health.all_checks()
+    indicators.all_indicators()
+    monkeypatch.setattr(health, "_CHECKS", list(health._CHECKS))
+    monkeypatch.setattr(indicators, "_MEASURES", dict(indicators._MEASURES))
 
 
 @dataclass
