@@ -86,7 +86,8 @@ def _ask_for_cylinders() -> MissingSettingError:
     return MissingSettingError(
         "the speed swings unevenly through every cycle, as it does with a dead cylinder, but also on a healthy "
         "engine with few cylinders",
-        "Give the number of cylinders in a rig file, which 'crankscope inspect --out RIG --cylinders N' writes",
+        "Give the number of cylinders in a rig file, which the Records page or inspect "
+        "(--out RIG --cylinders N) writes",
     )
 
 
