@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
-from diag_core.errors import CrankscopeError, is_out_of_memory
+from diag_core.errors import CrankscopeError, NoMemoryError, is_out_of_memory
 
 if TYPE_CHECKING:
     import torch
@@ -59,7 +59,7 @@ def device_type(device: Device) -> str:
     return str(device).partition(":")[0]
 
 
-class OutOfMemoryError(CrankscopeError):
+class OutOfMemoryError(NoMemoryError):
     """The device has no room for the work."""
 
 
