@@ -10,7 +10,8 @@ from diag_core.campaign.comparison import Comparison, Finding
 from diag_core.campaign.differences import Difference
 from diag_core.campaign.operating_map import OperatingMap
 from diag_core.campaign.sweep import Sweep
-from diag_core.campaign.table import NOTE_SEPARATOR, indicator_columns, record_keys
+from diag_core.campaign.table import NOTE_SEPARATOR, condition_columns, indicator_columns, record_keys
+from diag_core.datasets.plan_columns import unused_conditions
 from diag_core.indicators import all_indicators
 from diag_core.words import count, some_names
 
@@ -75,6 +76,9 @@ def table_notes(table: pd.DataFrame, most: int = 10) -> Iterator[str]:
         yield from (f"{some_names(names)}: {text}" for text, names in list(files.items())[:most])
         if len(files) > most:
             yield f"The column '{column}' has {len(files) - most:,} more."
+    if "peak_pressure_bar" in indicator_columns(table):
+        for name, key in unused_conditions(condition_columns(table)).items():
+            yield f"The condition '{name}' does not enter the results. To use it, give it as {key}."
 
 
 def optimum_name(sweep: Sweep) -> str:

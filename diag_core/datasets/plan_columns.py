@@ -116,6 +116,12 @@ def proposed_columns(plan: Plan) -> dict[str, str]:
     return proposed
 
 
+def unused_conditions(names: Sequence[str]) -> dict[str, str]:
+    """The conditions that look like one that enters the analysis but are not named so, each with that one's key."""
+    keys = [key for key in MEANINGS if key in ANALYSED_CONDITIONS - {"rpm", *names}]
+    return {name: key for name in names for key in keys if _suggests(name, key)}
+
+
 def needs_columns(plan: Plan) -> bool:
     """False for a workbook that is headed as a manifest is, so that there is nothing to confirm."""
     return any(heading.casefold() != key for heading, key in proposed_columns(plan).items())

@@ -19,11 +19,12 @@ _NUMBER = r"[+\-−]?\d+(,\d+)?|\D*"
 """A number with no point, or a cell such as n/a that stands for none."""
 _DECIMAL_COMMA = r"[+\-−]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)"
 """A number whose comma cannot mark thousands."""
+_SPREADSHEET_ERROR = r"^#(DIV/0!|[A-Z]+[!?])$"
 _Rows = list[tuple[int, list[str]]]
 
 
 def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataFrame":
-    """A table of stripped strings, indexed by line number, with "" for an empty cell.
+    """A table of stripped strings, indexed by line number, with "" for an empty cell or a spreadsheet's error.
 
     Its heading is the first row that has every ``required`` name, and a row of units below that is passed
     over. Column names are in lower case. Columns of numbers get decimal points, unless all their commas may
@@ -57,6 +58,7 @@ def read_text_table(path: str | Path, required: Sequence[str] = ()) -> "pd.DataF
     cells = [row + [""] * (len(names) - len(row)) for _, row in rows]
     table = pd.DataFrame(cells, index=[line for line, _ in rows], columns=names, dtype=str)
     table = table.loc[:, [bool(name) for name in names]]
+    table = table.replace(_SPREADSHEET_ERROR, "", regex=True)
     numeric = [name for name in set(table) - set(required) if table[name].str.fullmatch(_NUMBER).all()]
     if any(table[name].str.fullmatch(_DECIMAL_COMMA).any() for name in numeric):
         for name in numeric:

@@ -146,3 +146,14 @@ def test_conditions_that_are_written_with_their_unit_can_be_plotted(bench):
     table = cs.measure(bench / "manifest.csv")
     assert table[["torque_nm", "load"]].to_numpy().tolist() == [[27.3, 50], [30, 50]]
     assert list(table["step"]) == ["1500rpm"] * 2
+
+
+def test_a_manifest_with_a_labs_headings_and_errors_says_what_it_does_not_use(bench, crankscope):
+    rows = "data/Test001.txt;10;#DIV/0!\ndata/Test002.txt;10;27,5\n"
+    (bench / "manifest.csv").write_text(f"file;CR;torque_nm\n{rows}")
+    result = crankscope("measure", bench / "manifest.csv", "--json").json
+    assert [(row["torque_nm"], row["reason"]) for row in result["rows"]] == [(None, None), (27.5, None)]
+    assert (
+        "'cr' does not enter the results" in result["notes"][-1]
+        and "compression_ratio" in result["notes"][-1]
+    )
