@@ -12,6 +12,7 @@ from scipy import fft, ndimage
 from diag_core.explain.question import Question
 from diag_core.explain.regions import Share, evidence_shares
 from diag_core.explain.settings import SETTINGS
+from diag_core.features.row_store import map_on_cores
 from diag_core.features.windows import spread
 
 BATCH_SAMPLES = 1 << 21
@@ -94,11 +95,15 @@ class Perturbation:
         ``masks`` is (mask, sensor, position), or (mask, pair, sensor, position) if each pair has its own.
         """
         masks = masks[:, None] if masks.ndim == 3 else masks
-        step, scores = max(BATCH_SAMPLES // self.original.size, 1), []
-        for first in range(0, len(masks), step):
+        question, step = self.question, max(BATCH_SAMPLES // self.original.size, 1)
+
+        def features(first: int) -> np.ndarray:
             mixed = self._mixed(masks[first : first + step].astype(np.float32))
             index = np.tile(self.index, len(mixed))
-            scores.append(self.question.score(mixed.reshape(-1, *self.original.shape[1:]), index))
+            return question.features(mixed.reshape(-1, *self.original.shape[1:]), index)
+
+        batches = map_on_cores(features, list(range(0, len(masks), step)))
+        scores = [question.model.log_probabilities(batch, question.device) for batch in batches]
         return np.concatenate(scores).reshape(len(masks), len(self.original), -1)
 
     def _mixed(self, masks: np.ndarray) -> np.ndarray:
