@@ -4,6 +4,7 @@ BLAS splits each product across every core, and its threads spin between product
 core already has a task, that makes the work slower the more cores there are.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,8 @@ from typing import Any
 
 _lock = threading.Lock()
 _callers = 0
-_limit: Any = None
+_limits: dict[bool, Any] = {}
+"""The limits in force: one set before SciPy loaded its own BLAS, and one after."""
 
 
 @contextmanager
@@ -22,19 +24,19 @@ def one_blas_thread() -> Iterator[None]:
 
     BLAS has one thread count for the whole process. So the first caller sets it, and the last to leave restores it.
     """
-    global _callers, _limit
-    libraries = _libraries()
+    global _callers
+    libraries = _libraries(with_scipy := "scipy.linalg._fblas" in sys.modules)
     with _lock:
-        if not _callers:
-            _limit = _on_a_new_thread(partial(libraries.limit, limits=1))
+        if with_scipy not in _limits:
+            _limits[with_scipy] = _on_a_new_thread(partial(libraries.limit, limits=1))
         _callers += 1
     try:
         yield
     finally:
         with _lock:
             _callers -= 1
-            if not _callers:
-                _on_a_new_thread(_limit.restore_original_limits)
+            while _limits and not _callers:
+                _on_a_new_thread(_limits.popitem()[1].restore_original_limits)
 
 
 def _on_a_new_thread(change: Callable[[], Any]) -> Any:
@@ -44,8 +46,8 @@ def _on_a_new_thread(change: Callable[[], Any]) -> Any:
 
 
 @cache
-def _libraries() -> Any:
-    import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which is found only once it is loaded)
+def _libraries(with_scipy: bool) -> Any:
+    """Searching the loaded libraries is slow, so it is repeated only when SciPy's has joined them."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -40,3 +43,17 @@ def test_work_on_all_cores_has_one_thread_each_and_an_error_leaves_no_limit():
     with pytest.raises(ZeroDivisionError):
         list(map_on_cores(lambda number: 1 / number, [1, 0, 2]))
     assert thread_counts() == {2}
+
+
+def test_scipys_blas_is_limited_and_restored_even_if_it_loads_under_the_limit():
+    script = """
+import numpy, threadpoolctl
+from diag_core.blas import one_blas_thread
+counts = lambda: {found["num_threads"] for found in threadpoolctl.threadpool_info()}
+before = counts()
+with one_blas_thread():
+    import scipy.linalg
+    assert one_blas_thread()(counts)() == {1}
+assert counts() == before
+"""
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}, check=True)

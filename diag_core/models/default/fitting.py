@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from diag_core.blas import one_blas_thread
 from diag_core.datasets.dataset import Dataset
 from diag_core.datasets.splits import acquisition_groups
 from diag_core.features.envelopes import PATTERN, SPECTRUM, unit_variance
@@ -34,6 +35,7 @@ ENVELOPE_TEMPERATURE = 12.0
 Gate = tuple[np.ndarray, np.ndarray]
 
 
+@one_blas_thread()
 def fit_default(model: GatedDiscriminants, features: Rows, data: Dataset, seed: int) -> None:
     """Fit ``model`` to the ``features`` of all the windows of ``data``. The seed draws the noise and the trees."""
     groups = acquisition_groups(data)
