@@ -48,7 +48,7 @@ def html_report(title: str, sections: Sections, *, simulated: bool = False) -> s
 
 def about_engine(conditions: Mapping[str, str], engine: Engine | None) -> list[str]:
     """A sentence on which engine a record is of and when it was taken, as far as that is known."""
-    kind = engine and ", ".join(filter(None, [engine.name, count(engine.cylinders, "cylinder")]))
+    kind = engine and count(engine.cylinders, "cylinder")
     known = {"Engine": conditions.get("engine"), "Type": kind, "Recorded": conditions.get("date")}
     return (
         [" ".join(f"{name}: {value}." for name, value in known.items() if value)]
