@@ -135,7 +135,8 @@ class Scorecard(BaseModel):
             for label in np.setdiff1d(data.labels[fold.test], data.labels[fold.train])
         ]
         notes = tuple(dict.fromkeys([*given.get("notes", ()), *untaught]))
-        return cls(runs=tuple(runs), **known | given | {"notes": notes})
+        fields: dict[str, Any] = {**known, **given, "notes": notes}
+        return cls(runs=tuple(runs), **fields)
 
     @property
     def train_seconds(self) -> float:

@@ -5,6 +5,7 @@ PyTorch gives matrix products to MKL, which is slow on AMD processors. It gives 
 
 import torch
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 
 def dense(frames: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
@@ -15,7 +16,7 @@ def dense(frames: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None 
 def weight_gradient(frames: torch.Tensor, grad: torch.Tensor) -> torch.Tensor:
     """(output, input): the gradient of `dense` by its weight, from ``grad`` (batch, frame, output)."""
     size = grad.shape[2], frames.shape[2], 1, 1
-    return torch.nn.grad.conv2d_weight(_image(frames), size, _image(grad)).flatten(1)
+    return conv2d_weight(_image(frames), size, _image(grad)).flatten(1)
 
 
 def _image(frames: torch.Tensor) -> torch.Tensor:
