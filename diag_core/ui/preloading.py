@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 from streamlit import runtime
 
@@ -117,7 +118,6 @@ def _run_kernels() -> None:
     with TURNS.step():
         from diag_core.models.checkpoint import load_model
 
-        network = load_model(CHECKPOINTS_FOLDER / "demo-cdcfn-av.ckpt").estimator
-    assert isinstance(network, torch.nn.Module)
+        network: Any = load_model(CHECKPOINTS_FOLDER / "demo-cdcfn-av.ckpt").estimator
     network(torch.ones(1, 2, network.points, requires_grad=True)).sum().backward()
     load_librosa()

@@ -4,9 +4,11 @@ from datetime import date
 
 import pandas as pd
 
+from diag_core.engine import Engine
 from diag_core.evaluation import train
 from diag_core.reports import html_report, table_to_csv
 from diag_core.reports.diagnosis import diagnosis_sections, diagnosis_table
+from diag_core.reports.html import about_engine
 from diag_core.scoring.scorecard import METRICS
 from diag_core.studies import Study, run_study, tables
 from diag_core.words import count, short_names
@@ -19,6 +21,10 @@ def test_namesakes_keep_their_folders(tmp_path):
     files = [str(tmp_path / "healthy/car1_1.flac"), str(tmp_path / "misfire/car1_1.flac"), "van/1.wav"]
     assert short_names(files) == ["healthy/car1_1.flac", "misfire/car1_1.flac", "van/1.wav"]
     assert [count(1, "class"), count(2, "class")] == ["1 class", "2 classes"]
+
+
+def test_a_report_gives_the_type_of_an_engine_that_has_a_rig():
+    assert about_engine({"engine": "van 7"}, Engine(cylinders=4)) == ["Engine: van 7. Type: 4 cylinders."]
 
 
 def test_a_learnt_record_is_corrected_reported_and_learnt_again_by_command(crankscope, tmp_path):
