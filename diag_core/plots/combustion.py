@@ -132,7 +132,7 @@ def tdc_figure(tdc: Tdc) -> go.Figure:
     true_deg = float(np.mean([peak.offset_deg for peak in tdc.peaks]))
     traces, several = [], len({peak.record for peak in tdc.peaks}) > 1
     for index, peak in enumerate(tdc.peaks):
-        top = np.abs(peak.angle_deg - true_deg) < 10
+        top = np.abs(peak.angle_deg - true_deg) < 10 + peak.fired * abs(peak.peak_deg - true_deg)
         name = f"{PurePosixPath(peak.record).name}, cylinder" if several else "Cylinder"
         name, colour = f"{name} {peak.cylinder}", theme.series_colour(index)
         traces.append(line(peak.angle_deg[top], peak.pressure[top], name, colour, legend=True, width=1.8))
