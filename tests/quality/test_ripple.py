@@ -62,3 +62,7 @@ def test_ripple_shows_that_a_pattern_may_be_one_sector(positions, sectors, cylin
 def test_a_rough_speed_finds_even_teeth_that_the_question_did_not_list(teeth, rpm):
     record = log_of(np.arange(teeth) * 360 / teeth, 2 * teeth, rpm)
     assert align(record, rpm=rpm).mean_rpm == pytest.approx(rpm, rel=0.02)
+
+
+def test_a_count_that_is_only_a_guess_is_not_claimed():
+    assert check_health(unrigged(6, 2500)).cylinders is None
