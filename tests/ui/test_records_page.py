@@ -119,6 +119,18 @@ def test_a_bulk_edit_needs_a_value_says_what_it_replaces_and_is_undone(visit, wo
     assert column(workspace, "label") == before and not find(page.button, "Undo")
 
 
+def test_giving_a_rig_is_undone(visit, workspace):
+    set_rig(workspace, [], parse_rig(RIG.format(4)), "van")
+    before = column(workspace, "rig")
+    page = click(visit("Records", where_label="whine"), "Give a rig")
+    find(page.selectbox, "Stored rig")[0].select("van")
+    find(click(page, "Give a rig").button, "Use for 4")[0].click()
+    click(page, "Give a rig")
+    assert list(column(workspace, "rig").values()).count("van") == 4
+    click(page, "Undo")
+    assert column(workspace, "rig") == before
+
+
 def test_ticks_and_unsaved_labels_outlast_filters_and_views(visit, workspace):
     first = workspace.records().query("label == 'healthy'").index[0]
     page = visit("Records")

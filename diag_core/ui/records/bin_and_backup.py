@@ -9,6 +9,7 @@ import streamlit as st
 from diag_core.jobs.tasks import backup_task, restore_task, submit
 from diag_core.sharing import current_sharing
 from diag_core.ui.page import messages, workspace
+from diag_core.ui.records.changes import Change, list_state
 from diag_core.ui.records.import_view import path_box
 from diag_core.ui.widgets import answer
 from diag_core.words import count
@@ -42,15 +43,20 @@ def bin_view() -> None:
         if st.button(
             "Restore ticked", type="primary", icon=":material/restore_from_trash:", disabled=not ids
         ):
-            restore_from_bin(workspace(), ids)
-            st.rerun()
+            _restore(ids)
         if st.button("Remove ticked for good", icon=":material/delete_forever:", disabled=not ids) and ids:
             _remove_dialog(ids)
         if st.button("Restore all", type="tertiary"):
-            restore_from_bin(workspace(), everything)
-            st.rerun()
+            _restore(everything)
         if st.button("Empty the bin", type="tertiary"):
             _remove_dialog(everything)
+
+
+def _restore(ids: list[str]) -> None:
+    state = list_state()
+    restore_from_bin(workspace(), ids)
+    state.last = Change(f"Restored {count(len(ids), 'item')}.")
+    st.rerun()
 
 
 def backup_view(*, empty: bool, busy: bool) -> None:
@@ -89,5 +95,6 @@ def _remove_dialog(wanted: list[str]) -> None:
     st.write(f"Remove {count(len(ids), 'item')} for good? Only a backup can bring them back.")
     if st.button(f"Remove {count(len(ids), 'item')}", type="primary"):
         with messages():
+            list_state().last = None  # a deletion can no longer be undone
             empty_bin(workspace(), ids)
             st.rerun()

@@ -41,7 +41,7 @@ def actions(listed: CatalogTable, everything: CatalogTable) -> None:
         if st.button("Delete", icon=":material/delete:"):
             _delete_dialog(ids, which)
         download(lambda: everything.rows(COLUMNS).loc[ids], "records")
-        if ticked:
+        if hidden:  # the table itself clears only the ticks that it shows
             st.button("Untick all", type="tertiary", on_click=state.untick)
     if look:
         with st.spinner("Looking"):

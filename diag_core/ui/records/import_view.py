@@ -24,6 +24,7 @@ from diag_core.workspace.uploads import Batch, open_path, open_uploads
 
 MAX_LISTED = 200
 _FEW = 3
+_BAR = "<style>[data-testid=stBottomBlockContainer] { padding: 0.6rem 2.5rem; border-top: 1px solid #8886 }</style>"
 
 
 @dataclass
@@ -164,7 +165,8 @@ def confirm_batch(opened: Batch) -> None:
         answers = group_forms(batch, preview, key, keep_rigs=keep_rigs)
     kept = preview.stored_rigs if keep_rigs and answers else {}
     new = [name for name in names if name not in preview.unreadable and name not in kept]
-    with st.bottom:
+    st.html(_BAR)
+    with st.bottom:  # in view, however long the forms are
         _buttons(batch, new, answers, keep_rigs=keep_rigs)
 
 

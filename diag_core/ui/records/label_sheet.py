@@ -32,7 +32,15 @@ def label_sheet(catalog: CatalogTable) -> None:
                 edited.loc[edited.index[int(at)], heading] = cell
         list_state().draft.take(stored, edited)
 
-    st.data_editor(shown, key=key, hide_index=True, column_config=HEADINGS, disabled=["name"], on_change=take)
+    st.data_editor(
+        shown,
+        key=key,
+        hide_index=True,
+        column_config=HEADINGS,
+        disabled=["name"],
+        on_change=take,
+        placeholder="",
+    )
     st.caption(
         "Type, paste from a spreadsheet, or drag a cell's corner down. "
         "To add a condition, use Set label or condition in the list."
