@@ -186,7 +186,9 @@ def _source(
         if tied.max() >= max(SETTINGS.min_comb_score, (0.75 if len(spectra) > 1 else 0.9) * free):
             break
     else:
-        if _lines_between(values, rate_hz, line_hz):
+        # A drifting speed smears the higher lines. Hum has none below itself, let alone a whole stronger series.
+        in_series = any(all(power(k / n) > power(1) for k in range(1, n)) for n in (3, 4))
+        if in_series or _lines_between(values, rate_hz, line_hz):
             return _Source.ENGINE
         # Evenly firing cylinders leave only the firing frequency and its multiples. Hum's are mostly odd.
         even = free < 1.5 * SETTINGS.min_comb_score and power(2) > max(power(3), 0.01 * power(1))
