@@ -157,7 +157,7 @@ def choose_several(
     chosen = st.multiselect(
         label,
         list(by_text),
-        format_func=lambda t: describe(by_text.get(t, t)),
+        format_func=lambda t: describe(by_text[t]) if t in by_text else t,
         wrap=True,
         **bound,
         **settings,
