@@ -97,7 +97,7 @@ def test_a_record_with_no_rig_zooms_to_its_samples_and_says_why_it_has_no_angle(
     time_s, values = pd.read_csv(tab.download("Download the figure's data")).to_numpy().T
     assert values == pytest.approx(samples[np.rint(time_s * 40_000).astype(int)], abs=1e-7)
     assert values.max() == pytest.approx(0.9) and np.diff(time_s) == pytest.approx(1 / 40_000)
-    tab.click("Mean cycle", role="radio").see("has no rig")
+    tab.click("Mean cycle", role="radio").see("no running engine is found")
     tab.click("Records page", role="link")
     expect(tab.page).to_have_title(re.compile("^Records"))
     assert "record=" in tab.page.url
