@@ -96,15 +96,24 @@ class Perturbation:
         """
         masks = masks[:, None] if masks.ndim == 3 else masks
         question, step = self.question, max(BATCH_SAMPLES // self.original.size, 1)
-
-        def features(first: int) -> np.ndarray:
-            mixed = self._mixed(masks[first : first + step].astype(np.float32))
-            index = np.tile(self.index, len(mixed))
-            return question.features(mixed.reshape(-1, *self.original.shape[1:]), index)
-
-        batches = map_on_cores(features, list(range(0, len(masks), step)))
+        batches = map_on_cores(self._features, np.split(masks, range(step, len(masks), step)))
         scores = [question.model.log_probabilities(batch, question.device) for batch in batches]
         return np.concatenate(scores).reshape(len(masks), len(self.original), -1)
+
+    def _features(self, masks: np.ndarray) -> np.ndarray:
+        """The model's input for each mask and pair. Where it can be, a sensor that no mask touches is reused."""
+        question, touched = self.question, masks.any(axis=(0, 1, 3))
+        mixed = self._mixed(masks.astype(np.float32)).reshape(-1, *self.original.shape[1:])
+        index = np.tile(self.index, len(masks))
+        if not (question.spec.extractor.separate_sensors and touched.any()):
+            return question.features(mixed, index)
+        features = np.tile(self._original_features, (len(masks), 1, 1))
+        features[:, touched] = question.features(mixed[:, touched], index)
+        return features
+
+    @cached_property
+    def _original_features(self) -> np.ndarray:
+        return self.question.features(self.original, self.index)
 
     def _mixed(self, masks: np.ndarray) -> np.ndarray:
         spec, length = self.question.spec, self.original.shape[-1]

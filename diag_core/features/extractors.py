@@ -42,6 +42,8 @@ class Extractor(ABC):
     """How many inputs the published networks have. They take one channel of a role. None for no limit."""
     pooled: ClassVar[bool] = False
     """Whether consecutive windows get one score together, over ``spec.window_s``."""
+    separate_sensors: ClassVar[bool] = False
+    """Whether the features are (window, sensor, feature), and a sensor's depend on no other sensor."""
     worth_caching: ClassVar[bool] = True
     shortest_s: ClassVar[float] = np.inf
     """A record shorter than a window is still judged, as one window, if it lasts this long."""
@@ -130,7 +132,7 @@ class LogMel(Extractor):
 class BandEnvelopes(_InAngle):
     """The default model's input where TDC is known: (window, sensor, feature). See `envelopes`."""
 
-    tolerant = pooled = True
+    tolerant = pooled = separate_sensors = True
 
     def transform(self, signals: np.ndarray, timing: np.ndarray) -> np.ndarray:
         return envelopes.envelope_features(signals, timing[:, 0], self.spec.top_hz)

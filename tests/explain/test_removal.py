@@ -176,3 +176,12 @@ def test_the_default_model_is_explained_without_its_microphone(default, loose_va
 def test_a_healthy_baseline_points_to_diagnose(entries, loose_valve):
     with pytest.raises(CrankscopeError, match="Diagnose the record"):
         explain_record(train(only(entries, "healthy")), loose_valve)
+
+
+def test_reusing_an_untouched_sensor_gives_the_scores_of_the_whole_mixed_signals(loose_valve):
+    pairs = explain_record(CHECKPOINTS_FOLDER / "demo-default.ckpt", loose_valve).perturbation
+    for sensor in range(2):
+        masks = np.zeros((2, *pairs.mask_shape), np.float32)
+        masks[0, sensor, :2000] = masks[1, sensor, 1000:] = 1
+        expected = [pairs.question.score(mixed, pairs.index) for mixed in pairs._mixed(masks[:, None])]
+        np.testing.assert_allclose(pairs.score(masks), expected, atol=1e-3)
