@@ -225,6 +225,7 @@ class Model:
         )
         return log_softmax(scores / self.card.temperature, axis=1)
 
+    @one_blas_thread()
     def diagnose(
         self,
         record: Record | Cycles | str | Path,
