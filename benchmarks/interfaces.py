@@ -31,7 +31,7 @@ from diag_core.signals.events import analyse_events
 from diag_core.simulation import write_campaign
 from diag_core.workspace import Workspace, import_paths, load_demo
 from diag_core.workspace.histories import engine_history
-from tests.browser.driver import Tab, chromium, serving
+from tests.browser.driver import TOKEN, Tab, chromium, serving
 
 MODEL = CHECKPOINTS_FOLDER / "demo-default.ckpt"
 CLICK_AND_WAIT = """async ([name, selector]) => {
@@ -80,7 +80,7 @@ def startup(folder: Path) -> Iterator[tuple[str, ...]]:
             page, start = browser.new_page(), time.perf_counter()
             with serving(folder / "empty") as address:
                 listening = time.perf_counter()
-                page.goto(address)
+                page.goto(f"{address}/?token={TOKEN}")
                 page.wait_for_function("document.body.innerText.includes('Load the simulated demo')")
                 shown = time.perf_counter()
                 page.close()
