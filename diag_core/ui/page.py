@@ -24,6 +24,10 @@ SHOWN_RECORD = "shown_record"
 _TIGHTER = """<style>
 [data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem }
 :has(> .st-key-unseen) { display: none }
+/* The same size with and without focus, or the box loses a line under the next click, which then misses. */
+[data-testid=stMultiSelect] input {
+  position: static !important; flex: 1 1 2rem !important; width: 2rem !important; min-width: 2rem !important
+}
 </style>"""
 REPEATABLE = "repeatable"
 """The key of a container whose buttons are meant to be clicked in quick succession."""
