@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from diag_core.errors import about
+from diag_core.errors import DamagedRecordError, about
 from diag_core.records.checksums import CheckedFile, ChecksumWriter
 from diag_core.records.record import Channel, Samples
 
@@ -166,6 +166,31 @@ class StoredSamples(DiskSamples):
             levels.append((minima, DiskSamples(self.path, self.dtype, count, skip + count, self.checked)))
             skip, count = skip + 2 * count, count // FAN
         return levels
+
+
+@dataclass(frozen=True, eq=False)
+class PyramidCheckedFile(CheckedFile):
+    """A file of format 1, which has no checksums. Each block of samples must have its stored minimum and maximum."""
+
+    dtype: np.dtype
+    length: int
+
+    @property
+    def size_bytes(self) -> int:
+        return self.data_bytes
+
+    def read(self, file: FileIO, offset: int, size: int) -> np.ndarray:
+        block_bytes, blocks = BLOCK * self.dtype.itemsize, self.length // BLOCK
+        first = offset // block_bytes
+        count = max(min(-(-(offset + size) // block_bytes), blocks) - first, 0)
+        start = file.seek(first * block_bytes)
+        data = np.fromfile(file, np.uint8, max(count * block_bytes, offset + size - start))
+        for side, extreme in enumerate(_EXTREMES):
+            file.seek((self.length + side * blocks + first) * self.dtype.itemsize)
+            found = _reduce(data[: count * block_bytes].view(self.dtype), BLOCK, extreme)
+            if not np.array_equal(found, np.fromfile(file, self.dtype, count), equal_nan=True):
+                raise DamagedRecordError(self.record_name)
+        return data[offset - start : offset - start + size]
 
 
 def minmax_decimate(

@@ -1,29 +1,49 @@
 """A stored record: a folder with ``record.json`` and a file for each channel: samples, pyramid, checksums."""
 
 import json
+import stat
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 from pydantic import PositiveFloat, TypeAdapter
 
 from diag_core.engine import ChannelSpec
 from diag_core.errors import CrankscopeError, DamagedRecordError
+from diag_core.progress import Progress, silent
+from diag_core.records import limits
 from diag_core.records.checksums import CheckedFile
 from diag_core.records.notes import Note
 from diag_core.records.record import Channel, Record, Samples
-from diag_core.records.samples import Elapsed, StoredSamples
+from diag_core.records.samples import Elapsed, PyramidCheckedFile, StoredSamples
 
 FORMAT_VERSION = 2
-"""Format 1 has no checksums, so only the sizes of its files can be checked."""
+"""Format 1 has no checksums, so its samples are checked against their pyramid."""
 INDEX = "record.json"
+ID_DIGITS = 16
+_HASH_CHUNK_BYTES = 2**20
 _PLAIN: dict[str, TypeAdapter[Any]] = {
     **dict.fromkeys(("key", "unit"), TypeAdapter(str)),
     **dict.fromkeys(("scale", "offset", "start_s"), TypeAdapter(float)),
     "rate_hz": TypeAdapter(PositiveFloat | None),
     "column": TypeAdapter(int),
 }
+
+
+def content_id(path: Path, progress: Progress = silent) -> str:
+    """A record's id: the hash of its file. Unlike a cache key, it is the same in every version."""
+    if not stat.S_ISREG(path.stat().st_mode):  # a pipe or a device would be read for ever
+        raise CrankscopeError("this is not an ordinary file", "Save its contents to a file")
+    limits.check_size(path.stat().st_size, limits.MAX_FILE_BYTES, "the file")
+    digest = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        size_bytes = max(path.stat().st_size, 1)
+        while chunk := file.read(_HASH_CHUNK_BYTES):
+            digest.update(chunk)
+            progress(min(file.tell() / size_bytes, 1), "Reading")
+    return digest.hexdigest()[:ID_DIGITS]
 
 
 def save_index(record: Record, folder: Path) -> None:
@@ -107,10 +127,11 @@ def _channel(entry: dict[str, Any], folder: Path, index: dict[str, Any]) -> Chan
 def _samples(folder: Path, index: dict[str, Any], file: str, dtype: str, length: int) -> StoredSamples:
     samples = StoredSamples(folder / Path(file).name, np.dtype(dtype), length)
     last = samples.levels()[-1][1]
-    size_bytes = (last.skip + last.length) * samples.dtype.itemsize
-    if index["format"] > 1:
-        checked = CheckedFile(samples.path, size_bytes, index["name"])
-        samples, size_bytes = replace(samples, checked=checked), checked.size_bytes
-    if samples.dtype.kind not in "iuf" or samples.path.stat().st_size != size_bytes:
-        raise ValueError(file)
-    return samples
+    layout = samples.path, (last.skip + last.length) * samples.dtype.itemsize, index["name"]
+    checked = (
+        CheckedFile(*layout) if index["format"] > 1 else PyramidCheckedFile(*layout, samples.dtype, length)
+    )
+    whole = samples.path.is_file() and samples.path.stat().st_size == checked.size_bytes
+    if samples.dtype.kind not in "iuf" or not whole:
+        raise DamagedRecordError(index["name"])
+    return replace(samples, checked=checked)

@@ -12,13 +12,14 @@ from diag_core.engine import Rig
 from diag_core.errors import CrankscopeError, about
 from diag_core.progress import Progress, silent
 from diag_core.records import Record, read_record, with_conditions
+from diag_core.records.store import content_id
 from diag_core.records.stretches import LEFT_OUT
 from diag_core.signals.anchor import TDC_AT, tdc_time_s
 from diag_core.signals.cycles import Cycles
 from diag_core.workspace.catalog import CATALOG, Workspace, default_folder
 from diag_core.workspace.database import transaction
 from diag_core.workspace.editing import edit_records
-from diag_core.workspace.importing import content_id, import_paths
+from diag_core.workspace.importing import import_paths
 
 
 def save_anchor(workspace: Workspace, record_id: str, anchored: Cycles) -> None:

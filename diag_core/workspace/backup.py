@@ -16,8 +16,10 @@ from diag_core.files import ZIP_DAMAGE, flush_to_disk, open_zip, replacing
 from diag_core.models.checkpoint import SUFFIX
 from diag_core.progress import Progress, part, silent
 from diag_core.records.store import is_intact
+from diag_core.words import count
 from diag_core.workspace.bin import SavedRecord, reinsert_records, saved_record
 from diag_core.workspace.catalog import Workspace, stored_rig
+from diag_core.workspace.database import check_pages
 from diag_core.workspace.editing import store_rig
 from diag_core.workspace.logbooks import is_readable, logbook_files, merge_logbooks, read_logbooks
 from diag_core.workspace.recovery import held_ids, recover_unlisted
@@ -53,7 +55,7 @@ class BackupContents:
             (self.models, "model", "models"),
             (self.studies, "study", "studies"),
         ]
-        *first, last = (f"{count:,} {one if count == 1 else many}" for count, one, many in counts)
+        *first, last = (f"{n:,} {one if n == 1 else many}" for n, one, many in counts)
         kept = f"; {self.already_here:,} of its records were here already, and stay as they are"
         mended = f"; the damaged samples of {self.mended:,} more were mended"
         return (
@@ -94,11 +96,13 @@ def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent)
     ------
     CrankscopeError
         If a record or a model is damaged. It is named, and the rest is backed up: beside an existing ``path``,
-        which may hold the only good copy.
+        which may hold the only good copy. Nothing is written if ``path`` is a backup that this workspace must
+        first be restored from.
     """
     recover_unlisted(workspace)
     with workspace.transaction() as db:
         ids = [row["id"] for row in db.execute("SELECT id FROM records ORDER BY position")]
+        _keep_if_only_copy(Path(path), set(ids), held_ids(db))
         index = _Index(
             format=FORMAT_VERSION,
             rigs=dict(db.execute("SELECT name, toml FROM rigs").fetchall()),
@@ -143,6 +147,7 @@ def back_up(workspace: Workspace, path: str | Path, progress: Progress = silent)
 
 def restore_backup(workspace: Workspace, path: str | Path, progress: Progress = silent) -> BackupContents:
     """Add what the backup holds and the workspace lacks, and mend what is damaged. Nothing else is changed."""
+    check_pages(workspace.catalog_path)
     with about(path), workspace.scratch() as scratch:
         try:
             with open_zip(path) as archive:
@@ -165,6 +170,27 @@ def refuse_backup(path: Path) -> None:
                 "Choose Backup on the Records page, and restore it there",
                 path,
             )
+
+
+def _keep_if_only_copy(path: Path, listed: set[str], held: set[str]) -> None:
+    """Refuse to replace a backup from an empty workspace, or from one whose catalog has lost what it holds."""
+    earlier: list[SavedRecord] = []
+    recovered = listed - held
+    if (recovered or not listed) and path.is_file():
+        with suppress(*ZIP_DAMAGE, OSError, KeyError, ValueError, CrankscopeError), open_zip(path) as archive:
+            earlier = _Index.model_validate_json(archive.read(INDEX)).records
+    if earlier and not listed:
+        raise CrankscopeError(
+            f"this backup holds {count(len(earlier), 'record')} and the workspace has none, so it was kept",
+            "Check which workspace you chose, or give another name",
+            path,
+        )
+    if any(saved.id in recovered and (saved.label or saved.rig) for saved in earlier):
+        raise CrankscopeError(
+            "this backup holds labels or rigs that the workspace's catalog has lost, so it was kept",
+            "Restore it first, or give another name",
+            path,
+        )
 
 
 def _read_index(path: Path) -> _Index:

@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from diag_core.errors import CrankscopeError, about
 from diag_core.quality import Finding
-from diag_core.workspace.catalog import ID_DIGITS, Workspace, record_row, stored_rig
+from diag_core.records.store import ID_DIGITS
+from diag_core.workspace.catalog import Workspace, record_row, stored_rig
 from diag_core.workspace.editing import distinct_acquisitions, store_rig, workspace_speller
 from diag_core.workspace.quality_checks import CheckedRecord, save_checks, save_overlaps
 

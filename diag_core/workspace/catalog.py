@@ -20,13 +20,12 @@ from diag_core.files import PARTIAL_PREFIX, clear_abandoned, flush_to_disk, part
 from diag_core.models.checkpoint import SUFFIX
 from diag_core.quality import Finding
 from diag_core.records import Record
-from diag_core.records.store import INDEX
+from diag_core.records.store import ID_DIGITS, INDEX
 from diag_core.workspace import database
 
 if TYPE_CHECKING:
     import pandas as pd
 
-ID_DIGITS = 16
 CATALOG = "catalog.sqlite"
 
 stored_rig = lru_cache(maxsize=256)(parse_rig)

@@ -17,6 +17,7 @@ _RESTORE = (
     "Move catalog.sqlite out of the workspace, and the stored records are listed again without their labels. "
     "Then restore a backup, or import them again, to get those back"
 )
+_NO_WRITING = (sqlite3.SQLITE_READONLY_DIRECTORY, sqlite3.SQLITE_CANTOPEN)
 _FAULTS = {
     sqlite3.SQLITE_FULL: DISK_FULL,
     sqlite3.SQLITE_IOERR: ("the disk is full or failing, and nothing was saved", DISK_FULL[1]),
@@ -109,6 +110,13 @@ def prepare(path: Path) -> None:
                 db.executescript(_SCHEMA)
 
 
+def check_pages(path: Path) -> None:
+    """Refuse a catalog with any damaged page. Other commands notice only those that they read."""
+    with transaction(path) as db:
+        if db.execute("PRAGMA quick_check").fetchone()[0] != "ok":
+            raise CrankscopeError(*_FAULTS[sqlite3.SQLITE_CORRUPT], path)
+
+
 @contextmanager
 def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connection]:
     """One view of the catalog. Changes take effect together, and only if the block ends without an error."""
@@ -134,6 +142,9 @@ def _connect(path: Path) -> sqlite3.Connection:
         _version(db)
     except sqlite3.DatabaseError as error:
         db.close()
+        if error.sqlite_errorcode in _NO_WRITING and not path.with_name(f"{path.name}-wal").exists():
+            # Readers cannot make their shared index in a read-only folder. With no log, the file alone is complete.
+            return sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True, isolation_level=None)
         if error.sqlite_errorcode not in (sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN):
             raise
         # A full disk has no room for the index that readers share. One at a time can still read, and back up.

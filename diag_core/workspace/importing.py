@@ -2,13 +2,10 @@
 
 import json
 import sqlite3
-import stat
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import xxhash
 
 from diag_core.datasets.clips import MAX_CLIP_S, grouping_note, number_clips
 from diag_core.datasets.entry import Entry
@@ -20,10 +17,10 @@ from diag_core.engine import Rig, load_rig
 from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.quality import Finding
-from diag_core.records import Record, limits, read_record, with_rig, write_store
-from diag_core.records.store import is_intact
+from diag_core.records import Record, read_record, with_rig, write_store
+from diag_core.records.store import content_id, is_intact
 from diag_core.words import count
-from diag_core.workspace.catalog import ID_DIGITS, Workspace, record_row, stored_findings
+from diag_core.workspace.catalog import Workspace, record_row, stored_findings
 from diag_core.workspace.editing import distinct_acquisitions, store_rig, workspace_speller
 from diag_core.workspace.quality_checks import (
     CheckedRecord,
@@ -35,7 +32,6 @@ from diag_core.workspace.quality_checks import (
 from diag_core.workspace.recovery import held_ids
 from diag_core.workspace.rig_choices import Choices, open_to_choice
 
-_HASH_CHUNK_BYTES = 2**20
 RigFor = Callable[[Entry, Record], tuple[Rig | None, str]]
 """Gives a file its rig, with the name that the user gave it, if any."""
 
@@ -50,20 +46,6 @@ class Staged:
     """Whether the catalog lists it, and its stored samples are damaged."""
     rig_name: str = ""
     """The name that the user gave its rig. Without one, an equal stored rig serves."""
-
-
-def content_id(path: Path, progress: Progress) -> str:
-    """A record's id: the hash of its file. Unlike a cache key, it is the same in every version."""
-    if not stat.S_ISREG(path.stat().st_mode):  # a pipe or a device would be read for ever
-        raise CrankscopeError("this is not an ordinary file", "Save its contents to a file")
-    limits.check_size(path.stat().st_size, limits.MAX_FILE_BYTES, "the file")
-    digest = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        size_bytes = max(path.stat().st_size, 1)
-        while chunk := file.read(_HASH_CHUNK_BYTES):
-            digest.update(chunk)
-            progress(min(file.tell() / size_bytes, 1), "Reading")
-    return digest.hexdigest()[:ID_DIGITS]
 
 
 def converted(path: Path, store: Path, progress: Progress) -> Record:

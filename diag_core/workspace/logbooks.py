@@ -10,7 +10,8 @@ import xxhash
 from diag_core.errors import CrankscopeError, about
 from diag_core.files import replacing
 from diag_core.history.logbook import FORMAT_VERSION, Logbook
-from diag_core.workspace.catalog import ID_DIGITS, Workspace
+from diag_core.records.store import ID_DIGITS
+from diag_core.workspace.catalog import Workspace
 
 FOLDER = "engines"
 

@@ -9,9 +9,9 @@ from diag_core.datasets.entry import Entry
 from diag_core.errors import CrankscopeError, DiskFullError, about
 from diag_core.progress import Progress, part, silent
 from diag_core.records import Record
-from diag_core.records.store import is_intact
+from diag_core.records.store import content_id, is_intact
 from diag_core.workspace.catalog import Workspace
-from diag_core.workspace.importing import content_id, converted
+from diag_core.workspace.importing import converted
 from diag_core.workspace.rig_choices import layout_of, open_to_choice
 from diag_core.workspace.uploads import Batch
 

@@ -28,12 +28,13 @@ from diag_core.history.trend import ARRIVAL_ALARMS
 from diag_core.history.wording import record_summary
 from diag_core.progress import silent
 from diag_core.records import Record, read_record
+from diag_core.records.store import content_id
 from diag_core.workspace.arrivals import Journal, QuietFile, Scanner, file_state
 from diag_core.workspace.bin import delete_records
 from diag_core.workspace.catalog import Workspace
 from diag_core.workspace.editing import edit_records
 from diag_core.workspace.histories import engine_history
-from diag_core.workspace.importing import content_id, import_paths
+from diag_core.workspace.importing import import_paths
 from diag_core.workspace.verdicts import diagnose_stored
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """Damage to stored data is named, never computed on, and can be mended. Nothing is deleted for lack of a row."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ from diag_core import files
 from diag_core.engine import PRESETS, Rig
 from diag_core.errors import CrankscopeError
 from diag_core.records import write_store
-from diag_core.records.store import is_intact
+from diag_core.records.store import INDEX, is_intact, open_store
 from diag_core.workspace import (
     Workspace,
     back_up,
@@ -61,6 +62,35 @@ def test_any_slice_reads_true_and_any_flipped_bit_is_found(store, start, stop, p
     found = not is_intact(folder)
     samples.path.write_bytes(sound)
     assert found and is_intact(folder)
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f4", "f8"])
+def test_a_store_with_no_checksums_reads_true_and_a_zeroed_stretch_is_found(tmp_path, dtype):
+    values = np.random.default_rng(0).normal(0, 100, 70_001).astype(dtype)
+    if dtype != "i2":
+        values[3000:6000] = np.nan
+    np.savez(tmp_path / "a.npz", a=values, fs=1000.0)
+    samples = write_store(tmp_path / "a.npz", folder := tmp_path / "store").channels[0].samples
+    os.truncate(samples.path, samples.checked.data_bytes)
+    (folder / INDEX).write_text(json.dumps(json.loads((folder / INDEX).read_text()) | {"format": 1}))
+    (channel,) = open_store(folder).channels
+    for part in (slice(None), slice(1000, 1030), slice(69_000, 70_001), slice(69_990, 70_000)):
+        np.testing.assert_array_equal(channel.samples[part], values[part])
+    assert is_intact(folder)
+    zero(folder)
+    assert not is_intact(folder)
+    with pytest.raises(CrankscopeError, match=r"a\.npz: the stored record is damaged"):
+        channel.read()
+
+
+def test_a_backup_is_not_replaced_from_an_empty_workspace_or_a_lost_catalog(stored, crankscope, tmp_path):
+    back_up(stored[0], backup := tmp_path / "backup.zip")
+    good = backup.read_bytes()
+    with pytest.raises(CrankscopeError, match="holds 4 records and the workspace has none"):
+        back_up(Workspace(tmp_path / "mistyped"), backup)
+    stored[0].catalog_path.unlink()
+    assert "Restore it first" in crankscope("backup", "--out", backup).err and backup.read_bytes() == good
+    assert crankscope("restore", backup).code == crankscope("backup", "--out", backup).code == 0
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
@@ -156,6 +186,7 @@ def test_the_next_run_clears_what_a_killed_one_left_but_not_a_running_ones(tmp_p
 
 def test_a_damaged_catalog_page_is_called_damaged_with_the_way_back(stored, crankscope):
     path = stored[0].catalog_path
+    back_up(stored[0], backup := path.with_name("backup.zip"))
     with stored[0].transaction() as db:
         (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'overlaps'").fetchone()
     sound = path.read_bytes()
@@ -165,6 +196,7 @@ def test_a_damaged_catalog_page_is_called_damaged_with_the_way_back(stored, cran
         assert outcome.code == 0 or (
             "damaged. Move catalog.sqlite" in outcome.err and "SELECT" not in outcome.err
         )
+        assert "the catalog is damaged" in crankscope("restore", backup).err
     path.write_bytes(sound[:4096].ljust(len(sound), b"\xff"))
     assert "the catalog is damaged" in crankscope("records").err
 

@@ -69,7 +69,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_backup(workspace, tmp_path):
         assert [file.read_text() for file in path.parent.iterdir()] == ["whole"]
 
 
-def test_a_read_only_folder_is_named(workspace, tmp_path):
+def test_a_read_only_folder_is_named_and_can_be_backed_up(workspace, tmp_path):
     """Permissions do not bind root, so this takes a read-only mount that only the command sees."""
     if not shutil.which("unshare") or subprocess.run(["unshare", "-Urm", "true"], check=False).returncode:
         pytest.skip("this system gives no private mounts")
@@ -92,6 +92,8 @@ def test_a_read_only_folder_is_named(workspace, tmp_path):
         )
         assert (run.returncode, run.stderr.count(b"\n")) == (2, 1), run.stderr
         assert b"read-only" in run.stderr and bytes(folder) in run.stderr
+    back_up_there = [*command[:3], "backup", "--out", tmp_path / "all.zip", "--workspace", workspace.folder]
+    subprocess.run(["unshare", "-Urm", "sh", "-c", script, workspace.folder, *back_up_there], check=True)
     assert everything(workspace) == before
 
 
