@@ -25,8 +25,9 @@ def value_key(text: str) -> str:
 
 
 def label_key(label: str) -> str:
-    """`value_key`, under which the usual names for healthy are equal too."""
-    return HEALTHY_LABELS[0] if (key := value_key(label)) in HEALTHY_LABELS else key
+    """`value_key`, under which the usual names for healthy are equal too, as are ``a+b`` and ``b + a``."""
+    key = "+".join(sorted(map(value_key, parts if all(parts := label.strip().split("+")) else [label])))
+    return HEALTHY_LABELS[0] if key in HEALTHY_LABELS else key
 
 
 class Speller:

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from diag_core.datasets import open_entries
-from diag_core.datasets.spelling import value_key
+from diag_core.datasets.spelling import label_key, value_key
 from diag_core.evaluation import train
 from diag_core.workspace import Workspace, edit_records, import_paths
 from tests.files import write_tree
@@ -22,6 +22,11 @@ def test_these_are_one_value(same):
 @pytest.mark.parametrize("other", [("1,500", "1.5"), ("car1", "car10"), ("50", "5"), ("1e3", "1000")])
 def test_these_are_two(other):
     assert value_key(other[0]) != value_key(other[1])
+
+
+def test_combined_faults_are_one_class_in_any_order_but_a_sign_stays():
+    assert len({label_key(label) for label in ("slip+misfire-1", "Misfire-1 + slip", "slip +misfire-1")}) == 1
+    assert label_key("+5") == label_key("5") and label_key("a+") != label_key("+a")
 
 
 def test_spelling_makes_no_fold_and_no_class(tmp_path):
