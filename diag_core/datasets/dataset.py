@@ -19,6 +19,7 @@ from diag_core.features.sensors import common_sensors
 from diag_core.progress import Progress, silent
 from diag_core.quality import find_shortcuts, overlap_groups, summarise
 from diag_core.quality.fingerprints import find_known, fingerprint_pair
+from diag_core.records.store import content_id
 from diag_core.signals.mel import MelSettings
 from diag_core.words import some_names
 
@@ -29,7 +30,7 @@ class Origin(BaseModel):
     model_config = ConfigDict(frozen=True)
     name: str
     stored_as: tuple[str, ...]
-    """The last part of each clip's path, which in a workspace is the record's id."""
+    """The id that each clip has in a workspace, or would get if it were imported."""
     label: str
     acquisition: str
     conditions: dict[str, str]
@@ -180,7 +181,7 @@ def _cut(spec: InputSpec, source: Source) -> tuple[Rows, _Cut | None]:
         digest.update(np.ascontiguousarray(chunk).data)
     origin = Origin(
         name=first.name,
-        stored_as=tuple(entry.path.name for entry in source.entries),
+        stored_as=tuple(content_id(e.path) if e.path.is_file() else e.path.name for e in source.entries),
         label=source.entry.label,
         acquisition=source.entry.acquisition,
         conditions=dict(source.entry.conditions),

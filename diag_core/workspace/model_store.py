@@ -76,7 +76,7 @@ def add_model(workspace: Workspace, path: Path, name: str) -> str:
 
 
 def records_used(card: ModelCard) -> set[str]:
-    """The ids of the records that a model was trained or scored on, if they came from a workspace."""
+    """The ids of the records that a model was trained or scored on."""
     return {key for origin in card.scorecard.origins for key in origin.stored_as}
 
 

@@ -111,10 +111,10 @@ def plan_retraining(workspace: Workspace, card: ModelCard) -> tuple[list[str], d
     """The records and the `train` options that teach the model its own records and the settled ones."""
     own = training_ids(workspace, card)
     new = [record_id for record_id in settled_ids(workspace, card) if record_id not in own]
-    if not own:
+    if 2 * len(own) < max(len(records_used(card)), 1):
         raise CrankscopeError(
-            "the records that this model learnt from are not in this workspace",
-            "Import them, or train a new model on the Train page",
+            f"{'most of ' if own else ''}the records that this model learnt from are not in this workspace",
+            "Import them with their labels, or train a new model on the Train page",
         )
     if any(entry.split for entry in workspace.entries(own)):
         edit_records(workspace, {record_id: {"split": "train"} for record_id in new})

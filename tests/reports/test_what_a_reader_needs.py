@@ -49,6 +49,15 @@ def test_a_learnt_record_is_corrected_reported_and_learnt_again_by_command(crank
     assert (tmp_path / "second.ckpt").exists() and again["model"] == "default"
 
 
+def test_a_model_trained_from_a_manifest_trains_again_once_that_is_imported(crankscope, tmp_path):
+    manifest = tone_manifest(tmp_path, 2, 1)
+    train(manifest, model="knn").save(path := tmp_path / "first.ckpt")
+    crankscope("import", manifest.with_name("0-take-b.wav"), "--label", "healthy")
+    assert "Most of the records" in crankscope("retrain", path).err
+    crankscope("import", manifest)
+    assert crankscope("retrain", path).code == 0
+
+
 def test_a_study_names_a_class_that_a_fold_never_taught(tmp_path):
     manifest = tone_manifest(
         tmp_path, 2, 1, ("a", "b", "c"), extra=lambda label, take: {"day": take * (label != "c")}
