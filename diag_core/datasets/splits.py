@@ -87,7 +87,7 @@ def _split_in_time(windows: np.ndarray, label: str) -> tuple[np.ndarray, np.ndar
     """The gap and the test part."""
     if len(windows) < 3:
         raise CrankscopeError(
-            f"class '{label}' has one recording of {len(windows)} window(s), too few to split",
+            f"class '{label}' has one recording, with too few windows to split ({len(windows)})",
             "Add a second recording of it, or a longer one",
         )
     tested, gap = (max(1, round(share * len(windows))) for share in (TEST_SHARE, GAP_SHARE))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
 from diag_core.errors import CrankscopeError, NoMemoryError, is_out_of_memory
+from diag_core.words import count
 
 if TYPE_CHECKING:
     import torch
@@ -22,7 +23,7 @@ def available_devices() -> dict[str, str]:
     devices = {f"cuda:{n}": torch.cuda.get_device_name(n) for n in range(torch.cuda.device_count())}
     if torch.backends.mps.is_available():
         devices["mps"] = "Apple GPU"
-    return devices | {"cpu": f"CPU, {torch.get_num_threads()} thread(s)"}
+    return devices | {"cpu": f"CPU, {count(torch.get_num_threads(), 'thread')}"}
 
 
 def pick_device(name: Device = "auto") -> "torch.device":

@@ -7,6 +7,7 @@ import numpy as np
 
 from diag_core.datasets.dataset import linked
 from diag_core.scoring.scorecard import Scorecard, scores
+from diag_core.words import count
 
 LEVEL = 0.05
 MIN_FOR_INTERVAL = 4
@@ -58,7 +59,8 @@ def interval_sentence(scorecard: Scorecard) -> str:
     counts = tally([scorecard])
     interval = accuracy_interval(counts, scorecard.scores["accuracy"])
     if interval is None:
-        return f"{len(counts)} acquisition(s) were tested: too few for an interval, which needs {MIN_FOR_INTERVAL}."
+        tested = count(len(counts), "acquisition")
+        return f"The test had {tested}: too few for an interval, which needs {MIN_FOR_INTERVAL}."
     return f"Accuracy lies from {interval[0]:.0%} to {interval[1]:.0%} (95%, counting {len(counts)} acquisitions)."
 
 

@@ -65,15 +65,10 @@ def as_printed(table: pd.DataFrame) -> pd.DataFrame:
     printed = table.drop(columns=[f"{metric}_sd" for metric in METRICS])
     for metric in METRICS:
         scale, style = (1, "{:.3f}") if metric in COEFFICIENTS else (100, "{:.1f}")
-        spread = (
-            (scale * table[f"{metric}_sd"])
-            .map(f" ± {style}".format, na_action="ignore")
-            .fillna("")
-            .astype(str)
-        )
+        spread = ["" if pd.isna(sd) else f" ± {style.format(scale * sd)}" for sd in table[f"{metric}_sd"]]
         printed[metric] = (scale * table[metric]).map(style.format) + spread
     for bound in printed.columns.intersection(["accuracy_low", "accuracy_high"]):
-        printed[bound] = (100 * table[bound]).round(1)
+        printed[bound] = (100 * table[bound]).map("{:.1f}".format, na_action="ignore")
     return printed
 
 

@@ -71,4 +71,5 @@ def test_kappa_is_never_in_percent_and_a_negative_one_exports_as_a_number():
         [{name: value for metric in METRICS for name, value in ((metric, -0.107), (f"{metric}_sd", 0.02))}]
     )
     assert list(tables.as_printed(summary).loc[0, ["accuracy", "kappa"]]) == ["-10.7 ± 2.0", "-0.107 ± 0.020"]
+    assert tables.as_printed(summary.assign(accuracy_low=0.02)).at[0, "accuracy_low"] == "2.0"
     assert "'" not in table_to_csv(summary).decode()
