@@ -100,7 +100,7 @@ def test_changing_a_rig_changes_all_its_records_unless_it_does_not_fit(workspace
 
 
 def test_a_rig_can_be_deleted_once_no_record_uses_it(workspace):
-    with pytest.raises(CrankscopeError, match="records use"):
+    with pytest.raises(CrankscopeError, match="Records use"):
         delete_rig(workspace, "bench")
     delete_records(workspace, workspace.records().index)
     delete_rig(workspace, "bench")
