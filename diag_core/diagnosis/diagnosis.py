@@ -91,6 +91,10 @@ class Diagnosis:
         Each sensor's level along the cycle beside the healthy level, for plotting.
     cycles, seconds
         How much of the record the verdict is pooled over.
+    conditions : dict
+        The record's conditions, as its manifest or the workspace gives them.
+    settled_label : str or None
+        What an engineer has confirmed or corrected the record to be.
     file, day, engine, running, simulated, reader_notes
         The record's name, date, engine, speed and load, whether it is simulated, and the notes from reading it.
 
@@ -129,7 +133,6 @@ class Diagnosis:
     simulated: bool = False
     conditions: Mapping[str, str] = field(default_factory=dict)
     settled_label: str | None = None
-    """What an engineer has confirmed or corrected the record to be."""
     day: date | None = None
     """When it was recorded, for a trend."""
 

@@ -29,8 +29,14 @@ def test_a_task_carries_none_of_the_data(plan):
 
 
 def test_every_card_gets_a_stack():
-    assert [len(batch) for batch in running._batches(range(40), "cuda", 4)] == [10] * 4
-    assert [len(batch) for batch in running._batches(range(90), "cuda")] == [40, 40, 10]
+    tasks = [SimpleNamespace(profile=False)] * 90
+    assert [len(batch) for batch in running._batches(tasks[:40], "cuda", 4)] == [10] * 4
+    assert [len(batch) for batch in running._batches(tasks, "cuda")] == [40, 40, 10]
+
+
+def test_runs_that_are_timed_have_the_card_to_themselves():
+    tasks = [SimpleNamespace(profile=True)] * 3
+    assert [len(batch) for batch in running._batches(tasks, "cuda")] == [1, 1, 1]
 
 
 def test_workers_of_one_machine_take_a_card_each_and_a_new_one_takes_a_freed_card(monkeypatch, tmp_path):
