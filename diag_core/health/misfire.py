@@ -57,7 +57,8 @@ def check_sound(subject: Subject) -> Outcome:
 def _misfires_steadily(subject: Subject, balance: Balance) -> tuple[bool, str]:
     """Whether a cylinder misfires in most cycles, and the reason if the half-order level alone did not decide."""
     level, has_banks = balance.level, balance.cylinders >= V_ENGINE
-    if len(balance.misfired_s) and np.nanmedian([one.db for one in balance.window_levels]) < LIMIT_DB:
+    heard_db = [one.db for one in balance.window_levels if np.isfinite(one.db)]
+    if len(balance.misfired_s) and heard_db and np.median(heard_db) < LIMIT_DB:
         return False, ""
     if abs(level.db - LIMIT_DB) < MARGINAL_DB and (wobbles := _wobbles(subject)) is not None:
         return (

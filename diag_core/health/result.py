@@ -12,9 +12,8 @@ from diag_core.indicators import Reading, Subject, measure_record
 from diag_core.indicators.steady_running import SteadyRunning, loudness, steady_running
 from diag_core.records import Record, read_record
 from diag_core.signals import AngleReference, Cycles
-from diag_core.signals.steady_stretches import span_s
+from diag_core.signals.steady_stretches import IDLING_RPM, span_s
 
-IDLE_RPM = (550.0, 1300.0)
 BY_EAR = (AngleReference.SOUND, AngleReference.VIBRATION)
 
 
@@ -155,7 +154,7 @@ def _at_the_likelier_speed(subject: Subject) -> tuple[Subject, float | None]:
     try:
         _ = subject.cycles
     except AmbiguousSpeedError as error:
-        speeds = sorted(error.rpm[:2], key=lambda rpm: not IDLE_RPM[0] <= rpm <= IDLE_RPM[1])
+        speeds = sorted(error.rpm[:2], key=lambda rpm: not IDLING_RPM[0] <= rpm <= IDLING_RPM[1])
         for rpm, other_rpm in zip(speeds, speeds[::-1], strict=True):
             guided = replace(subject, rpm=rpm)
             with suppress(CrankscopeError):

@@ -14,13 +14,15 @@ from diag_core.records import Channel
 from diag_core.signals import Cycles
 from diag_core.signals.firing import FIRING_HARMONICS, Level, half_order_level, line_powers, misfired_cycles
 from diag_core.signals.instantaneous_speed import fires_evenly
-from diag_core.signals.steady_stretches import split_cycles
+from diag_core.signals.steady_stretches import IDLING_RPM, NEAR_IDLE, split_cycles
 
 LIMIT_DB = -10.0
 """One cylinder of four that gives under 40% of its pulse. A dead one gives -4.8 dB."""
 CLEAR_DB = LIMIT_DB + 3
 """The limit for a part of a record, which has more chances to cross one."""
 USUAL_CYLINDERS = (4, 3, 6, 5, 8)
+MISCOUNT_DB = 12.0
+"""A misfire raises every order, so no other count can lower its level by this much."""
 WINDOW_S = 2.0
 PIECE_S = 30.0
 """The most that is held in memory at once."""
@@ -47,7 +49,7 @@ class Balance:
     cylinders: int
     windows: tuple[Window, ...]
     powers: np.ndarray
-    """(2, order): `line_powers`, summed over the windows."""
+    """(2, order): `line_powers`, summed over the windows, each at the same loudness."""
     misfired_s: np.ndarray
     """When each cycle starts that lacks a pulse, where only some do."""
 
@@ -73,7 +75,13 @@ def firing_balance(subject: Subject) -> Balance:
     channels = microphones(subject)
     require_firing(subject)
     require_even_firing(subject.cycles.engine)
-    stretches = subject.analysis(steady_running).stretches
+    running = subject.analysis(steady_running)
+    stretches = running.stretches
+    if (
+        not subject.record.rig
+    ):  # between blips the speed may be followed at a wrong multiple, which looks uneven
+        fastest_rpm = NEAR_IDLE * max(running.idle.mean_rpm, IDLING_RPM[1])
+        stretches = tuple(stretch for stretch in stretches if stretch.mean_rpm <= fastest_rpm)
     heard = [_balance(channel, stretches) for channel in channels]
     if not (heard := [balance for balance in heard if np.isfinite(balance.level.ratio)]):
         raise CrankscopeError(
@@ -88,7 +96,8 @@ def _with_evenest_count(balance: Balance) -> Balance:
     if not balance.level.db > LIMIT_DB:
         return balance
     others = (replace(balance, cylinders=count, misfired_s=np.empty(0)) for count in USUAL_CYLINDERS)
-    return next((other for other in others if other.level.db + other.level.error_db < LIMIT_DB - 3), balance)
+    even_db = max(LIMIT_DB - 3, balance.level.db - MISCOUNT_DB)
+    return next((other for other in others if other.level.db + other.level.error_db < even_db), balance)
 
 
 def _balance(channel: Channel, stretches: tuple[Cycles, ...]) -> Balance:
@@ -104,8 +113,13 @@ def _balance(channel: Channel, stretches: tuple[Cycles, ...]) -> Balance:
         throughout = np.repeat(lasting, [len(part) for part in parts])
         misfired_s.append(piece.start_s[throughout | misfired_cycles(orders, cylinders, LIMIT_DB)])
         windows += own
-    powers = np.sum([line_powers(window.orders) for window in windows], axis=0)
+    powers = np.sum([line_powers(_at_unit_power(window.orders)) for window in windows], axis=0)
     return Balance(channel.key, cylinders, tuple(windows), powers, np.concatenate(misfired_s))
+
+
+def _at_unit_power(orders: np.ndarray) -> np.ndarray:
+    """So that a few loud seconds of talk, wind or high speed do not outweigh all the rest."""
+    return orders / (np.sqrt(np.mean(np.abs(orders[:, 1:]) ** 2)) + 1e-30)
 
 
 def _orders(cycles: Cycles, channel: Channel) -> np.ndarray:

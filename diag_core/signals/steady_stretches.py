@@ -19,6 +19,8 @@ NEAR_IDLE = 1.15
 """Speeds up to this many times the lowest are all idle: a cold start or the air conditioning adds as much."""
 LASTING_S = 2.0
 """A shorter stretch may be the dip after a blip, so it sets the idle speed only if there is no other."""
+IDLING_RPM = (550.0, 1300.0)
+"""Where cars idle."""
 
 
 def duration_s(cycles: Cycles) -> float:
@@ -80,6 +82,9 @@ def idle_stretch(stretches: Sequence[Cycles]) -> Cycles:
     """The longest of the stretches that are near the lowest running speed."""
     running = [stretch for stretch in stretches if stretch.mean_rpm > CRANKING_RPM] or stretches
     lasting = [stretch for stretch in running if duration_s(stretch) >= LASTING_S]
+    if all(stretch.mean_rpm > NEAR_IDLE * IDLING_RPM[1] for stretch in lasting):  # the throttle was held
+        running = [one for one in running if IDLING_RPM[0] <= one.mean_rpm <= IDLING_RPM[1]] or running
+        lasting = [stretch for stretch in lasting if stretch in running]
     candidates = lasting or [max(running, key=duration_s)]
     lowest_rpm = min(stretch.mean_rpm for stretch in candidates)
     return max((one for one in candidates if one.mean_rpm <= NEAR_IDLE * lowest_rpm), key=duration_s)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy
 import soundfile
 
 import crankscope as cs
@@ -194,3 +195,40 @@ def test_pressure_alone_with_no_rig_shows_its_misfires():
     pressure = simulated(("pressure",), misfiring=(2,), misfire_rate=0.2).channel("pressure")
     (finding,) = cs.health(cs.Record("run", (replace(pressure, spec=None),))).findings
     assert (finding.kind, finding.cylinder) == ("misfire", None) and finding.values["intermittent"]
+
+
+@pytest.mark.parametrize("kind", ["fan", "bass", "buzz", "drums"])
+def test_one_series_of_lines_or_a_slow_beat_is_no_engine(kind):
+    time_s = np.arange(5 * RATE_HZ) / RATE_HZ
+    hiss, phase = np.random.default_rng(0).normal(size=len(time_s)), 2 * np.pi * time_s
+
+    def note(hz, count):
+        return sum(np.sin(k * hz * phase + k * k) / k for k in range(1, count))
+
+    samples = {
+        "fan": hiss * (1 + 0.5 * np.cos(46 * phase)) + note(46, 6),
+        "bass": 0.05 * hiss + scipy.signal.sawtooth(36.7 * phase),
+        "buzz": hiss * (0.3 + 3 * np.cos(50 * phase) ** 20) + note(50, 30),
+        "drums": hiss * (0.5 + np.exp(-8 * (5 * time_s % 1))) + scipy.signal.sawtooth(2.5 * phase) ** 9,
+    }[kind]
+    with pytest.raises(NoEngineError):
+        cs.health(sound(samples))
+
+
+@pytest.mark.parametrize(("label", "rpm"), [("healthy", 1010), ("misfire", 920)])
+def test_a_real_idle_is_judged_past_talk_and_a_held_throttle(real_data, label, rpm):
+    idle = cs.read(real_data / "misfire-cars" / label / "car3_1.flac").channels[0].read()
+    time_s = np.arange(12 * RATE_HZ) / RATE_HZ
+    speed = np.interp(time_s, (0, 5, 5.5, 8, 9.5), (1, 1, 2.7, 2.7, 1))
+    revved = speed * np.interp(np.cumsum(speed), np.arange(len(idle)), idle / idle.std())
+    vowel = scipy.signal.sawtooth(2 * np.pi * np.cumsum(np.linspace(105, 95, 2 * RATE_HZ)) / RATE_HZ)
+    quiet = np.random.default_rng(0).normal(0, 0.02, 3 * RATE_HZ)
+    health = cs.health(sound(np.r_[quiet + np.r_[3 * vowel, np.zeros(RATE_HZ)], revved]))
+    assert health.idle_rpm == pytest.approx(rpm, rel=0.03) and health.cylinders == 3
+    assert ("misfire" in kinds(health)) == (label == "misfire") and health.stretches[0]["start_s"] > 2.5
+
+
+def test_a_held_throttle_is_not_the_idle_where_the_idle_is_brief():
+    profile = ((0, 800), (1.9, 800), (2.5, 2400), (6, 2400))
+    health = cs.health(sound(engine_sound(profile, imbalance=0.2, clatter=0.6).samples))
+    assert health.idle_rpm == pytest.approx(800, rel=0.03)

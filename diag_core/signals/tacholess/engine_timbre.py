@@ -1,8 +1,8 @@
 """Whether what was followed sounds like a piston engine. This is the last step of `engine_detection`.
 
-Much else repeats: a note, a motor, a fan, a drum. An engine differs in three ways. It is mostly noise, because
-no two of its cycles are alike. That noise *clatters*: it swells at the same angles in every cycle. And it never
-pauses, as speech and drums do.
+Much else repeats: a note, a motor, a fan, a drum. An engine differs in four ways. It is mostly noise, because
+no two of its cycles are alike. That noise *clatters*: it swells at the same angles in every cycle. Its cylinders and
+valves differ, so it has many lines between its strongest series. And it never pauses, as speech and drums do.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from scipy import fft, ndimage
 
 from diag_core.signals.streams import Streams
 from diag_core.signals.tacholess import phase_lock
-from diag_core.signals.tacholess.engine_detection import no_engine, similarity
+from diag_core.signals.tacholess.engine_detection import DETECTION, no_engine, similarity
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,17 @@ class TimbreSettings:
     """How far the loudness may stray from that of the seconds around it, in a quarter of the time."""
     pause_db: float = 12.0
     """A fifth of the frames lying this far below the mean are pauses."""
+    line_power: float = 7.0
+    """Over the noise in the mean cycle, from which an order is a line. Noise reaches it once in a thousand."""
+    fewest_cycle_lines: int = 8
+    """Between the strongest series. Engines give dozens, and a fan, a buzz or a bass note the few of chance."""
+    fewest_impact_lines: int = 5
+    """In the envelope. Sharp impacts give many, and the swish of a blade one or two."""
+    wander: tuple[float, float] = (0.0007, 0.005)
+    """The scatter of speed below which one series is a note or hum, and below which with no impacts it is a fan.
+    A rougher speed may only have smeared an engine's other lines."""
+    slowest_cycle_hz: float = 3.3
+    """A four-stroke at 400 rpm, below which it is only cranking. The beat of music is slower."""
 
 
 TIMBRE = TimbreSettings()
@@ -50,6 +61,13 @@ class Timbre:
     """The fastest rate at which the whole sound repeats."""
     waveform_sigmas: float
     clatter_sigmas: float
+    cycle_hz: float
+    wander: float
+    """The scatter of the cycles' speeds, as a part of them."""
+    cycle_lines: int
+    """How many lines would be left unexplained if the sound repeated in a part of the cycle."""
+    impact_lines: int
+    """How many lines the envelope has."""
 
 
 def check_timbre(timbre: Timbre, *, rigged: bool) -> None:
@@ -65,12 +83,18 @@ def check_timbre(timbre: Timbre, *, rigged: bool) -> None:
         raise no_engine("it comes and goes, as a voice or music does")
     if rigged:
         return
+    if timbre.cycle_hz < TIMBRE.slowest_cycle_hz:
+        raise no_engine(
+            "it beats more slowly than an engine idles", "If it is a slow engine, give a rig file"
+        )
     if timbre.pause_db > TIMBRE.pause_db:
         raise no_engine("it beats with silence in between, as a drum or a clock does")
     # A note's harmonics beat like clatter. Only clatter too slow for that shows an engine under another's note.
     under_note = plainly and timbre.repeat_hz < TIMBRE.lowest_pitch_hz / 2
     most_pitched_db = TIMBRE.pitched_db * (2 if under_note else 0.5 if is_note and not plainly else 1)
-    if timbre.pitched_db > most_pitched_db or (is_note and not clatters):
+    least_wander = TIMBRE.wander[timbre.impact_lines < TIMBRE.fewest_impact_lines]
+    one_series = timbre.cycle_lines < TIMBRE.fewest_cycle_lines and timbre.wander < least_wander
+    if timbre.pitched_db > most_pitched_db or (is_note and not clatters) or one_series:
         raise no_engine(
             "it holds the plain notes of a motor, a fan or music",
             "If it is an engine at high speed or heard from inside, give a rig file with its cylinders",
@@ -91,25 +115,50 @@ def measure_timbre(
         float(np.median(similarity(streams, turns, rows)[kept])) for rows in (slice(1), slice(1, None))
     )
     cycle_hz = float(np.median(np.gradient(turns)[heard])) * streams.rate_hz
-    power, hz = _frames(samples, rate_hz, streams.time_s[heard])
-    band = (hz > min(TIMBRE.band_hz[0], rate_hz / 8)) & (hz < min(TIMBRE.band_hz[1], 0.4 * rate_hz))
+    periods_s = np.diff(np.interp(middles[kept] + [[-0.5], [0.5]], turns, streams.time_s), axis=0)
+    power, band = _frames(samples, rate_hz, streams.time_s[heard])
     return Timbre(
         _pitched_db(power, band),
-        *_unevenness_db(power[:, hz > hz[band][0]].sum(axis=1)),
+        *_unevenness_db(power[:, band.argmax() + 1 :].sum(axis=1)),
         cycle_hz * _repeats_a_cycle(lines[kept]),
         waveform,
         clatter,
+        cycle_hz,
+        float(1.4826 * np.median(np.abs(np.log(periods_s / np.median(periods_s))))),
+        *_count_lines(lines[kept]),
     )
 
 
+def without_voices(
+    samples: np.ndarray, rate_hz: float, streams: Streams, turns: np.ndarray, heard: np.ndarray
+) -> np.ndarray:
+    """``heard`` (sample,) less the runs that are notes or barely repeat, such as talk before the start.
+
+    If that leaves no engine, ``heard`` is kept for `check_timbre` to judge as a whole.
+    """
+    runs = [run for (run,) in ndimage.find_objects(ndimage.label(heard)[0])]
+    if len(runs) < 2:
+        return heard
+    waveform, clatter = (similarity(streams, turns, rows) for rows in (slice(1), slice(1, None)))
+    repeats = (waveform >= TIMBRE.waveform_sigmas) | (clatter > TIMBRE.clatter_sigmas[0])
+    cycle = np.minimum((turns - np.floor(turns[0])).astype(int), len(repeats) - 1)
+    kept = heard.copy()
+    for run in runs:
+        pitched_db = _pitched_db(*_frames(samples, rate_hz, streams.time_s[run]))
+        kept[run] = repeats[cycle[run]].mean() > 0.5 and pitched_db <= TIMBRE.pitched_db
+    return kept if kept.sum() >= DETECTION.shortest_lock_s * streams.rate_hz else heard
+
+
 def _frames(samples: np.ndarray, rate_hz: float, heard_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(frame, bin): the power spectra of half-overlapping frames from the middle of the times ``heard_s``."""
+    """(frame, bin): the power spectra of frames from the middle of the times ``heard_s``, and the bins of the band."""
     size = fft.next_fast_len(int(TIMBRE.frame_s * rate_hz), real=True)
     frames = np.lib.stride_tricks.sliding_window_view(samples, size)[:: size // 2]
     places = np.unique(np.clip(np.rint(heard_s * rate_hz / (size // 2)) - 1, 0, len(frames) - 1).astype(int))
     chosen = frames[places[max(len(places) - TIMBRE.most_frames, 0) // 2 :][: TIMBRE.most_frames]]
     power = np.abs(fft.rfft((chosen - chosen.mean()) * np.hanning(size))) ** 2
-    return power + 1e-9 * power.mean() + 1e-300, fft.rfftfreq(size, 1 / rate_hz)
+    hz = fft.rfftfreq(size, 1 / rate_hz)
+    band = (hz > min(TIMBRE.band_hz[0], rate_hz / 8)) & (hz < min(TIMBRE.band_hz[1], 0.4 * rate_hz))
+    return power + 1e-9 * power.mean() + 1e-300, band
 
 
 def _pitched_db(power: np.ndarray, band: np.ndarray) -> float:
@@ -136,3 +185,10 @@ def _repeats_a_cycle(lines: np.ndarray) -> int:
     """The most equal parts into which the mean of ``lines`` (cycle, stream, order) falls, to a tenth of its power."""
     power = (np.abs(lines.mean(axis=0)) ** 2 - lines.var(axis=0) / len(lines)).sum(axis=0)[:64]
     return max((parts for parts in range(2, 13) if power[::parts].sum() > 0.9 * power.sum()), default=1)
+
+
+def _count_lines(lines: np.ndarray) -> tuple[int, int]:
+    """In the mean of ``lines`` (cycle, stream, order): the lines off the fullest series, and those of the envelope."""
+    both = np.stack([lines[:, 0], lines[:, 1:].sum(axis=1)], axis=1)
+    found = np.abs(both.mean(axis=0)) ** 2 > TIMBRE.line_power * both.var(axis=0) / len(both)
+    return int(found.sum() - max(found[:, ::parts].sum() for parts in range(2, 13))), int(found[1].sum())

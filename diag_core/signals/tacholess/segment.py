@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from diag_core.engine import Engine
 from diag_core.errors import CrankscopeError, NoEngineError
@@ -21,7 +22,7 @@ from diag_core.signals.tacholess import engine_detection, phase_lock
 from diag_core.signals.tacholess.cycle_finding import CYCLE, CycleReading, read_cycle
 from diag_core.signals.tacholess.echo_delay import ECHO, advanced, echo_delay_s
 from diag_core.signals.tacholess.engine_detection import FEWEST_CYCLES
-from diag_core.signals.tacholess.engine_timbre import check_timbre, measure_timbre
+from diag_core.signals.tacholess.engine_timbre import check_timbre, measure_timbre, without_voices
 from diag_core.signals.tacholess.harmonics import OrderSpectrum, order_spectrum
 from diag_core.signals.tacholess.speed_path import SpeedPath, find_speed_path
 from diag_core.signals.tacholess.surge import follow_surge, refit_surge
@@ -74,11 +75,22 @@ class Phase:
         """The speed at each sample where the engine is heard."""
         return np.gradient(self.turns)[self.heard] * self.streams.rate_hz
 
+    @property
+    def revved(self) -> bool:
+        """Whether the speed changes by far more than an idle does."""
+        slow_hz, fast_hz = np.percentile(self.cycle_hz, [5, 95])
+        return bool(fast_hz > 1.5 * slow_hz)
+
     @cached_property
     def clearest(self) -> np.ndarray:
         """(sample,): where the lines are sharpest. That is where the speed holds, if it does for long enough."""
         slope = np.gradient(moving_mean(np.log(self.path.cycle_hz), 17), self.path.time_s)
         holds = np.interp(self.streams.time_s, self.path.time_s, np.abs(slope)) < SEGMENT.steady_per_s
+        if self.revved:  # after a blip the path may be on another multiple of the speed, so one run is read
+            runs = ndimage.label(self.heard)[0]
+            longest = holds & (runs == np.bincount(runs, self.heard).argmax())
+            if np.gradient(self.turns) @ longest > 16:
+                return longest
         cycles = np.gradient(self.turns) @ (holds & self.heard)
         return holds & self.heard if cycles > max(16, 0.2 * np.ptp(self.turns)) else self.heard
 
@@ -107,10 +119,18 @@ def track_segment(
     """
     assumed = engine or COMMONEST_ENGINE
     engine_detection.check_samples(samples, rate_hz)
-    rough, lines = _rough_engine(samples, rate_hz, assumed)
+
+    def engine_only(phase: Phase) -> Phase:
+        """With a rig a plain note may be the engine's own."""
+        if engine:
+            return phase
+        return replace(phase, heard=without_voices(samples, rate_hz, phase.streams, phase.turns, phase.heard))
+
+    rough, lines = _rough_engine(samples, rate_hz, assumed, engine_only)
     reading, rival = _choose_cycle(rough, _readings(rough, lines, others, engine), assumed, opening_hz)
-    if not np.isclose(reading.multiple, 1):
-        rough = _rescaled(rough, reading, assumed)
+    wrong_comb = rough.revved and reading.cylinders_heard and reading.cylinders != assumed.cylinders
+    if wrong_comb or not np.isclose(reading.multiple, 1):
+        rough = engine_only(_rescaled(rough, reading, assumed))
         if rough.surging:  # the lines are sharper now that the surge is followed at the cycle's own orders
             readings = _readings(
                 rough, order_spectrum(rough.streams, rough.turns, rough.clearest), others, engine
@@ -118,6 +138,7 @@ def track_segment(
             if np.isclose(readings[0].multiple, 1):
                 reading, rival = _choose_cycle(rough, readings, assumed, opening_hz)
     phase, may_drift = _locked(rough)
+    phase = engine_only(phase)
     timbre = measure_timbre(samples, rate_hz, phase.streams, phase.turns, phase.heard)
     check_timbre(timbre, rigged=engine is not None)
     return Segment(phase, reading, rival, may_drift)
@@ -129,16 +150,19 @@ def search_hz(engine: Engine) -> np.ndarray:
     return cycle_range_hz(engine.rpm_range, engine.cycle_deg) * margins
 
 
-def _rough_engine(samples: np.ndarray, rate_hz: float, engine: Engine) -> tuple[Phase, OrderSpectrum]:
+def _rough_engine(
+    samples: np.ndarray, rate_hz: float, engine: Engine, engine_only: Callable[[Phase], Phase]
+) -> tuple[Phase, OrderSpectrum]:
     """The phase and the lines of the engine's strongest series, which may not be the cycle's own."""
     range_hz = search_hz(engine) if engine.rpm_range else cycle_range_hz(SEGMENT.first_rpm, engine.cycle_deg)
     rough = _rough_phase(whitened_streams(samples, rate_hz), engine, *range_hz)
     if _as_steady_as_mains(rough) and (hum_hz := mains_frequency_hz(Channel("", samples, rate_hz), engine)):
         try:
-            return _checked(_rough_phase(whitened_streams(samples, rate_hz, hum_hz), engine, *range_hz))
+            streams = whitened_streams(samples, rate_hz, hum_hz)
+            return _checked(engine_only(_rough_phase(streams, engine, *range_hz)))
         except NoEngineError:
             raise engine_detection.no_engine(f"it holds only mains hum at {hum_hz:.0f} Hz") from None
-    return _checked(rough)
+    return _checked(engine_only(rough))
 
 
 def _as_steady_as_mains(rough: Phase) -> bool:
