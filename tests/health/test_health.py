@@ -184,10 +184,10 @@ def test_silence_is_refused_as_such():
         cs.health(sound(np.zeros(3 * RATE_HZ)))
 
 
-def test_a_wheel_with_no_rig_gives_the_idle_and_claims_no_cylinder_count():
+def test_a_wheel_with_no_rig_gives_the_idle_and_the_cylinder_count():
     wheel = simulated(("wheel",), seconds=4).channel("wheel")
     health = cs.health(cs.Record("run", (replace(wheel, spec=None),)))
-    assert health.idle_rpm == pytest.approx(800, rel=0.01) and health.cylinders is None
+    assert health.idle_rpm == pytest.approx(800, rel=0.01) and health.cylinders == 4
     assert "unsteady" in [kind for check in health.outcomes for kind in check.kinds]
 
 
