@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from diag_core.diagnosis import Diagnosis, evidence_sentences, verdict_sentence
+from diag_core.diagnosis.diagnosis import day_in
 from diag_core.diagnosis.wording import (
     batch_sentence,
     correction_sentences,
@@ -103,7 +104,7 @@ def diagnosis_sections(diagnoses: Sequence[Diagnosis], card: ModelCard, model_na
             *evidence_sentences(one),
             *one.notes,
         ]
-        blocks += about_engine({"date": str(one.day or ""), **one.conditions}, one.engine)
+        blocks += about_engine({"date": str(day_in(one.file) or ""), **one.conditions}, one.engine)
         if one in figured[:MOST_FIGURED]:
             blocks += [*([profile_figure(one)] if one.profiles else []), timeline_figure(one)]
         sections.append((name if len(diagnoses) > 1 else "Verdict", blocks))

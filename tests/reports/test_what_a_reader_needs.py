@@ -1,5 +1,6 @@
 """Reports name what they are about, and a correction reaches the next model."""
 
+from dataclasses import replace
 from datetime import date
 
 import pandas as pd
@@ -44,6 +45,8 @@ def test_a_learnt_record_is_corrected_reported_and_learnt_again_by_command(crank
     report = html_report("", diagnosis_sections(found, model.card, "first.ckpt")).split("<body>")[-1]
     for words in ("which corrects", "Engine: van 7", "Recorded: 2026-05-06", "first.ckpt", str(date.today())):
         assert words in report
+    only_copied = replace(found[0], conditions={}, day=date.today())
+    assert "Recorded:" not in str(diagnosis_sections([only_copied], model.card, "first.ckpt"))
 
     again = crankscope("retrain", path, "--out", tmp_path / "second.ckpt", "--json").json
     assert (tmp_path / "second.ckpt").exists() and again["model"] == "default"
