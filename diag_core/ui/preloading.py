@@ -22,7 +22,6 @@ LIBRARIES = (
     "diag_core.explain.networks",
     "diag_core.models.fused.cpu",
     "captum.attr",
-    "scipy.signal",
     "scipy.interpolate",
 )
 """What pages import only once they need it, the most needed first."""

@@ -22,7 +22,7 @@ def test_the_ablation_table_comes_from_one_command(crankscope, demo_manifest, tm
 
 
 def test_the_manuals_model_reaches_the_command_line_as_a_file(demo_manifest, tmp_path, monkeypatch):
-    example = re.search(r"```python\n(.*?)\nprint", MANUAL.read_text("utf-8"), re.S)[1]
+    example = re.search(r"```python\n(from torch .*?)\nprint", MANUAL.read_text("utf-8"), re.S)[1]
     (file := tmp_path / "mine.py").write_text(example)
     monkeypatch.setenv("CRANKSCOPE_MODELS", str(file))
     options = "--model", "energy", "--epochs", "1", "--out", tmp_path / "mine.ckpt"

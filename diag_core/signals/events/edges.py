@@ -178,13 +178,12 @@ def _inliers(places: np.ndarray) -> np.ndarray:
 
 def _rises(mean: np.ndarray, reach: int, beat: int, least_db: float) -> list[tuple[int, float]]:
     """The steepest points of the mean envelope that rise by at least ``least_db``, each with its rise."""
-    from scipy.ndimage import gaussian_filter1d
-    from scipy.signal import find_peaks
+    from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
     mean = gaussian_filter1d(mean, reach / 12, mode="wrap")
     slope = gaussian_filter1d(mean, reach / 5, order=1, mode="wrap")
-    places = find_peaks(np.tile(slope, 3), height=0, distance=reach)[0] - len(mean)
-    places = places[(places >= 0) & (places < len(mean))]
+    peaks = np.where((slope > np.roll(slope, 1)) & (slope >= np.roll(slope, -1)), slope, 0)
+    places = np.flatnonzero((peaks > 0) & (peaks == maximum_filter1d(peaks, 2 * reach - 1, mode="wrap")))
     top, before = (
         mean.take(places[:, None] + offsets, mode="wrap").max(axis=1)
         for offsets in (np.arange(reach + 1), -reach - np.arange(beat + 1))
