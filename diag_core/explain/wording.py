@@ -114,7 +114,8 @@ def details(found: Explanation) -> str:
     if leading:
         before = found.perturbation.log_odds.mean()
         left = removal.probability_without(leading)
-        probabilities = f", and its probability in these windows from {removal.probability:.0%} to {left:.0%}"
+        fall = f"from {removal.probability:.0%} to {left:.0%}"
+        probabilities = f", and its probability in these {question.unit}s {fall}"
         sentences.append(
             f"With {leading.span} on {leading.channel} taken from examples of {alternatives(question)}, the "
             f"log-odds of {found.label} fall from {before:.1f} to {before - leading.amount:.1f}"
