@@ -188,7 +188,9 @@ def _source(
     else:
         # A drifting speed smears the higher lines. Hum has none below itself, let alone a whole stronger series.
         in_series = any(all(power(k / n) > power(1) for k in range(1, n)) for n in (3, 4))
-        if in_series or _lines_between(values, rate_hz, line_hz):
+        is_clip = len(values) < SETTINGS.stretch_s / 2 * rate_hz
+        fires_there = is_clip and _fires_at(values, rate_hz, line_hz)
+        if in_series or fires_there or _lines_between(values, rate_hz, line_hz):
             return _Source.ENGINE
         # Evenly firing cylinders leave only the firing frequency and its multiples. Hum's are mostly odd.
         even = free < 1.5 * SETTINGS.min_comb_score and power(2) > max(power(3), 0.01 * power(1))
@@ -213,6 +215,16 @@ def _lines_between(values: np.ndarray, rate_hz: float, line_hz: float) -> bool:
     chance = folded[np.abs(offsets % 25 - 12.5) < 9]
     sigmas = (folded[quarters] - chance.mean()) / (chance.std() + 1e-6)
     return bool(max(sigmas[1], sigmas.sum() / np.sqrt(3)) > SETTINGS.faint_sigmas)
+
+
+def _fires_at(values: np.ndarray, rate_hz: float, line_hz: float) -> bool:
+    """Whether the high frequencies swell in a cycle of two to four firings at ``line_hz``. Buzz repeats after one.
+
+    A clip of a second shows this where too little is left once the line's harmonics are taken out.
+    """
+    envelope = _low_spectrum(np.abs(np.diff(values, 2)), rate_hz)
+    *cycles, single = _comb_scores([envelope], line_hz / np.arange(4, 0, -1))
+    return bool(max(cycles) > max(single, SETTINGS.min_comb_score))
 
 
 def _stretches(channel: Channel, most: int) -> Iterator[tuple[int, np.ndarray, float]]:

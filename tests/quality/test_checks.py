@@ -14,6 +14,7 @@ from diag_core.quality.findings import MAX_PLACES, Finding
 from diag_core.quality.scanning import SLICE
 from diag_core.records import Channel, Record, read_record
 from diag_core.records.notes import Note
+from diag_core.signals.hum import detect_hum
 
 RATE = 16_000
 TIME = np.arange(3 * RATE) / RATE
@@ -211,6 +212,15 @@ def test_hum_is_found_beside_an_engine(simulated, preset, rpm, mains_hz):
     assert (finding.kind, finding.channel) == ("mains_hum", "vibration")
     assert finding.values["share"] == pytest.approx(1 / 3, abs=0.02)
     assert f"{mains_hz} Hz line holds" in finding.message
+
+
+@pytest.mark.parametrize("kind", ["rich", "spark-retard"])
+def test_no_second_of_a_real_four_at_1500_rpm_is_hum(real_data, kind):
+    (sound,) = read_record(real_data / "mixture-spark" / kind / "1500rpm.flac").channels
+    rate = int(sound.rate_hz)
+    seconds = [sound.read()[start : start + rate] for start in range(0, len(sound) - rate, rate)]
+    assert len(seconds) > 5
+    assert not any(detect_hum(replace(sound, samples=one, scale=1.0)) for one in seconds)
 
 
 def test_even_firing_at_a_mains_frequency_is_not_hum(bare):
