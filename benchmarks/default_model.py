@@ -71,7 +71,7 @@ def fitted(model: str, data: Dataset, train: np.ndarray, epochs: int | None = No
         pipeline.fit(unit_variance(data.signals[train]), data.labels[train])
 
         def margins(test: Dataset) -> np.ndarray:
-            found = pipeline.decision_function(unit_variance(test.signals))
+            found = pipeline.decision_function(unit_variance(test.signals[:]))
             return found if found.ndim == 2 else np.c_[-found, found]
 
         return margins, time.process_time() - start
@@ -122,7 +122,7 @@ def simulated_rows(model: str) -> Iterator[tuple[str, ...]]:
             scores = [f"{accuracy(scorer, one, 2, counts):.0%}" for one in (test, noisy)]
             for kept in range(2) if model == "default" else ():
                 lost = replace(
-                    test, signals=test.signals * (np.arange(2) == kept)[:, None].astype(np.float32)
+                    test, signals=test.signals[:] * (np.arange(2) == kept)[:, None].astype(np.float32)
                 )
                 alone, _ = fitted(model, one_sensor(data, kept), train)
                 both = accuracy(scorer, lost, 2, counts), accuracy(alone, one_sensor(test, kept), 2, counts)
@@ -132,7 +132,7 @@ def simulated_rows(model: str) -> Iterator[tuple[str, ...]]:
 
 def one_sensor(data: Dataset, kept: int) -> Dataset:
     spec = data.spec.model_copy(update={"sensors": data.spec.sensors[kept : kept + 1]})
-    return replace(data, spec=spec, signals=data.signals[:, kept : kept + 1])
+    return replace(data, spec=spec, signals=data.signals[:][:, kept : kept + 1])
 
 
 def real_rows(model: str) -> Iterator[tuple[str, ...]]:
