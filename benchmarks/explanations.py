@@ -18,12 +18,13 @@ import typer
 
 from benchmarks.timing import print_table, side_by_side
 from diag_core.datasets.entry import Entry
-from diag_core.evaluation import Training, train
+from diag_core.evaluation import train
 from diag_core.explain import METHODS, Explanation, Share, explain_record, wording
 from diag_core.explain.networks import layers_of, log_odds
 from diag_core.models import get_model
 from diag_core.models.checkpoint import load_model
 from diag_core.models.fused import plain_layers
+from diag_core.models.model import Model
 from diag_core.resources import CHECKPOINTS_FOLDER
 from diag_core.signals import align
 from tests.explain.one_event import SPOILERS, entries_of, record_of, shuffled
@@ -38,7 +39,7 @@ STEPS = 800
 app = typer.Typer()
 
 
-def trained(entries: Sequence[Entry], model: str) -> Training:
+def trained(entries: Sequence[Entry], model: str) -> Model:
     """Two thirds of the records, of 13 cycles each, are trained on, in batches of 16."""
     return train(entries, model=model, epochs=round(STEPS * 16 / (13 * len(entries) * 2 / 3)))
 
