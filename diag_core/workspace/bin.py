@@ -127,7 +127,7 @@ def bin_contents(workspace: Workspace) -> list[BinItem]:
     with workspace.transaction() as db:
         rows = db.execute(
             "SELECT kind, id, name, iif(kind = 'record', json_extract(saved, '$.label'), ''), deleted"
-            " FROM bin ORDER BY deleted DESC, rowid"
+            " FROM bin WHERE kind != 'emptied' ORDER BY deleted DESC, rowid"
         ).fetchall()
     users = models_using(workspace, [row["id"] for row in rows])
     return [
@@ -150,12 +150,28 @@ def restore_from_bin(workspace: Workspace, ids: Sequence[str]) -> None:
 
 def empty_bin(workspace: Workspace, ids: Sequence[str]) -> None:
     """Remove ``ids`` from the bin for good, and free their space."""
-    with workspace.scratch() as trash, workspace.transaction(write=True) as db, about(workspace.folder):
+    with workspace.transaction(write=True) as db, about(workspace.folder):
         for row in _take(db, ids):
             if row["kind"] == "model":
                 workspace.model_path(row["id"]).unlink(missing_ok=True)
-            elif row["kind"] == "record" and (store := workspace.store_path(row["id"])).exists():
+            elif row["kind"] == "record":
+                db.execute(
+                    "INSERT INTO bin (kind, id, name, saved) VALUES ('emptied', ?, '', '')", (row["id"],)
+                )
+    _remove_emptied(workspace)
+
+
+def _remove_emptied(workspace: Workspace) -> None:
+    """Samples go only once the catalog says so. A kill then leaves no record without them, and none is recovered."""
+    query = (
+        "SELECT id FROM bin WHERE kind = 'emptied'"
+        " EXCEPT SELECT id FROM records EXCEPT SELECT id FROM bin WHERE kind = 'record'"
+    )
+    with workspace.scratch() as trash, workspace.transaction(write=True) as db, about(workspace.folder):
+        for row in db.execute(query).fetchall():
+            if (store := workspace.store_path(row["id"])).exists():
                 store.rename(trash / store.name)
+        db.execute("DELETE FROM bin WHERE kind = 'emptied'")
 
 
 def _add(db: sqlite3.Connection, kind: Kind, key: str, name: str, saved: str) -> None:
