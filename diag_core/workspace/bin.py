@@ -127,7 +127,7 @@ def bin_contents(workspace: Workspace) -> list[BinItem]:
     with workspace.transaction() as db:
         rows = db.execute(
             "SELECT kind, id, name, iif(kind = 'record', json_extract(saved, '$.label'), ''), deleted"
-            " FROM bin WHERE kind != 'emptied' ORDER BY deleted DESC, rowid"
+            " FROM bin WHERE kind != 'unwanted' ORDER BY deleted DESC, rowid"
         ).fetchall()
     users = models_using(workspace, [row["id"] for row in rows])
     return [
@@ -156,22 +156,22 @@ def empty_bin(workspace: Workspace, ids: Sequence[str]) -> None:
                 workspace.model_path(row["id"]).unlink(missing_ok=True)
             elif row["kind"] == "record":
                 db.execute(
-                    "INSERT INTO bin (kind, id, name, saved) VALUES ('emptied', ?, '', '')", (row["id"],)
+                    "INSERT INTO bin (kind, id, name, saved) VALUES ('unwanted', ?, '', '')", (row["id"],)
                 )
-    _remove_emptied(workspace)
+    _remove_unwanted(workspace)
 
 
-def _remove_emptied(workspace: Workspace) -> None:
+def _remove_unwanted(workspace: Workspace) -> None:
     """Samples go only once the catalog says so. A kill then leaves no record without them, and none is recovered."""
     query = (
-        "SELECT id FROM bin WHERE kind = 'emptied'"
+        "SELECT id FROM bin WHERE kind = 'unwanted'"
         " EXCEPT SELECT id FROM records EXCEPT SELECT id FROM bin WHERE kind = 'record'"
     )
     with workspace.scratch() as trash, workspace.transaction(write=True) as db, about(workspace.folder):
         for row in db.execute(query).fetchall():
             if (store := workspace.store_path(row["id"])).exists():
                 store.rename(trash / store.name)
-        db.execute("DELETE FROM bin WHERE kind = 'emptied'")
+        db.execute("DELETE FROM bin WHERE kind = 'unwanted'")
 
 
 def _add(db: sqlite3.Connection, kind: Kind, key: str, name: str, saved: str) -> None:

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -199,12 +199,13 @@ class Workspace:
     def storing(self, stores: Sequence[Path]) -> Iterator[tuple[sqlite3.Connection, list[Path]]]:
         """A transaction that also moves samples into place: those of ``stores`` that the block adds to the list.
 
-        They are on the disk before the catalog lists them. If the transaction fails, they are moved back.
+        They are on the disk before the catalog lists them. If the transaction fails, they are moved back. Until it
+        ends they are marked as unwanted, so that a kill does not leave them to be recovered as records.
         """
         with about(self.folder):
             flush_to_disk(path for store in stores for path in (*store.iterdir(), store))
         wanted: list[Path] = []
-        with self.transaction(write=True) as db, ExitStack() as undo:
+        with self._unwanted_meanwhile(stores), self.transaction(write=True) as db, ExitStack() as undo:
             yield db, wanted
             for store in wanted:
                 place = self.store_path(store.name)
@@ -215,6 +216,20 @@ class Workspace:
             flush_to_disk([self.folder / "records"])
             db.commit()
             undo.pop_all()
+
+    @contextmanager
+    def _unwanted_meanwhile(self, stores: Sequence[Path]) -> Iterator[None]:
+        arriving = [(store.name,) for store in stores if not self.store_path(store.name).exists()]
+        with self.transaction(write=True) as db:
+            db.executemany("INSERT INTO bin (kind, id, name, saved) VALUES ('unwanted', ?, '', '')", arriving)
+        try:
+            yield
+        finally:
+            with (
+                suppress(CrankscopeError),
+                self.transaction(write=True) as db,
+            ):  # a mark left over is harmless
+                db.executemany("DELETE FROM bin WHERE kind = 'unwanted' AND id = ?", arriving)
 
     def stored_ids(self) -> set[str]:
         """The ids whose samples are in the workspace, whether or not the catalog lists them."""

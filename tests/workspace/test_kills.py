@@ -24,7 +24,7 @@ def test_an_emptying_that_is_cut_short_is_finished_by_the_next(tmp_path, monkeyp
     gone, again, *kept = import_paths(workspace, [tmp_path / "first"]).ids
     delete_records(workspace, [gone, again])
     with monkeypatch.context() as killed:
-        killed.setattr("diag_core.workspace.bin._remove_emptied", lambda workspace: None)
+        killed.setattr("diag_core.workspace.bin._remove_unwanted", lambda workspace: None)
         empty_bin(workspace, [gone, again])
     assert bin_contents(workspace) == [] and set(workspace.records().index) == set(kept)
 
