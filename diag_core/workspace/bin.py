@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from diag_core.errors import CrankscopeError, about
 from diag_core.quality import Finding
 from diag_core.records.store import ID_DIGITS
-from diag_core.workspace.catalog import Workspace, record_row, stored_rig
+from diag_core.workspace.catalog import MARK_UNWANTED, Workspace, record_row, stored_rig
 from diag_core.workspace.editing import distinct_acquisitions, store_rig, workspace_speller
 from diag_core.workspace.quality_checks import CheckedRecord, save_checks, save_overlaps
 
@@ -155,9 +155,7 @@ def empty_bin(workspace: Workspace, ids: Sequence[str]) -> None:
             if row["kind"] == "model":
                 workspace.model_path(row["id"]).unlink(missing_ok=True)
             elif row["kind"] == "record":
-                db.execute(
-                    "INSERT INTO bin (kind, id, name, saved) VALUES ('unwanted', ?, '', '')", (row["id"],)
-                )
+                db.execute(MARK_UNWANTED, (row["id"],))
     _remove_unwanted(workspace)
 
 

@@ -26,6 +26,8 @@ from diag_core.workspace import database
 if TYPE_CHECKING:
     import pandas as pd
 
+MARK_UNWANTED = "INSERT INTO bin (kind, id, name, saved) VALUES ('unwanted', ?, '', '')"
+"""Marks samples that are not to be recovered as a record. Emptying the bin removes them."""
 CATALOG = "catalog.sqlite"
 
 stored_rig = lru_cache(maxsize=256)(parse_rig)
@@ -221,14 +223,12 @@ class Workspace:
     def _unwanted_meanwhile(self, stores: Sequence[Path]) -> Iterator[None]:
         arriving = [(store.name,) for store in stores if not self.store_path(store.name).exists()]
         with self.transaction(write=True) as db:
-            db.executemany("INSERT INTO bin (kind, id, name, saved) VALUES ('unwanted', ?, '', '')", arriving)
+            db.executemany(MARK_UNWANTED, arriving)
         try:
             yield
         finally:
-            with (
-                suppress(CrankscopeError),
-                self.transaction(write=True) as db,
-            ):  # a mark left over is harmless
+            # A mark that is left over is harmless.
+            with suppress(CrankscopeError), self.transaction(write=True) as db:
                 db.executemany("DELETE FROM bin WHERE kind = 'unwanted' AND id = ?", arriving)
 
     def stored_ids(self) -> set[str]:
