@@ -32,6 +32,7 @@ from diag_core.ui.widgets import (
     chart,
     chart_with_data,
     choose,
+    choose_in_detail,
     choose_several,
     download_name,
     notes,
@@ -171,14 +172,7 @@ def batch_view(found: Mapping[str, Diagnosis]) -> str:
         with right:
             chart(trend_figure(diagnoses), "trend")
     suspect = next((key for key, one in found.items() if not one.passed), None)
-    return choose(
-        "In detail",
-        list(found),
-        key="record",
-        default=suspect,
-        describe=lambda key: found[key].file,
-        width=480,
-    )
+    return choose_in_detail({key: one.file for key, one in found.items()}, suspect)
 
 
 def record_view(found: Diagnosis, model: StoredModel, record_id: str) -> None:

@@ -14,7 +14,7 @@ from diag_core.reports.health import health_sections, health_table, health_title
 from diag_core.reports.html import html_report
 from diag_core.ui.job_panel import progress_bar
 from diag_core.ui.page import SHOWN_RECORD, plain, workspace
-from diag_core.ui.widgets import answer, chart_with_data, choose, download_name, notes, table
+from diag_core.ui.widgets import answer, chart_with_data, choose_in_detail, download_name, notes, table
 
 
 def health_view(ids: Sequence[str]) -> None:
@@ -59,14 +59,7 @@ def _batch_view(found: Mapping[str, Checked]) -> str:
     answer(wording.batch_headline(batch), simulated=any(one.simulated for one in batch))
     table(health_table(batch), "health", height=min(300, 38 + 35 * len(batch)))
     suspect = next((key for key, one in found.items() if one.health and one.health.findings), None)
-    return choose(
-        "In detail",
-        list(found),
-        key="record",
-        default=suspect,
-        describe=lambda key: found[key].file,
-        width=480,
-    )
+    return choose_in_detail({key: one.file for key, one in found.items()}, suspect)
 
 
 def _record_view(checked: Checked) -> None:

@@ -132,6 +132,13 @@ def choose(
     return by_text[text or fallback]
 
 
+def choose_in_detail(names: dict[str, str], suspect: str | None) -> str:
+    """Which record of a batch to show in full. It starts at the ``suspect``, if there is one."""
+    return choose(
+        "In detail", list(names), key="record", default=suspect, describe=names.__getitem__, width=480
+    )
+
+
 def choose_several(
     label: str,
     options: Sequence[T],
